@@ -1,0 +1,1 @@
+"""An ethical, long-only paper-trading agency, as a Dagster asset graph."""

@@ -1,0 +1,171 @@
+"""Builds and judges the chain's tables for some sessions of one year.
+
+A stage reads only sessions for which every check upstream has passed on exactly the rows that
+are there now. That is what enforces checks when Dagster is asked for a downstream asset alone.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import RowFinder, without_sessions
+from agency_assets.core.calendar import as_of
+from agency_assets.core.faults import Fault, contract_faults
+from agency_assets.core.hashing import session_hashes
+from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.protocols import Council, Lake, Ledger
+from agency_assets.core.schema import Table
+from agency_assets.execution.briefing import Briefing, FactBook
+from agency_assets.features.fundamental import Fundamentals
+from agency_assets.features.market import Market
+from agency_assets.universe.ethics import EthicsScreen
+
+
+class Check(NamedTuple):
+    name: str
+    description: str
+    find_faults: Callable[["Batch", pa.Table], Iterable[Fault]]
+
+
+class Verdict(NamedTuple):
+    session: date
+    asset: str
+    check_name: str
+    passed: bool
+    content_hash: str
+    detail: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    table: Table
+    build: Callable[["Batch"], pa.Table]
+    inputs: tuple["Stage", ...] = ()
+    raw_inputs: tuple[Table, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def all_checks(self) -> tuple[Check, ...]:
+        description = "Types, required values, bounds and keys are as the pydantic contract says."
+        return Check("contract", description, lambda _, rows: contract_faults(self.table, rows)), *self.checks
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> pa.Table:
+    return tables.VERDICTS.from_columns(
+        {name: [verdict[index] for verdict in verdicts] for index, name in enumerate(Verdict._fields)}
+    )
+
+
+class Batch:
+    def __init__(
+        self,
+        sessions: Sequence[date],
+        conditions: Conditions,
+        lake: Lake,
+        ledger: Ledger,
+        council: Council,
+        chain: Sequence[Stage],
+    ) -> None:
+        self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
+        self.ledger, self.council = ledger, council
+        self._lake, self._stages = lake, {stage.table: stage for stage in chain}
+        self._rows: dict[Table, pa.Table] = {}
+        self._hashes: dict[Table, dict[date, str]] = {}
+        self._finders: dict[Table, RowFinder] = {}
+        self._unverified: dict[Table, dict[date, str]] = {}
+        self.verdicts: dict[Table, list[Verdict]] = {}
+
+    @cached_property
+    def market(self) -> Market:
+        named = self.policy.candidates
+        return Market(self._lake, self.sessions, [*named.reviews, *named.exclusions, self.policy.data.benchmark])
+
+    @cached_property
+    def fundamentals(self) -> Fundamentals:
+        return Fundamentals(self.market, self.policy.data.max_filing_age_days)
+
+    @cached_property
+    def ethics(self) -> EthicsScreen:
+        return EthicsScreen(self.policy, self._lake.known(tables.COMPANIES, as_of(self.sessions[-1])))
+
+    @cached_property
+    def _facts(self) -> FactBook:
+        return FactBook(self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT), self.conditions.policy_hash)
+
+    def briefing(self, session: date) -> Briefing:
+        return Briefing(session, self.conditions, self._facts, self.market, self.ethics)
+
+    def rows(self, table: Table) -> pa.Table:
+        """What this batch built, or else what is stored."""
+        if table not in self._rows:
+            self._rows[table] = self._lake.read(table, self.sessions)
+        return self._rows[table]
+
+    def hashes(self, table: Table) -> dict[date, str]:
+        if table not in self._hashes:
+            self._hashes[table] = session_hashes(self.rows(table), self.sessions)
+        return self._hashes[table]
+
+    def verified(self, table: Table) -> pa.Table:
+        return without_sessions(self.rows(table), self.unverified(table))
+
+    def finder(self, table: Table) -> RowFinder:
+        if table not in self._finders:
+            self._finders[table] = RowFinder(self.verified(table))
+        return self._finders[table]
+
+    def refusals(self, stage: Stage) -> dict[date, str]:
+        """The sessions for which the stage gets no input, and why."""
+        return {session: why for source in stage.inputs for session, why in self.unverified(source.table).items()}
+
+    def unverified(self, table: Table) -> dict[date, str]:
+        if table not in self._unverified:
+            stage = self._stages[table]
+            self._unverified[table] = self._without_passing_verdicts(stage) | self.refusals(stage)
+        return self._unverified[table]
+
+    def _without_passing_verdicts(self, stage: Stage) -> dict[date, str]:
+        name, hashes = stage.table.name, self.hashes(stage.table)
+        verdicts = self.verdicts.get(stage.table) or self._stored_verdicts
+        judged = {(verdict.session, verdict.check_name): verdict for verdict in verdicts if verdict.asset == name}
+        problems = {}
+        for check in reversed(stage.all_checks):
+            for session in self.sessions:
+                verdict = judged.get((session, check.name))
+                if verdict is None:
+                    problems[session] = f"{name} has not been materialized and checked"
+                elif verdict.content_hash != hashes[session]:
+                    problems[session] = f"{name} has changed since it was checked"
+                elif not verdict.passed:
+                    problems[session] = f"{name} failed its {check.name} check ({verdict.detail})"
+        return problems
+
+    @cached_property
+    def _stored_verdicts(self) -> list[Verdict]:
+        return [Verdict(**row) for row in self._lake.read(tables.VERDICTS, self.sessions).to_pylist()]
+
+    def build(self, stage: Stage, rows: pa.Table | None = None) -> pa.Table:
+        """Builds the stage's rows, or takes over ones that a replay made session by session."""
+        self._rows[stage.table] = without_sessions(stage.build(self) if rows is None else rows, self.refusals(stage))
+        return self._rows[stage.table]
+
+    def judge(self, stage: Stage) -> list[Verdict]:
+        rows, hashes, verdicts = self.rows(stage.table), self.hashes(stage.table), list[Verdict]()
+        malformed: dict[date, str] = {}
+        for check in stage.all_checks:
+            # The other checks rely on the contract, so they cannot judge a session that breaks it.
+            found = list(check.find_faults(self, without_sessions(rows, malformed)))
+            faults = dict(reversed(found)) | malformed
+            if check.name == "contract":
+                malformed = dict.fromkeys(faults, "not evaluated: the rows break their contract")
+            verdicts += [
+                Verdict(day, stage.table.name, check.name, day not in faults, hashes[day], faults.get(day))
+                for day in self.sessions
+            ]
+        self.verdicts[stage.table] = verdicts
+        return verdicts

@@ -1,0 +1,1 @@
+"""The `agency` command. Heavy imports stay inside commands, so that help is quick."""

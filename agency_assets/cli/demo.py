@@ -1,0 +1,42 @@
+"""`agency demo`."""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from agency_assets.cli.replay import replay_and_report
+from agency_assets.cli.run import materialize_session
+from agency_assets.cli.terminal import heading, progress, say
+from agency_assets.core.calendar import nyse
+from agency_assets.ingest import demo_market
+from agency_assets.ingest.jobs import import_files
+from agency_assets.ingest.options import ImportOptions
+from resources.home import Home, locate
+
+
+def make_demo_home(root: Path) -> Home:
+    home = Home.create(root, "demo", demo_market.demo_policy())
+    with TemporaryDirectory() as folder, progress("Inventing a market"):
+        for kind, rows in demo_market.demo_market().items():
+            rows.to_parquet(Path(folder, f"synthetic-{kind}.parquet"), index=False)
+        import_files(home, [Path(folder)], ImportOptions(), datetime.now(UTC), lambda _: None)
+    return home
+
+
+def run_demo(path: Path | None) -> None:
+    home = make_demo_home(locate(path))
+    say(f"Made a demo home at {home.root}. Its market is synthetic: every ticker and price is invented.")
+    replay_and_report(home, nyse().between(demo_market.FIRST_SESSION, demo_market.LAST_SESSION), may_replace=False)
+    materialize_session(home, demo_market.LAST_SESSION)
+    heading("Look around")
+    where = f" --home {shlex.quote(str(home.root))}" if path else ""
+    split_day = demo_market.EVENT_DAYS[demo_market.SPLITTING]
+    for command in (
+        "status",
+        f"why {demo_market.SPLITTING} --session {split_day}",
+        'sql "select exit_reason, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
+    ):
+        say(f"  agency {command}{where}")
+    say(f"  agency up{where}    # Dagit, at http://127.0.0.1:3000")
+    say(f"Or open {home.database} in any DuckDB client. In a checkout, first: source .venv/bin/activate")

@@ -1,0 +1,213 @@
+"""The commands and their options. Each one's work is in a module of its own."""
+
+import os
+import sqlite3
+import sys
+from datetime import date
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agency_assets.core.errors import AgencyError
+from agency_assets.ingest.options import Basis, DateOrder, DecimalMark, ImportOptions
+
+if TYPE_CHECKING:
+    from resources.home import Home
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+universe_app = typer.Typer(no_args_is_help=True, help="Keep the list of candidates.")
+app.add_typer(universe_app, name="universe")
+
+
+class NewMode(StrEnum):
+    REPLAY = "replay"
+    PAPER = "paper"
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a date. Write it as YYYY-MM-DD, such as 2024-03-04.") from None
+
+
+HomeOption = Annotated[
+    Path | None, typer.Option("--home", metavar="DIR", help="The home. Default: $AGENCY_HOME, else ./agency-home.")
+]
+SessionOption = Annotated[
+    date | None, typer.Option(parser=_day, metavar="DATE", help="An NYSE session, as YYYY-MM-DD. Default: the newest.")
+]
+Tickers = Annotated[list[str], typer.Argument(metavar="TICKER...")]
+Reason = Annotated[str, typer.Option(help="Why, in a sentence.")]
+
+
+def _open(path: Path | None) -> "Home":
+    from resources.home import Home, locate
+
+    return Home(locate(path))
+
+
+@app.callback()
+def agency(home: HomeOption = None) -> None:
+    """An ethical, long-only paper-trading agency for US stocks. Start with: agency demo"""
+    if home:
+        os.environ["AGENCY_HOME"] = str(home)
+
+
+@app.command()
+def demo(home: HomeOption = None) -> None:
+    """Build a home on a synthetic market, and run the whole graph on it."""
+    from agency_assets.cli.demo import run_demo
+
+    run_demo(home)
+
+
+@app.command()
+def init(
+    mode: Annotated[NewMode, typer.Option(case_sensitive=False, help="A home keeps its mode for life.")],
+    home: HomeOption = None,
+) -> None:
+    """Write a new home, with commented policy files and the starter list."""
+    from agency_assets.cli.setup import init_home
+
+    init_home(home, "paper" if mode is NewMode.PAPER else "replay")
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders of files.")],
+    kind: Annotated[str | None, typer.Option(help="What the files hold, if their names do not say.")] = None,
+    ticker: Annotated[str | None, typer.Option(help="The ticker of a file without a ticker column.")] = None,
+    basis: Annotated[Basis | None, typer.Option(help="Whether prices are adjusted for splits.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2024.")] = None,
+    decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Let these files win over stored rows.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Load bars, splits, dividends, companies, fundamentals, earnings, news and VIX."""
+    from agency_assets.cli.importing import import_paths
+
+    import_paths(_open(home), paths, ImportOptions(kind, ticker, basis, date_order, decimal, replace))
+
+
+@universe_app.command("list")
+def universe_list(session: SessionOption = None, home: HomeOption = None) -> None:
+    """Show who is in, who is out and why, under today's policy."""
+    from agency_assets.cli.universe import list_universe
+
+    list_universe(_open(home), session)
+
+
+@universe_app.command("add")
+def universe_add(
+    tickers: Tickers,
+    theme: Annotated[list[str], typer.Option(help="A theme of the policy. May be repeated.")],
+    reason: Reason,
+    home: HomeOption = None,
+) -> None:
+    """Record your review: the theme is their core business, and every ethics question is a no."""
+    from agency_assets.cli.universe import add_reviews
+
+    add_reviews(_open(home), tickers, theme, reason)
+
+
+@universe_app.command("exclude")
+def universe_exclude(tickers: Tickers, reason: Reason, home: HomeOption = None) -> None:
+    """Exclude tickers at once. A holding in one of them is sold."""
+    from agency_assets.cli.universe import exclude
+
+    exclude(_open(home), tickers, reason)
+
+
+@app.command()
+def replay(
+    first: Annotated[date, typer.Option("--from", parser=_day, metavar="DATE", help="First day, as YYYY-MM-DD.")],
+    last: Annotated[date, typer.Option("--to", parser=_day, metavar="DATE", help="Last day, as YYYY-MM-DD.")],
+    council: Annotated[str, typer.Option(help="Who screens and debates.")] = "rules",
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Replace the account's history without asking.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Run the whole chain over history, with a simulated broker."""
+    from agency_assets.cli.replay import run_replay
+
+    if council != "rules":
+        raise AgencyError("This release has only the rule council. Use --council rules.")
+    run_replay(_open(home), first, last, yes)
+
+
+@app.command()
+def run(session: SessionOption = None, home: HomeOption = None) -> None:
+    """Materialize one session's plan through Dagster. It sends no order."""
+    from agency_assets.cli.run import run_session
+
+    run_session(_open(home), session)
+
+
+@app.command()
+def up(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000, home: HomeOption = None) -> None:
+    """Start Dagit and Dagster's daemon for this home, on loopback."""
+    from agency_assets.cli.setup import start_dagit
+
+    start_dagit(_open(home), port)
+
+
+@app.command()
+def sql(
+    query: str,
+    format_: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    home: HomeOption = None,
+) -> None:
+    """Query the views. To list them: agency sql "show tables" """
+    from agency_assets.cli.sql import run_query
+
+    run_query(_open(home), query, format_.value)
+
+
+@app.command()
+def status(home: HomeOption = None) -> None:
+    """Show the account, the holdings and the newest plan."""
+    from agency_assets.cli.status import show_status
+
+    show_status(_open(home))
+
+
+@app.command()
+def why(ticker: str, session: SessionOption = None, home: HomeOption = None) -> None:
+    """Explain why a ticker was or was not traded."""
+    from agency_assets.cli.why import explain
+
+    explain(_open(home), ticker, session)
+
+
+@app.command()
+def verify(home: HomeOption = None) -> None:
+    """Prove that the audit chain is whole and that past sessions reproduce."""
+    from agency_assets.cli.verify import verify_home
+
+    verify_home(_open(home))
+
+
+def main() -> None:
+    from agency_assets.cli.terminal import say
+
+    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    try:
+        app()
+    except AgencyError as error:
+        problem = str(error)
+    except sqlite3.DatabaseError as error:
+        problem = f"The home's ledger.sqlite cannot be used: {error}. Check the disk, or restore the file."
+    except OSError as error:
+        problem = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."
+    else:
+        return
+    say(f"Error: {problem}", "red", stderr=True)
+    sys.exit(1)

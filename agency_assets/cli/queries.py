@@ -1,0 +1,27 @@
+"""Reading the views from a command."""
+
+from datetime import date
+from typing import Any
+
+from agency_assets.core.schema import Table
+from resources import views
+from resources.home import Home
+
+Row = dict[str, Any]
+
+
+class Views:
+    def __init__(self, home: Home, *wanted: Table) -> None:
+        self._connection = views.connect(home.lake.root, wanted)
+
+    def rows(self, query: str, *parameters: object) -> list[Row]:
+        result = self._connection.execute(query, parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def row(self, query: str, *parameters: object) -> Row:
+        return next(iter(self.rows(query, *parameters)), {})
+
+    def newest_session(self, table: Table) -> date | None:
+        newest: date | None = self.row(f"select max(session) as newest from {table.name}")["newest"]
+        return newest

@@ -1,0 +1,41 @@
+"""`agency replay`."""
+
+import sys
+from collections.abc import Sequence
+from datetime import date
+
+import typer
+
+from agency_assets.cli.report import show_report
+from agency_assets.cli.terminal import progress
+from agency_assets.core.errors import AgencyError
+from agency_assets.execution.jobs import history_lost_by, replay_into, sessions_to_replay
+from resources.home import Home
+
+
+def run_replay(home: Home, first: date, last: date, yes: bool) -> None:
+    sessions = sessions_to_replay(home, first, last)
+    home.policy()  # A bad policy should stop the command before it asks anything.
+    lost = history_lost_by(home, sessions)
+    if lost and not yes:
+        warning = f"This replay replaces the account's history from {lost[0]} to {lost[1]}."
+        if not sys.stdin.isatty():
+            raise AgencyError(f"{warning} Pass --yes to agree, or start on the session after it to continue it.")
+        typer.confirm(f"{warning} Go on?", abort=True)
+    replay_and_report(home, sessions, may_replace=lost is not None)
+
+
+def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool) -> None:
+    with progress("Replaying sessions", len(sessions)) as steps:
+        failed = replay_into(home, sessions, steps.advance, may_replace)
+    show_report(home)
+
+    from agency_assets.registration import register_sessions
+
+    register_sessions(home, sessions, forget_earlier=may_replace)
+    if failed:
+        first = failed[0]
+        raise AgencyError(
+            f"{len(failed)} checks failed, first {first.asset} {first.check_name} on {first.session}: {first.detail}. "
+            'See: agency sql "from check_verdicts where not passed"'
+        )

@@ -1,0 +1,118 @@
+"""What a replay ends with: the account beside the benchmark, the funnel, and what was not evaluated."""
+
+from datetime import date
+
+import numpy as np
+
+from agency_assets.cli.queries import Row, Views
+from agency_assets.cli.terminal import heading, percent, say, show_table, usd
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array
+from agency_assets.execution.monitor import NO_PRICE
+from agency_assets.execution.replay import AUTOMATIC_RESUME
+from resources.home import Home
+
+_SESSIONS_PER_YEAR = 252
+_REFUSALS_SHOWN = 3
+_FUNNEL = (
+    ("Candidates", "universe_db", "true", None),
+    ("Approved", "universe_db", "status = 'APPROVED'", "reason"),
+    ("Tradable", "feature_snapshot", "tradability_status = 'OK'", "if(tradability_status = 'HOLD_DATA_ISSUE', data_quality_failures[1], null)"),
+    ("Screened", "screen_result", "true", None),
+    ("Debated", "screen_result", "shortlist_rank is not null", "if(recommendation = 'HOLD', 'personas_hold', 'shortlist_full')"),
+    ("Buy decisions", "cio_decision", "action = 'buy'", "reason"),
+    ("Sized", "sized_order", "action = 'buy'", "rejection_reason"),
+    ("Filled", "execution_result", "filled_qty > 0", "coalesce(block_reason, lower(status))"),
+)  # fmt: skip
+_BENCHMARK = """
+    with days as (
+        select date, open, close, lag(close) over (order by date) as before from bars
+        where ticker = $1 and date between $2 and $3
+    )
+    select (close + coalesce(amount, 0)) * coalesce(ratio, 1) / coalesce(before, open) as growth, date, amount
+    from days
+    left join (from dividends where ticker = $1 and date > $2) using (date)
+    left join (from splits where ticker = $1 and date > $2) using (date)
+    order by date
+"""
+_NOT_EVALUATED = """
+    with filled as (select session, ticker, not_evaluated from execution_result where filled_qty > 0)
+    select gate, count(*) as fills from (
+        select unnest(not_evaluated) as gate from filled
+        union all select unnest(universe_db.not_evaluated) from universe_db join filled using (session, ticker)
+    ) group by gate order by fills desc, gate
+"""
+
+
+def show_report(home: Home) -> None:
+    views = Views(home, tables.BARS, tables.SPLITS, tables.DIVIDENDS, *tables.CHAIN_TABLES)
+    closes = views.rows("select session, nav_usd, exposure_pct_nav, exceptions from position_health order by session")
+    first, last = closes[0]["session"], closes[-1]["session"]
+    data = "SYNTHETIC demo market" if home.mode == "demo" else "imported history"
+    heading(f"Rule council on {data}, {first} to {last} ({len(closes):,} sessions)")
+    _show_result(views, closes, home.policy().data.benchmark, first, last)
+    _show_funnel(views, first, last)
+    _show_caveats(views, closes, home)
+
+
+def _performance(growth: Array) -> list[str]:
+    curve = np.cumprod(np.insert(growth, 0, 1))
+    yearly = curve[-1] ** (_SESSIONS_PER_YEAR / len(growth)) - 1 if len(growth) >= _SESSIONS_PER_YEAR else None
+    drawdown = (curve / np.maximum.accumulate(curve)).min() - 1
+    return [percent(curve[-1] - 1, "+"), percent(yearly, "+"), percent(drawdown)]
+
+
+def _show_result(views: Views, closes: list[Row], benchmark: str, first: date, last: date) -> None:
+    start = views.row("select sum(amount_usd) as usd, sum(cost_usd) as costs from cash_flows where kind = 'deposit'")
+    navs = np.array([start["usd"], *(close["nav_usd"] for close in closes)])
+    exposure = float(np.mean([close["exposure_pct_nav"] for close in closes]))
+    trades = views.row("select count(*) as closed, avg((pnl_usd > 0)::int) as won from trades")
+    rows = [["Agency", *_performance(navs[1:] / navs[:-1]), f"{trades['closed']:,}", percent(exposure)]]
+    held = views.rows(_BENCHMARK, benchmark, first, last)
+    if held:
+        label = benchmark + ("" if any(day["amount"] for day in held) else ", without dividends")
+        label += "" if len(held) == len(closes) else f" ({len(held):,} sessions)"
+        rows.append([label, *_performance(np.array([day["growth"] for day in held])), "", percent(1)])
+    show_table(["", "Return", "Per year", "Max drawdown", "Closed trades", "Mean exposure"], rows)
+    if not held:
+        say(f"There are no bars of {benchmark} to compare with.")
+    costs = views.row("select sum(cost_usd) as usd from cash_flows")["usd"]
+    say(f"\nNAV went from {usd(navs[0])} to {usd(navs[-1])}, after {usd(costs)} of costs.")
+    if trades["closed"]:
+        exits = views.rows("select exit_reason, count(*) as n from trades group by 1 order by n desc, 1")
+        reasons = ", ".join(f"{row['exit_reason']} {row['n']:,}" for row in exits)
+        say(f"{percent(trades['won'])} of trades made money. Exits: {reasons}.")
+
+
+def _show_funnel(views: Views, first: date, last: date) -> None:
+    heading("From candidates to fills, in ticker-sessions")
+    steps = []
+    for label, table, passes, reason in _FUNNEL:
+        groups = views.rows(
+            f"select {passes} as passed, {reason or 'null'} as reason, count(*) as n from {table} "
+            "where session between ? and ? group by all order by n desc, reason",
+            first,
+            last,
+        )
+        refusals = [f"{group['reason']} {group['n']:,}" for group in groups if not group["passed"] and group["reason"]]
+        count = sum(group["n"] for group in groups if group["passed"])
+        steps.append([label, f"{count:,}", ", ".join(refusals[:_REFUSALS_SHOWN])])
+    show_table(["Stage", "Passed", "Commonest refusals"], steps)
+
+
+def _show_caveats(views: Views, closes: list[Row], home: Home) -> None:
+    heading("Not evaluated, and other caveats")
+    if gates := views.rows(_NOT_EVALUATED):
+        say("  Fills for which there was no data on: " + ", ".join(f"{row['gate']} {row['fills']:,}" for row in gates))
+    notes = [note for close in closes for note in close["exceptions"]]
+    if unpriced := sum(f"{NO_PRICE}, sold" in note for note in notes):
+        say(f"  Holdings that had no bar on their last day, and were sold at the price before: {unpriced}")
+    if resumes := notes.count(AUTOMATIC_RESUME):
+        say(f"  Drawdown halts that the automatic operator ended, as a person might not have: {resumes}")
+    if home.is_halted():
+        say("  The kill switch is set, so nothing was bought.")
+    say("  Every order was approved automatically; escalations went unanswered, and so were holds.")
+    if home.mode == "demo":
+        say("  All tickers and prices are invented, so the result says nothing about real markets.")
+    else:
+        say("  Survivorship-biased: today's tickers, reviews and industry codes are applied to every session.")

@@ -1,0 +1,51 @@
+"""`agency run`."""
+
+from datetime import date, datetime
+
+import dagster as dg
+
+from agency_assets.cli.status import show_plan
+from agency_assets.cli.terminal import progress, say
+from agency_assets.core.calendar import NEW_YORK
+from agency_assets.core.errors import AgencyError
+from agency_assets.definitions import SESSION_JOB, build_definitions, first_partition
+from agency_assets.wiring import batches, plannable_span, require_plannable
+from resources.dagster_home import dagster_instance
+from resources.home import SETTINGS_FILE, Home
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_session(home: Home, session: date | None) -> None:
+    session = require_plannable(home, session or plannable_span(home)[1])
+    materialize_session(home, session)
+    say(f"Materialized and checked every asset for {session}. No order was sent.")
+    show_plan(home, session)
+
+
+def materialize_session(home: Home, session: date) -> None:
+    if session < first_partition(home.root):
+        raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
+    if session > datetime.now(NEW_YORK).date():
+        raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or pass an earlier --session.")
+    next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
+    with progress(f"Materializing {session}"), dagster_instance(home) as instance:
+        job = build_definitions(home.root).resolve_job_def(SESSION_JOB)
+        result = job.execute_in_process(_QUIET, instance, partition_key=str(session), raise_on_error=False)
+    if not result.success:
+        raise AgencyError(_first_problem(result))
+
+
+def _first_problem(result: dg.ExecuteInProcessResult) -> str:
+    for check in result.get_asset_check_evaluations():
+        if not check.passed:
+            fault = check.metadata["first_fault"].value
+            return (
+                f"{check.asset_key.to_user_string()} failed its {check.check_name} check, so nothing follows: {fault}"
+            )
+    failure = result.get_step_failure_events()[0]
+    data = failure.step_failure_data
+    if data.user_failure_data and data.user_failure_data.description:
+        return data.user_failure_data.description
+    cause = (data.error.cause or data.error).message.strip() if data.error else "unknown error"
+    return f"{failure.step_key} failed: {cause}. Run {result.run_id[:8]} in Dagit has the details."

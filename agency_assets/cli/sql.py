@@ -1,0 +1,74 @@
+"""`agency sql`."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import duckdb
+
+from agency_assets.cli.terminal import say, show_table
+from agency_assets.core.errors import AgencyError
+from resources import views
+from resources.home import Home
+
+MAX_TABLE_ROWS = 1000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def run_query(home: Home, query: str, format_: str) -> None:
+    try:
+        with views.connect(home.lake.root) as connection:
+            statements = connection.extract_statements(query)
+            if not statements or any(one.type.name not in ("SELECT", "EXPLAIN") for one in statements):
+                raise AgencyError("The views are read-only. Give a query, such as: select * from trades")
+            result = connection.execute(query)
+            names = [column[0] for column in result.description]
+            rows = (row for chunk in iter(lambda: result.fetchmany(10_000), []) for row in chunk)
+            {"table": _table, "csv": _csv, "json": _json}[format_](names, rows)
+    except duckdb.Error as error:
+        raise AgencyError(str(error)) from error
+
+
+def _table(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
+    shown = list(islice(rows, MAX_TABLE_ROWS))
+    show_table(names, [[round(cell, 6) if isinstance(cell, float) else cell for cell in row] for row in shown])
+    if next(rows, None):
+        say(f"These are the first {MAX_TABLE_ROWS:,} rows. For all of them, use --format csv.", stderr=True)
+
+
+def _csv(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list | dict):
+            return json.dumps(_jsonable(value))
+        # A spreadsheet would run text that starts like a formula.
+        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, names))
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def _json(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
+    if len(set(names)) < len(names):
+        raise AgencyError("Two columns have the same name, and JSON would keep only one. Rename one with AS.")
+    sys.stdout.write("[")
+    for index, row in enumerate(rows):
+        sys.stdout.write(",\n" * (index > 0) + json.dumps(_jsonable(dict(zip(names, row, strict=True)))))
+    sys.stdout.write("]\n")
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, int | str):
+        return value
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

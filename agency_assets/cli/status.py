@@ -1,0 +1,85 @@
+"""`agency status`."""
+
+from datetime import date
+
+from agency_assets.cli.queries import Views
+from agency_assets.cli.terminal import heading, percent, say, show_table, usd
+from agency_assets.core import tables
+from agency_assets.core.records import Entry, Mark
+from resources.home import KILL_SWITCH_FILE, Home
+
+
+def show_status(home: Home) -> None:
+    conditions, span = home.conditions(), home.lake.span(tables.BARS)
+    label = "demo, with synthetic data" if home.mode == "demo" else home.mode
+    say(f"Home: {home.root} ({label}). Policy {conditions.policy_hash[:12]}.")
+    say(f"Prices: {span[0]} to {span[1]}." if span else "No prices yet. Load some with agency import FOLDER.")
+    if conditions.is_halted:
+        say(f"The kill switch is set: nothing is bought until {home.root / KILL_SWITCH_FILE} is deleted.", "red")
+    views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
+    if mark := home.ledger.last(Mark):
+        _show_account(mark, views)
+        say(f"Open buys: {', '.join(entry.order.ticker for entry in home.ledger.still_open(Entry)) or 'none'}.")
+    elif span:
+        say(
+            "Nothing has been traded." + f" Try: agency replay --from {span[0]} --to {span[1]}" * (home.mode != "paper")
+        )
+    if newest := views.newest_session(tables.PORTFOLIO):
+        show_plan(home, newest)
+    if failed := views.rows("from check_verdicts where not passed order by session desc"):
+        last = failed[0]
+        say(
+            f"\n{len(failed)} checks have failed. The newest: {last['asset']} on {last['session']}: {last['detail']}",
+            "red",
+        )
+
+
+def _show_account(mark: Mark, views: Views) -> None:
+    health = views.row("select portfolio_exit_health, exceptions from position_health where session = ?", mark.session)
+    heading(f"Account at the close of {mark.session}")
+    drawdown = float(mark.nav_usd / mark.risk.high_water_mark_usd - 1)
+    say(
+        f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, drawdown {percent(drawdown)} ({mark.risk.tier})."
+    )
+    if health:
+        say(f"Exit health: {health['portfolio_exit_health']}. {'; '.join(health['exceptions'])}".strip())
+    if not mark.holdings:
+        say("No holdings.")
+        return
+    show_table(
+        ["Ticker", "Shares", "Entry", "Last", "Stop", "Target", "Value", "Last day"],
+        [
+            [held.ticker, held.qty]
+            + [usd(price) for price in (held.entry_price, held.last_price, held.current_stop_price)]
+            + [usd(held.take_profit_price), usd(held.value_usd), held.max_hold_exit_date]
+            for held in mark.holdings
+        ],
+    )
+
+
+def show_plan(home: Home, session: date) -> None:
+    views = Views(home, tables.UNIVERSE, tables.SCREEN, tables.DECISION, tables.SIZED_ORDER, tables.EXECUTION)
+    heading(f"Plan for {session}")
+    ideas = views.rows(
+        """
+        select ticker, d.action, d.reason, o.shares, o.limit_price, o.stop_loss_price, o.take_profit_price,
+            o.rejection_reason, e.status, e.block_reason
+        from (from cio_decision where session = $1) d
+        left join (from sized_order where session = $1) o using (ticker)
+        left join (from execution_result where session = $1) e using (ticker)
+        order by d.shortlist_rank
+        """,
+        session,
+    )
+    if not ideas:
+        approved = views.row("select count(*) as n from universe_db where session = ? and status = 'APPROVED'", session)
+        screened = views.row("select count(*) as n from screen_result where session = ?", session)
+        say(f"Nothing to buy: {approved['n']} tickers were approved, {screened['n']} screened and none shortlisted.")
+        return
+    rows = []
+    for idea in ideas:
+        outcome = f"{idea['status'] or 'planned'} {idea['block_reason'] or ''}" if idea["shares"] else None
+        prices = [usd(idea[name]) for name in ("limit_price", "stop_loss_price", "take_profit_price")]
+        result = outcome or idea["rejection_reason"] or idea["reason"]
+        rows.append([idea["ticker"], idea["action"], idea["shares"] or "", *prices, result])
+    show_table(["Ticker", "CIO", "Shares", "Limit", "Stop", "Target", "Outcome"], rows)

@@ -1,0 +1,180 @@
+"""`agency why`: one ticker and session, stage by stage, up to the stage that stopped it."""
+
+from datetime import date
+
+from agency_assets.cli.queries import Row, Views
+from agency_assets.cli.terminal import percent, say, usd
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.gates import Gate
+from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.schema import Table
+from resources.home import Home
+
+_LABEL_WIDTH = 11
+
+
+def _line(label: str, text: str) -> None:
+    say(f"{label:<{_LABEL_WIDTH}}{text}")
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+
+
+def explain(home: Home, given: str, session: date | None) -> None:
+    views, ticker = Views(home, *tables.CHAIN_TABLES, tables.VERDICTS), canonical_ticker(given)
+    session = session or views.newest_session(tables.PORTFOLIO)
+    if session is None:
+        raise AgencyError("No session has been planned yet. First use agency replay, or agency run.")
+    story = _Story(views, ticker, session)
+    if not story.rows(tables.UNIVERSE):
+        _explain_absence(views, ticker, session)
+        return
+    say(f"{ticker} on {session}{' (synthetic)' * (home.mode == 'demo')}", "bold")
+    story.holding()
+    for step in (story.universe, story.snapshot, story.screen, story.debate, story.decision, story.sizing):
+        if not step():
+            break
+    else:
+        story.execution()
+    for failed in views.rows("from check_verdicts where session = ? and not passed", session):
+        _line("Check", f"{failed['asset']} failed {failed['check_name']}: {failed['detail']}")
+
+
+def _explain_absence(views: Views, ticker: str, session: date) -> None:
+    from agency_assets.core.calendar import nyse
+
+    nyse().require_session(session)
+    if not views.row("select 1 from universe_db where session = ? limit 1", session):
+        raise AgencyError(f"{session} has not been planned. First use: agency run --session {session}")
+    say(f"{ticker} was not a candidate on {session}: it had no review and no recent prices.")
+
+
+class _Story:
+    """Each step prints its stage, and says whether the ticker went on to the next."""
+
+    def __init__(self, views: Views, ticker: str, session: date) -> None:
+        self._views, self._ticker, self._session = views, ticker, session
+
+    def rows(self, table: Table) -> list[Row]:
+        return self._views.rows(f"from {table.name} where session = ? and ticker = ?", self._session, self._ticker)
+
+    def _row(self, label: str, table: Table) -> Row | None:
+        if rows := self.rows(table):
+            return rows[0]
+        _line(label, f"no {table.name} is stored. Use: agency run --session {self._session}")
+        return None
+
+    def holding(self) -> None:
+        account = self._views.row("select positions from portfolio_state where session = ?", self._session)
+        for held in account.get("positions", []):
+            if held["ticker"] == self._ticker:
+                exits = f"stop {usd(held['current_stop_price'])}, target {usd(held['take_profit_price'])}"
+                _line("Held", f"{held['qty']} shares since {held['entry_session']}; {exits}")
+                self._flows("trace_id = ? and session = ?", held["trace_id"], self._session)
+
+    def _flows(self, condition: str, *parameters: object) -> None:
+        for flow in self._views.rows(f"from cash_flows where {condition} order by activity_id", *parameters):
+            shares = f" {flow['qty']:+} shares" * bool(flow["qty"]) + f" at {usd(flow['price'])}" * bool(flow["price"])
+            reason = f" ({flow['exit_reason']})" * bool(flow["exit_reason"])
+            _line(
+                "",
+                f"{flow['session']} {flow['kind']}{shares}, cash {usd(flow['amount_usd'] - flow['cost_usd'])}{reason}",
+            )
+
+    def universe(self) -> bool:
+        [entry] = self.rows(tables.UNIVERSE)
+        _line("Universe", f"{entry['status']}: {entry['detail']} ({entry['reason']})")
+        figures = ", ".join(
+            f"{name} {_number(entry[name])}" for name in ("last_price", "adv_usd_20d", "market_cap_usd")
+        )
+        _line("", f"{figures}; themes: {', '.join(entry['themes']) or 'none'}")
+        return bool(entry["status"] == "APPROVED")
+
+    def snapshot(self) -> bool:
+        if not (row := self._row("Snapshot", tables.SNAPSHOT)):
+            return False
+        problems = ", ".join(row["data_quality_failures"] + row["warnings"])
+        _line(
+            "Snapshot",
+            f"{row['tradability_status']}, last bar {row['last_bar_date']}" + f" ({problems})" * bool(problems),
+        )
+        shown = ("rsi_14", "atr_14", "sma_50", "sma_200", "trend_strength")
+        _line("", f"{row['trend_state']}, " + ", ".join(f"{name} {_number(row[name])}" for name in shown))
+        self._strength = row["trend_strength"]
+        return bool(row["tradability_status"] == "OK")
+
+    def screen(self) -> bool:
+        if not (rows := self.rows(tables.SCREEN)):
+            field = self._views.row(
+                "select count(*) filter (trend_strength > $2 or $2 is null) + 1 as place, count(*) as size, "
+                "(select count(*) from screen_result where session = $1) as screened "
+                "from feature_snapshot where session = $1 and tradability_status = 'OK'",
+                self._session,
+                self._strength,
+            )
+            rank = f"{min(field['place'], field['size'])} of {field['size']} by trend_strength"
+            _line("Screen", f"not screened: it ranked {rank}, and the best {field['screened']} were")
+            return False
+        row = rows[0]
+        unlisted = "not debated" if row["recommendation"] == "HOLD" else "but the shortlist was full"
+        place = f"place {row['shortlist_rank']} on the shortlist" if row["shortlist_rank"] else unlisted
+        _line("Screen", f"{row['recommendation']} by {row['council']}, {place}")
+        for vote in row["persona_votes"]:
+            _line("", f"{vote['persona']:<12}{vote['signal']:<5}{vote['confidence']:.2f}  {vote['reasoning']}")
+        return row["shortlist_rank"] is not None
+
+    def debate(self) -> bool:
+        for index, ballot in enumerate(self.rows(tables.DEBATE)):
+            votes = (
+                f"opened {ballot['opening_signal']}, voted {ballot['final_signal']} ({ballot['confidence_raw']:.2f})"
+            )
+            _line("Debate" * (index == 0), f"{ballot['seat']}: {votes}")
+            for argument in ballot["arguments"]:
+                _line("", f"  {argument['claim']} ({argument['source']} {_number(argument['data_point'])})")
+        return True
+
+    def decision(self) -> bool:
+        if not (row := self._row("CIO", tables.DECISION)):
+            return False
+        confidence = row["calibrated_confidence"]
+        _line(
+            "CIO",
+            f"{row['action']}: {row['human_readable_reason']}"
+            + f" Confidence {_number(confidence)}." * bool(confidence),
+        )
+        return bool(row["action"] == "buy")
+
+    def sizing(self) -> bool:
+        if not (row := self._row("Sizing", tables.SIZED_ORDER)):
+            return False
+        if row["action"] != "buy":
+            refusal = next(Gate(**gate) for gate in row["gates"] if gate["name"] == row["rejection_reason"])
+            _line("Sizing", f"no order: {refusal.explain()}")
+            return False
+        _line("Sizing", f"{row['shares']} shares {_prices(row)}")
+        notes = "".join(f"; {warning}" for warning in row["warnings"])
+        _line("", f"{percent(row['pct_of_portfolio'])} of NAV, set by {row['sizing_method']}{notes}")
+        return True
+
+    def execution(self) -> None:
+        if not (rows := self.rows(tables.EXECUTION)):
+            _line("Order", "only planned: this session has not been traded")
+            return
+        row = rows[0]
+        if row["block_reason"]:
+            _line("Order", f"{row['status']}: {row['block_detail'] or row['block_reason']}")
+            return
+        _line("Order", f"{row['status']}: {row['requested_qty']} shares {_prices(row)}; approval: {row['approved_by']}")
+        _line("", f"trace {row['trace_id']}; not evaluated: {', '.join(row['not_evaluated']) or 'nothing'}")
+        self._flows("trace_id = ? and session >= ?", row["trace_id"], self._session)
+        if trade := self._views.row("from trades where trace_id = ?", row["trace_id"]):
+            result = f"{usd(trade['pnl_usd'])} after costs ({percent(trade['return_pct'], '+')})"
+            _line("Exit", f"{trade['exit_reason']} on {trade['exit_session']}: {result}")
+        elif row["filled_qty"]:
+            _line("Exit", "still held")
+
+
+def _prices(order: Row) -> str:
+    return f"at {usd(order['limit_price'])}, stop {usd(order['stop_loss_price'])}, target {usd(order['take_profit_price'])}"

@@ -1,0 +1,1 @@
+"""Approvals, and the proof that history is intact."""

@@ -1,0 +1,36 @@
+"""Proves that recorded sessions come out the same from today's raw tables and code."""
+
+from collections.abc import Iterator
+
+from agency_assets import stages
+from agency_assets.batch import Batch
+from agency_assets.core import tables
+from agency_assets.core.faults import Fault
+from agency_assets.core.hashing import session_hashes
+from agency_assets.core.protocols import Lake
+from agency_assets.core.records import Plan
+
+
+def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
+    plans = batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])
+    for stage in stages.CHAIN:
+        name = stage.table.name
+        batch.build(stage)
+        for verdict in batch.judge(stage):
+            if not verdict.passed:
+                yield Fault(verdict.session, f"{name} fails its {verdict.check_name} check: {verdict.detail}")
+        rebuilt, stored = (
+            batch.hashes(stage.table),
+            session_hashes(lake.read(stage.table, batch.sessions), batch.sessions),
+        )
+        for plan in plans:
+            if plan.content_hashes.get(name, rebuilt[plan.session]) != rebuilt[plan.session]:
+                yield Fault(plan.session, f"{name} no longer comes out as the ledger recorded it")
+            elif stored[plan.session] != rebuilt[plan.session]:
+                yield Fault(plan.session, f"the stored {name} differs from a rebuild")
+
+    sized = batch.rows(tables.SIZED_ORDER)
+    shares = dict(zip(sized["trace_id"].to_pylist(), sized["shares"].to_pylist(), strict=True))
+    for plan in plans:
+        if any(shares.get(idea.trace_id, 0) != idea.shares for idea in plan.ideas):
+            yield Fault(plan.session, "sized_order no longer comes out as the ledger recorded it")

@@ -1,0 +1,1 @@
+"""Contracts, policy, calendar and protocols. Imports nothing else of the project."""

@@ -1,0 +1,110 @@
+"""Moving whole columns between NumPy and Arrow."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def values(rows: pa.Table, name: str) -> Array:
+    """A column with NaN or NaT in place of null."""
+    return np.asarray(rows[name].to_numpy())
+
+
+def positions_in(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Array:
+    """Where each text stands among the names, or -1."""
+    column = whole(column)
+    if pa.types.is_dictionary(column.type):
+        found = np.append(positions_in(column.dictionary, names), -1)
+        return np.asarray(found[column.indices.fill_null(-1).to_numpy()])
+    return np.asarray(pc.index_in(column, pa.array(names, pa.string())).fill_null(-1).to_numpy(), dtype=np.int64)
+
+
+def is_among(column: pa.Array | pa.ChunkedArray, *names: str) -> Array:
+    return positions_in(column, names) >= 0
+
+
+def labels(codes: Array, names: Sequence[str | None]) -> pa.Array:
+    """A text column from codes, without spelling out each row. A code of -1 is null."""
+    encoded = pa.array(names, pa.string()).dictionary_encode()
+    indices = encoded.indices.take(pa.array(codes, mask=codes < 0))
+    return pa.DictionaryArray.from_arrays(indices, encoded.dictionary)
+
+
+def constant(name: str, length: int) -> pa.Array:
+    return labels(np.zeros(length, np.int8), [name])
+
+
+def first_label(conditions: Mapping[str, Array], otherwise: str) -> pa.Array:
+    """Per row, the name of the first condition that holds."""
+    codes = np.select(list(conditions.values()), list(range(len(conditions))), len(conditions))
+    return labels(codes, [*conditions, otherwise])
+
+
+def all_labels(conditions: Mapping[str, Array]) -> pa.Array:
+    """Per row, the names of all conditions that hold."""
+    holds = np.column_stack(list(conditions.values()))
+    return lists(holds.sum(axis=1), labels(np.nonzero(holds)[1], list(conditions)))
+
+
+def lists(lengths: Array, items: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), items)
+
+
+def days(sessions: Iterable[date]) -> Array:
+    return np.array(list(sessions), dtype="datetime64[D]")
+
+
+def place_in_group(sorted_groups: Array) -> Array:
+    """0 for the first row of each group, 1 for the second, and so on."""
+    return np.asarray(np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups))
+
+
+def without_sessions(rows: pa.Table, sessions: Iterable[date]) -> pa.Table:
+    is_dropped = np.isin(values(rows, "session"), days(sessions))
+    return rows.filter(~is_dropped) if is_dropped.any() else rows
+
+
+class RowFinder:
+    """Finds the rows of a chain table by session and ticker."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.rows = rows
+        self._tickers: list[str] = pc.unique(rows["ticker"]).to_pylist()
+        keys = self._keys_of(rows)
+        self._order = np.argsort(keys, kind="stable")
+        # The sentinel keeps a search for an absent key inside the array.
+        self._keys = np.append(keys[self._order], np.iinfo(np.int64).max)
+        self._codes = {ticker: code for code, ticker in enumerate(self._tickers)}
+
+    def _keys_of(self, rows: pa.Table) -> Array:
+        day_numbers = values(rows, "session").astype(np.int64)
+        return np.asarray(day_numbers * (len(self._tickers) + 1) + positions_in(rows["ticker"], self._tickers))
+
+    def matching(self, others: pa.Table) -> Array:
+        """For each of the other rows, the index of the row with its session and ticker, or -1."""
+        keys = self._keys_of(others)
+        slots = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[slots] == keys, np.append(self._order, -1)[slots], -1)
+
+    def take(self, others: pa.Table, columns: Sequence[str]) -> pa.Table:
+        """These columns, lined up with the other rows; null where there is no match."""
+        found = self.matching(others)
+        return self.rows.select(columns).take(pa.array(found, mask=found < 0))
+
+    def find(self, session: date, ticker: str) -> int | None:
+        key = (session - date(1970, 1, 1)).days * (len(self._tickers) + 1) + self._codes.get(ticker, -1)
+        slot = self._keys.searchsorted(key)
+        return int(self._order[slot]) if self._keys[slot] == key else None

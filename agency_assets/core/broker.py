@@ -1,0 +1,128 @@
+"""What the order and exit code needs from a broker. The shape is Alpaca's, traps included."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal, Protocol
+
+from agency_assets.core.contracts.account import FlowKind
+from agency_assets.core.money import ZERO
+
+Side = Literal["buy", "sell"]
+OrderType = Literal["market", "limit", "stop"]
+FINAL_STATUSES = frozenset({"filled", "canceled", "expired", "rejected", "replaced"})
+"""Any other status, known to us or not, can still trade. A healthy stop leg is `held`."""
+
+
+class BrokerRejectedError(Exception):
+    """The broker answered no."""
+
+
+class BrokerUnavailableError(Exception):
+    """The broker did not answer, so the request may or may not have taken effect."""
+
+
+@dataclass(frozen=True, slots=True)
+class OrderRequest:
+    """A bracket buys with both exits attached, an OCO protects shares held, and a market order sells."""
+
+    client_order_id: str
+    order_class: Literal["bracket", "oco", "market"]
+    ticker: str
+    qty: int
+    limit_price: float | None = None
+    stop_loss_price: float | None = None
+    take_profit_price: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerOrder:
+    id: str
+    client_order_id: str
+    ticker: str
+    side: Side
+    type: OrderType
+    status: str
+    qty: int
+    price: float | None
+    filled_qty: int = 0
+    avg_fill_price: float | None = None
+    replaced_by: str | None = None
+    legs: tuple["BrokerOrder", ...] = ()
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in FINAL_STATUSES
+
+    def exit_id(self, kind: OrderType) -> str | None:
+        """The id of the group's stop or target. In an OCO, the target is the parent."""
+        return next((order.id for order in (self, *self.legs) if order.side == "sell" and order.type == kind), None)
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerAccount:
+    id: str
+    kind: Literal["simulated", "paper", "live"]
+    cash_usd: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerPosition:
+    qty: int
+    qty_available: int
+    """Open exits reserve shares, and reserved shares cannot be sold."""
+    price: float
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    id: str
+    kind: FlowKind
+    amount_usd: Decimal
+    ticker: str | None = None
+    qty: int = 0
+    price: float | None = None
+    cost_usd: Decimal = ZERO
+    order_id: str | None = None
+    ratio: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    price: float
+    session_high: float
+    bid: float | None = None
+    ask: float | None = None
+
+
+class Broker(Protocol):
+    def account(self) -> BrokerAccount: ...
+
+    def positions(self) -> dict[str, BrokerPosition]: ...
+
+    def is_tradable(self, ticker: str) -> bool: ...
+
+    def submit(self, request: OrderRequest) -> BrokerOrder:
+        """Good till cancelled. A client id is accepted once. Legs protect only a complete fill."""
+
+    def order(self, order_id: str) -> BrokerOrder: ...
+
+    def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None: ...
+
+    def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
+        """Gives a new order with a new id; the old one ends as `replaced`."""
+
+    def cancel(self, order_id: str) -> None:
+        """Only asks, for the whole group. A fill can still overtake it, so read the order again."""
+
+    def activities(self, after_id: str | None) -> list[Activity]:
+        """Fills and other changes of cash or shares, oldest first."""
+
+
+class Quotes(Protocol):
+    def quote(self, ticker: str) -> Quote | None:
+        """None while the ticker does not trade."""
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...

@@ -1,0 +1,84 @@
+"""NYSE sessions, and the moments within them at which things become known."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
+from itertools import groupby
+from zoneinfo import ZoneInfo
+
+import exchange_calendars
+import numpy as np
+import pandas as pd
+
+from agency_assets.core.arrays import Array
+from agency_assets.core.errors import AgencyError
+
+NEW_YORK = ZoneInfo("America/New_York")
+PLAN_TIME = time(8)
+FIRST_DAY, LAST_DAY = date(1990, 1, 1), date(2045, 12, 31)
+
+
+def new_york_moments(days: Array, hour: int = 0) -> Array:
+    """That hour of each day in New York, as UTC."""
+    local = pd.DatetimeIndex(days) + pd.Timedelta(hours=hour)
+    return np.asarray(local.tz_localize(NEW_YORK).tz_convert(None), dtype="datetime64[us]")
+
+
+def as_of(session: date) -> datetime:
+    """The moment at which a session's plan is made."""
+    return datetime.combine(session, PLAN_TIME, NEW_YORK).astimezone(UTC)
+
+
+def by_year(sessions: Sequence[date]) -> list[list[date]]:
+    return [list(group) for _, group in groupby(sessions, key=lambda session: session.year)]
+
+
+class Calendar:
+    def __init__(self) -> None:
+        schedule = exchange_calendars.get_calendar("XNYS", start=FIRST_DAY, end=LAST_DAY).schedule
+        self.days: Array = schedule.index.to_numpy("datetime64[D]")
+        self.opens: Array = schedule["open"].dt.tz_convert(None).to_numpy("datetime64[us]")
+        self.closes: Array = schedule["close"].dt.tz_convert(None).to_numpy("datetime64[us]")
+        self.as_ofs = new_york_moments(self.days, PLAN_TIME.hour)
+        self.sessions: list[date] = self.days.tolist()
+        self.position = {session: index for index, session in enumerate(self.sessions)}
+
+    def between(self, first: date, last: date) -> list[date]:
+        return self.sessions[bisect_left(self.sessions, first) : bisect_right(self.sessions, last)]
+
+    def shift(self, session: date, count: int) -> date:
+        return self.sessions[max(self.position[session] + count, 0)]
+
+    def on_or_after(self, day: date) -> date:
+        return self.sessions[bisect_left(self.sessions, day)]
+
+    def open_of(self, session: date) -> datetime:
+        moment: datetime = self.opens[self.position[session]].item()
+        return moment.replace(tzinfo=UTC)
+
+    def close_of(self, session: date) -> datetime:
+        moment: datetime = self.closes[self.position[session]].item()
+        return moment.replace(tzinfo=UTC)
+
+    def precedes_break(self, session: date) -> bool:
+        """Whether a weekend or a holiday comes next."""
+        return self.shift(session, 1) - session > timedelta(days=1)
+
+    def holidays(self, first: date) -> list[date]:
+        weekdays = pd.bdate_range(first, LAST_DAY).to_numpy("datetime64[D]")
+        return list(np.setdiff1d(weekdays, self.days).tolist())
+
+    def require_session(self, day: date) -> date:
+        if day in self.position:
+            return day
+        if not self.sessions[0] < day < self.sessions[-1]:
+            raise AgencyError(f"{day} is out of range. Use a date from {FIRST_DAY.year} to {LAST_DAY.year}.")
+        after = self.on_or_after(day)
+        cause = f"a {day:%A}" if day.weekday() >= 5 else "a market holiday"
+        raise AgencyError(f"{day} is {cause}, not an NYSE session. Use {self.shift(after, -1)} or {after}.")
+
+
+@cache
+def nyse() -> Calendar:
+    return Calendar()

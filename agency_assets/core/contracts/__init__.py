@@ -1,0 +1,1 @@
+"""What one row of each table holds."""

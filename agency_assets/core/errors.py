@@ -1,0 +1,5 @@
+"""The error that users are meant to read."""
+
+
+class AgencyError(Exception):
+    """A problem that the user can fix. Its message says how, and is shown without a traceback."""

@@ -1,0 +1,24 @@
+"""Identifiers are derived, never drawn, so that doing something again yields the same ones."""
+
+from datetime import date
+from hashlib import sha256
+from uuid import UUID
+
+TICKER_PATTERN = r"^[A-Z][A-Z0-9-]{0,9}$"
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()
+
+
+def canonical_ticker(text: str) -> str:
+    """Share classes are spelt with a hyphen: brk.b is BRK-B."""
+    return text.strip().upper().replace(".", "-").replace("/", "-")
+
+
+def trace_id(session: date, ticker: str) -> str:
+    return str(UUID(digest(f"trace/{session}/{ticker}")[:32], version=5))
+
+
+def client_order_id(account_id: str, entry_session: date, ticker: str, intent: str) -> str:
+    return f"{digest(f'{account_id}/{entry_session}/{ticker}')[:24]}-{intent}"

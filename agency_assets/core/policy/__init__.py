@@ -1,0 +1,1 @@
+"""Every threshold, with its default and its reason."""

@@ -1,0 +1,49 @@
+"""All policy files together, and the conditions that a session runs under."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import model_validator
+
+from agency_assets.core.gates import Mode
+from agency_assets.core.ids import digest
+from agency_assets.core.policy.analysis import CouncilPolicy, DataPolicy
+from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy, SimulationPolicy
+from agency_assets.core.policy.universe import Candidates, UniversePolicy
+from agency_assets.core.schema import Model
+
+
+class Policy(Model):
+    """Each field is one file in a home's policy folder."""
+
+    universe: UniversePolicy = UniversePolicy()
+    candidates: Candidates = Candidates()
+    data: DataPolicy = DataPolicy()
+    council: CouncilPolicy = CouncilPolicy()
+    risk: RiskPolicy = RiskPolicy()
+    exits: ExitPolicy = ExitPolicy()
+    simulation: SimulationPolicy = SimulationPolicy()
+
+    @model_validator(mode="after")
+    def _reviews_use_known_themes(self) -> Self:
+        for ticker, review in self.candidates.reviews.items():
+            if unknown := set(review.themes) - set(self.universe.themes):
+                raise ValueError(
+                    f"{ticker} has the theme {min(unknown)!r}. Use one of {', '.join(self.universe.themes)}, "
+                    "or add it to themes in universe.yaml"
+                )
+        return self
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a plan depends on besides data. The ledger keeps them, so a past session comes out the same."""
+
+    policy: Policy
+    policy_hash: str
+    mode: Mode
+    is_halted: bool
+
+    @classmethod
+    def of(cls, policy: Policy, mode: Mode, is_halted: bool = False) -> "Conditions":
+        return cls(policy, digest(policy.model_dump_json()), mode, is_halted)

@@ -1,0 +1,69 @@
+"""What the rules need from storage and from a council. Resources implement these."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from datetime import date, datetime
+from typing import Protocol, TypeVar
+
+import pyarrow as pa
+
+from agency_assets.core.broker import Broker, Clock, Quotes
+from agency_assets.core.contracts.council import Ballot
+from agency_assets.core.records import Record
+from agency_assets.core.schema import Table
+
+R = TypeVar("R", bound=Record)
+
+
+class Lake(Protocol):
+    def known(self, table: Table, as_of: datetime, since: date | None = None) -> pa.Table:
+        """Raw rows that were available at that moment, and dated `since` or later."""
+
+    def read(self, table: Table, sessions: Sequence[date]) -> pa.Table: ...
+
+
+class LakeWriter(Protocol):
+    def write(self, table: Table, sessions: Sequence[date], rows: pa.Table) -> None:
+        """Replaces those sessions' rows."""
+
+    def write_verdicts(self, verdicts: pa.Table) -> None:
+        """Replaces earlier verdicts of the same session, asset and check."""
+
+
+class Ledger(Protocol):
+    def append(self, record: Record, at: datetime) -> None:
+        """Raises if the record cannot be kept, so that the action behind it does not happen."""
+
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def between(self, kind: type[R], first: date, last: date) -> list[R]: ...
+
+    def last(self, kind: type[R], before: date = date.max) -> R | None: ...
+
+    def last_of_trace(self, kind: type[R], trace_id: str) -> R | None: ...
+
+    def still_open(self, kind: type[R]) -> list[R]: ...
+
+    def closed_between(self, kind: type[R], first: date, last: date) -> list[R]: ...
+
+
+class Council(Protocol):
+    """Sees snapshot rows and nothing else. Code tallies its votes and checks its citations."""
+
+    label: str
+
+    def screen(self, snapshots: pa.Table) -> pa.Array:
+        """For each row, a list of `PersonaVote`, one per persona."""
+
+    def debate(self, snapshots: pa.Table) -> list[list[Ballot]]:
+        """For each row, the ballots. A seat that failed casts none."""
+
+
+class Simulation(Broker, Quotes, Clock, Protocol):
+    """A broker whose day is moved on by its caller."""
+
+    def open_session(self, session: date) -> None:
+        """Applies corporate actions, then fills the exits that the open has jumped."""
+
+    def run_to_close(self) -> None:
+        """Fills stops, then targets, from the day's range."""

@@ -1,0 +1,165 @@
+"""What the ledger holds. Records are only appended; a trace's newest record is its state."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason, FlowKind, Holding
+from agency_assets.core.contracts.council import Action
+from agency_assets.core.money import ZERO
+from agency_assets.core.policy.trading import ExitPolicy
+from agency_assets.core.schema import Model
+
+
+class Record(Model):
+    session: date
+    trace_id: str | None = None
+
+
+class Build(Model):
+    code_version: str
+    dependency_hash: str
+
+
+class PlannedIdea(Model):
+    ticker: str
+    trace_id: str
+    action: Action
+    reason: str
+    individual_signals: list[str]
+    model_versions: list[str]
+    decision_hash: str
+    shares: int = 0
+    rejection_reason: str | None = None
+
+
+class Plan(Record):
+    """What was decided for a session, and from what."""
+
+    policy_hash: str
+    is_halted: bool
+    build: Build
+    content_hashes: dict[str, str]
+    is_verified: bool
+    ideas: list[PlannedIdea]
+
+
+class EntryOrder(Model):
+    """Everything that an approval covers."""
+
+    account_id: str
+    session: date
+    trace_id: str
+    ticker: str
+    themes: list[str]
+    side: str = "buy"
+    qty: int
+    limit_price: float
+    price_ceiling: float
+    stop_loss_price: float
+    take_profit_price: float
+    atr: float
+    max_hold_exit_date: date
+    exit_plan: ExitPolicy
+    data_snapshot_hash: str
+
+
+class Entry(Record):
+    """One planned buy on its way to the broker. While it is open, its exposure stays reserved."""
+
+    order: EntryOrder
+    client_order_id: str
+    status: EntryStatus
+    is_open: bool = False
+    approved_by: str | None = None
+    approved_at: datetime | None = None
+    submitted_at: datetime | None = None
+    bracket_order_id: str | None = None
+    sl_leg_id: str | None = None
+    tp_leg_id: str | None = None
+    filled_qty: int = 0
+    avg_fill_price: float | None = None
+    block_reason: str | None = None
+    block_detail: str | None = None
+    not_evaluated: tuple[str, ...] = ()
+
+
+class PendingExit(Model):
+    """Stored before the first broker call, so that the sale can be taken up again at any step."""
+
+    reason: ExitReason
+    keep_qty: int
+    sell_client_id: str
+    protect_client_id: str
+
+
+class Position(Record):
+    ticker: str
+    themes: list[str]
+    is_open: bool = True
+    entry_session: date
+    max_hold_exit_date: date
+    exit_plan: ExitPolicy
+    qty: int = 0
+    entry_price: float
+    atr_at_entry: float
+    highest_high: float
+    initial_stop_price: float
+    stop_price: float
+    take_profit_price: float
+    stop_order_id: str | None
+    target_order_id: str | None
+    requests_made: int = 0
+    pending_exit: PendingExit | None = None
+    trim_reasons: tuple[ExitReason, ...] = ()
+    shares_bought: int = 0
+    bought_usd: Decimal = ZERO
+    sold_usd: Decimal = ZERO
+    income_usd: Decimal = ZERO
+    costs_usd: Decimal = ZERO
+    exit_reason: ExitReason | None = None
+
+
+class Posting(Record):
+    """One broker activity, booked."""
+
+    activity_id: str
+    kind: FlowKind
+    ticker: str | None
+    qty: int
+    price: float | None
+    amount_usd: Decimal
+    cost_usd: Decimal
+    cash_after_usd: Decimal
+    exit_reason: ExitReason | None = None
+
+
+class RiskState(Model):
+    high_water_mark_usd: Decimal = ZERO
+    last_close_nav_usd: Decimal = ZERO
+    tier: DrawdownTier = "normal"
+    latched_on: date | None = None
+    halted_through: date | None = None
+
+
+class RiskChange(Record):
+    cause: str
+    risk: RiskState
+
+
+class Mark(Record):
+    """The account at a session's close."""
+
+    cash_usd: Decimal
+    nav_usd: Decimal
+    reserved_usd: Decimal
+    holdings: list[Holding]
+    risk: RiskState
+    cooldowns: dict[str, date]
+    agrees_with_broker: bool
+    notes: list[str]
+
+
+class Note(Record):
+    """Something worth remembering that changes no state."""
+
+    text: str

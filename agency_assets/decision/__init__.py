@@ -1,0 +1,1 @@
+"""The CIO, who turns three ballots into one decision."""

@@ -1,0 +1,10 @@
+"""The CIO's decision in Dagster."""
+
+import dagster as dg
+
+from agency_assets import stages
+from agency_assets.asset_factory import chain_asset
+
+
+def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
+    return chain_asset(stages.DECISION, "council", partitions)

@@ -1,0 +1,54 @@
+"""Everything that Dagster loads, assembled in one place."""
+
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+
+from agency_assets.asset_factory import session_partitions
+from agency_assets.core.errors import AgencyError
+from agency_assets.decision import assets as decision
+from agency_assets.execution import assets as execution
+from agency_assets.features import assets as features
+from agency_assets.ingest import assets as ingest
+from agency_assets.llm import assets as llm
+from agency_assets.universe import assets as universe
+from resources.dagster_home import HomeResource
+from resources.home import Home, locate
+from sensors.schedules import morning_plan
+
+SESSION_JOB = "plan_session"
+_FIRST_SESSION_WITHOUT_DATA = date(2016, 1, 4)
+
+
+def first_partition(root: Path) -> date:
+    # The graph loads without a home or prices too; materializing then says what is missing.
+    with suppress(AgencyError):
+        home = Home(root)
+        return home.bar_span()[0] if home.settings.first_session == "auto" else home.settings.first_session
+    return _FIRST_SESSION_WITHOUT_DATA
+
+
+def build_definitions(root: Path) -> dg.Definitions:
+    partitions = session_partitions(first_partition(root))
+    job = dg.define_asset_job(
+        SESSION_JOB,
+        dg.AssetSelection.all(),
+        description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
+    )
+    stages = [one for folder in (universe, features, llm, decision, execution) for one in folder.assets(partitions)]
+    return dg.Definitions(
+        assets=[*ingest.assets(), *stages],
+        jobs=[job],
+        schedules=[morning_plan(job)],
+        resources={"home": HomeResource(path=str(root)), "duckdb": DuckDBResource(database=":memory:")},
+        # A process per step would spend longer on imports than on the work.
+        executor=dg.in_process_executor,
+    )
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    return build_definitions(locate())

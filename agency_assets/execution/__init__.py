@@ -1,0 +1,1 @@
+"""Sizing, the order gate, exits and the replay."""

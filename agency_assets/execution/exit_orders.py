@@ -1,0 +1,104 @@
+"""Carries out exits at the broker.
+
+Open exits reserve a position's shares, so a sale is a sequence: cancel, confirm, re-read, sell,
+protect the rest. The sequence is stored first and its client ids are fixed, so it can be taken up
+again after any step without selling twice.
+"""
+
+from agency_assets.core import ids
+from agency_assets.core.broker import Broker, BrokerOrder, BrokerRejectedError, OrderRequest
+from agency_assets.core.records import PendingExit, Position
+from agency_assets.execution.book import Book
+from agency_assets.execution.exit_rules import Sale
+from agency_assets.execution.reconcile import catch_up, current_order
+
+
+class ExitOrders:
+    def __init__(self, book: Book, broker: Broker, account_id: str) -> None:
+        self._book, self._broker, self._account_id = book, broker, account_id
+
+    def _client_id(self, position: Position, intent: str) -> str:
+        numbered = f"{intent}{position.requests_made + 1}"
+        return ids.client_order_id(self._account_id, position.entry_session, position.ticker, numbered)
+
+    def begin(self, position: Position, sale: Sale) -> Position:
+        pending = PendingExit(
+            reason=sale.reason,
+            keep_qty=sale.keep_qty,
+            sell_client_id=self._client_id(position, "sell"),
+            protect_client_id=self._client_id(position, "protect"),
+        )
+        return self._book.save_position(position, pending_exit=pending, requests_made=position.requests_made + 1)
+
+    def advance(self, position: Position) -> None:
+        """Goes as far as the broker allows now."""
+        ticker, pending = position.ticker, position.pending_exit
+        if pending is None or not self._release_shares(position):
+            return
+        catch_up(self._book, self._broker)
+        if ticker in self._book.positions and not self._sell(self._book.positions[ticker], pending):
+            return
+        catch_up(self._book, self._broker)
+        if ticker in self._book.positions:
+            self._protect(self._book.positions[ticker], pending)
+
+    def _release_shares(self, position: Position) -> bool:
+        def working() -> list[BrokerOrder]:
+            order_ids = filter(None, (position.stop_order_id, position.target_order_id))
+            return [order for order_id in order_ids if not (order := current_order(self._broker, order_id)).is_final]
+
+        if exits := working():
+            try:
+                self._broker.cancel(exits[0].id)
+            except BrokerRejectedError as refusal:
+                self._book.note(f"{position.ticker}: cancel refused: {refusal}", position.trace_id)
+            return not working()
+        return True
+
+    def _sell(self, position: Position, pending: PendingExit) -> bool:
+        """Whether the sale is over, one way or the other."""
+        if sale := self._broker.order_by_client_id(pending.sell_client_id):
+            return sale.is_final
+        held = self._broker.positions().get(position.ticker)
+        qty = min(position.qty - pending.keep_qty, held.qty_available if held else 0)
+        if qty <= 0:
+            return True
+        try:
+            return self._broker.submit(OrderRequest(pending.sell_client_id, "market", position.ticker, qty)).is_final
+        except BrokerRejectedError as refusal:
+            self._book.note(f"{position.ticker}: sale refused: {refusal}", position.trace_id)
+            return True
+
+    def _protect(self, position: Position, pending: PendingExit) -> None:
+        request = OrderRequest(
+            pending.protect_client_id,
+            "oco",
+            position.ticker,
+            position.qty,
+            stop_loss_price=position.stop_price,
+            take_profit_price=position.take_profit_price,
+        )
+        try:
+            exits = self._broker.order_by_client_id(request.client_order_id) or self._broker.submit(request)
+        except BrokerRejectedError as refusal:
+            self._book.note(f"{position.ticker}: stop refused: {refusal}", position.trace_id)
+            if pending.keep_qty:
+                self.advance(self.begin(position, Sale("NO_SERVER_STOP")))
+            else:
+                self._book.save_position(position, pending_exit=None)
+            return
+        legs = {"stop_order_id": exits.exit_id("stop"), "target_order_id": exits.exit_id("limit")}
+        self._book.save_position(position, pending_exit=None, **legs)
+
+    def raise_stop(self, position: Position, stop: BrokerOrder, price: float) -> None:
+        if price > (stop.price or 0):
+            # The price is in the id, so a lost reply cannot use up the id of a later, higher stop.
+            client_id = self._client_id(position, f"stop{round(price * 10_000)}-")
+            try:
+                self._broker.replace(stop.id, client_id, price)
+            except BrokerRejectedError as refusal:
+                self._book.note(f"{position.ticker}: higher stop refused: {refusal}", position.trace_id)
+            # An accepted replace can still lose to a fill; only reading again tells.
+            stop = current_order(self._broker, stop.id)
+        if not stop.is_final and (stop.price or 0) > position.stop_price:
+            self._book.save_position(position, stop_price=stop.price, stop_order_id=stop.id)

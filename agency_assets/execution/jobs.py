@@ -1,0 +1,69 @@
+"""Replays history into a home: all of it, or, if interrupted, none."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from agency_assets.batch import Verdict
+from agency_assets.compliance.approval import AutomaticApprover, Signer
+from agency_assets.core.calendar import by_year, nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.records import Mark
+from agency_assets.execution.book import Book
+from agency_assets.execution.replay import Replay
+from agency_assets.execution.trader import Trader
+from agency_assets.wiring import new_batch
+from resources.build_info import current_build
+from resources.home import Home
+from resources.simulated_broker import ACCOUNT_ID, SimulatedBroker
+from resources.tape import Tape
+
+_BROKER_STATE = "simulated_broker"
+
+
+def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
+    if home.mode == "paper":
+        raise AgencyError(
+            "A paper home keeps its real history. Replay in another: agency init --mode replay --home DIR"
+        )
+    if first > last:
+        raise AgencyError(f"--from {first} is after --to {last}. Swap them.")
+    first_bar, last_bar = home.bar_span()
+    sessions = nyse().between(first, last)
+    if not sessions:
+        nyse().require_session(first)
+    if sessions[0] < first_bar or sessions[-1] > last_bar:
+        raise AgencyError(
+            f"Prices run from {first_bar} to {last_bar}. Keep --from and --to within that, or import more."
+        )
+    return sessions
+
+
+def history_lost_by(home: Home, sessions: Sequence[date]) -> tuple[date, date] | None:
+    """The account history that this replay would replace, unless it continues it."""
+    first, last = home.ledger.first(Mark), home.ledger.last(Mark)
+    if first is None or last is None or nyse().shift(last.session, 1) == sessions[0]:
+        return None
+    return first.session, last.session
+
+
+def replay_into(
+    home: Home, sessions: Sequence[date], on_session: Callable[[], None], may_replace: bool
+) -> list[Verdict]:
+    """Returns the checks that failed."""
+    conditions, ledger = home.conditions(), home.ledger
+    with home.change() as change:
+        if (replaces := history_lost_by(home, sessions) is not None) and not may_replace:
+            raise AgencyError("Another replay changed this home meanwhile. Run this one again.")
+        writer = home.staged_writer(change, replaces_history=replaces)
+        home.keep_policy(conditions)
+        broker = SimulatedBroker(
+            Tape(home.lake, sessions[-1]), conditions.policy.simulation, ledger.recall(_BROKER_STATE)
+        )
+        book = Book(ledger, broker, conditions.policy.risk.reentry_cooldown_sessions)
+        signer = Signer(secrets.token_bytes(32))
+        trader = Trader(book, broker, broker, AutomaticApprover(signer, broker), signer, ACCOUNT_ID, home.is_halted)
+        replay = Replay(trader, broker, writer, current_build(), on_session)
+        failed = [verdict for year in by_year(sessions) for verdict in replay.run(new_batch(home, year, conditions))]
+        ledger.remember(_BROKER_STATE, broker.save())
+    return failed

@@ -1,0 +1,81 @@
+"""Runs the chain over history: a year's analysis at once, then its sessions one by one."""
+
+from collections.abc import Callable
+from datetime import date
+
+from agency_assets import stages
+from agency_assets.batch import Batch, Stage, Verdict, verdict_table
+from agency_assets.core import tables
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.contracts.account import SizedOrder
+from agency_assets.core.protocols import LakeWriter, Simulation
+from agency_assets.core.records import Build, Plan
+from agency_assets.execution.briefing import Briefing
+from agency_assets.execution.checks import cap_faults
+from agency_assets.execution.plan import Decision, decisions_by_session, plan_orders, planned_ideas
+from agency_assets.execution.projections import portfolio_state
+from agency_assets.execution.trader import Trader
+
+AUTOMATIC_RESUME = "the automatic operator resumed trading after a drawdown halt"
+
+
+class Replay:
+    def __init__(
+        self, trader: Trader, simulation: Simulation, writer: LakeWriter, build: Build, on_session: Callable[[], None]
+    ) -> None:
+        self._trader, self._simulation, self._writer = trader, simulation, writer
+        self._build, self._on_session = build, on_session
+
+    def run(self, batch: Batch) -> list[Verdict]:
+        """Returns the verdicts that failed. Such a session buys nothing, and its exits go on."""
+        for stage in stages.ANALYSIS:
+            self._store(batch, stage)
+        decisions = decisions_by_session(batch.verified(tables.DECISION))
+        orders = [order for session in batch.sessions for order in self._session(batch, session, decisions[session])]
+        self._store(batch, stages.PORTFOLIO)
+        self._store(batch, stages.SIZED_ORDER, orders)
+        for stage in stages.OUTCOMES:
+            self._store(batch, stage)
+        verdicts = [verdict for of_table in batch.verdicts.values() for verdict in of_table]
+        self._writer.write_verdicts(verdict_table(verdicts))
+        return [verdict for verdict in verdicts if not verdict.passed]
+
+    def _store(self, batch: Batch, stage: Stage, made: list[SizedOrder] | None = None) -> None:
+        rows = batch.build(stage, None if made is None else stage.table.from_rows(made))
+        self._writer.write(stage.table, batch.sessions, rows)
+        batch.judge(stage)
+
+    def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
+        book, briefing = self._trader.book, batch.briefing(session)
+        state = portfolio_state(session, book.last_mark, batch.policy)
+        orders = plan_orders(decisions, state, batch.hashes(tables.SNAPSHOT)[session], briefing)
+        is_verified = session not in batch.unverified(tables.DECISION) and not any(
+            cap_faults(orders, state, batch.policy.risk)
+        )
+        plan = Plan(
+            session=session,
+            policy_hash=batch.conditions.policy_hash,
+            is_halted=batch.conditions.is_halted,
+            build=self._build,
+            content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in stages.ANALYSIS},
+            is_verified=is_verified,
+            ideas=planned_ideas(decisions, orders),
+        )
+        book.ledger.append(plan, as_of(session))
+        self._trade([order for order in orders if order.action == "buy"], briefing, is_verified)
+        self._on_session()
+        return orders
+
+    def _trade(self, buys: list[SizedOrder], briefing: Briefing, is_verified: bool) -> None:
+        entries, monitor = self._trader.entries, self._trader.monitor
+        self._simulation.open_session(briefing.session)
+        monitor.review(briefing, is_close=False)
+        for order in buys:
+            entries.enter(order, briefing, is_verified)
+            entries.settle()
+        self._simulation.run_to_close()
+        monitor.review(briefing, is_close=True)
+        latched_on = self._trader.book.risk.latched_on
+        if latched_on and nyse().shift(latched_on, briefing.policy.simulation.auto_resume_sessions) <= briefing.session:
+            monitor.resume(AUTOMATIC_RESUME)
+        monitor.mark(briefing)

@@ -1,0 +1,1 @@
+"""The point-in-time snapshot and its quality gates."""

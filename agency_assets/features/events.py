@@ -1,0 +1,71 @@
+"""Earnings dates, headlines and the VIX, as each session could know them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, lists, values, whole
+from agency_assets.core.policy.analysis import DataPolicy
+from agency_assets.features.market import Cells, Market, pick
+
+MAX_EVIDENCE_DOCUMENTS = 8
+MAX_VIX_AGE = np.timedelta64(7, "D")
+
+
+def source_of(rows: pa.Table, index: Array) -> pa.Array:
+    """A manifest entry for the rows at these indices."""
+    taken = pa.array(index, mask=index < 0)
+    source = whole(rows["source"]).dictionary_encode().take(taken)
+    return pa.StructArray.from_arrays([source, whole(rows["available_at"]).take(taken)], ["source", "available_at"])
+
+
+def earnings_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Any]:
+    coverage = np.timedelta64(policy.earnings_coverage_days, "D")
+    releases = market.known_for_tickers(tables.EARNINGS)
+    releases = releases.filter(values(releases, "date") >= market.days[0] - coverage)
+    dates, tickers = values(releases, "date"), market.ticker_index(releases)
+    known_from = market.first_session_knowing(releases)
+    ahead_until, recent_until = (np.searchsorted(market.days, day, "right") for day in (dates, dates + coverage))
+
+    upcoming = np.full((len(market.sessions), len(market.tickers)), -1)
+    vouching = upcoming.copy()
+    for release in np.argsort(dates, kind="stable")[::-1].tolist():
+        upcoming[known_from[release] : ahead_until[release], tickers[release]] = release
+        vouching[known_from[release] : recent_until[release], tickers[release]] = release
+    next_release, any_release = cells.of(upcoming), cells.of(vouching)
+    return {
+        "next_earnings_date": pick(dates, next_release),
+        "has_earnings_calendar": any_release >= 0,
+        "earnings_source": source_of(releases, np.where(next_release >= 0, next_release, any_release)),
+    }
+
+
+def news_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Any]:
+    news = market.known_for_tickers(tables.NEWS).sort_by([("ticker", "ascending"), ("available_at", "ascending")])
+    known_from = market.first_session_knowing(news)
+    old_from = np.searchsorted(market.as_ofs, values(news, "available_at") + np.timedelta64(policy.news_days, "D"))
+
+    def passed_by(first_session: Array) -> Array:
+        counts = np.zeros((len(market.sessions) + 1, len(market.tickers)), np.int64)
+        np.add.at(counts, (first_session, market.ticker_index(news)), 1)
+        return cells.of(np.cumsum(counts, axis=0))
+
+    count = passed_by(known_from) - passed_by(old_from)
+    newest = np.where(count > 0, cells.of(market.newest_known(news)), -1)
+    listed = np.minimum(count, MAX_EVIDENCE_DOCUMENTS)
+    steps_back = np.arange(listed.sum()) - np.repeat(np.cumsum(listed) - listed, listed)
+    return {
+        "document_count": count,
+        "evidence_doc_ids": lists(listed, whole(news["doc_id"]).take(np.repeat(newest, listed) - steps_back)),
+        "news_source": source_of(news, newest),
+    }
+
+
+def vix_features(market: Market, cells: Cells) -> dict[str, Any]:
+    closes = market.known(tables.VIX).sort_by("available_at")
+    newest = np.searchsorted(values(closes, "available_at"), market.as_ofs, "right") - 1
+    is_recent = market.days - pick(values(closes, "date"), newest) <= MAX_VIX_AGE
+    index = np.where(is_recent, newest, -1)[cells.session]
+    return {"vix_level": pick(values(closes, "close"), index), "vix_source": source_of(closes, index)}

@@ -1,0 +1,167 @@
+"""Raw rows, lined up by ticker and session.
+
+Sessions are computed a calendar year at a time, from a window that starts a fixed number of
+sessions before that year. Prices are adjusted forward from the window's start and every
+indicator is causal, so a session comes out bit for bit the same alone or within a replay,
+and whatever is stored for later days.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, is_among, labels, positions_in, values
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.protocols import Lake
+from agency_assets.core.schema import Table
+
+WARM_UP_SESSIONS = 300
+"""Covers the 252-bar features, and lets the recursive means forget their first value."""
+QUIET_SESSIONS = 20
+"""A ticker without a bar for this long has no price data."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some pairs of session and ticker, as indices into a market."""
+
+    session: Array
+    ticker: Array
+    newest_bar: Array
+    has_price: Array
+    price_factor: Array
+
+    def __len__(self) -> int:
+        return len(self.session)
+
+    def latest(self, per_bar: Array) -> Array:
+        """Each cell's value at its newest bar."""
+        return np.asarray(per_bar.ravel()[self.newest_bar])
+
+    def latest_usd(self, per_bar: Array) -> Array:
+        """The same for an adjusted price, brought to the session's split basis."""
+        return np.asarray(self.latest(per_bar) / self.price_factor)
+
+    def of(self, per_session_and_ticker: Array) -> Array:
+        return np.asarray(per_session_and_ticker[self.session, self.ticker])
+
+
+class Market:
+    """Per-bar arrays have a row per ticker, with its bars packed to the left and NaN after them."""
+
+    def __init__(self, lake: Lake, sessions: Sequence[date], also_tickers: Iterable[str] = ()) -> None:
+        calendar = nyse()
+        self._lake, self.sessions = lake, sessions
+        new_year = calendar.position[calendar.on_or_after(date(sessions[0].year, 1, 1))]
+        start = max(new_year - WARM_UP_SESSIONS, 0)
+        self.window = calendar.days[start : calendar.position[sessions[-1]] + 1]
+        positions = np.array([calendar.position[session] for session in sessions])
+        self.days, self.as_ofs = calendar.days[positions], calendar.as_ofs[positions]
+        self._session_row = positions - start
+
+        self.bars = self.known(tables.BARS, since=self.window[0].item())
+        self.tickers: list[str] = sorted({*pc.unique(self.bars["ticker"]).to_pylist(), *also_tickers})
+        self.splits = self.known_for_tickers(tables.SPLITS)
+        self._price_factor = self._cumulative_ratio(self.splits)
+        self._pack_bars()
+
+    def known(self, table: Table, since: date | None = None) -> pa.Table:
+        return self._lake.known(table, as_of(self.sessions[-1]), since)
+
+    def known_for_tickers(self, table: Table) -> pa.Table:
+        rows = self.known(table)
+        return rows.filter(is_among(rows["ticker"], *self.tickers))
+
+    def ticker_index(self, rows: pa.Table) -> Array:
+        return positions_in(rows["ticker"], self.tickers)
+
+    def _cumulative_ratio(self, splits: pa.Table) -> Array:
+        ex_dates = values(splits, "date")
+        inside = (ex_dates > self.window[0]) & (ex_dates <= self.window[-1])
+        ratios = np.ones((len(self.window), len(self.tickers)))
+        places = np.searchsorted(self.window, ex_dates[inside]), self.ticker_index(splits)[inside]
+        np.multiply.at(ratios, places, values(splits, "ratio")[inside])
+        return np.cumprod(ratios, axis=0)
+
+    def _pack_bars(self) -> None:
+        row, ticker = np.searchsorted(self.window, values(self.bars, "date")), self.ticker_index(self.bars)
+        has_bar = np.zeros((len(self.window) + 1, len(self.tickers)), np.int32)
+        has_bar[row + 1, ticker] = 1
+        self._bars_before = np.cumsum(has_bar, axis=0)
+        self._places = ticker, self._bars_before[row, ticker]
+        self.bar_index = self._packed(np.arange(len(row)), fill=-1)
+        self.bar_row = self._packed(row, fill=0)
+        self.bar_factor = self._packed(self._price_factor[row, ticker])
+        self.traded_close = self._packed(values(self.bars, "close"))
+        self.traded_volume = self._packed(values(self.bars, "volume"))
+        self.close = self.traded_close * self.bar_factor
+        self.volume = self.traded_volume / self.bar_factor
+        self.open, self.high, self.low = (
+            self._packed(values(self.bars, name)) * self.bar_factor for name in ("open", "high", "low")
+        )
+
+    def _packed(self, per_row: Array, fill: float = np.nan) -> Array:
+        packed = np.full((len(self.tickers), len(self.window)), fill)
+        packed[self._places] = per_row
+        return packed
+
+    @cached_property
+    def has_price(self) -> Array:
+        long_ago = np.maximum(self._session_row - QUIET_SESSIONS, 0)
+        return np.asarray(self._bars_before[self._session_row] > self._bars_before[long_ago])
+
+    def cells(self, session: Array, ticker: Array) -> Cells:
+        row = self._session_row[session]
+        newest = ticker * len(self.window) + np.maximum(self._bars_before[row, ticker] - 1, 0)
+        return Cells(session, ticker, newest, self.has_price[session, ticker], self._price_factor[row, ticker])
+
+    def cells_of(self, rows: pa.Table) -> Cells:
+        return self.cells(np.searchsorted(self.days, values(rows, "session")), self.ticker_index(rows))
+
+    def key_columns(self, cells: Cells) -> dict[str, Array | pa.Array]:
+        return {"session": self.days[cells.session], "ticker": labels(cells.ticker, self.tickers)}
+
+    def sessions_since_newest_bar(self, cells: Cells) -> Array:
+        return np.asarray(self._session_row[cells.session] - cells.latest(self.bar_row))
+
+    def first_session_knowing(self, rows: pa.Table) -> Array:
+        return np.asarray(np.searchsorted(self.as_ofs, values(rows, "available_at")))
+
+    def newest_known(self, rows: pa.Table) -> Array:
+        """Per session and ticker, the index of the newest row then available, or -1."""
+        order = np.argsort(values(rows, "available_at"), kind="stable")
+        ranks = np.full((len(self.sessions) + 1, len(self.tickers)), -1)
+        places = self.first_session_knowing(rows)[order], self.ticker_index(rows)[order]
+        np.maximum.at(ranks, places, np.arange(len(order)))
+        return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
+
+    @cached_property
+    def _daily_returns(self) -> Array:
+        closes = np.full((len(self.tickers), len(self.window) + 1), np.nan)
+        ticker, _ = self._places
+        closes[ticker, self.bar_row[self._places] + 1] = self.close[self._places]
+        return np.asarray(closes[:, 1:] / closes[:, :-1] - 1)
+
+    @cached_property
+    def column_of(self) -> dict[str, int]:
+        return {ticker: index for index, ticker in enumerate(self.tickers)}
+
+    def returns_before(self, session: date, ticker: str, count: int) -> Array:
+        """The last daily returns that the session could know; NaN where a bar is missing."""
+        stop = int(self.window.searchsorted(np.datetime64(session)))
+        start = max(stop - count, 0)
+        if ticker not in self.column_of:
+            return np.full(stop - start, np.nan)
+        return self._daily_returns[self.column_of[ticker], start:stop]
+
+
+def pick(per_row: Array, index: Array) -> Array:
+    """The values at these indices, with NaN or NaT for -1."""
+    missing = np.array(["NaT" if per_row.dtype.kind == "M" else "nan"], dtype=per_row.dtype)
+    return np.asarray(np.concatenate([per_row, missing])[index])

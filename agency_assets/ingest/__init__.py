@@ -1,0 +1,1 @@
+"""Files in, raw tables out; and the synthetic demo market."""

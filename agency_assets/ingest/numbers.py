@@ -1,0 +1,63 @@
+"""Numbers as people and spreadsheets write them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from agency_assets.core.errors import AgencyError
+from agency_assets.ingest.options import DecimalMark
+
+_DECORATION = "[$€£%'\u2019\\s\u00a0\u202f]|^USD|USD$|^\\+"
+_SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12}
+_PLAIN = r"-?(\d+\.?\d*|\.\d+)(E[-+]?\d+)?"
+
+
+def _only_as_decimal(mark: str, other: str) -> str:
+    """Matches a number in which `mark` cannot be grouping thousands."""
+    return rf"[{mark}](\d{{1,2}}|\d{{4,}})($|\D$|E)|(^\D*0?|\d{{4}})[{mark}]\d|[{other}]\d{{3}}[{mark}{other}]"
+
+
+def decimal_mark(columns: Sequence[pd.Series], separator: str | None) -> DecimalMark:
+    """One mark for the whole file, from the cells that can be read only one way."""
+    texts = pd.concat([*columns, pd.Series([], dtype="str")]).dropna()
+    with_comma = texts[texts.str.contains(",", regex=False)]
+    if with_comma.empty and separator != ";":
+        return DecimalMark.POINT
+    points, commas = (texts.str.count(_only_as_decimal(*marks)).gt(0).sum() for marks in (".,", ",."))
+    if points or commas:
+        return DecimalMark.POINT if points >= commas else DecimalMark.COMMA
+    doubtful = texts[texts.str.contains(r"\d[.,]\d")]
+    if doubtful.empty:
+        return DecimalMark.POINT
+    raise AgencyError(
+        f"line {doubtful.index[0]}: {doubtful.iloc[0]!r} could have a decimal or a thousands separator. "
+        "Say which mark is the decimal one: --decimal point or --decimal comma."
+    )
+
+
+def parse_numbers(texts: pd.Series, mark: DecimalMark) -> pd.Series:
+    """NaN where a cell is empty or no number."""
+    is_plain = texts.str.fullmatch(_PLAIN if mark is DecimalMark.POINT else r"-?\d+", case=False)
+    numbers = texts.where(is_plain).astype("float64[pyarrow]").astype(float)
+    if (rest := texts.notna() & ~is_plain).any():
+        numbers[rest] = _parse_decorated(texts[rest], mark)
+    return numbers.where(np.isfinite(numbers))
+
+
+def _parse_decorated(texts: pd.Series, mark: DecimalMark) -> pd.Series:
+    texts = texts.str.upper().str.replace(_DECORATION, "", regex=True).str.replace("\u2212", "-")
+    texts = texts.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
+    if mark is DecimalMark.COMMA:
+        texts = texts.str.translate(str.maketrans(".,", ",."))
+    is_grouped = texts.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?[KMBT]?")
+    texts = texts.where(~is_grouped, texts.str.replace(",", ""))
+    scale = texts.str[-1].map(_SCALES).astype(float).fillna(1.0)
+    digits = texts.str.replace("[KMBT]$", "", regex=True)
+    return digits.where(digits.str.fullmatch(_PLAIN)).astype("float64[pyarrow]").astype(float) * scale
+
+
+def parse_ratios(texts: pd.Series, mark: DecimalMark) -> pd.Series:
+    """A split as 4, 4:1, 4/1 or 4-for-1."""
+    parts = texts.str.lower().str.extract(r"^(.+?)(?:\s*(?::|/|-?\s*for\s*-?)\s*(.+))?$").astype("str")
+    return parse_numbers(parts[0], mark) / parse_numbers(parts[1].fillna("1"), mark)

@@ -1,0 +1,1 @@
+"""The screen and the debate, and the councils that sit in them."""

@@ -1,0 +1,121 @@
+"""The council that needs no model: each voice is a weighted score over snapshot fields."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.core.arrays import Array, first_label, lists, values
+from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Seat
+from agency_assets.llm import rulebook
+from agency_assets.llm.rulebook import Criterion
+
+
+class _View:
+    """One voice's criteria, scored on each row. Arrays have a column per criterion."""
+
+    def __init__(self, criteria: list[Criterion], snapshots: pa.Table) -> None:
+        self.criteria = criteria
+        self.facts = np.column_stack([values(snapshots, criterion.field) for criterion in criteria])
+        bad, good, weight = np.array([(rule.bad, rule.good, rule.weight) for rule in criteria]).T
+        self.points = (2 * (self.facts - bad) / (good - bad) - 1).clip(-1, 1) * weight
+        known_weight = (~np.isnan(self.points) * weight).sum(axis=1)
+        self.evidence = known_weight / weight.sum()
+        self.score = np.nansum(self.points, axis=1) / np.maximum(known_weight, 1e-9)
+
+    def confidence(self, score: Array) -> Array:
+        return np.asarray((0.5 + 0.5 * np.abs(score).clip(0, 1) * self.evidence).round(3))
+
+    def most(self, points: Array) -> Array:
+        return np.asarray(np.nan_to_num(points, nan=-np.inf).argmax(axis=1))
+
+    def claims(self, chosen: Array) -> tuple[Array, Array, Array]:
+        """What the chosen criterion says on each row, with its field and that field's value."""
+        rows = np.arange(len(chosen))
+        texts = np.array([(rule.against, rule.in_favour) for rule in self.criteria], dtype=object)
+        fields = np.array([rule.field for rule in self.criteria], dtype=object)
+        return texts[chosen, (self.points[rows, chosen] > 0).astype(int)], fields[chosen], self.facts[rows, chosen]
+
+
+def _stance(score: Array) -> Array:
+    return np.asarray((score >= rulebook.CONVICTION).astype(int) - (score <= -rulebook.CONVICTION))
+
+
+class RuleCouncil:
+    label = "rules"
+
+    def screen(self, snapshots: pa.Table) -> pa.Array:
+        votes = pa.concat_arrays([_votes(persona, snapshots) for persona in PERSONAS])
+        by_ticker = np.arange(len(votes)).reshape(len(PERSONAS), -1).T.ravel()
+        return lists(np.full(len(snapshots), len(PERSONAS)), votes.take(by_ticker))
+
+    def debate(self, snapshots: pa.Table) -> list[list[Ballot]]:
+        views = {seat: _View(rulebook.SEAT_RULES[seat], snapshots) for seat in SEATS}
+        opening = np.array([views[seat].score + rulebook.SEAT_BIAS[seat] for seat in SEATS])
+        rebutted = _concede(opening)
+        diverges = np.ptp(_stance(rebutted), axis=0) > 0
+        final = np.where(diverges, _concede(rebutted), rebutted)
+        is_extreme = (values(snapshots, "atr_pct") >= rulebook.EXTREME_ATR_PCT) | (
+            values(snapshots, "vix_level") >= rulebook.EXTREME_VIX
+        )
+        seats = [
+            _ballots(seat, views[seat], opening[index], final[index], 2 + diverges, is_extreme & (seat == "risk"))
+            for index, seat in enumerate(SEATS)
+        ]
+        return [list(ballots) for ballots in zip(*seats, strict=True)]
+
+
+def _concede(scores: Array) -> Array:
+    others = (scores.sum(axis=0) - scores) / (len(scores) - 1)
+    return np.asarray(scores + rulebook.CONCESSION * (others - scores))
+
+
+def _votes(persona: str, snapshots: pa.Table) -> pa.Array:
+    view = _View(rulebook.PERSONA_RULES[persona], snapshots)
+    abstains = view.evidence < rulebook.MIN_EVIDENCE
+    score = np.where(abstains, 0.0, view.score)
+    best, worst = view.most(view.points), view.most(-view.points)
+    reasoning = pc.binary_join_element_wise(_cite(view, best), _cite(view, worst), "; ")
+    return pa.StructArray.from_arrays(
+        [
+            pa.repeat(persona, len(score)),
+            first_label({"buy": _stance(score) > 0, "sell": _stance(score) < 0}, "hold").cast(pa.string()),
+            pa.array(view.confidence(score)),
+            pc.if_else(abstains, "INSUFFICIENT_DATA", pc.if_else(best == worst, _cite(view, best), reasoning)),
+        ],
+        ["persona", "signal", "confidence", "reasoning"],
+    )
+
+
+def _cite(view: _View, chosen: Array) -> pa.Array:
+    claims, fields, facts = view.claims(chosen)
+    claim, field, fact = pa.array(claims, pa.string()), pa.array(fields, pa.string()), pa.array(facts.round(3))
+    return pc.binary_join_element_wise(claim, " (", field, " ", fact.cast(pa.string()), ")", "")
+
+
+def _ballots(seat: Seat, view: _View, opening: Array, final: Array, rounds: Array, is_extreme: Array) -> list[Ballot]:
+    """A seat opens with the best point for its side, rebuts with the next, and last concedes the worst."""
+    side = np.where(opening > 0, 1, -1)[:, None]
+    by_support = np.argsort(-view.points * side, axis=1, kind="stable")
+    chosen = by_support[:, 0], by_support[:, 1], view.most(-view.points * side)
+    spoken = [zip(*(part.tolist() for part in view.claims(criterion)), strict=True) for criterion in chosen]
+    signal = np.array(["skip", "hold", "buy"], dtype=object)
+    columns: dict[str, Any] = {
+        "debate_rounds_used": rounds.tolist(),
+        "opening_signal": signal[_stance(opening) + 1],
+        "final_signal": signal[_stance(final) + 1],
+        "confidence_raw": view.confidence(final).tolist(),
+        "extreme_risk": is_extreme.tolist(),
+        "arguments": [
+            [
+                {"round": number, "claim": claim, "source": field, "data_point": fact}
+                for number, (claim, field, fact) in enumerate(arguments[:used], 1)
+                if fact == fact
+            ]
+            for used, *arguments in zip(rounds.tolist(), *spoken, strict=True)
+        ],
+    }
+    fixed = {"seat": seat, "model_family": RuleCouncil.label, "model_version": rulebook.VERSION, "ethics_flag": False}
+    rows = zip(*columns.values(), strict=True)
+    return [Ballot.model_validate(dict(zip(columns, row, strict=True)) | fixed) for row in rows]

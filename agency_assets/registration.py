@@ -1,0 +1,35 @@
+"""Tells Dagster about the last sessions of a replay. Telling it of all would take minutes."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import dagster as dg
+
+from agency_assets import stages
+from agency_assets.asset_factory import check_outcome, column_schema, describe
+from agency_assets.batch import Verdict
+from agency_assets.core import tables
+from resources import views
+from resources.dagster_home import dagster_instance
+from resources.home import Home
+
+REGISTERED_SESSIONS = 3
+
+
+def register_sessions(home: Home, replayed: Sequence[date], forget_earlier: bool) -> None:
+    sessions = replayed[-REGISTERED_SESSIONS:]
+    verdicts = [Verdict(**row) for row in home.lake.read(tables.VERDICTS, sessions).to_pylist()]
+    with dagster_instance(home) as instance, views.connect(home.lake.root, tables.CHAIN_TABLES) as connection:
+        if forget_earlier:
+            instance.wipe_assets([dg.AssetKey(table.name) for table in tables.CHAIN_TABLES])
+        for stage in stages.CHAIN:
+            table = stage.table
+            for session in sessions:
+                metadata = describe(connection, table, [session]) | column_schema(table)
+                instance.report_runless_asset_event(dg.AssetMaterialization(table.name, None, metadata, str(session)))
+            for check in stage.all_checks:
+                own = [one for one in verdicts if (one.asset, one.check_name) == (table.name, check.name)]
+                passed, metadata = check_outcome(own)
+                instance.report_runless_asset_event(
+                    dg.AssetCheckEvaluation(dg.AssetKey(table.name), check.name, passed, metadata)
+                )

@@ -1,0 +1,167 @@
+"""The chain, declared once: what each table is built from, how, and which checks judge it.
+
+Dagster's assets, the replay and `agency verify` all work from this list.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+
+import pyarrow as pa
+
+from agency_assets.batch import Batch, Check, Stage
+from agency_assets.core import tables
+from agency_assets.core.arrays import is_among
+from agency_assets.core.contracts.account import PortfolioState, SizedOrder
+from agency_assets.core.faults import Fault
+from agency_assets.decision.cio import decide
+from agency_assets.execution import checks as account_checks
+from agency_assets.execution import projections
+from agency_assets.execution.plan import decisions_by_session, plan_orders
+from agency_assets.features.checks import data_quality_faults, look_ahead_faults
+from agency_assets.features.snapshot import build_snapshot
+from agency_assets.llm.debate import debate
+from agency_assets.llm.screen import screen
+from agency_assets.universe.build import build_universe
+from agency_assets.universe.checks import ethics_faults
+
+
+def _ethics_check(column: str, *advancing: str) -> Check:
+    return Check(
+        "ethics",
+        f"No ticker that the ethics gate refuses has {column} {' or '.join(advancing)}.",
+        lambda batch, rows: ethics_faults(rows, is_among(rows[column], *advancing), batch.ethics),
+    )
+
+
+def _order_stop_check(qty_column: str) -> Check:
+    return Check(
+        "stop_coverage",
+        "Every order has a stop below its price and a target above.",
+        lambda _, rows: account_checks.unprotected_order_faults(rows, qty_column),
+    )
+
+
+_NAV_CHECK = Check("nav", "Cash and holdings add up to the NAV.", lambda _, rows: account_checks.nav_faults(rows))
+
+
+def _accounts(batch: Batch) -> dict[date, PortfolioState]:
+    return {row["session"]: PortfolioState.model_validate(row) for row in batch.verified(tables.PORTFOLIO).to_pylist()}
+
+
+def _sized_orders(batch: Batch) -> pa.Table:
+    decisions, hashes = decisions_by_session(batch.verified(tables.DECISION)), batch.hashes(tables.SNAPSHOT)
+    return tables.SIZED_ORDER.from_rows(
+        [
+            order
+            for session, state in _accounts(batch).items()
+            for order in plan_orders(decisions[session], state, hashes[session], batch.briefing(session))
+        ]
+    )
+
+
+def _cap_faults(batch: Batch, rows: pa.Table) -> Iterator[Fault]:
+    accounts, buys = _accounts(batch), defaultdict(list)
+    for row in rows.drop_columns(["gates"]).sort_by("shortlist_rank").to_pylist():
+        if row["action"] == "buy" or row["shares"]:
+            buys[row["session"]].append(SizedOrder.model_construct(**row))
+    for session, orders in buys.items():
+        if session in accounts:
+            yield from account_checks.cap_faults(orders, accounts[session], batch.policy.risk)
+        else:
+            yield Fault(session, "there is no verified portfolio_state to judge the caps by")
+
+
+UNIVERSE = Stage(
+    tables.UNIVERSE,
+    raw_inputs=(tables.BARS, tables.SPLITS, tables.COMPANIES, tables.FUNDAMENTALS),
+    build=lambda batch: build_universe(batch.market, batch.fundamentals, batch.ethics, batch.conditions),
+    checks=(_ethics_check("status", "APPROVED"),),
+)
+SNAPSHOT = Stage(
+    tables.SNAPSHOT,
+    inputs=(UNIVERSE,),
+    raw_inputs=(tables.BARS, tables.SPLITS, tables.FUNDAMENTALS, tables.EARNINGS, tables.NEWS, tables.VIX),
+    build=lambda batch: build_snapshot(
+        batch.verified(tables.UNIVERSE), batch.market, batch.fundamentals, batch.conditions
+    ),
+    checks=(
+        Check("point_in_time", "Nothing used became available after as_of.", lambda _, rows: look_ahead_faults(rows)),
+        _ethics_check("tradability_status", "OK"),
+        Check(
+            "data_quality",
+            "Tradable rows meet the Great Expectations suite.",
+            lambda batch, rows: data_quality_faults(rows, batch.policy),
+        ),
+    ),
+)
+SCREEN = Stage(
+    tables.SCREEN,
+    inputs=(SNAPSHOT,),
+    build=lambda batch: screen(batch.verified(tables.SNAPSHOT), batch.council, batch.policy.council),
+    checks=(_ethics_check("recommendation", "BUY_CANDIDATE", "DEEP_ANALYZE"),),
+)
+DEBATE = Stage(
+    tables.DEBATE,
+    inputs=(SCREEN, SNAPSHOT),
+    build=lambda batch: debate(batch.verified(tables.SCREEN), batch.finder(tables.SNAPSHOT), batch.council),
+)
+DECISION = Stage(
+    tables.DECISION,
+    inputs=(DEBATE, SCREEN, SNAPSHOT),
+    build=lambda batch: decide(
+        batch.verified(tables.SCREEN),
+        batch.verified(tables.DEBATE),
+        batch.finder(tables.SNAPSHOT),
+        batch.hashes(tables.SNAPSHOT),
+        batch.ethics,
+        batch.conditions,
+    ),
+    checks=(_ethics_check("action", "buy", "ESCALATE_HITL"),),
+)
+PORTFOLIO = Stage(
+    tables.PORTFOLIO,
+    build=lambda batch: tables.PORTFOLIO.from_rows(
+        projections.portfolio_states(batch.ledger, batch.sessions, batch.policy)
+    ),
+    checks=(_NAV_CHECK,),
+)
+SIZED_ORDER = Stage(
+    tables.SIZED_ORDER,
+    inputs=(DECISION, PORTFOLIO, SNAPSHOT, UNIVERSE),
+    build=_sized_orders,
+    checks=(
+        Check("caps", "With the holdings and each other, the orders break no cap.", _cap_faults),
+        _ethics_check("action", "buy"),
+        _order_stop_check("shares"),
+    ),
+)
+EXECUTION = Stage(
+    tables.EXECUTION,
+    build=lambda batch: tables.EXECUTION.from_rows(projections.execution_results(batch.ledger, batch.sessions)),
+    checks=(_ethics_check("status", "SUBMITTED", "UNKNOWN", "FILLED", "PARTIAL"), _order_stop_check("filled_qty")),
+)
+HEALTH = Stage(
+    tables.HEALTH,
+    build=lambda batch: tables.HEALTH.from_rows(projections.health_reports(batch.ledger, batch.sessions)),
+    checks=(
+        Check(
+            "stop_coverage",
+            "Every holding has a stop at the broker, and none is past its last day.",
+            lambda _, rows: account_checks.unprotected_holding_faults(rows),
+        ),
+        _NAV_CHECK,
+    ),
+)
+TRADES = Stage(
+    tables.TRADES, build=lambda batch: tables.TRADES.from_rows(projections.trades(batch.ledger, batch.sessions))
+)
+CASH_FLOWS = Stage(
+    tables.CASH_FLOWS,
+    build=lambda batch: tables.CASH_FLOWS.from_rows(projections.cash_flows(batch.ledger, batch.sessions)),
+)
+
+ANALYSIS = (UNIVERSE, SNAPSHOT, SCREEN, DEBATE, DECISION)
+"""These do not depend on the account, so a replay builds them ahead of trading."""
+OUTCOMES = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
+CHAIN = (*ANALYSIS, PORTFOLIO, SIZED_ORDER, *OUTCOMES)

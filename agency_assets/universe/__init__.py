@@ -1,0 +1,1 @@
+"""Who may be traded: the ethics, theme and liquidity gates."""

@@ -1,0 +1,147 @@
+"""Runs each candidate through the ethics, theme and liquidity gates, in that order."""
+
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, all_labels, constant, first_label, labels, lists
+from agency_assets.core.gates import blocks_when_unknown
+from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.policy.universe import Review, UniversePolicy
+from agency_assets.features.fundamental import Fundamentals
+from agency_assets.features.liquidity import liquidity_figures
+from agency_assets.features.market import QUIET_SESSIONS, Cells, Market
+from agency_assets.universe.ethics import EthicsScreen, Objection
+
+_PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
+
+
+class _Findings(NamedTuple):
+    """One gate's objection to each cell, as an index into `objections`; -1 is none."""
+
+    codes: Array
+    objections: list[Objection]
+
+    def verdicts(self) -> pa.Array:
+        return labels(self.codes + 1, ["pass", *(objection.outcome for objection in self.objections)])
+
+
+def build_universe(
+    market: Market, fundamentals: Fundamentals, ethics: EthicsScreen, conditions: Conditions
+) -> pa.Table:
+    """The candidates are the reviewed and the excluded tickers, and any other with recent bars."""
+    candidates = conditions.policy.candidates
+    is_named = np.isin(market.tickers, [*candidates.reviews, *candidates.exclusions])
+    cells = market.cells(*np.nonzero(market.has_price | is_named))
+    figures = liquidity_figures(market, fundamentals, cells)
+    profile = _profile(market, cells, ethics, conditions)
+
+    ethical = _ethics_gate(market, cells, ethics, conditions, profile["next_review"])
+    thematic = _per_ticker([_theme_objection(candidates.reviews.get(name)) for name in market.tickers], cells)
+    delisted = _dates([ethics.company(name).get("delisted") for name in market.tickers])[cells.ticker]
+    liquid = _liquidity_gate(figures, market.days[cells.session] >= delisted, conditions)
+    first = _first_of(ethical, thematic, liquid)
+    reasons = [_PASSED, *first.objections]
+
+    unknown = {name: np.isnan(figure) for name, figure in figures.items()} | {
+        "sic": np.isnan(profile["sic"]),
+        "gics_sub_industry": profile["gics_sub_industry"].is_null().to_numpy(zero_copy_only=False),
+    }
+    return tables.UNIVERSE.from_columns(
+        market.key_columns(cells)
+        | figures
+        | profile
+        | {
+            "status": first_label({"EXCLUDED": first.codes >= 0}, "APPROVED"),
+            "reason": labels(first.codes + 1, [objection.reason for objection in reasons]),
+            "detail": labels(first.codes + 1, [objection.detail for objection in reasons]),
+            "ethics_verdict": ethical.verdicts(),
+            "theme_verdict": thematic.verdicts(),
+            "liquidity_verdict": liquid.verdicts(),
+            "not_evaluated": all_labels(unknown),
+            "policy_hash": constant(conditions.policy_hash, len(cells)),
+        }
+    )
+
+
+def _dates(days: list[date | None]) -> Array:
+    return np.array(days, dtype="datetime64[D]")
+
+
+def _profile(market: Market, cells: Cells, ethics: EthicsScreen, conditions: Conditions) -> dict[str, Any]:
+    policy = conditions.policy
+    reviews = [policy.candidates.reviews.get(name) for name in market.tickers]
+    companies = [ethics.company(name) for name in market.tickers]
+    themes = [review.themes if review else [] for review in reviews]
+    all_themes = pa.array([theme for own in themes for theme in own], pa.string()).dictionary_encode()
+    reviewed_on = _dates([review.reviewed_on if review else None for review in reviews])[cells.ticker]
+    return {
+        "themes": lists(np.array([len(own) for own in themes]), all_themes).take(cells.ticker),
+        "sic": np.array([company.get("sic") for company in companies], dtype=float)[cells.ticker],
+        "gics_sub_industry": labels(cells.ticker, [company.get("gics_sub_industry") for company in companies]),
+        "reviewed_by": labels(cells.ticker, [review.reviewed_by if review else None for review in reviews]),
+        "last_reviewed": reviewed_on,
+        "next_review": reviewed_on + np.timedelta64(timedelta(days=policy.universe.review_valid_days), "D"),
+    }
+
+
+def _per_ticker(objections: list[Objection | None], cells: Cells) -> _Findings:
+    distinct = sorted({objection for objection in objections if objection})
+    place = {objection: index for index, objection in enumerate(distinct)}
+    return _Findings(np.array([place[found] if found else -1 for found in objections])[cells.ticker], distinct)
+
+
+def _where(conditions: dict[Objection, Array]) -> _Findings:
+    return _Findings(np.select(list(conditions.values()), list(range(len(conditions))), -1), list(conditions))
+
+
+def _first_of(*gates: _Findings) -> _Findings:
+    index, objections = np.full(len(gates[0].codes), -1), list[Objection]()
+    for gate in gates:
+        index = np.where((index < 0) & (gate.codes >= 0), gate.codes + len(objections), index)
+        objections += gate.objections
+    return _Findings(index, objections)
+
+
+def _ethics_gate(
+    market: Market, cells: Cells, ethics: EthicsScreen, conditions: Conditions, review_due: Array
+) -> _Findings:
+    candidates, sessions = conditions.policy.candidates, market.days[cells.session]
+    since = _dates([getattr(candidates.exclusions.get(name), "since", None) for name in market.tickers])
+    excluded, standing = (
+        _per_ticker([ethics.objection(name, day) for name in market.tickers], cells) for day in (date.max, date.min)
+    )
+    gates = [excluded._replace(codes=np.where(sessions >= since[cells.ticker], excluded.codes, -1)), standing]
+    if conditions.mode == "paper":
+        confirmed = [name for name, review in candidates.reviews.items() if review.reviewed_by == "operator"]
+        unconfirmed = Objection("review_unconfirmed", "confirm its review: agency universe add", "not_evaluated")
+        overdue = Objection("review_overdue", "renew its review: agency universe add", "not_evaluated")
+        is_unconfirmed = ~np.isin(market.tickers, confirmed)[cells.ticker]
+        gates.append(_where({unconfirmed: is_unconfirmed, overdue: sessions > review_due}))
+    return _first_of(*gates)
+
+
+def _theme_objection(review: Review | None) -> Objection | None:
+    if review and review.theme_is_core == "yes":
+        return None
+    if review and review.theme_is_core == "no":
+        return Objection("theme_threshold", "under 20 % of its revenue comes from a theme")
+    return Objection("theme_unknown", "no review says that a theme is its core business", "not_evaluated")
+
+
+def _liquidity_gate(figures: dict[str, Array], is_delisted: Array, conditions: Conditions) -> _Findings:
+    rules: UniversePolicy = conditions.policy.universe
+    no_bars = Objection("no_price_data", f"no bar in the last {QUIET_SESSIONS} sessions", "not_evaluated")
+    found = {Objection("delisted", "no longer listed"): is_delisted, no_bars: np.isnan(figures["last_price"])}
+    for name, reason, minimum in (
+        ("last_price", "price_too_low", rules.min_price_usd),
+        ("adv_usd_20d", "volume_too_low", rules.min_adv_usd),
+        ("market_cap_usd", "market_cap_too_low", rules.min_market_cap_usd),
+    ):
+        found[Objection(reason, f"{name} is below {minimum:,.2f}")] = figures[name] < minimum
+        if blocks_when_unknown(conditions.mode):
+            found[Objection(f"{name}_unknown", f"{name} is not known", "not_evaluated")] = np.isnan(figures[name])
+    return _where(found)

@@ -1,0 +1,21 @@
+"""The ethics check, for every table that can advance a ticker towards an order."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.core.arrays import Array, is_among, values
+from agency_assets.core.faults import Fault, faults_where
+from agency_assets.universe.ethics import EthicsScreen
+
+
+def ethics_faults(rows: pa.Table, is_advanced: Array, ethics: EthicsScreen) -> Iterator[Fault]:
+    advanced = rows.select(["session", "ticker"]).filter(is_advanced)
+    for ticker in pc.unique(advanced["ticker"]).to_pylist():
+        if objection := ethics.objection(ticker, date.max):
+            own = advanced.filter(is_among(advanced["ticker"], ticker))
+            applies = [ethics.objection(ticker, session) is not None for session in values(own, "session").tolist()]
+            yield from faults_where(own, np.array(applies), f"let through despite {objection.reason}")

@@ -1,0 +1,28 @@
+"""The home as a Dagster resource, and its Dagster instance."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+
+from agency_assets.core.errors import AgencyError
+from resources.home import Home
+
+
+class HomeResource(dg.ConfigurableResource[None]):
+    """The folder with the policy, the lake and the ledger."""
+
+    path: str
+
+    @contextmanager
+    def open(self) -> Iterator[Home]:
+        try:
+            yield Home(Path(self.path))
+        except AgencyError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+
+
+def dagster_instance(home: Home) -> dg.DagsterInstance:
+    home.dagster_folder.mkdir(exist_ok=True)
+    return dg.DagsterInstance.from_config(str(home.dagster_folder))

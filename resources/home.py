@@ -1,0 +1,178 @@
+"""A home: the folder with one agency's policy, lake, ledger and Dagster instance."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.gates import Mode
+from agency_assets.core.policy.bundle import Conditions, Policy
+from agency_assets.core.policy.setting import setting
+from agency_assets.core.records import Plan
+from agency_assets.core.schema import Model
+from resources import policy_files, staging
+from resources.audit import Mirror
+from resources.files import write_text
+from resources.lake import MonthWriter, ParquetLake, write_file
+from resources.ledger import SqliteLedger
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "home.yaml"
+KILL_SWITCH_FILE = "KILL_SWITCH_ACTIVE"
+_LOCK_WAIT_SECONDS = 120
+_VIEWS_OF = ".views-of"
+_DAGSTER_SETTINGS = "telemetry:\n  enabled: false\n"
+_OWN_ENTRIES = (
+    *("policy", "lake", "imports", "dagster", "agency.duckdb", "audit.jsonl", staging.FOLDER, _VIEWS_OF),
+    *("ledger.sqlite", "ledger.sqlite-wal", "ledger.sqlite-shm", KILL_SWITCH_FILE),
+)
+
+
+class Settings(Model):
+    """This folder is an Agency home."""
+
+    format_version: int = setting(FORMAT_VERSION, "How the home is stored. Do not change it.")
+    mode: Mode = setting("replay", "A home keeps one mode for life. Do not change it.")
+    first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first bar.")
+
+
+def locate(given: Path | None = None) -> Path:
+    return (given or Path(os.environ.get("AGENCY_HOME") or "agency-home")).expanduser().resolve()
+
+
+def read_settings(root: Path) -> Settings:
+    path = root / SETTINGS_FILE
+    if not path.is_file():
+        raise AgencyError(f"There is no home at {root}. Run agency init --mode replay, or agency demo, or pass --home.")
+    content = policy_files.read_yaml(path)
+    if isinstance(content, dict) and content.get("format_version") != str(FORMAT_VERSION):
+        found = content.get("format_version")
+        raise AgencyError(f"{root} has format {found}; this release reads format {FORMAT_VERSION}. Upgrade Agency.")
+    try:
+        return Settings.model_validate(content)
+    except ValidationError as error:
+        place = list(error.errors()[0]["loc"][:1])
+        raise AgencyError(f"{path}: {policy_files.complaint(error, place, Settings)}") from error
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root, self.settings = root, read_settings(root)
+        self.mode = self.settings.mode
+        self.lake = ParquetLake(root / "lake")
+        self.policy_folder, self.dagster_folder = root / "policy", root / "dagster"
+        self.database = root / "agency.duckdb"
+        self._lock = FileLock(root / ".lock", is_singleton=True)
+        if (root / staging.FOLDER).exists():
+            # If the lock is taken, the change is not left over but under way.
+            with suppress(Timeout), self._lock.acquire(timeout=0):
+                if self._lock.lock_counter == 1:
+                    staging.settle(root, self.ledger)
+        self._point_views_here()
+
+    @classmethod
+    def create(cls, root: Path, mode: Mode, policy: Policy) -> "Home":
+        """Only a demo home is ever replaced: it can be made again."""
+        if (root / SETTINGS_FILE).exists():
+            if (existing := read_settings(root).mode) != "demo":
+                raise AgencyError(f"{root} is already a {existing} home. Pass --home with another folder.")
+            for entry in (root / name for name in _OWN_ENTRIES):
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+        elif root.is_file() or any((root / name).exists() for name in _OWN_ENTRIES):
+            raise AgencyError(f"{root} holds other files. Pass --home with a new or empty folder.")
+        policy_files.write_policy(root / "policy", policy)
+        ParquetLake(root / "lake").create()
+        write_text(root / "dagster" / "dagster.yaml", _DAGSTER_SETTINGS)
+        ledger = SqliteLedger(root / "ledger.sqlite", Mirror(root / "audit.jsonl"))
+        ledger.create()
+        ledger.close()
+        policy_files.write_section(root / SETTINGS_FILE, Settings(mode=mode))
+        return cls(root)
+
+    def _point_views_here(self) -> None:
+        """Views hold absolute paths, so a home that was moved needs new ones."""
+        marker = self.root / _VIEWS_OF
+        if not (self.database.exists() and marker.exists() and marker.read_text("utf-8") == str(self.root)):
+            from resources.views import write_database
+
+            write_database(self.database, self.lake.root)
+            write_text(marker, str(self.root))
+
+    @cached_property
+    def ledger(self) -> SqliteLedger:
+        path = self.root / "ledger.sqlite"
+        if not path.exists():
+            raise AgencyError(f"{path} is missing. Restore it, or start a new home with agency init.")
+        return SqliteLedger(path, Mirror(self.root / "audit.jsonl"))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            held = self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        except Timeout as error:
+            raise AgencyError("Another import or replay is writing to this home. Try again when it ends.") from error
+        with held:
+            yield
+
+    @contextmanager
+    def change(self) -> Iterator[staging.Staging]:
+        with self.locked(), staging.staged_change(self.root, self.ledger) as change:
+            yield change
+
+    @property
+    def writer(self) -> MonthWriter:
+        return MonthWriter(self.lake, lambda name, rows: write_file(self.lake.root / name, rows), self.locked)
+
+    def staged_writer(self, change: staging.Staging, *, replaces_history: bool) -> MonthWriter:
+        if replaces_history:
+            self.ledger.erase_history()
+            stale = [path for table in (*tables.CHAIN_TABLES, tables.VERDICTS) for path in self.lake.files(table)]
+            change.remove([*stale, self.ledger.mirror.path])
+        base = None if replaces_history else self.lake
+        return MonthWriter(base, lambda name, rows: change.put_table(self.lake.root / name, rows), self.locked)
+
+    def policy(self) -> Policy:
+        return policy_files.read_policy(self.policy_folder)
+
+    def is_halted(self) -> bool:
+        """There is no live mode, so a flag that asks for one trips the kill switch."""
+        switch = self.root / KILL_SWITCH_FILE
+        for flag, safe in (
+            ("LIVE_TRADING_ENABLED", ("false", "0", "no")),
+            ("ALPACA_PAPER_TRADE", ("true", "1", "yes")),
+        ):
+            if (os.environ.get(flag) or safe[0]).lower() not in safe and not switch.exists():
+                write_text(switch, f"Set because {flag} was not {safe[0]}. Correct that, then delete this file.\n")
+        return switch.exists()
+
+    def conditions(self) -> Conditions:
+        return Conditions.of(self.policy(), self.mode, self.is_halted())
+
+    def keep_policy(self, conditions: Conditions) -> None:
+        self.ledger.remember(f"policy/{conditions.policy_hash}", conditions.policy.model_dump_json())
+
+    def conditions_of(self, sessions: Sequence[date]) -> Iterator[tuple[Conditions, list[date]]]:
+        """Runs of sessions that share a year and their conditions: as recorded, or else today's."""
+        plans = self.ledger.between(Plan, sessions[0], sessions[-1])
+        recorded = {plan.session: (plan.policy_hash, plan.is_halted) for plan in plans}
+        for (_, then), run in groupby(sessions, key=lambda session: (session.year, recorded.get(session))):
+            if then is None:
+                yield self.conditions(), list(run)
+            else:
+                policy = Policy.model_validate_json(self.ledger.recall(f"policy/{then[0]}") or "")
+                yield Conditions(policy, then[0], self.mode, then[1]), list(run)
+
+    def bar_span(self) -> tuple[date, date]:
+        if (span := self.lake.span(tables.BARS)) is None:
+            raise AgencyError("This home has no prices yet. Load some with agency import FOLDER.")
+        return span

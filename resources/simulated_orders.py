@@ -1,0 +1,127 @@
+"""The simulated broker's order book, with Alpaca's rules for groups of orders."""
+
+from dataclasses import dataclass, field
+
+from agency_assets.core.broker import FINAL_STATUSES, BrokerOrder, BrokerRejectedError, OrderRequest, OrderType, Side
+
+
+@dataclass(slots=True)
+class Order:
+    id: str
+    client_order_id: str
+    group: str
+    ticker: str
+    side: Side
+    type: OrderType
+    status: str
+    qty: int
+    price: float | None
+    filled_qty: int = 0
+    avg_fill_price: float | None = None
+    replaced_by: str | None = None
+
+    @property
+    def is_working(self) -> bool:
+        return self.status not in FINAL_STATUSES
+
+
+@dataclass
+class OrderBook:
+    count: int = 0
+    groups: dict[str, list[Order]] = field(default_factory=dict)
+    """By the id of each group's first order."""
+
+    def __post_init__(self) -> None:
+        self._reindex()
+
+    def _reindex(self) -> None:
+        self._by_id = {order.id: order for group in self.groups.values() for order in group}
+        self._by_client_id = {order.client_order_id: order for order in self._by_id.values()}
+
+    def forget_finished(self, still_held: set[str]) -> None:
+        """Client ids contain their session, so those of finished trades cannot come again."""
+        self.groups = {
+            parent: group
+            for parent, group in self.groups.items()
+            if group[0].ticker in still_held or any(order.is_working for order in group)
+        }
+        self._reindex()
+
+    def add(
+        self,
+        client_id: str | None,
+        like: OrderRequest | Order,
+        side: Side,
+        kind: OrderType,
+        price: float | None,
+        group: str | None = None,
+    ) -> Order:
+        if client_id in self._by_client_id:
+            raise BrokerRejectedError("client_order_id must be unique")
+        self.count += 1
+        order_id = f"sim-{self.count}"
+        status = "held" if kind == "stop" else "new"
+        order = Order(
+            order_id, client_id or order_id, group or order_id, like.ticker, side, kind, status, like.qty, price
+        )
+        self.groups.setdefault(order.group, []).append(order)
+        self._by_id[order_id] = self._by_client_id[order.client_order_id] = order
+        return order
+
+    def accept(self, request: OrderRequest) -> Order:
+        client_id = request.client_order_id
+        if request.order_class == "market":
+            return self.add(client_id, request, "sell", "market", None)
+        if request.order_class == "oco":
+            parent = self.add(client_id, request, "sell", "limit", request.take_profit_price)
+        else:
+            parent = self.add(client_id, request, "buy", "limit", request.limit_price)
+            self.add(None, request, "sell", "limit", request.take_profit_price, parent.id).status = "held"
+        self.add(None, request, "sell", "stop", request.stop_loss_price, parent.id)
+        return parent
+
+    def get(self, order_id: str) -> Order:
+        if order_id not in self._by_id:
+            raise BrokerRejectedError("order not found")
+        return self._by_id[order_id]
+
+    def by_client_id(self, client_id: str) -> Order | None:
+        return self._by_client_id.get(client_id)
+
+    def working(self) -> list[Order]:
+        return [order for order in self._by_id.values() if order.status not in FINAL_STATUSES]
+
+    def is_active(self, order: Order) -> bool:
+        """A bracket's legs wait until its entry has filled completely."""
+        parent = self.groups[order.group][0]
+        return order.is_working and (order is parent or parent.side == "sell" or parent.status == "filled")
+
+    def cancel_group(self, order: Order) -> None:
+        for member in self.groups[order.group]:
+            if member.is_working:
+                member.status = "canceled"
+
+    def reserved(self) -> dict[str, int]:
+        """Shares that open sells hold back. A stop and its target hold the same ones."""
+        shares: dict[str, int] = {}
+        for order in self.working():
+            if order.side == "sell" and order.type != "limit" and self.is_active(order):
+                shares[order.ticker] = shares.get(order.ticker, 0) + order.qty
+        return shares
+
+    def view(self, order: Order) -> BrokerOrder:
+        members = self.groups[order.group][1:] if order.id == order.group else ()
+        return BrokerOrder(
+            order.id,
+            order.client_order_id,
+            order.ticker,
+            order.side,
+            order.type,
+            order.status,
+            order.qty,
+            order.price,
+            order.filled_qty,
+            order.avg_fill_price,
+            order.replaced_by,
+            tuple(self.view(leg) for leg in members if leg.status != "replaced"),
+        )

@@ -1,0 +1,82 @@
+"""Recorded bars and corporate actions, served one session at a time to the simulated broker."""
+
+from collections import defaultdict
+from datetime import date
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import positions_in, values
+from agency_assets.core.calendar import nyse
+from agency_assets.core.money import tick_nearest
+from agency_assets.core.protocols import Lake
+
+
+class DayBar(NamedTuple):
+    open: float
+    high: float
+    low: float
+    close: float
+
+
+class Action(NamedTuple):
+    kind: Literal["split", "spinoff", "dividend"]
+    ticker: str
+    size: float
+
+
+class Tape:
+    def __init__(self, lake: Lake, last_session: date) -> None:
+        self._lake, self._last_session = lake, last_session
+        self._year: int | None = None
+
+    def _load(self, year: int) -> None:
+        calendar, new_year = nyse(), date(year, 1, 1)
+        sessions = calendar.between(new_year, min(date(year, 12, 31), self._last_session))
+        end, eve = calendar.close_of(sessions[-1]), calendar.shift(sessions[0], -1)
+        bars = self._lake.known(tables.BARS, end, since=new_year)
+        bars = bars.filter(pc.field("volume") > 0)
+        tickers = pc.unique(bars["ticker"]).to_pylist()
+        self._row = {session: index for index, session in enumerate(sessions)}
+        self._column = {ticker: index for index, ticker in enumerate(tickers)}
+        self._prices = np.full((len(sessions), len(tickers), 4), np.nan)
+        rows = np.searchsorted(calendar.days, values(bars, "date")) - calendar.position[sessions[0]]
+        self._prices[rows, positions_in(bars["ticker"], tickers)] = np.column_stack(
+            [values(bars, name) for name in DayBar._fields]
+        )
+        self._actions: dict[date, list[Action]] = defaultdict(list)
+        for table, size in ((tables.SPLITS, "ratio"), (tables.DIVIDENDS, "amount")):
+            for row in self._lake.known(table, end, since=eve).drop_columns(["available_at"]).to_pylist():
+                action = Action(row.get("kind", "dividend"), row["ticker"], row[size])
+                self._actions[calendar.on_or_after(row["date"])].append(action)
+        companies = self._lake.known(tables.COMPANIES, end)
+        self._delisted = dict(zip(companies["ticker"].to_pylist(), companies["delisted"].to_pylist(), strict=True))
+        self._year = year
+
+    def turn_to(self, session: date) -> list[Action]:
+        """The session's corporate actions, splits first."""
+        if session.year != self._year:
+            self._load(session.year)
+        self._session = session
+        self._today: dict[str, DayBar | None] = {}
+        return self._actions.get(session, [])
+
+    def is_delisted(self, ticker: str) -> bool:
+        return (self._delisted.get(ticker) or date.max) <= self._session
+
+    def bar(self, ticker: str) -> DayBar | None:
+        """None if nothing traded."""
+        if ticker not in self._today:
+            self._today[ticker] = self._read_bar(ticker)
+        return self._today[ticker]
+
+    def _read_bar(self, ticker: str) -> DayBar | None:
+        if ticker not in self._column or self.is_delisted(ticker):
+            return None
+        prices = self._prices[self._row[self._session], self._column[ticker]].tolist()
+        if np.isnan(prices[0]):
+            return None
+        # Some vendors' highs and lows leave out the open or the close.
+        return DayBar(*map(tick_nearest, (prices[0], max(prices), min(prices), prices[3])))
