@@ -107,7 +107,7 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
                 raise AgencyError(
                     f"No {table.name} for {first}: {refusals[first]}. Materialize that asset again first."
                 )
-            views.create_views(connection, opened.lake.root, [table])
+            views.create_view_of_months(connection, opened.lake.root, table, sessions)
             return dg.MaterializeResult(metadata=describe(connection, table, sessions) | column_schema(table))
 
     specs = [

@@ -41,6 +41,14 @@ class Verdict(NamedTuple):
     detail: str | None
 
 
+class Analysis(NamedTuple):
+    """What trading needs of the analysis stages; small enough to pass between processes."""
+
+    decisions: pa.Table
+    facts: FactBook
+    verdicts: dict[str, list[Verdict]]
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     table: Table
@@ -95,10 +103,21 @@ class Batch:
 
     @cached_property
     def _facts(self) -> FactBook:
-        return FactBook(self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT), self.conditions.policy_hash)
+        universe, snapshots = self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT)
+        return FactBook(universe, snapshots, self.market, self.conditions.policy_hash)
 
     def briefing(self, session: date) -> Briefing:
-        return Briefing(session, self.conditions, self._facts, self.market, self.ethics)
+        return Briefing(session, self.conditions, self._facts, self.ethics)
+
+    def hand_over(self) -> Analysis:
+        verdicts = {table.name: judged for table, judged in self.verdicts.items()}
+        return Analysis(self.rows(tables.DECISION), self._facts, verdicts)
+
+    def take_over(self, analysis: Analysis) -> None:
+        self._rows[tables.DECISION], self._facts = analysis.decisions, analysis.facts
+        for table in (table for table in self._stages if table.name in analysis.verdicts):
+            self.verdicts[table] = analysis.verdicts[table.name]
+            self._hashes[table] = {verdict.session: verdict.content_hash for verdict in self.verdicts[table]}
 
     def rows(self, table: Table) -> pa.Table:
         """What this batch built, or else what is stored."""

@@ -1,5 +1,6 @@
 """Everything that Dagster loads, assembled in one place."""
 
+import warnings
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -38,7 +39,9 @@ def build_definitions(root: Path) -> dg.Definitions:
         dg.AssetSelection.all(),
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
-    stages = [one for folder in (universe, features, llm, decision, execution) for one in folder.assets(partitions)]
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        folders = universe, features, llm, decision, execution
+        stages = [one for folder in folders for one in folder.assets(partitions)]
     return dg.Definitions(
         assets=[*ingest.assets(), *stages],
         jobs=[job],

@@ -19,11 +19,12 @@ REGISTERED_SESSIONS = 3
 def register_sessions(home: Home, replayed: Sequence[date], forget_earlier: bool) -> None:
     sessions = replayed[-REGISTERED_SESSIONS:]
     verdicts = [Verdict(**row) for row in home.lake.read(tables.VERDICTS, sessions).to_pylist()]
-    with dagster_instance(home) as instance, views.connect(home.lake.root, tables.CHAIN_TABLES) as connection:
+    with dagster_instance(home) as instance, views.connect(home.lake.root, ()) as connection:
         if forget_earlier:
             instance.wipe_assets([dg.AssetKey(table.name) for table in tables.CHAIN_TABLES])
         for stage in stages.CHAIN:
             table = stage.table
+            views.create_view_of_months(connection, home.lake.root, table, sessions)
             for session in sessions:
                 metadata = describe(connection, table, [session]) | column_schema(table)
                 instance.report_runless_asset_event(dg.AssetMaterialization(table.name, None, metadata, str(session)))

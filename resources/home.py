@@ -66,14 +66,15 @@ def read_settings(root: Path) -> Settings:
 
 
 class Home:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, recover: bool = True) -> None:
+        """A helper that works inside a change must not recover from it."""
         self.root, self.settings = root, read_settings(root)
         self.mode = self.settings.mode
         self.lake = ParquetLake(root / "lake")
         self.policy_folder, self.dagster_folder = root / "policy", root / "dagster"
         self.database = root / "agency.duckdb"
         self._lock = FileLock(root / ".lock", is_singleton=True)
-        if (root / staging.FOLDER).exists():
+        if recover and (root / staging.FOLDER).exists():
             # If the lock is taken, the change is not left over but under way.
             with suppress(Timeout), self._lock.acquire(timeout=0):
                 if self._lock.lock_counter == 1:
@@ -131,15 +132,17 @@ class Home:
 
     @property
     def writer(self) -> MonthWriter:
-        return MonthWriter(self.lake, lambda name, rows: write_file(self.lake.root / name, rows), self.locked)
+        """For use under the home's lock."""
+        return MonthWriter(self.lake, lambda name, rows: write_file(self.lake.root / name, rows))
 
     def staged_writer(self, change: staging.Staging, *, replaces_history: bool) -> MonthWriter:
-        if replaces_history:
-            self.ledger.erase_history()
-            stale = [path for table in (*tables.CHAIN_TABLES, tables.VERDICTS) for path in self.lake.files(table)]
-            change.remove([*stale, self.ledger.mirror.path])
         base = None if replaces_history else self.lake
-        return MonthWriter(base, lambda name, rows: change.put_table(self.lake.root / name, rows), self.locked)
+        return MonthWriter(base, lambda name, rows: change.put_table(self.lake.root / name, rows))
+
+    def erase_history(self, change: staging.Staging) -> None:
+        self.ledger.erase_history()
+        stale = [path for table in (*tables.CHAIN_TABLES, tables.VERDICTS) for path in self.lake.files(table)]
+        change.remove([*stale, self.ledger.mirror.path])
 
     def policy(self) -> Policy:
         return policy_files.read_policy(self.policy_folder)

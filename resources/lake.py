@@ -1,7 +1,6 @@
 """The Parquet store: a folder per table, and in it a file per month."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from datetime import date, datetime
 from pathlib import Path
 
@@ -117,13 +116,8 @@ def _joined(table: Table, parts: list[pa.Table]) -> pa.Table:
 class MonthWriter:
     """Replaces some rows of month files, and keeps the others that `base` has."""
 
-    def __init__(
-        self,
-        base: ParquetLake | None,
-        put: Callable[[str, pa.Table], None],
-        lock: Callable[[], AbstractContextManager[object]],
-    ) -> None:
-        self._base, self._put, self._lock = base, put, lock
+    def __init__(self, base: ParquetLake | None, put: Callable[[str, pa.Table], None]) -> None:
+        self._base, self._put = base, put
 
     def write(self, table: Table, sessions: Sequence[date], rows: pa.Table) -> None:
         self._merge(table, days(sessions), rows, lambda stored: without_sessions(stored, sessions))
@@ -140,14 +134,12 @@ class MonthWriter:
 
     def _merge(self, table: Table, dates: Array, rows: pa.Table, keep: Callable[[pa.Table], pa.Table]) -> None:
         fresh = dict(split_into_files(table, rows))
-        with self._lock():
-            for month in np.unique(_months(dates)):
-                name = f"{month}.parquet"
-                merged = fresh.get(name, table.schema.empty_table())
-                stored = self._base.root / table.name / name if self._base else None
-                if stored and stored.exists():
-                    parts = [keep(_joined(table, [read_file(stored)])), merged]
-                    merged = _joined(table, parts).sort_by("session")
-                elif not len(merged):
-                    continue
-                self._put(f"{table.name}/{name}", merged)
+        for month in np.unique(_months(dates)):
+            name = f"{month}.parquet"
+            merged = fresh.get(name, table.schema.empty_table())
+            stored = self._base.root / table.name / name if self._base else None
+            if stored and stored.exists():
+                merged = _joined(table, [keep(_joined(table, [read_file(stored)])), merged]).sort_by("session")
+            elif not len(merged):
+                continue
+            self._put(f"{table.name}/{name}", merged)

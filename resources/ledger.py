@@ -15,6 +15,7 @@ from agency_assets.core.protocols import R
 from agency_assets.core.records import Record
 from resources.audit import FIRST_HASH, AuditRow, Mirror, chained_hash
 
+_CACHE_KB = 100_000
 _SCHEMA = """
 pragma journal_mode = wal;
 create table if not exists audit (
@@ -32,6 +33,7 @@ class SqliteLedger:
         self.mirror = mirror
         self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
         self._db.execute("pragma synchronous = full")
+        self._db.execute(f"pragma cache_size = -{_CACHE_KB}")
         self._head: tuple[int, str] | None = None
 
     def create(self) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 from uuid import uuid4
 
 import pyarrow as pa
@@ -26,11 +27,22 @@ _MAX_WAITING_FILES = 48
 
 
 class Staging:
-    def __init__(self, home: Path, pool: ThreadPoolExecutor) -> None:
-        self._home, self._pool = home, pool
-        self.folder = home / FOLDER / uuid4().hex
+    def __init__(self, home: Path, folder: Path) -> None:
+        self._home, self.folder, self._pool = home, folder, ThreadPoolExecutor(1)
         self._writes: list[Future[None]] = []
         self._obsolete: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=failure is not None)
+        if failure is None:
+            self._wait()
+
+    def _wait(self) -> None:
+        for write in self._writes:
+            write.result()
 
     def _twin(self, path: Path) -> Path:
         return self.folder / "files" / path.relative_to(self._home)
@@ -49,8 +61,7 @@ class Staging:
         self._obsolete += [str(path.relative_to(self._home)) for path in paths]
 
     def seal(self) -> None:
-        for write in self._writes:
-            write.result()
+        self._wait()
         gone = [name for name in self._obsolete if not self._twin(self._home / name).exists()]
         write_text(self.folder / _OBSOLETE, json.dumps(gone))
 
@@ -60,8 +71,7 @@ def staged_change(home: Path, ledger: SqliteLedger) -> Iterator[Staging]:
     """The caller holds the home's lock."""
     settle(home, ledger)
     try:
-        with ThreadPoolExecutor(1) as pool, ledger.transaction(mirror=False):
-            staging = Staging(home, pool)
+        with ledger.transaction(mirror=False), Staging(home, home / FOLDER / uuid4().hex) as staging:
             yield staging
             staging.seal()
             ledger.remember(_COMMITTED, staging.folder.name)
@@ -84,4 +94,5 @@ def settle(home: Path, ledger: SqliteLedger) -> None:
         path.replace(target)
     if folder.exists():
         ledger.update_mirror()
-    shutil.rmtree(home / FOLDER)
+    # The helper of a killed replay may still be writing its last files; the next call removes them.
+    shutil.rmtree(home / FOLDER, ignore_errors=True)

@@ -1,7 +1,8 @@
 """DuckDB as a window on the lake. It holds views only, so no open connection can block a run."""
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -9,6 +10,7 @@ import duckdb
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
 from resources.files import replacing
+from resources.lake import SCHEMA_FILE
 
 
 def _literal(text: str) -> str:
@@ -19,6 +21,15 @@ def create_views(connection: duckdb.DuckDBPyConnection, lake: Path, wanted: Iter
     for table in wanted:
         files = _literal(f"{glob.escape(str(lake / table.name))}/*.parquet")
         connection.execute(f"create view {table.name} as from read_parquet({files}, hive_partitioning = false)")
+
+
+def create_view_of_months(
+    connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, sessions: Sequence[date]
+) -> None:
+    """Opens only those sessions' files, where the full view would open every month's."""
+    names = [SCHEMA_FILE, *sorted({f"{session:%Y-%m}.parquet" for session in sessions})]
+    files = [glob.escape(str(path)) for name in names if (path := lake / table.name / name).exists()]
+    connection.read_parquet(files, hive_partitioning=False).create_view(table.name)
 
 
 def write_database(path: Path, lake: Path) -> None:

@@ -31,10 +31,10 @@ def run_demo(path: Path | None) -> None:
     materialize_session(home, demo_market.LAST_SESSION)
     heading("Look around")
     where = f" --home {shlex.quote(str(home.root))}" if path else ""
-    split_day = demo_market.EVENT_DAYS[demo_market.SPLITTING]
+    bought_on = nyse().shift(demo_market.EVENT_DAYS[demo_market.SPLITTING], -2)
     for command in (
         "status",
-        f"why {demo_market.SPLITTING} --session {split_day}",
+        f"why {demo_market.SPLITTING} --session {bought_on}",
         'sql "select exit_reason, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
     ):
         say(f"  agency {command}{where}")

@@ -1,5 +1,6 @@
 """The commands and their options. Each one's work is in a module of its own."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -198,7 +199,8 @@ def verify(home: HomeOption = None) -> None:
 def main() -> None:
     from agency_assets.cli.terminal import say
 
-    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    # Libraries and a year of rows are millions of long-lived objects; the default would scan them all the time.
+    gc.set_threshold(200_000, 20, 100)
     try:
         app()
     except AgencyError as error:
@@ -209,5 +211,7 @@ def main() -> None:
         problem = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."
     else:
         return
+    finally:
+        gc.freeze()  # Spares the interpreter a last collection, which can take a second.
     say(f"Error: {problem}", "red", stderr=True)
     sys.exit(1)

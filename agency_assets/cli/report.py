@@ -14,16 +14,18 @@ from resources.home import Home
 
 _SESSIONS_PER_YEAR = 252
 _REFUSALS_SHOWN = 3
+_DATA_ISSUE = "if(tradability_status = 'HOLD_DATA_ISSUE', data_quality_failures[1], null)"
+_NOT_DEBATED = "if(recommendation = 'HOLD', 'personas_hold', 'shortlist_full')"
 _FUNNEL = (
     ("Candidates", "universe_db", "true", None),
     ("Approved", "universe_db", "status = 'APPROVED'", "reason"),
-    ("Tradable", "feature_snapshot", "tradability_status = 'OK'", "if(tradability_status = 'HOLD_DATA_ISSUE', data_quality_failures[1], null)"),
+    ("Tradable", "feature_snapshot", "tradability_status = 'OK'", _DATA_ISSUE),
     ("Screened", "screen_result", "true", None),
-    ("Debated", "screen_result", "shortlist_rank is not null", "if(recommendation = 'HOLD', 'personas_hold', 'shortlist_full')"),
+    ("Debated", "screen_result", "shortlist_rank is not null", _NOT_DEBATED),
     ("Buy decisions", "cio_decision", "action = 'buy'", "reason"),
     ("Sized", "sized_order", "action = 'buy'", "rejection_reason"),
     ("Filled", "execution_result", "filled_qty > 0", "coalesce(block_reason, lower(status))"),
-)  # fmt: skip
+)
 _BENCHMARK = """
     with days as (
         select date, open, close, lag(close) over (order by date) as before from bars
@@ -63,7 +65,7 @@ def _performance(growth: Array) -> list[str]:
 
 
 def _show_result(views: Views, closes: list[Row], benchmark: str, first: date, last: date) -> None:
-    start = views.row("select sum(amount_usd) as usd, sum(cost_usd) as costs from cash_flows where kind = 'deposit'")
+    start = views.row("select sum(amount_usd) as usd from cash_flows where kind = 'deposit'")
     navs = np.array([start["usd"], *(close["nav_usd"] for close in closes)])
     exposure = float(np.mean([close["exposure_pct_nav"] for close in closes]))
     trades = views.row("select count(*) as closed, avg((pnl_usd > 0)::int) as won from trades")

@@ -37,10 +37,8 @@ def show_status(home: Home) -> None:
 def _show_account(mark: Mark, views: Views) -> None:
     health = views.row("select portfolio_exit_health, exceptions from position_health where session = ?", mark.session)
     heading(f"Account at the close of {mark.session}")
-    drawdown = float(mark.nav_usd / mark.risk.high_water_mark_usd - 1)
-    say(
-        f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, drawdown {percent(drawdown)} ({mark.risk.tier})."
-    )
+    drawdown = percent(float(mark.nav_usd / mark.risk.high_water_mark_usd - 1))
+    say(f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, drawdown {drawdown} ({mark.risk.tier}).")
     if health:
         say(f"Exit health: {health['portfolio_exit_health']}. {'; '.join(health['exceptions'])}".strip())
     if not mark.holdings:

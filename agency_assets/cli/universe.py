@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 from agency_assets import stages
 from agency_assets.cli.terminal import say, show_table
@@ -25,20 +26,17 @@ def list_universe(home: Home, session: date | None) -> None:
     conditions = home.conditions()
     entries = new_batch(home, [session], conditions).build(stages.UNIVERSE).to_pylist()
     entries.sort(key=lambda entry: (entry["status"], entry["reason"] == "no_review", entry["ticker"]))
-    show_table(
-        ["Ticker", "Status", "Themes", "Review", "Reason"],
-        [
-            [entry["ticker"], entry["status"], " ".join(entry["themes"]), entry["reviewed_by"]]
-            + [f"{entry['reason']}: {entry['detail']}" * (entry["status"] == "EXCLUDED")]
-            for entry in entries
-        ],
-    )
+    show_table(["Ticker", "Status", "Themes", "Review", "Reason"], map(_cells, entries))
     approved = sum(entry["status"] == "APPROVED" for entry in entries)
-    say(
-        f"\n{approved} approved and {len(entries) - approved} excluded for {session}. Policy {conditions.policy_hash[:12]}."
-    )
+    counts = f"{approved} approved and {len(entries) - approved} excluded"
+    say(f"\n{counts} for {session}. Policy {conditions.policy_hash[:12]}.")
     if not has_prices:
         say("Nothing is approved without prices. Load some with agency import FOLDER.")
+
+
+def _cells(entry: dict[str, Any]) -> list[str]:
+    reason = f"{entry['reason']}: {entry['detail']}" if entry["status"] == "EXCLUDED" else ""
+    return [entry["ticker"], entry["status"], " ".join(entry["themes"]), entry["reviewed_by"], reason]
 
 
 def _tickers(given: Sequence[str]) -> list[str]:

@@ -177,4 +177,5 @@ class _Story:
 
 
 def _prices(order: Row) -> str:
-    return f"at {usd(order['limit_price'])}, stop {usd(order['stop_loss_price'])}, target {usd(order['take_profit_price'])}"
+    limit, stop, target = (usd(order[name]) for name in ("limit_price", "stop_loss_price", "take_profit_price"))
+    return f"at {limit}, stop {stop}, target {target}"

@@ -1,7 +1,7 @@
 """What the order and exit code needs from a broker. The shape is Alpaca's, traps included."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, Protocol
 
@@ -126,3 +126,13 @@ class Quotes(Protocol):
 
 class Clock(Protocol):
     def now(self) -> datetime: ...
+
+
+class Simulation(Broker, Quotes, Clock, Protocol):
+    """A broker whose day is moved on by its caller."""
+
+    def open_session(self, session: date) -> None:
+        """Applies corporate actions, then fills the exits that the open has jumped."""
+
+    def run_to_close(self) -> None:
+        """Fills stops, then targets, from the day's range."""

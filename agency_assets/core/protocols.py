@@ -7,7 +7,6 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from agency_assets.core.broker import Broker, Clock, Quotes
 from agency_assets.core.contracts.council import Ballot
 from agency_assets.core.records import Record
 from agency_assets.core.schema import Table
@@ -57,13 +56,3 @@ class Council(Protocol):
 
     def debate(self, snapshots: pa.Table) -> list[list[Ballot]]:
         """For each row, the ballots. A seat that failed casts none."""
-
-
-class Simulation(Broker, Quotes, Clock, Protocol):
-    """A broker whose day is moved on by its caller."""
-
-    def open_session(self, session: date) -> None:
-        """Applies corporate actions, then fills the exits that the open has jumped."""
-
-    def run_to_close(self) -> None:
-        """Fills stops, then targets, from the day's range."""

@@ -26,12 +26,14 @@ class Facts(NamedTuple):
 
 
 class FactBook:
-    """The columns that trading reads, taken once from the universe and the snapshot."""
+    """The columns that trading reads, taken once from the universe, the snapshot and the bars."""
 
-    def __init__(self, universe: RowFinder, snapshots: RowFinder, policy_hash: str) -> None:
+    def __init__(self, universe: RowFinder, snapshots: RowFinder, market: Market, policy_hash: str) -> None:
         rows = snapshots.rows
         members = universe.take(rows, ["status", "policy_hash"])
-        self._finder = snapshots
+        self._finder = RowFinder(rows.select(["session", "ticker"]))
+        self._returns, self._return_row = market.daily_returns(), market.column_of
+        self._return_column = {day: index for index, day in enumerate(market.window.tolist())}
         self._is_member = (
             is_among(members["status"], "APPROVED")
             & is_among(members["policy_hash"], policy_hash)
@@ -53,13 +55,18 @@ class FactBook:
             bool(self._is_member[row]), price, atr, adv, vix, self._earnings[row].item(), bool(self._has_calendar[row])
         )
 
+    def returns_before(self, session: date, ticker: str, count: int) -> Array:
+        """The last daily returns that the session could know."""
+        stop = self._return_column[session]
+        if ticker not in self._return_row:
+            return np.empty(0)
+        return self._returns[self._return_row[ticker], max(stop - count, 0) : stop]
+
 
 class Briefing:
-    def __init__(
-        self, session: date, conditions: Conditions, facts: FactBook, market: Market, ethics: EthicsScreen
-    ) -> None:
+    def __init__(self, session: date, conditions: Conditions, facts: FactBook, ethics: EthicsScreen) -> None:
         self.session, self.conditions, self.policy = session, conditions, conditions.policy
-        self._book, self._market, self._ethics = facts, market, ethics
+        self._book, self._ethics = facts, ethics
         self._facts: dict[str, Facts] = {}
         self._unit_returns: dict[str, Array | None] = {}
 
@@ -84,7 +91,7 @@ class Briefing:
         """Returns less their mean, at unit length, so that a dot product is Pearson's r."""
         if ticker not in self._unit_returns:
             count = self.policy.risk.correlation_sessions
-            returns = self._market.returns_before(self.session, ticker, count)
+            returns = self._book.returns_before(self.session, ticker, count)
             is_known = returns == returns
             known = returns[is_known]
             centred = np.where(is_known, returns - known.sum() / max(len(known), 1), 0.0)

@@ -1,24 +1,30 @@
 """Replays history into a home: all of it, or, if interrupted, none."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from pathlib import Path
 
-from agency_assets.batch import Verdict
+from agency_assets.batch import Analysis, Verdict
 from agency_assets.compliance.approval import AutomaticApprover, Signer
+from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.records import Mark
 from agency_assets.execution.book import Book
-from agency_assets.execution.replay import Replay
+from agency_assets.execution.replay import Replay, analyse
 from agency_assets.execution.trader import Trader
 from agency_assets.wiring import new_batch
 from resources.build_info import current_build
 from resources.home import Home
+from resources.pipeline import in_another_process, in_this_process
 from resources.simulated_broker import ACCOUNT_ID, SimulatedBroker
+from resources.staging import Staging
 from resources.tape import Tape
 
 _BROKER_STATE = "simulated_broker"
+_SESSIONS_WORTH_A_PROCESS = 600
 
 
 def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
@@ -51,19 +57,40 @@ def replay_into(
     home: Home, sessions: Sequence[date], on_session: Callable[[], None], may_replace: bool
 ) -> list[Verdict]:
     """Returns the checks that failed."""
-    conditions, ledger = home.conditions(), home.ledger
+    conditions, ledger, years = home.conditions(), home.ledger, by_year(sessions)
     with home.change() as change:
-        if (replaces := history_lost_by(home, sessions) is not None) and not may_replace:
-            raise AgencyError("Another replay changed this home meanwhile. Run this one again.")
-        writer = home.staged_writer(change, replaces_history=replaces)
+        if replaces := history_lost_by(home, sessions) is not None:
+            if not may_replace:
+                raise AgencyError("Another replay changed this home meanwhile. Run this one again.")
+            home.erase_history(change)
         home.keep_policy(conditions)
-        broker = SimulatedBroker(
-            Tape(home.lake, sessions[-1]), conditions.policy.simulation, ledger.recall(_BROKER_STATE)
-        )
-        book = Book(ledger, broker, conditions.policy.risk.reentry_cooldown_sessions)
-        signer = Signer(secrets.token_bytes(32))
-        trader = Trader(book, broker, broker, AutomaticApprover(signer, broker), signer, ACCOUNT_ID, home.is_halted)
-        replay = Replay(trader, broker, writer, current_build(), on_session)
-        failed = [verdict for year in by_year(sessions) for verdict in replay.run(new_batch(home, year, conditions))]
+        tape = Tape(home.lake, sessions[-1])
+        broker = SimulatedBroker(tape, conditions.policy.simulation, ledger.recall(_BROKER_STATE))
+        writer = home.staged_writer(change, replaces_history=replaces)
+        replay = Replay(simulated_trader(home, broker, conditions), broker, writer, current_build(), on_session)
+        # Analysis does not depend on the account, so a second core can work a year ahead.
+        produce = in_another_process if len(sessions) >= _SESSIONS_WORTH_A_PROCESS else in_this_process
+        with produce(_analyses, home.root, change.folder, replaces, years, conditions) as analyses:
+            failed = [
+                verdict
+                for year, analysis in zip(years, analyses, strict=True)
+                for verdict in replay.trade(new_batch(home, year, conditions), analysis)
+            ]
         ledger.remember(_BROKER_STATE, broker.save())
     return failed
+
+
+def simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> Trader:
+    book = Book(home.ledger, broker, conditions.policy.risk.reentry_cooldown_sessions)
+    signer = Signer(secrets.token_bytes(32))
+    return Trader(book, broker, broker, AutomaticApprover(signer, broker), signer, ACCOUNT_ID, home.is_halted)
+
+
+def _analyses(
+    root: Path, staging_folder: Path, replaces: bool, years: list[list[date]], conditions: Conditions
+) -> Iterator[Analysis]:
+    home = Home(root, recover=False)
+    with Staging(root, staging_folder) as change:
+        writer = home.staged_writer(change, replaces_history=replaces)
+        for year in years:
+            yield analyse(new_batch(home, year, conditions), writer)

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from datetime import date
 
+import pyarrow as pa
+
 from agency_assets import stages
-from agency_assets.batch import Batch, Stage, Verdict, verdict_table
+from agency_assets.batch import Analysis, Batch, Stage, Verdict, verdict_table
 from agency_assets.core import tables
+from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
-from agency_assets.core.protocols import LakeWriter, Simulation
+from agency_assets.core.protocols import LakeWriter
 from agency_assets.core.records import Build, Plan
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.checks import cap_faults
@@ -19,6 +22,17 @@ from agency_assets.execution.trader import Trader
 AUTOMATIC_RESUME = "the automatic operator resumed trading after a drawdown halt"
 
 
+def _store(batch: Batch, stage: Stage, writer: LakeWriter, made: pa.Table | None = None) -> None:
+    writer.write(stage.table, batch.sessions, batch.build(stage, made))
+    batch.judge(stage)
+
+
+def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
+    for stage in stages.ANALYSIS:
+        _store(batch, stage, writer)
+    return batch.hand_over()
+
+
 class Replay:
     def __init__(
         self, trader: Trader, simulation: Simulation, writer: LakeWriter, build: Build, on_session: Callable[[], None]
@@ -26,24 +40,18 @@ class Replay:
         self._trader, self._simulation, self._writer = trader, simulation, writer
         self._build, self._on_session = build, on_session
 
-    def run(self, batch: Batch) -> list[Verdict]:
+    def trade(self, batch: Batch, analysis: Analysis) -> list[Verdict]:
         """Returns the verdicts that failed. Such a session buys nothing, and its exits go on."""
-        for stage in stages.ANALYSIS:
-            self._store(batch, stage)
+        batch.take_over(analysis)
         decisions = decisions_by_session(batch.verified(tables.DECISION))
         orders = [order for session in batch.sessions for order in self._session(batch, session, decisions[session])]
-        self._store(batch, stages.PORTFOLIO)
-        self._store(batch, stages.SIZED_ORDER, orders)
+        _store(batch, stages.PORTFOLIO, self._writer)
+        _store(batch, stages.SIZED_ORDER, self._writer, tables.SIZED_ORDER.from_rows(orders))
         for stage in stages.OUTCOMES:
-            self._store(batch, stage)
+            _store(batch, stage, self._writer)
         verdicts = [verdict for of_table in batch.verdicts.values() for verdict in of_table]
         self._writer.write_verdicts(verdict_table(verdicts))
         return [verdict for verdict in verdicts if not verdict.passed]
-
-    def _store(self, batch: Batch, stage: Stage, made: list[SizedOrder] | None = None) -> None:
-        rows = batch.build(stage, None if made is None else stage.table.from_rows(made))
-        self._writer.write(stage.table, batch.sessions, rows)
-        batch.judge(stage)
 
     def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
         book, briefing = self._trader.book, batch.briefing(session)

@@ -141,8 +141,8 @@ class Market:
         np.maximum.at(ranks, places, np.arange(len(order)))
         return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
 
-    @cached_property
-    def _daily_returns(self) -> Array:
+    def daily_returns(self) -> Array:
+        """Per ticker and day of the window; NaN where that day or the one before has no bar."""
         closes = np.full((len(self.tickers), len(self.window) + 1), np.nan)
         ticker, _ = self._places
         closes[ticker, self.bar_row[self._places] + 1] = self.close[self._places]
@@ -151,14 +151,6 @@ class Market:
     @cached_property
     def column_of(self) -> dict[str, int]:
         return {ticker: index for index, ticker in enumerate(self.tickers)}
-
-    def returns_before(self, session: date, ticker: str, count: int) -> Array:
-        """The last daily returns that the session could know; NaN where a bar is missing."""
-        stop = int(self.window.searchsorted(np.datetime64(session)))
-        start = max(stop - count, 0)
-        if ticker not in self.column_of:
-            return np.full(stop - start, np.nan)
-        return self._daily_returns[self.column_of[ticker], start:stop]
 
 
 def pick(per_row: Array, index: Array) -> Array:

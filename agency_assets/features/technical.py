@@ -30,12 +30,16 @@ class Indicators:
             result[span] = function(*[one[span] for one in series], period)
         return result
 
+    def mean_of_magnitudes(self, series: Array, period: int) -> Array:
+        """TA-Lib keeps a running sum, which can end a hair below zero after a run of zeros."""
+        return self(talib.SMA, series, period=period).clip(0)
+
 
 def technical_features(market: Market, cells: Cells) -> dict[str, Any]:
     run = Indicators(market, cells)
     with np.errstate(divide="ignore", invalid="ignore"):
         features = _momentum(market, cells, run) | _trend(market, cells, run) | _volume(market, cells, run)
-        atr = run(talib.SMA, _true_range(market), period=14)
+        atr = run.mean_of_magnitudes(_true_range(market), period=14)
         features["atr_14"] = cells.latest_usd(atr)
         features["atr_pct"] = cells.latest(atr) / cells.latest(market.close)
         features["trend_strength"] = features["return_60d"] / features["atr_pct"]
@@ -80,13 +84,12 @@ def _trend(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
 
 
 def _volume(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
-    mean_volume = run(talib.SMA, market.volume, period=20)
+    mean_volume = run.mean_of_magnitudes(market.volume, period=20)
     signed_volume = np.nan_to_num(np.sign(market.close - lagged(market.close, 1))) * market.volume
     obv_slope = run(talib.LINEARREG_SLOPE, np.cumsum(signed_volume, axis=1), period=20)
     return {
         "volume_today": cells.latest(market.traded_volume),
-        # A running sum can end a hair below zero after bars without volume.
-        "rvol_20": cells.latest(market.volume) / cells.latest(lagged(mean_volume, 1)).clip(0),
+        "rvol_20": cells.latest(market.volume) / cells.latest(lagged(mean_volume, 1)),
         "obv_slope_20": cells.latest(obv_slope) / cells.latest(mean_volume),
         "anchored_vwap": _quarter_vwap(market, cells),
     }

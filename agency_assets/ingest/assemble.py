@@ -82,8 +82,9 @@ def _bars(source: Source, evidence: list[split_basis.Evidence], splits: pd.DataF
     with blaming(source.name):
         basis = source.stated_basis or split_basis.decide_basis(evidence) or source.likely_basis
         if basis is None and (factor != 1).any():
+            ticker = rows["ticker"][factor != 1].iloc[0]
             raise AgencyError(
-                f"its prices do not show whether they are adjusted for the splits of {rows['ticker'][factor != 1].iloc[0]}. "
+                f"its prices do not show whether they are adjusted for the splits of {ticker}. "
                 "Import it with --basis adjusted or --basis as-traded."
             )
     source.likely_basis = basis

@@ -1,6 +1,7 @@
 """A seeded, synthetic market. No ticker, company or price in it is real.
 
-A few leaders climb steadily, so that the agency holds them when the scripted events strike.
+Each scripted event strikes on a Wednesday. Its ticker climbs steadily before, and reports earnings
+on the Friday, which bars an earlier entry: so the agency buys on the Monday and holds it that day.
 """
 
 from datetime import date
@@ -22,17 +23,19 @@ ORDINARY = [f"DEMO-{number:02d}" for number in range(1, 31)]
 SPLITTING, SPINNING_OFF, TAKEN_OVER, TURNING_TO_ARMS = "DEMO-SPLIT", "DEMO-SPIN", "DEMO-GONE", "DEMO-TURN"
 COSTLY, BADLY_RECORDED, PENNY = "DEMO-DEAR", "DEMO-BAD", "DEMO-PENNY"
 OIL, ARMS, CASINO, DOUBTFUL, UNREVIEWED = "DEMO-OIL", "DEMO-ARMS", "DEMO-BET", "DEMO-DOUBT", "DEMO-NEW"
+BUBBLE, HAVEN = [f"DEMO-HOT{number}" for number in range(1, 5)], "DEMO-CALM"
+CRASH_DAY = date(2025, 5, 14)
 EVENT_DAYS = {
     SPLITTING: date(2024, 3, 13),
     SPINNING_OFF: date(2024, 5, 15),
     TAKEN_OVER: date(2024, 7, 17),
     TURNING_TO_ARMS: date(2024, 9, 18),
     COSTLY: date(2024, 11, 20),
-}
-CRASH = {date(2025, 4, 2): -0.26, date(2025, 4, 3): -0.09, date(2025, 4, 4): -0.05}
+} | dict.fromkeys([*BUBBLE, HAVEN], CRASH_DAY)
 LOST_STOP_DRILL = date(2024, 6, 12)
 TICKERS = [*ORDINARY, *EVENT_DAYS, BADLY_RECORDED, PENNY, OIL, ARMS, CASINO, DOUBTFUL, UNREVIEWED]
 _SPLIT_RATIOS = {SPLITTING: 4.0, SPINNING_OFF: 1.187}
+_CRASH_GAPS = {BENCHMARK: -0.15, HAVEN: 0.0} | dict.fromkeys(BUBBLE, -0.6)
 _RUN_UP_SESSIONS = 90
 _SHARES = 2e8
 
@@ -63,14 +66,20 @@ def demo_market(seed: int = SEED) -> dict[str, pd.DataFrame]:
     """A table per kind of file, as a user would import them."""
     random = np.random.default_rng(seed)
     days = pd.DatetimeIndex(nyse().between(FIRST_BAR, LAST_SESSION))
-    shock = pd.Series(list(CRASH.values()), pd.DatetimeIndex(list(CRASH))).reindex(days, fill_value=0.0).to_numpy()
-    index_returns = random.normal(0.0007, 0.006, len(days))
-    bars = [_bars(BENCHMARK, days, index_returns, shock * 0.6, 400, random)]
+    is_crash = np.asarray(days == pd.Timestamp(CRASH_DAY), dtype=float)
+    index_returns = random.normal(0, 0.006, len(days))
+    index_returns += 0.0007 - pd.Series(index_returns).rolling(20, min_periods=1).mean().to_numpy()
+    bars = [_bars(BENCHMARK, days, index_returns, is_crash, 400, random)]
     for ticker in TICKERS:
-        returns = index_returns * 0.7 + _own_returns(ticker, days, random)
-        start = {COSTLY: 3600.0, PENNY: 0.8}.get(ticker) or random.uniform(30, 150)
-        bars.append(_with_events(ticker, _bars(ticker, days, returns, shock * 1.3, start, random)))
-    fear = 14 + random.normal(0, 0.7, len(days)) + pd.Series(-shock).ewm(halflife=12).mean().to_numpy() * 1500
+        returns = index_returns * 0.5 + _own_returns(ticker, days, random)
+        start = 0.8 if ticker == PENNY else random.uniform(30, 150)
+        bars.append(_with_events(ticker, _bars(ticker, days, returns, is_crash, start, random)))
+    fear = 14 + random.normal(0, 0.7, len(days)) + pd.Series(is_crash).ewm(halflife=12).mean().to_numpy() * 700
+    fridays = pd.DataFrame({"ticker": list(EVENT_DAYS), "date": pd.to_datetime(list(EVENT_DAYS.values()))})
+    earnings = [
+        _quarterly([ticker for ticker in TICKERS if ticker not in EVENT_DAYS], days, random),
+        fridays.assign(date=fridays["date"] - pd.Timedelta(days=5)),
+    ]
     return {
         "bars": pd.concat(bars),
         "splits": pd.DataFrame(
@@ -78,9 +87,9 @@ def demo_market(seed: int = SEED) -> dict[str, pd.DataFrame]:
             columns=["ticker", "date", "ratio"],
         ),
         "dividends": _quarterly(ORDINARY[:15], days, random).assign(amount=0.25),
-        "earnings": _quarterly([ticker for ticker in TICKERS if ticker not in EVENT_DAYS], days, random),
+        "earnings": pd.concat(earnings),
         "companies": _companies(),
-        "fundamentals": pd.concat([_filings(ticker, random) for ticker in ORDINARY]),
+        "fundamentals": pd.concat([_filings(ticker, random) for ticker in [*ORDINARY[:25], *EVENT_DAYS]]),
         "news": _quarterly(ORDINARY, days, random).assign(headline="Synthetic headline about an invented company"),
         "vix": pd.DataFrame({"date": days, "close": fear.round(2)}),
     }
@@ -90,16 +99,17 @@ def _own_returns(ticker: str, days: pd.DatetimeIndex, random: np.random.Generato
     if ticker in EVENT_DAYS:
         sessions_to_event = days.get_loc(pd.Timestamp(EVENT_DAYS[ticker])) - np.arange(len(days))
         is_running_up = (sessions_to_event > -10) & (sessions_to_event < _RUN_UP_SESSIONS)
-        zigzag = 0.007 * (-1) ** np.arange(len(days))
-        return np.asarray(np.where(is_running_up, 0.0025, -0.0002) + zigzag + random.normal(0, 0.002, len(days)))
+        # Noise that cancels within days keeps the climb from being a matter of luck.
+        wobble = np.diff(random.normal(0, 0.005, len(days) + 1))
+        return np.asarray(np.where(is_running_up, 0.002, -0.0002) + wobble)
     moods = np.repeat(random.normal(0.0002, 0.0015, len(days) // 60 + 1), 60)[: len(days)]
     return np.asarray(moods + random.standard_t(5, len(days)) * random.uniform(0.008, 0.016))
 
 
 def _bars(
-    ticker: str, days: pd.DatetimeIndex, returns: Array, gaps: Array, start: float, random: np.random.Generator
+    ticker: str, days: pd.DatetimeIndex, returns: Array, is_crash: Array, start: float, random: np.random.Generator
 ) -> pd.DataFrame:
-    close = start * np.cumprod((1 + returns) * (1 + gaps))
+    close = start * np.cumprod((1 + returns) * (1 + is_crash * _CRASH_GAPS.get(ticker, -0.25)))
     open_ = close / (1 + returns * random.uniform(0.5, 1, len(days)))
     high, low = (1 + sign * np.abs(random.normal(0, 0.005, len(days))) for sign in (1, -1))
     return pd.DataFrame(
@@ -120,6 +130,8 @@ def _with_events(ticker: str, bars: pd.DataFrame) -> pd.DataFrame:
     has_happened = bars["date"] >= pd.Timestamp(EVENT_DAYS.get(ticker, LAST_SESSION))
     if ticker in _SPLIT_RATIOS:
         bars.loc[has_happened, prices] /= _SPLIT_RATIOS[ticker]
+    if ticker == COSTLY:  # So dear that a position is one share, which a weekend cut sells whole.
+        bars[prices] *= 7000 / bars.loc[has_happened, "close"].iloc[0]
     if ticker == TAKEN_OVER:
         bars = bars[~has_happened]
     if ticker == BADLY_RECORDED:
@@ -151,8 +163,10 @@ def _companies() -> pd.DataFrame:
 
 def _filings(ticker: str, random: np.random.Generator) -> pd.DataFrame:
     ends = pd.date_range("2022-03-31", LAST_SESSION, freq="QE")
-    revenue = random.uniform(4e8, 2e9) * np.cumprod(1 + random.normal(random.uniform(0, 0.06), 0.015, len(ends)))
-    margin = random.uniform(0, 0.25)
+    size, growth, margin, debt = random.uniform([4e8, -0.01, 0, 0], [1.5e9, 0.05, 0.2, 4e9])
+    if ticker in EVENT_DAYS:
+        size, growth, margin, debt = 1e11 if ticker == COSTLY else 4e9, 0.07, 0.25, 0
+    revenue = size * np.cumprod(1 + random.normal(growth, 0.01, len(ends)))
     return pd.DataFrame(
         {
             "ticker": ticker,
@@ -163,7 +177,7 @@ def _filings(ticker: str, random: np.random.Generator) -> pd.DataFrame:
             "gross_profit": (revenue * (0.35 + margin)).round(),
             "net_income": (revenue * margin).round(),
             "free_cash_flow": (revenue * margin * 0.9).round(),
-            "total_debt": round(random.uniform(0, 3e9)),
+            "total_debt": round(debt),
             "equity": 2e9,
             "shares": _SHARES,
         }

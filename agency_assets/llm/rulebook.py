@@ -20,21 +20,23 @@ class Criterion(NamedTuple):
     weight: float = 1.0
 
 
-GROWTH = Criterion("revenue_growth_yoy", 0.0, 0.25, "revenue is stalling", "revenue grows fast")
+GROWTH = Criterion("revenue_growth_yoy", 0.0, 0.25, "revenue does not grow fast", "revenue grows fast")
 STEADY_GROWTH = Criterion("revenue_growth_yoy", -0.05, 0.15, "revenue is stalling", "revenue grows")
 SALES_MULTIPLE = Criterion("valuation_sales_multiple", 15, 2, "it is dear for its sales", "it is cheap for its sales")
 GROSS_MARGIN = Criterion("gross_margin", 0.2, 0.6, "it has little pricing power", "it has pricing power")
 NET_MARGIN = Criterion("net_margin", -0.05, 0.2, "it earns little", "it earns well")
 CASH_FLOW = Criterion("fcf_margin", -0.05, 0.2, "it makes little cash", "it makes cash")
 DEBT = Criterion("debt_to_equity", 2.5, 0.3, "debt is heavy", "debt is light")
-YEAR_MOMENTUM = Criterion("momentum_12_1", 0.0, 0.5, "its year was weak", "its year was strong")
-QUARTER_MOMENTUM = Criterion("return_60d", 0.0, 0.25, "its quarter was weak", "its quarter was strong")
+YEAR_MOMENTUM = Criterion("momentum_12_1", 0.0, 0.5, "its year was not strong", "its year was strong")
+QUARTER_MOMENTUM = Criterion("return_60d", 0.0, 0.25, "its quarter was not strong", "its quarter was strong")
 NEAR_HIGH = Criterion("price_vs_high_252", -0.2, 0.0, "it is far below its high", "it is near its high")
 TREND_FORCE = Criterion("adx_14", 15, 35, "the trend is feeble", "the trend is forceful")
 ACCUMULATION = Criterion("obv_slope_20", -0.3, 0.3, "volume is leaving", "volume is flowing in")
-LONG_STRETCH = Criterion("price_vs_sma_200", 0.5, 0.05, "it is far above its long mean", "it is near its long mean")
+LONG_STRETCH = Criterion(
+    "price_vs_sma_200", 0.5, 0.05, "it is far above its long mean", "it is not far above its long mean"
+)
 SHORT_STRETCH = Criterion("price_vs_sma_50", 0.2, 0.02, "it has run ahead of itself", "it has not run away")
-OVERBOUGHT = Criterion("rsi_14", 80, 55, "it is overbought", "it is not overbought")
+OVERBOUGHT = Criterion("rsi_14", 80, 55, "it is near or past overbought", "it is not overbought")
 BAND = Criterion("bollinger_z", 2.5, 0.0, "it presses on its upper band", "it has room in its band")
 SPIKE = Criterion("return_5d", 0.1, 0.0, "last week's jump may reverse", "there is no jump to give back")
 VOLATILITY = Criterion("atr_pct", 0.06, 0.015, "it swings widely", "it moves calmly")

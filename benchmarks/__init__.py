@@ -1,0 +1,1 @@
+"""Speed and memory targets. Each benchmark prints one JSON object as its last line."""
