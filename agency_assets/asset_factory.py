@@ -10,6 +10,7 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
 from agency_assets.batch import Stage, Verdict, verdict_table
+from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table, split_optional
@@ -22,10 +23,11 @@ LEDGER = "ledger"
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CELL_WIDTH = 10, 12, 60
 
 
-def session_partitions(first: date) -> dg.TimeWindowPartitionsDefinition:
+def session_partitions(first: date, last: date | None) -> dg.TimeWindowPartitionsDefinition:
     holidays = [datetime.combine(day, time(), NEW_YORK) for day in nyse().holidays(first)]
     return dg.TimeWindowPartitionsDefinition(
         start=str(first),
+        end=str(nyse().shift(last, 1)) if last else None,
         fmt="%Y-%m-%d",
         cron_schedule="0 0 * * 1-5",
         timezone=NEW_YORK.key,
@@ -73,7 +75,16 @@ def check_outcome(verdicts: Sequence[Verdict]) -> tuple[bool, dict[str, Any]]:
     return not failed, metadata | ({"first_fault": f"{failed[0].session}: {failed[0].detail}"} if failed else {})
 
 
+def _newest_checked_session(home: Home) -> date:
+    """For Dagit's button that runs checks alone, which names no partition."""
+    if (span := home.lake.span(tables.VERDICTS)) is None:
+        raise AgencyError("There is nothing to check yet. Materialize a partition first.")
+    return span[1]
+
+
 def _sessions(context: dg.OpExecutionContext, home: Home) -> list[date]:
+    if not (context.has_partition_key or context.has_partition_key_range):
+        return [_newest_checked_session(home)]
     span = context.partition_key_range
     first, last = (require_plannable(home, date.fromisoformat(key)) for key in (span.start, span.end))
     return nyse().between(first, last)

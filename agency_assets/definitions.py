@@ -16,6 +16,7 @@ from agency_assets.features import assets as features
 from agency_assets.ingest import assets as ingest
 from agency_assets.llm import assets as llm
 from agency_assets.universe import assets as universe
+from agency_assets.wiring import plannable_span
 from resources.dagster_home import HomeResource
 from resources.home import Home, locate
 from sensors.schedules import morning_plan
@@ -24,16 +25,20 @@ SESSION_JOB = "plan_session"
 _FIRST_SESSION_WITHOUT_DATA = date(2016, 1, 4)
 
 
-def first_partition(root: Path) -> date:
+def partition_span(root: Path) -> tuple[date, date | None]:
+    """Replay and demo homes end where their prices do, so that "latest" in Dagit can be materialized."""
     # The graph loads without a home or prices too; materializing then says what is missing.
     with suppress(AgencyError):
         home = Home(root)
-        return home.bar_span()[0] if home.settings.first_session == "auto" else home.settings.first_session
-    return _FIRST_SESSION_WITHOUT_DATA
+        first, last = plannable_span(home)
+        if home.settings.first_session != "auto":
+            first = min(home.settings.first_session, last)
+        return first, None if home.mode == "paper" else last
+    return _FIRST_SESSION_WITHOUT_DATA, None
 
 
 def build_definitions(root: Path) -> dg.Definitions:
-    partitions = session_partitions(first_partition(root))
+    partitions = session_partitions(*partition_span(root))
     job = dg.define_asset_job(
         SESSION_JOB,
         dg.AssetSelection.all(),

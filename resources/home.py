@@ -43,7 +43,7 @@ class Settings(Model):
 
     format_version: int = setting(FORMAT_VERSION, "How the home is stored. Do not change it.")
     mode: Mode = setting("replay", "A home keeps one mode for life. Do not change it.")
-    first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first bar.")
+    first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first with prices.")
 
 
 def locate(given: Path | None = None) -> Path:

@@ -6,9 +6,9 @@ import dagster as dg
 
 from agency_assets.cli.status import show_plan
 from agency_assets.cli.terminal import progress, say
-from agency_assets.core.calendar import NEW_YORK
+from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.definitions import SESSION_JOB, build_definitions, first_partition
+from agency_assets.definitions import SESSION_JOB, build_definitions, partition_span
 from agency_assets.wiring import batches, plannable_span, require_plannable
 from resources.dagster_home import dagster_instance
 from resources.home import SETTINGS_FILE, Home
@@ -17,17 +17,18 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def run_session(home: Home, session: date | None) -> None:
-    session = require_plannable(home, session or plannable_span(home)[1])
+    newest = min(plannable_span(home)[1], nyse().on_or_before(datetime.now(NEW_YORK).date()))
+    session = require_plannable(home, session or newest)
+    if session > newest:
+        raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or use --session {newest}.")
     materialize_session(home, session)
     say(f"Materialized and checked every asset for {session}. No order was sent.")
     show_plan(home, session)
 
 
 def materialize_session(home: Home, session: date) -> None:
-    if session < first_partition(home.root):
+    if session < partition_span(home.root)[0]:
         raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
-    if session > datetime.now(NEW_YORK).date():
-        raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or pass an earlier --session.")
     next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
     with progress(f"Materializing {session}"), dagster_instance(home) as instance:
         job = build_definitions(home.root).resolve_job_def(SESSION_JOB)

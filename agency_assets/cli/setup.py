@@ -1,6 +1,7 @@
 """Making a home, and opening it in Dagit."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -26,5 +27,8 @@ def start_dagit(home: Home, port: int) -> None:
     say(f"Dagit is starting at http://127.0.0.1:{port}. Stop it with Ctrl-C.")
     environment = os.environ | {"AGENCY_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster_folder)}
     options = ["--module-name", "agency_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    # A background job inherits "ignore" for this signal, and Dagster would then ignore kill as well.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.chdir(home.dagster_folder)
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options, "--log-level", "warning"], environment)
+    command = [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *options, "--log-level", "warning"]
+    os.execve(sys.executable, command, environment)

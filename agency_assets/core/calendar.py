@@ -53,6 +53,9 @@ class Calendar:
     def on_or_after(self, day: date) -> date:
         return self.sessions[bisect_left(self.sessions, day)]
 
+    def on_or_before(self, day: date) -> date:
+        return self.sessions[bisect_right(self.sessions, day) - 1]
+
     def open_of(self, session: date) -> datetime:
         moment: datetime = self.opens[self.position[session]].item()
         return moment.replace(tzinfo=UTC)

@@ -1,0 +1,74 @@
+import shutil
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from agency_assets.cli.demo import make_demo_home
+from agency_assets.cli.main import main
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
+from resources.home import Home
+from tests.homes import replay
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("AGENCY_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("LIVE_TRADING_ENABLED", raising=False)
+    monkeypatch.delenv("ALPACA_PAPER_TRADE", raising=False)
+
+
+@pytest.fixture
+def agency(monkeypatch, capsys):
+    """Runs the command in this process. An exception that would be a traceback fails the test."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["agency", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return Outcome(ending.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    """Read-only: the demo market, imported but not traded."""
+    return make_demo_home(tmp_path_factory.mktemp("demo-data") / "home")
+
+
+@pytest.fixture(scope="session")
+def demo_history(tmp_path_factory, demo_data):
+    """Read-only: the whole demo, traded."""
+    home = Home(shutil.copytree(demo_data.root, tmp_path_factory.mktemp("demo-history") / "home"))
+    assert replay(home, FIRST_SESSION, LAST_SESSION) == []
+    return home
+
+
+@pytest.fixture
+def empty_home(tmp_path):
+    return Home.create(tmp_path / "home", "replay", Policy())
+
+
+@pytest.fixture
+def untraded_home(demo_data, tmp_path):
+    return Home(shutil.copytree(demo_data.root, tmp_path / "home"))
+
+
+@pytest.fixture
+def traded_home(demo_history, tmp_path):
+    return Home(shutil.copytree(demo_history.root, tmp_path / "home"))

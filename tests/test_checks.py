@@ -1,0 +1,134 @@
+"""Each asset check fails on a planted fault, and a failure is enforced."""
+
+import shutil
+from datetime import timedelta
+
+import pytest
+
+from agency_assets import stages
+from agency_assets.core import tables
+from agency_assets.core.faults import Fault
+from agency_assets.core.hashing import session_hashes
+from agency_assets.execution import replay as replay_module
+from agency_assets.wiring import batches
+from resources.home import Home
+from tests.homes import day, edit_stored_row, replay, sql
+
+SESSION = day("2024-03-11")
+
+
+def put(**values):
+    return lambda row: row.update(values)
+
+
+def having(**values):
+    return lambda row: all(row[name] == value for name, value in values.items())
+
+
+def nested(*path, **values):
+    def change(row):
+        for step in path:
+            row = row[step]
+        row.update(values)
+
+    return change
+
+
+def read_tomorrows_filing(row):
+    row["source_manifest"]["fundamentals"]["available_at"] = row["as_of"] + timedelta(seconds=1)
+
+
+ANY, TRADABLE, BUY, FILLED = having(), having(tradability_status="OK"), having(action="buy"), having(status="FILLED")
+FAULTS = [
+    *(
+        (stage, "contract", put(**{stage.table.schema.names[1]: None}), ANY)
+        for stage in stages.CHAIN
+        if stage is not stages.PORTFOLIO
+    ),
+    (stages.PORTFOLIO, "contract", put(cash_usd=-1.0), ANY),
+    (stages.UNIVERSE, "contract", put(status="allowed"), ANY),
+    (stages.UNIVERSE, "contract", put(ticker="DEMO-02"), ANY),
+    (stages.SNAPSHOT, "contract", put(rsi_14=101.0), ANY),
+    (stages.SNAPSHOT, "contract", put(sma_20=float("nan")), ANY),
+    (stages.SCREEN, "contract", nested("persona_votes", 2, confidence=7.0), ANY),
+    (stages.UNIVERSE, "ethics", put(status="APPROVED"), having(ticker="DEMO-OIL")),
+    (stages.SNAPSHOT, "ethics", put(tradability_status="OK"), having(ticker="DEMO-ARMS")),
+    (stages.SNAPSHOT, "point_in_time", put(last_bar_date=SESSION), ANY),
+    (stages.SNAPSHOT, "point_in_time", read_tomorrows_filing, ANY),
+    (stages.SNAPSHOT, "data_quality", put(volume_today=0.0), TRADABLE),
+    (stages.SNAPSHOT, "data_quality", put(atr_14=None), TRADABLE),
+    (stages.SNAPSHOT, "data_quality", put(return_1d=0.9), TRADABLE),
+    (stages.SNAPSHOT, "data_quality", put(is_stale=True), TRADABLE),
+    (stages.SCREEN, "ethics", put(ticker="XOM"), having(shortlist_rank=1)),
+    (stages.DECISION, "ethics", put(ticker="XOM"), BUY),
+    (stages.PORTFOLIO, "nav", put(cash_usd=5.0), ANY),
+    (stages.SIZED_ORDER, "caps", put(shares=90), BUY),
+    (stages.SIZED_ORDER, "ethics", put(ticker="XOM"), BUY),
+    (stages.SIZED_ORDER, "stop_coverage", put(stop_loss_price=None), BUY),
+    (stages.EXECUTION, "ethics", put(ticker="XOM"), FILLED),
+    (stages.EXECUTION, "stop_coverage", put(stop_loss_price=1e6), FILLED),
+    (stages.HEALTH, "stop_coverage", nested("positions", 0, has_server_stop=False), ANY),
+    (stages.HEALTH, "stop_coverage", nested("positions", 0, max_hold_exit_date=SESSION), ANY),
+    (stages.HEALTH, "nav", put(nav_usd=1.0), ANY),
+]
+
+
+@pytest.fixture(scope="module")
+def home(demo_history, tmp_path_factory):
+    return Home(shutil.copytree(demo_history.root, tmp_path_factory.mktemp("checks") / "home"))
+
+
+def test_every_check_has_a_planted_fault():
+    declared = {(stage, check.name) for stage in stages.CHAIN for check in stage.all_checks}
+    assert {(stage, name) for stage, name, *_ in FAULTS} == declared
+
+
+@pytest.mark.parametrize(
+    ("stage", "check", "change", "where"), FAULTS, ids=[f"{f[0].table.name}-{f[1]}" for f in FAULTS]
+)
+def test_a_check_fails_on_its_fault_and_only_in_that_session(home, stage, check, change, where):
+    session = sql(home, "select min(session) from trades")[0][0] if stage is stages.TRADES else SESSION
+    original = home.lake.read(stage.table, [session])
+    edit_stored_row(home, stage.table, session, change, where)
+    try:
+        [batch] = batches(home, [session, SESSION + timedelta(days=1)])
+        failed = [(verdict.session, verdict.check_name) for verdict in batch.judge(stage) if not verdict.passed]
+    finally:
+        home.writer.write(stage.table, [session], original)
+    assert (session, check) in failed
+    assert {failed_session for failed_session, _ in failed} == {session}
+
+
+def test_the_hash_sees_any_value_but_not_the_encoding(home):
+    [batch] = batches(home, [SESSION])
+    built, stored = batch.build(stages.SNAPSHOT), home.lake.read(tables.SNAPSHOT, [SESSION])
+    assert built.schema != stored.schema
+    assert session_hashes(built, [SESSION]) == session_hashes(stored, [SESSION])
+    hashes = set()
+    for change in (put(), put(sma_20=None), put(sma_20=0.0), put(setup_tags=["a", "b"]), put(setup_tags=["b", "a"])):
+        rows = stored.to_pylist()
+        change(rows[3])
+        hashes.add(session_hashes(stored.from_pylist(rows, stored.schema), [SESSION])[SESSION])
+    assert len(hashes) == 5
+
+
+def test_in_a_replay_a_failed_check_stops_that_sessions_entries_only(untraded_home, demo_history, monkeypatch):
+    monkeypatch.setattr(stages, "look_ahead_faults", lambda _: [Fault(SESSION, "planted")])
+    failed = replay(untraded_home, day("2024-01-02"), day("2024-03-20"))
+    buys = "select count(*) filter (session = '2024-03-11'), max(session) from execution_result where filled_qty > 0"
+    [(on_the_day, last_buy)] = sql(untraded_home, buys)
+    assert [(verdict.session, verdict.check_name) for verdict in failed] == [(SESSION, "point_in_time")]
+    assert (on_the_day, last_buy > SESSION, sql(demo_history, buys)[0][0] > 0) == (0, True, True)
+
+
+def test_in_a_replay_the_gate_refuses_a_plan_that_breaks_a_cap(untraded_home, monkeypatch):
+    plan = replay_module.plan_orders
+
+    def oversized(*arguments):
+        return [order.model_copy(update={"shares": order.shares * 9}) for order in plan(*arguments)]
+
+    monkeypatch.setattr(replay_module, "plan_orders", oversized)
+    failed = replay(untraded_home, day("2024-01-02"), day("2024-01-03"))
+    assert {verdict.check_name for verdict in failed} == {"caps"}
+    assert sql(untraded_home, "select count(*) from execution_result where filled_qty > 0") == [(0,)]
+    assert ("verified_plan",) in sql(untraded_home, "select block_reason from execution_result")
