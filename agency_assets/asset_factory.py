@@ -14,12 +14,13 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table, split_optional
-from agency_assets.wiring import batches, require_plannable
+from agency_assets.wiring import batches, differs_from_ledger, require_plannable, store_stage
 from resources import views
 from resources.dagster_home import HomeResource
 from resources.home import Home
 
 LEDGER = "ledger"
+DIFFERS_FROM_LEDGER = "sessions_that_differ_from_the_ledger"
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CELL_WIDTH = 10, 12, 60
 
 
@@ -82,7 +83,7 @@ def _newest_checked_session(home: Home) -> date:
     return span[1]
 
 
-def _sessions(context: dg.OpExecutionContext, home: Home) -> list[date]:
+def sessions_of(context: dg.OpExecutionContext, home: Home) -> list[date]:
     if not (context.has_partition_key or context.has_partition_key_range):
         return [_newest_checked_session(home)]
     span = context.partition_key_range
@@ -108,10 +109,12 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
         context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
     ) -> dg.MaterializeResult[None]:
         with home.open() as opened, opened.locked(), duckdb.get_connection() as connection:
-            sessions, refusals = _sessions(context.op_execution_context, opened), dict[date, str]()
+            sessions, refusals = sessions_of(context.op_execution_context, opened), dict[date, str]()
+            opened.pin(sessions)
+            rewritten = list[date]()
             for batch in batches(opened, sessions):
-                # A refused session is written too, empty, so that no earlier order stays behind.
-                opened.writer.write(table, batch.sessions, batch.build(stage))
+                store_stage(opened, batch, stage)
+                rewritten += differs_from_ledger(opened, batch, table)
                 refusals |= batch.refusals(stage)
             if refusals:
                 first = min(refusals)
@@ -119,7 +122,12 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
                     f"No {table.name} for {first}: {refusals[first]}. Materialize that asset again first."
                 )
             views.create_view_of_months(connection, opened.lake.root, table, sessions)
-            return dg.MaterializeResult(metadata=describe(connection, table, sessions) | column_schema(table))
+            metadata = describe(connection, table, sessions) | column_schema(table)
+            if rewritten:
+                context.log.warning(f"{table.name} for {rewritten[0]} differs from what was traded on.")
+            return dg.MaterializeResult(
+                metadata=metadata | ({DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {})
+            )
 
     specs = [
         dg.AssetCheckSpec(check.name, asset=table.name, description=check.description, blocking=True)
@@ -129,7 +137,7 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
     @dg.multi_asset_check(name=f"{table.name}_checks", specs=specs, can_subset=True)
     def judge(context: dg.AssetCheckExecutionContext, home: HomeResource) -> Iterator[dg.AssetCheckResult]:
         with home.open() as opened, opened.locked():
-            sessions = _sessions(context.op_execution_context, opened)
+            sessions = sessions_of(context.op_execution_context, opened)
             verdicts = [verdict for batch in batches(opened, sessions) for verdict in batch.judge(stage)]
             opened.writer.write_verdicts(verdict_table(verdicts))
         for key in sorted(context.selected_asset_check_keys):

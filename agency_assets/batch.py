@@ -1,7 +1,8 @@
 """Builds and judges the chain's tables for some sessions of one year.
 
-A stage reads only sessions for which every check upstream has passed on exactly the rows that
-are there now. That is what enforces checks when Dagster is asked for a downstream asset alone.
+A stage reads only sessions for which every table upstream has passed its checks on exactly the rows
+that are there now, and was built from exactly the rows and the policy that are there now. That is
+what enforces checks when Dagster is asked for a downstream asset alone.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from agency_assets.core import tables
+from agency_assets.core import ids, tables
 from agency_assets.core.arrays import RowFinder, without_sessions
 from agency_assets.core.calendar import as_of
 from agency_assets.core.faults import Fault, contract_faults
@@ -24,6 +25,10 @@ from agency_assets.execution.briefing import Briefing, FactBook
 from agency_assets.features.fundamental import Fundamentals
 from agency_assets.features.market import Market
 from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.funds import ReferenceFunds
+
+BUILT_FROM = "built_from"
+"""Stored among the verdicts, with the hash of the table's inputs and policy as its detail."""
 
 
 class Check(NamedTuple):
@@ -91,7 +96,12 @@ class Batch:
     @cached_property
     def market(self) -> Market:
         named = self.policy.candidates
-        return Market(self._lake, self.sessions, [*named.reviews, *named.exclusions, self.policy.data.benchmark])
+        others = [*named.reviews, *named.exclusions, *self.funds.tickers, self.policy.data.benchmark]
+        return Market(self._lake, self.sessions, others)
+
+    @cached_property
+    def funds(self) -> ReferenceFunds:
+        return ReferenceFunds(self._lake.known(tables.HOLDINGS, as_of(self.sessions[-1])), self.policy.universe)
 
     @cached_property
     def fundamentals(self) -> Fundamentals:
@@ -99,12 +109,15 @@ class Batch:
 
     @cached_property
     def ethics(self) -> EthicsScreen:
-        return EthicsScreen(self.policy, self._lake.known(tables.COMPANIES, as_of(self.sessions[-1])))
+        known = (
+            self._lake.known(table, as_of(self.sessions[-1])) for table in (tables.COMPANIES, tables.TICKER_CHANGES)
+        )
+        return EthicsScreen(self.policy, *known)
 
     @cached_property
     def _facts(self) -> FactBook:
         universe, snapshots = self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT)
-        return FactBook(universe, snapshots, self.market, self.conditions.policy_hash)
+        return FactBook(universe, snapshots, self.market)
 
     def briefing(self, session: date) -> Briefing:
         return Briefing(session, self.conditions, self._facts, self.ethics)
@@ -153,16 +166,23 @@ class Batch:
         verdicts = self.verdicts.get(stage.table) or self._stored_verdicts
         judged = {(verdict.session, verdict.check_name): verdict for verdict in verdicts if verdict.asset == name}
         problems = {}
-        for check in reversed(stage.all_checks):
-            for session in self.sessions:
-                verdict = judged.get((session, check.name))
-                if verdict is None:
-                    problems[session] = f"{name} has not been materialized and checked"
-                elif verdict.content_hash != hashes[session]:
-                    problems[session] = f"{name} has changed since it was checked"
-                elif not verdict.passed:
-                    problems[session] = f"{name} failed its {check.name} check ({verdict.detail})"
+        for session in self.sessions:
+            found = [judged.get((session, check.name)) for check in stage.all_checks]
+            origin = judged.get((session, BUILT_FROM))
+            if origin is None or None in found:
+                problems[session] = f"{name} has not been materialized and checked"
+            elif any(verdict and verdict.content_hash != hashes[session] for verdict in found):
+                problems[session] = f"{name} has changed since it was checked"
+            elif failed := next((verdict for verdict in found if verdict and not verdict.passed), None):
+                problems[session] = f"{name} failed its {failed.check_name} check ({failed.detail})"
+            elif origin != self._origin(stage, session):
+                problems[session] = f"{name} was not built from the present inputs and policy"
         return problems
+
+    def _origin(self, stage: Stage, session: date) -> Verdict:
+        inputs = [self.conditions.policy_hash, *(self.hashes(source.table)[session] for source in stage.inputs)]
+        own = self.hashes(stage.table)[session]
+        return Verdict(session, stage.table.name, BUILT_FROM, True, own, ids.digest(" ".join(inputs)))
 
     @cached_property
     def _stored_verdicts(self) -> list[Verdict]:
@@ -171,6 +191,7 @@ class Batch:
     def build(self, stage: Stage, rows: pa.Table | None = None) -> pa.Table:
         """Builds the stage's rows, or takes over ones that a replay made session by session."""
         self._rows[stage.table] = without_sessions(stage.build(self) if rows is None else rows, self.refusals(stage))
+        self.verdicts[stage.table] = [self._origin(stage, session) for session in self.sessions]
         return self._rows[stage.table]
 
     def judge(self, stage: Stage) -> list[Verdict]:
@@ -186,5 +207,5 @@ class Batch:
                 Verdict(day, stage.table.name, check.name, day not in faults, hashes[day], faults.get(day))
                 for day in self.sessions
             ]
-        self.verdicts[stage.table] = verdicts
+        self.verdicts.setdefault(stage.table, []).extend(verdicts)
         return verdicts

@@ -9,6 +9,7 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from agency_assets.asset_factory import session_partitions
+from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.decision import assets as decision
 from agency_assets.execution import assets as execution
@@ -18,7 +19,8 @@ from agency_assets.llm import assets as llm
 from agency_assets.universe import assets as universe
 from agency_assets.wiring import plannable_span
 from resources.dagster_home import HomeResource
-from resources.home import Home, locate
+from resources.home import Home, locate, read_settings
+from resources.providers.settings import has_alpaca_keys
 from sensors.schedules import morning_plan
 
 SESSION_JOB = "plan_session"
@@ -37,21 +39,33 @@ def partition_span(root: Path) -> tuple[date, date | None]:
     return _FIRST_SESSION_WITHOUT_DATA, None
 
 
+def _can_sync(root: Path) -> bool:
+    with suppress(AgencyError):
+        mode = read_settings(root).mode
+        return mode == "paper" or (mode == "replay" and has_alpaca_keys())
+    return False
+
+
 def build_definitions(root: Path) -> dg.Definitions:
     partitions = session_partitions(*partition_span(root))
     job = dg.define_asset_job(
         SESSION_JOB,
-        dg.AssetSelection.all(),
+        dg.AssetSelection.assets(*(table.name for table in tables.CHAIN_TABLES)),
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         folders = universe, features, llm, decision, execution
         stages = [one for folder in folders for one in folder.assets(partitions)]
+    home = HomeResource(path=str(root))
     return dg.Definitions(
-        assets=[*ingest.assets(), *stages],
+        assets=[*ingest.assets(_can_sync(root)), *stages],
         jobs=[job],
         schedules=[morning_plan(job)],
-        resources={"home": HomeResource(path=str(root)), "duckdb": DuckDBResource(database=":memory:")},
+        resources={
+            "home": home,
+            "providers": ingest.ProvidersResource(home=home),
+            "duckdb": DuckDBResource(database=":memory:"),
+        },
         # A process per step would spend longer on imports than on the work.
         executor=dg.in_process_executor,
     )

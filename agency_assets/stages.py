@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from agency_assets.batch import Batch, Check, Stage
 from agency_assets.core import tables
-from agency_assets.core.arrays import is_among
+from agency_assets.core.arrays import is_among, values
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
-from agency_assets.core.faults import Fault
+from agency_assets.core.faults import Fault, faults_where
 from agency_assets.decision.cio import decide
 from agency_assets.execution import checks as account_checks
 from agency_assets.execution import projections
@@ -24,6 +24,7 @@ from agency_assets.llm.debate import debate
 from agency_assets.llm.screen import screen
 from agency_assets.universe.build import build_universe
 from agency_assets.universe.checks import ethics_faults
+from agency_assets.universe.drift import scan_drift
 
 
 def _ethics_check(column: str, *advancing: str) -> Check:
@@ -50,12 +51,12 @@ def _accounts(batch: Batch) -> dict[date, PortfolioState]:
 
 
 def _sized_orders(batch: Batch) -> pa.Table:
-    decisions, hashes = decisions_by_session(batch.verified(tables.DECISION)), batch.hashes(tables.SNAPSHOT)
+    decisions = decisions_by_session(batch.verified(tables.DECISION))
     return tables.SIZED_ORDER.from_rows(
         [
             order
             for session, state in _accounts(batch).items()
-            for order in plan_orders(decisions[session], state, hashes[session], batch.briefing(session))
+            for order in plan_orders(decisions[session], state, batch.briefing(session))
         ]
     )
 
@@ -74,14 +75,38 @@ def _cap_faults(batch: Batch, rows: pa.Table) -> Iterator[Fault]:
 
 UNIVERSE = Stage(
     tables.UNIVERSE,
-    raw_inputs=(tables.BARS, tables.SPLITS, tables.COMPANIES, tables.FUNDAMENTALS),
-    build=lambda batch: build_universe(batch.market, batch.fundamentals, batch.ethics, batch.conditions),
+    raw_inputs=(
+        tables.BARS,
+        tables.SPLITS,
+        tables.COMPANIES,
+        tables.FUNDAMENTALS,
+        tables.HOLDINGS,
+        tables.LISTINGS,
+        tables.TICKER_CHANGES,
+    ),
+    build=lambda batch: build_universe(batch.market, batch.fundamentals, batch.ethics, batch.funds, batch.conditions),
     checks=(_ethics_check("status", "APPROVED"),),
+)
+DRIFT = Stage(
+    tables.DRIFT,
+    inputs=(UNIVERSE,),
+    raw_inputs=(tables.HOLDINGS,),
+    build=lambda batch: scan_drift(batch.finder(tables.UNIVERSE), batch.funds, batch.market),
 )
 SNAPSHOT = Stage(
     tables.SNAPSHOT,
     inputs=(UNIVERSE,),
-    raw_inputs=(tables.BARS, tables.SPLITS, tables.FUNDAMENTALS, tables.EARNINGS, tables.NEWS, tables.VIX),
+    raw_inputs=(
+        tables.BARS,
+        tables.SPLITS,
+        tables.FUNDAMENTALS,
+        tables.EARNINGS,
+        tables.NEWS,
+        tables.VIX,
+        tables.MACRO_EVENTS,
+        tables.REFERENCE_CLOSES,
+        tables.SYNC_STATUS,
+    ),
     build=lambda batch: build_snapshot(
         batch.verified(tables.UNIVERSE), batch.market, batch.fundamentals, batch.conditions
     ),
@@ -151,6 +176,13 @@ HEALTH = Stage(
             lambda _, rows: account_checks.unprotected_holding_faults(rows),
         ),
         _NAV_CHECK,
+        Check(
+            "reconciled",
+            "The ledger's cash and shares equal the broker's.",
+            lambda _, rows: faults_where(
+                rows, ~values(rows, "agrees_with_broker"), "the ledger and the broker disagree"
+            ),
+        ),
     ),
 )
 TRADES = Stage(
@@ -161,7 +193,7 @@ CASH_FLOWS = Stage(
     build=lambda batch: tables.CASH_FLOWS.from_rows(projections.cash_flows(batch.ledger, batch.sessions)),
 )
 
-ANALYSIS = (UNIVERSE, SNAPSHOT, SCREEN, DEBATE, DECISION)
+ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, DEBATE, DECISION)
 """These do not depend on the account, so a replay builds them ahead of trading."""
 OUTCOMES = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
 CHAIN = (*ANALYSIS, PORTFOLIO, SIZED_ORDER, *OUTCOMES)

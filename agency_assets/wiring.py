@@ -3,17 +3,25 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from agency_assets import stages
-from agency_assets.batch import Batch
+from agency_assets.batch import Batch, Stage, verdict_table
+from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.records import Plan
+from agency_assets.core.schema import Table
 from agency_assets.llm.rule_council import RuleCouncil
 from resources.home import Home
+from resources.lake import ParquetLake
 
 
 def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> Batch:
-    return Batch(sessions, conditions, home.lake, home.ledger, RuleCouncil(), stages.CHAIN)
+    lake = ParquetLake(home.lake.root, conditions.arrived_by)
+    return Batch(sessions, conditions, lake, home.ledger, RuleCouncil(), stages.CHAIN)
 
 
 def batches(home: Home, sessions: Sequence[date]) -> Iterator[Batch]:
@@ -22,9 +30,8 @@ def batches(home: Home, sessions: Sequence[date]) -> Iterator[Batch]:
 
 
 def plannable_span(home: Home) -> tuple[date, date]:
-    """A plan needs the previous session's bar."""
     first, last = home.bar_span()
-    return nyse().shift(first, 1), nyse().shift(last, 1)
+    return first, nyse().shift(last, 1)
 
 
 def require_plannable(home: Home, session: date) -> date:
@@ -32,3 +39,28 @@ def require_plannable(home: Home, session: date) -> date:
     if not first <= nyse().require_session(session) <= last:
         raise AgencyError(f"There are no prices for {session}. Use a session from {first} to {last}, or import more.")
     return session
+
+
+def store_stage(home: Home, batch: Batch, stage: Stage) -> None:
+    """A refused session is written too, empty, so that no earlier order stays behind."""
+    rows = batch.build(stage)
+    home.writer.write(stage.table, batch.sessions, rows)
+    home.writer.write_verdicts(verdict_table(batch.verdicts[stage.table]))
+    if stage is stages.UNIVERSE and (planned_at := batch.conditions.arrived_by):
+        stamped = rows.append_column("planned_at", pa.repeat(planned_at, len(rows))).cast(tables.ARCHIVE.schema)
+        for session in batch.sessions:
+            own = stamped.filter(pc.field("session") == session)
+            home.lake.archive(tables.ARCHIVE, f"{session}-{planned_at:%Y%m%dT%H%M%S%f}", own)
+
+
+def differs_from_ledger(home: Home, batch: Batch, table: Table) -> list[date]:
+    """The traded sessions whose rows are no longer those that were traded on."""
+    hashes = batch.hashes(table)
+    plans = [
+        plan for plan in home.ledger.between(Plan, batch.sessions[0], batch.sessions[-1]) if plan.session in hashes
+    ]
+    return [
+        plan.session
+        for plan in plans
+        if plan.content_hashes.get(table.name, hashes[plan.session]) != hashes[plan.session]
+    ]

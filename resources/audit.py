@@ -20,6 +20,7 @@ class AuditRow(NamedTuple):
     session: str
     kind: str
     trace_id: str | None
+    is_open: int | None
     body: str
     hash: str
 
@@ -28,8 +29,8 @@ class AuditRow(NamedTuple):
         return f'{head},"record":{self.body},"hash":"{self.hash}"}}\n'.encode()
 
 
-def chained_hash(previous: str, seq: int, at: str, session: str, kind: str, trace_id: str | None, body: str) -> str:
-    return sha256(f"{previous}\n{seq}\n{at}\n{session}\n{kind}\n{trace_id}\n{body}".encode()).hexdigest()
+def chained_hash(previous: str, *fields: object) -> str:
+    return sha256("\n".join(map(str, (previous, *fields))).encode()).hexdigest()
 
 
 class Mirror:
@@ -41,7 +42,8 @@ class Mirror:
         with self.path.open("a+b") as file:
             start = file.seek(max(file.tell() - 2 * _LONGEST_LINE, 0))
             complete, newline, _ = file.read().rpartition(b"\n")
-            file.truncate(start + len(complete) + len(newline))
+            if (end := start + len(complete) + len(newline)) < file.tell():
+                file.truncate(end)
         try:
             return int(json.loads(complete.rpartition(b"\n")[2])["seq"]) if complete else 0
         except (ValueError, KeyError, TypeError) as error:

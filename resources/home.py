@@ -4,36 +4,49 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
+from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.setting import setting
-from agency_assets.core.records import Plan
+from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
 from resources import policy_files, staging
 from resources.audit import Mirror
 from resources.files import write_text
 from resources.lake import MonthWriter, ParquetLake, write_file
 from resources.ledger import SqliteLedger
+from resources.providers.settings import ProviderSettings
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "home.yaml"
+PROVIDERS_FILE = "providers.yaml"
 KILL_SWITCH_FILE = "KILL_SWITCH_ACTIVE"
 _LOCK_WAIT_SECONDS = 120
 _VIEWS_OF = ".views-of"
 _DAGSTER_SETTINGS = "telemetry:\n  enabled: false\n"
 _OWN_ENTRIES = (
-    *("policy", "lake", "imports", "dagster", "agency.duckdb", "audit.jsonl", staging.FOLDER, _VIEWS_OF),
+    *(
+        "policy",
+        "providers.yaml",
+        "replies",
+        "lake",
+        "imports",
+        "dagster",
+        "agency.duckdb",
+        "audit.jsonl",
+        staging.FOLDER,
+        _VIEWS_OF,
+    ),
     *("ledger.sqlite", "ledger.sqlite-wal", "ledger.sqlite-shm", KILL_SWITCH_FILE),
 )
 
@@ -58,11 +71,7 @@ def read_settings(root: Path) -> Settings:
     if isinstance(content, dict) and content.get("format_version") != str(FORMAT_VERSION):
         found = content.get("format_version")
         raise AgencyError(f"{root} has format {found}; this release reads format {FORMAT_VERSION}. Upgrade Agency.")
-    try:
-        return Settings.model_validate(content)
-    except ValidationError as error:
-        place = list(error.errors()[0]["loc"][:1])
-        raise AgencyError(f"{path}: {policy_files.complaint(error, place, Settings)}") from error
+    return policy_files.validated(path, Settings, content)
 
 
 class Home:
@@ -86,16 +95,21 @@ class Home:
         """Only a demo home is ever replaced: it can be made again."""
         if (root / SETTINGS_FILE).exists():
             if (existing := read_settings(root).mode) != "demo":
-                raise AgencyError(f"{root} is already a {existing} home. Pass --home with another folder.")
+                raise AgencyError(
+                    f"{root} is already a {existing} home. Name another folder with --home, or with AGENCY_HOME."
+                )
             for entry in (root / name for name in _OWN_ENTRIES):
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
         elif root.is_file() or any((root / name).exists() for name in _OWN_ENTRIES):
             raise AgencyError(f"{root} holds other files. Pass --home with a new or empty folder.")
         policy_files.write_policy(root / "policy", policy)
+        if mode != "demo":
+            policy_files.write_section(root / PROVIDERS_FILE, ProviderSettings())
         ParquetLake(root / "lake").create()
         write_text(root / "dagster" / "dagster.yaml", _DAGSTER_SETTINGS)
         ledger = SqliteLedger(root / "ledger.sqlite", Mirror(root / "audit.jsonl"))
         ledger.create()
+        ledger.update_mirror()
         ledger.close()
         policy_files.write_section(root / SETTINGS_FILE, Settings(mode=mode))
         return cls(root)
@@ -127,8 +141,11 @@ class Home:
 
     @contextmanager
     def change(self) -> Iterator[staging.Staging]:
-        with self.locked(), staging.staged_change(self.root, self.ledger) as change:
-            yield change
+        with self.locked():
+            # A mirror that cannot be extended must stop the change before it commits, not after.
+            self.ledger.update_mirror()
+            with staging.staged_change(self.root, self.ledger) as change:
+                yield change
 
     @property
     def writer(self) -> MonthWriter:
@@ -146,6 +163,10 @@ class Home:
 
     def policy(self) -> Policy:
         return policy_files.read_policy(self.policy_folder)
+
+    def provider_settings(self) -> ProviderSettings:
+        path = self.root / PROVIDERS_FILE
+        return policy_files.validated(path, ProviderSettings, policy_files.read_yaml(path))
 
     def is_halted(self) -> bool:
         """There is no live mode, so a flag that asks for one trips the kill switch."""
@@ -166,16 +187,49 @@ class Home:
 
     def conditions_of(self, sessions: Sequence[date]) -> Iterator[tuple[Conditions, list[date]]]:
         """Runs of sessions that share a year and their conditions: as recorded, or else today's."""
-        plans = self.ledger.between(Plan, sessions[0], sessions[-1])
-        recorded = {plan.session: (plan.policy_hash, plan.is_halted) for plan in plans}
+        first, last = sessions[0], sessions[-1]
+        recorded: dict[date, tuple[str, bool, datetime | None]] = {
+            plan.session: (plan.policy_hash, plan.is_halted, None) for plan in self.ledger.between(Plan, first, last)
+        }
+        recorded |= {
+            pin.session: (pin.policy_hash, pin.is_halted, pin.arrived_by)
+            for pin in self.ledger.between(Pin, first, last)
+        }
         for (_, then), run in groupby(sessions, key=lambda session: (session.year, recorded.get(session))):
-            if then is None:
-                yield self.conditions(), list(run)
-            else:
-                policy = Policy.model_validate_json(self.ledger.recall(f"policy/{then[0]}") or "")
-                yield Conditions(policy, then[0], self.mode, then[1]), list(run)
+            yield (
+                Conditions(self._kept_policy(then[0]), then[0], self.mode, *then[1:]) if then else self.conditions(),
+                list(run),
+            )
+
+    def _kept_policy(self, policy_hash: str) -> Policy:
+        text = self.ledger.recall(f"policy/{policy_hash}") or ""
+        if digest(text) != policy_hash:
+            raise AgencyError(
+                f"The ledger's copy of policy {policy_hash[:12]} was changed. Restore the home from a copy."
+            )
+        return Policy.model_validate_json(text)
+
+    def pin(self, sessions: Sequence[date], *, again: bool = False) -> None:
+        """In a paper home, the first plan of a session fixes its data and policy. For use under the lock."""
+        if self.mode != "paper":
+            return
+        pinned = {pin.session for pin in self.ledger.between(Pin, sessions[0], sessions[-1])}
+        if wanted := [session for session in sessions if again or session not in pinned]:
+            now, conditions = datetime.now(UTC), self.conditions()
+            with self.ledger.transaction():
+                self.keep_policy(conditions)
+                for session in wanted:
+                    self.ledger.append(
+                        Pin(
+                            session=session,
+                            policy_hash=conditions.policy_hash,
+                            is_halted=conditions.is_halted,
+                            arrived_by=now,
+                        ),
+                        now,
+                    )
 
     def bar_span(self) -> tuple[date, date]:
         if (span := self.lake.span(tables.BARS)) is None:
-            raise AgencyError("This home has no prices yet. Load some with agency import FOLDER.")
+            raise AgencyError("This home has no prices yet. Load some with agency import FOLDER, or agency sync.")
         return span

@@ -1,7 +1,7 @@
 """The Parquet store: a folder per table, and in it a file per month."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +20,20 @@ SCHEMA_FILE = "_schema.parquet"
 WHOLE_FILE = "all.parquet"
 
 
-def read_file(path: Path) -> pa.Table:
+SUPERSEDED = "superseded"
+"""In a paper home, a folder with the rows that each change replaced, named after its time."""
+
+
+def read_file(
+    path: Path,
+    remedy: str = "Import or sync again to mend a raw table; for any other, delete the file and replay.",
+    columns: list[str] | None = None,
+) -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
-            return file.read()
+            return file.read(columns)
     except (pa.ArrowInvalid, OSError) as error:
-        raise AgencyError(f"{path} is damaged. Delete it, then import or replay its period again. ({error})") from error
+        raise AgencyError(f"{path} is missing or damaged. {remedy}") from error
 
 
 def write_file(path: Path, rows: pa.Table) -> None:
@@ -66,8 +74,9 @@ def split_into_files(table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.Tab
 
 
 class ParquetLake:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, arrived_by: datetime | None = None) -> None:
+        """With `arrived_by`, raw tables read as they were stored at that moment."""
+        self.root, self._arrived_by = root, arrived_by
 
     def create(self) -> None:
         for table in tables.ALL_TABLES:
@@ -86,10 +95,30 @@ class ParquetLake:
     def known(self, table: Table, as_of: datetime, since: date | None = None) -> pa.Table:
         """The one place where the point-in-time cut is applied to raw rows."""
         rows = self._read_months(table, since, as_of.date()) if table.month_column else self.everything(table)
+        if self._arrived_by:
+            rows = self._as_stored_at(table, rows, self._arrived_by)
         is_known = pc.field("available_at") <= as_of
         if table.month_column:
             is_known &= pc.field(table.month_column) <= as_of.date()
         return rows.filter(is_known & (pc.field("date") >= since) if since else is_known).combine_chunks()
+
+    def _as_stored_at(self, table: Table, current: pa.Table, moment: datetime) -> pa.Table:
+        later = (self.root / table.name / SUPERSEDED).glob("*.parquet")
+        replaced = [read_file(path) for path in later if path.stem > f"{moment.astimezone(UTC):%Y%m%dT%H%M%S%f}"]
+        rows = _joined(table, [current, *replaced]).filter(pc.field("arrived_at") <= moment)
+        return rows.sort_by([(name, "ascending") for name in table.key]) if replaced else rows
+
+    def archive(self, table: Table, name: str, rows: pa.Table) -> None:
+        """Written once, and never changed or removed."""
+        if not (path := self.root / table.name / f"{name}.parquet").exists():
+            write_file(path, rows)
+
+    def row_count(self, table: Table) -> int:
+        return sum(pq.read_metadata(path).num_rows for path in self.files(table))
+
+    def dates_with_rows(self, table: Table, first: date, last: date) -> set[date]:
+        wanted = [path for path in self.files(table) if str(first)[:7] <= path.stem <= str(last)[:7]]
+        return {day for path in wanted for day in pc.unique(read_file(path, columns=["date"])["date"]).to_pylist()}
 
     def read(self, table: Table, sessions: Sequence[date]) -> pa.Table:
         rows = self._read_months(table, sessions[0], sessions[-1])

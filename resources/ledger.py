@@ -20,7 +20,7 @@ _SCHEMA = """
 pragma journal_mode = wal;
 create table if not exists audit (
     seq integer primary key, at text not null, session text not null, kind text not null,
-    trace_id text, body text not null, hash text not null, is_open integer
+    trace_id text, is_open integer, body text not null, hash text not null
 );
 create index if not exists audit_by_session on audit (kind, session);
 create index if not exists audit_by_trace on audit (kind, trace_id) where trace_id is not null;
@@ -69,10 +69,10 @@ class SqliteLedger:
             return
         seq, previous = self._head or self.head()
         fields = seq + 1, at.isoformat(), str(record.session), type(record).__name__, record.trace_id
-        body = record.model_dump_json()
-        link = chained_hash(previous, *fields, body)
         is_open = vars(record).get("is_open")
-        self._db.execute("insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)", (*fields, body, link, is_open))
+        row = *fields, None if is_open is None else int(is_open), record.model_dump_json()
+        link = chained_hash(previous, *row)
+        self._db.execute("insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)", (*row, link))
         self._head = seq + 1, link
 
     def head(self) -> tuple[int, str]:
@@ -92,6 +92,10 @@ class SqliteLedger:
     def closed_between(self, kind: type[R], first: date, last: date) -> list[R]:
         condition = "session between ? and ? and not is_open order by session, seq"
         return self._select(kind, condition, str(first), str(last))
+
+    def sessions_with(self, kind: type[R]) -> list[date]:
+        found = self._db.execute("select distinct session from audit where kind = ?", (kind.__name__,))
+        return [date.fromisoformat(session) for (session,) in found]
 
     def first(self, kind: type[R]) -> R | None:
         return next(iter(self._select(kind, "true order by session, seq limit 1")), None)

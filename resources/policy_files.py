@@ -3,7 +3,7 @@
 import difflib
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
@@ -13,6 +13,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.schema import Model
 from resources.files import write_text
 
+M = TypeVar("M", bound=Model)
 MAX_FILE_BYTES = 20_000_000
 MAX_DEPTH = 12
 _WIDTH = 110
@@ -68,6 +69,13 @@ def read_policy(folder: Path) -> Policy:
         section, *place = error.errors()[0]["loc"] or ("candidates",)
         model = Policy.model_fields[str(section)].annotation
         raise AgencyError(f"{folder / str(section)}.yaml: {complaint(error, place, model)}") from error
+
+
+def validated(path: Path, model: type[M], content: Any) -> M:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise AgencyError(f"{path}: {complaint(error, list(error.errors()[0]['loc'][:1]), model)}") from error
 
 
 def read_yaml(path: Path) -> Any:

@@ -1,5 +1,7 @@
 import shutil
+import socket
 import sys
+from itertools import chain
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +12,7 @@ from agency_assets.cli.main import main
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
 from resources.home import Home
+from resources.providers.settings import KEY_VARIABLES
 from tests.homes import replay
 
 settings.register_profile(
@@ -27,8 +30,15 @@ class Outcome(NamedTuple):
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("AGENCY_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("LIVE_TRADING_ENABLED", raising=False)
-    monkeypatch.delenv("ALPACA_PAPER_TRADE", raising=False)
+    for variable in ("LIVE_TRADING_ENABLED", "ALPACA_PAPER_TRADE", *chain(*KEY_VARIABLES.values())):
+        monkeypatch.delenv(variable, raising=False)
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ class UnreliableBroker:
 def scripted_briefing(session=MONDAY, facts=None, mode="replay", themes=None, **sections):
     reviews = {ticker: review(themes=(themes or {}).get(ticker, ["ai"])) for ticker in TICKERS}
     policy = Policy(**{"candidates": Candidates(reviews=reviews)} | sections)
-    ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table())
+    ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
     return Briefing(session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics)
 
 
@@ -118,7 +118,7 @@ class Desk:
 
     def plan(self, *tickers):
         state = projections.portfolio_state(self.session, self.book.last_mark, self.briefing.policy)
-        return plan_orders(buy_decisions(self.session, tickers), state, "snapshot", self.briefing)
+        return plan_orders(buy_decisions(self.session, tickers), state, self.briefing)
 
     def open(self, **bars):
         self.session = nyse().shift(self.session, 1)

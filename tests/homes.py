@@ -1,7 +1,9 @@
 """Filling, changing and comparing homes."""
 
 import hashlib
+import os
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,13 +14,14 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.universe import Answers, Candidates, Review
 from agency_assets.execution.jobs import replay_into
-from agency_assets.ingest.jobs import import_files
+from agency_assets.ingest.jobs.files import import_files
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.wiring import new_batch
 from resources import views
 from resources.lake import read_file, write_file
 from resources.policy_files import write_section
 
+DATA = Path(os.environ.get("AGENCY_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
 day = date.fromisoformat
 
 
@@ -38,7 +41,7 @@ def load(home, name, content, **options):
         content.to_parquet(path) if name.endswith(".parquet") else content.to_csv(path, index=False)
     else:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    [report] = import_files(home, [path], ImportOptions(**options), datetime.now(UTC), lambda _: None)
+    [report] = import_files(home, [path], ImportOptions(**options), datetime.now(UTC), lambda _: None).files
     return report
 
 
@@ -97,6 +100,6 @@ def edit_stored_row(home, table, session, change, where=lambda _: True):
 
 
 def fingerprint(home):
-    ignored = ("ledger.sqlite", ".lock")
+    ignored = ("ledger.sqlite", ".lock", ".sync-lock")
     files = [path for path in home.root.rglob("*") if path.is_file() and not path.name.startswith(ignored)]
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}, home.ledger.head()

@@ -1,13 +1,15 @@
 """Each asset check fails on a planted fault, and a failure is enforced."""
 
+import json
 import shutil
 from datetime import timedelta
 
+import pyarrow as pa
 import pytest
 
 from agency_assets import stages
 from agency_assets.core import tables
-from agency_assets.core.faults import Fault
+from agency_assets.core.faults import Fault, contract_faults
 from agency_assets.core.hashing import session_hashes
 from agency_assets.execution import replay as replay_module
 from agency_assets.wiring import batches
@@ -43,7 +45,7 @@ FAULTS = [
     *(
         (stage, "contract", put(**{stage.table.schema.names[1]: None}), ANY)
         for stage in stages.CHAIN
-        if stage is not stages.PORTFOLIO
+        if stage not in (stages.PORTFOLIO, stages.DRIFT)
     ),
     (stages.PORTFOLIO, "contract", put(cash_usd=-1.0), ANY),
     (stages.UNIVERSE, "contract", put(status="allowed"), ANY),
@@ -69,6 +71,7 @@ FAULTS = [
     (stages.EXECUTION, "stop_coverage", put(stop_loss_price=1e6), FILLED),
     (stages.HEALTH, "stop_coverage", nested("positions", 0, has_server_stop=False), ANY),
     (stages.HEALTH, "stop_coverage", nested("positions", 0, max_hold_exit_date=SESSION), ANY),
+    (stages.HEALTH, "reconciled", put(agrees_with_broker=False), ANY),
     (stages.HEALTH, "nav", put(nav_usd=1.0), ANY),
 ]
 
@@ -80,7 +83,26 @@ def home(demo_history, tmp_path_factory):
 
 def test_every_check_has_a_planted_fault():
     declared = {(stage, check.name) for stage in stages.CHAIN for check in stage.all_checks}
-    assert {(stage, name) for stage, name, *_ in FAULTS} == declared
+    assert {(stage, name) for stage, name, *_ in FAULTS} | {(stages.DRIFT, "contract")} == declared
+
+
+def test_the_drift_contract_fails_on_an_unknown_change():
+    row = {"session": SESSION, "ticker": "AAA", "fund": "ARKK", "change": "moved"}
+    [fault] = contract_faults(tables.DRIFT, pa.Table.from_pylist([row], tables.DRIFT.schema))
+    assert fault.detail == "AAA: change is not one of entered, left"
+
+
+def test_books_that_disagree_with_the_broker_fail_a_check_and_stop_entries(untraded_home):
+    replay(untraded_home, day("2024-01-02"), day("2024-01-31"))
+    state = json.loads(untraded_home.ledger.recall("simulated_broker"))
+    untraded_home.ledger.remember("simulated_broker", json.dumps(state | {"cash_usd": "999999.00"}))
+    failed = replay(untraded_home, day("2024-02-01"), day("2024-02-29"))
+    assert {verdict.check_name for verdict in failed} == {"reconciled"}
+    assert sql(
+        untraded_home,
+        "select distinct block_reason from execution_result "
+        "where session > '2024-02-01' and block_reason <> 'price_drift'",
+    ) == [("reconciled",)]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_the_demo_runs_says_that_it_is_synthetic_and_gives_way_to_a_real_home(ag
     [
         ("run --session 2024-03-29", "a market holiday, not an NYSE session. Use 2024-03-28 or 2024-04-01"),
         ("run --session 2024-03-09", "a Saturday"),
-        ("run --session 2019-03-04", "Use a session from 2022-11-02 to 2026-01-02"),
+        ("run --session 2019-03-04", "Use a session from 2022-11-01 to 2026-01-02"),
         ("run --session 9999-01-01", "out of range"),
         ("run --session 2024-02-30", "YYYY-MM-DD"),
         ("replay --from 2024-03-05 --to 2024-03-04", "Swap them"),
@@ -113,7 +113,7 @@ def test_status_shows_the_account_its_holdings_and_the_plan(agency, demo_history
         ("DEMO-SPLIT", "2024-03-12", ["Held       76 shares since 2024-03-11"]),
         ("DEMO-SPLIT", "2024-03-08", ["no order: earnings_window"]),
         ("DEMO-OIL", "2024-03-11", ["EXCLUDED: SIC code 2911"]),
-        ("DEMO-HOT1", "2025-06-02", ["not screened: it ranked"]),
+        ("DEMO-02", "2024-03-11", ["not screened: it ranked"]),
         ("NOPE", "2024-03-11", ["was not a candidate"]),
     ],
 )
@@ -159,3 +159,18 @@ def test_verify_finds_a_changed_table_and_changed_raw_data(agency, traded_home):
     assert "2024-03-11: the stored position_health differs" in agency("verify").out
     rewrite(traded_home, tables.VIX, lambda rows: rows.slice(0, 0))
     assert "feature_snapshot no longer comes out as the ledger recorded it" in agency("verify").out
+
+
+def test_damage_is_named_and_nothing_is_traded_over_it(agency, traded_home):
+    traded_home.lake.files(tables.HEALTH)[-1].write_text("junk")
+    assert "2025-12.parquet" in agency("status").err
+    traded_home.lake.files(tables.BARS)[-3].unlink()
+    assert (
+        "no prices from 2025-10-01 to 2025-10-31"
+        in agency("replay", "--from", "2025-09-02", "--to", "2025-12-01", "--yes").err
+    )
+    with traded_home.ledger.mirror.path.open("a") as mirror:
+        mirror.write("junk\n")
+    before = traded_home.ledger.head()
+    assert "audit.jsonl is damaged" in agency("replay", "--from", "2024-01-02", "--to", "2024-01-03", "--yes").err
+    assert traded_home.ledger.head() == before

@@ -8,7 +8,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.definitions import build_definitions
 from resources.dagster_home import dagster_instance
-from tests.homes import chain_rows, day, differing_tables, edit_stored_row, set_policy, sql
+from tests.homes import chain_rows, day, differing_tables, edit_stored_row, load, set_policy, sql
 
 SESSION = "2024-03-11"
 BUYS = f"select count(*) from sized_order where session = '{SESSION}' and action = 'buy'"
@@ -40,8 +40,10 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         name: " ".join(sorted(dep.asset_key.to_user_string() for dep in spec.deps)) for name, spec in specs.items()
     }
     assert {name: found for name, found in parents.items() if found} == {
-        "universe_db": "bars companies fundamentals splits",
-        "feature_snapshot": "bars earnings fundamentals news splits universe_db vix",
+        "universe_db": "bars companies fundamentals holdings listings splits ticker_changes",
+        "universe_drift": "holdings universe_db",
+        "feature_snapshot": "bars earnings fundamentals macro_events news reference_closes splits sync_status "
+        "universe_db vix",
         "screen_result": "feature_snapshot",
         "debate_thesis": "feature_snapshot screen_result",
         "cio_decision": "debate_thesis feature_snapshot screen_result",
@@ -110,13 +112,25 @@ def test_unchecked_input_is_refused(untraded_home):
 def test_a_plan_on_inputs_from_an_earlier_policy_yields_no_order(untraded_home):
     materialize(untraded_home, dg.AssetSelection.all())
     set_policy(untraded_home, "universe", min_price_usd=1e6)
-    materialize(untraded_home, "sized_order")
-    assert sql(untraded_home, "select distinct rejection_reason from sized_order") == [("universe_membership",)]
+    assert "not built from the present inputs and policy" in failure(materialize(untraded_home, "sized_order"))
+    assert sql(untraded_home, BUYS) == [(0,)]
+
+
+def test_ballots_on_an_earlier_snapshot_yield_no_decision(untraded_home):
+    materialize(untraded_home, dg.AssetSelection.all())
+    load(untraded_home, "vix.csv", "date,close\n2024-03-08,80\n", replace=True)
+    materialize(untraded_home, "feature_snapshot")
+    assert "screen_result was not built from the present" in failure(materialize(untraded_home, "cio_decision"))
+
+
+def test_run_says_when_a_traded_session_comes_out_differently(agency, traded_home):
+    load(traded_home, "vix.csv", "date,close\n2024-03-08,80\n", replace=True)
+    assert "differ from those traded on" in agency("run", "--session", SESSION).out
 
 
 def test_checks_alone_judge_the_newest_session(traded_home):
     result = materialize(traded_home, dg.AssetSelection.checks_for_assets("position_health"), None)
-    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 3
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 4
 
 
 def test_a_replay_registers_its_last_sessions(agency, untraded_home):

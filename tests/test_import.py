@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest import sheet
 from agency_assets.ingest.options import Basis, DateOrder, DecimalMark
@@ -79,6 +80,7 @@ def test_unusable_rows_are_set_aside_with_their_reason(empty_home):
         ("bars.csv", "", "it is empty"),
         ("bars.csv", bytes(range(256)) * 9, "Save it as CSV"),
         ("bars.parquet", "PAR1 cut off", "not a complete Parquet"),
+        ("bars.xlsx", b"PK\x03\x04 cut off", "not a complete workbook"),
         ("bars.csv", "ticker,date,close\nA,2024-03-01,1\n", "no open or high or low or volume column"),
         ("bars.csv", CLEAN + "A,2024-03-01,1,000.5,2,3,4,5\n", "line 4 has 8 cells"),
         ("bars.csv", HEADER + "A,soon,1,1,1,1,1\n", "no row is usable"),
@@ -188,3 +190,58 @@ def test_share_counts_are_settled_per_ticker_and_period_type(empty_home):
     )
     assert sql(empty_home, "select shares from fundamentals") == [(102,), (101,), (None,), (None,)]
     assert set_aside(report) == {"filed on or before its period's end": 1}
+
+
+def test_later_splits_and_bars_change_no_earlier_count_or_dividend(empty_home):
+    load(empty_home, "splits.csv", SPLIT)
+    load(empty_home, "bars.csv", bars("AAA", [25] * 4))
+    load(empty_home, "companies.csv", "ticker,market_cap,last_sale\nAAA,40000,100\n")
+    load(empty_home, "dividends.csv", "ticker,date,amount\nAAA,2024-01-10,0.25\n")
+    load(empty_home, "fundamentals.csv", "ticker,period,period_end,filed,shares\nAAA,year,2023-12-31,2024-02-01,400\n")
+    load(empty_home, "later-splits.csv", "ticker,date,ratio\nAAA,2025-06-02,5\n")
+    load(empty_home, "later-bars.csv", bars("AAA", [5] * 4, last="2025-06-03"))
+    load(empty_home, "later-companies.csv", "ticker,market_cap,last_sale\nAAA,40000,20\n", replace=True)
+    assert sql(empty_home, "select shares, amount from fundamentals, dividends") == [(100, 1)]
+
+
+def test_one_split_under_two_nearby_dates_is_applied_once(empty_home):
+    load(empty_home, "splits.csv", SPLIT)
+    load(empty_home, "bars.csv", bars("AAA", [25] * 4))
+    report = load(empty_home, "more-splits.csv", SPLIT.replace("02-29", "02-28"))
+    assert (closes(empty_home), list(set_aside(report))) == (
+        [100, 100, 25, 25],
+        ["the same split is known under a nearby date"],
+    )
+
+
+def test_an_import_can_be_taken_back(agency, empty_home):
+    load(empty_home, "bars.csv", bars("AAA", [25] * 4))
+    load(empty_home, "splits.csv", SPLIT)
+    assert agency("import", "--forget", "splits.csv").code == 0
+    assert (closes(empty_home), sql(empty_home, "from splits")) == ([25] * 4, [])
+
+
+def test_a_company_file_can_add_a_code_but_not_lose_or_quietly_dispute_one(empty_home):
+    load(empty_home, "companies.csv", "ticker,name,sic\nAAA,Pipes,4922\nBBB,Jets,\n")
+    load(empty_home, "companies.csv", "ticker,name,market_cap\nAAA,Pipes Inc,5\n", replace=True)
+    load(empty_home, "codes.csv", "ticker,sic\nBBB,3760\n")
+    with pytest.raises(AgencyError, match=r"AAA has another sic in companies\.csv.*--replace"):
+        load(empty_home, "other-codes.csv", "ticker,sic\nAAA,7372\n")
+    assert sql(empty_home, "select name, sic from companies") == [("Pipes Inc", 4922), ("Jets", 3760)]
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("junk")])
+def test_importing_again_mends_a_lost_or_damaged_file(empty_home, damage):
+    load(empty_home, "bars.csv", bars("AAA", [10, 11, 12]))
+    damage(empty_home.lake.files(tables.BARS)[0])
+    load(empty_home, "bars.csv", bars("AAA", [10, 11, 12]))
+    assert closes(empty_home) == [10, 11, 12]
+
+
+def test_files_of_one_folder_share_a_basis_that_only_some_show(agency, empty_home, tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    (folder / "splits.csv").write_text(SPLIT + "BBB,2024-02-29,1.05\n")
+    for ticker in ("AAA", "BBB"):
+        bars(ticker, [100] * 4).drop(columns="ticker").to_csv(folder / f"{ticker}.csv", index=False)
+    assert agency("import", folder).code == 0
+    assert closes(empty_home, "BBB") == [105, 105, 100, 100]

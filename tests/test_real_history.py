@@ -1,21 +1,18 @@
 """Nine years of real prices. The data is not shipped; AGENCY_TEST_DATA names its folder."""
 
-import os
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Candidates
-from agency_assets.ingest.jobs import import_files
+from agency_assets.ingest.jobs.files import import_files
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.universe.starter import starter_list
 from resources.home import Home
-from tests.homes import day, replay, review, sql
+from tests.homes import DATA, day, replay, review, sql
 from tests.invariants import violations
 
-DATA = Path(os.environ.get("AGENCY_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
 EXCLUDED = ("XOM", "LMT", "AVAV", "PLTR", "MO", "DKNG", "KMI", "TXT")
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="real market data is not here")
 

@@ -106,7 +106,7 @@ def test_another_period_replaces_the_history_only_with_consent(agency, traded_ho
     assert (refused.code, fingerprint(traded_home)) == (1, before)
     assert "--yes" in refused.err
     assert agency("replay", "--from", "2024-01-01", "--to", "2024-01-31", "--yes").code == 0
-    assert {max(rows["session"].to_pylist()) for rows in chain_rows(traded_home).values()} <= set(
+    assert {max(rows["session"].to_pylist()) for rows in chain_rows(traded_home).values() if len(rows)} <= set(
         nyse().between(*JANUARY)
     )
     assert agency("verify").code == 0

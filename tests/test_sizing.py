@@ -88,16 +88,9 @@ def test_correlation_is_pearsons_and_counts_earlier_proposals():
     facts.returns = {"AAA": noise[0], "BBB": noise[0] + noise[1] / 2}
     briefing = scripted_briefing(facts=facts)
     state = portfolio_state(MONDAY, None, briefing.policy)
-    first, second = plan_orders(buy_decisions(MONDAY, ["AAA", "BBB"]), state, "snapshot", briefing)
+    first, second = plan_orders(buy_decisions(MONDAY, ["AAA", "BBB"]), state, briefing)
     assert (first.action, second.rejection_reason) == ("buy", "correlation")
     assert second.gates[-1].value == pytest.approx(np.corrcoef(*facts.returns.values())[0, 1], abs=1e-6)
-
-
-def test_a_decision_on_another_snapshot_is_not_sized():
-    briefing = scripted_briefing()
-    state = portfolio_state(MONDAY, None, briefing.policy)
-    [order] = plan_orders(buy_decisions(MONDAY, ["AAA"]), state, "a newer snapshot", briefing)
-    assert order.rejection_reason == "current_snapshot"
 
 
 @given(
@@ -116,7 +109,7 @@ def test_no_plan_breaks_a_cap(nav, stocks):
         facts.facts[ticker], themes[ticker] = {"last_price": price, "atr": price * atr_pct}, sorted(own_themes)
     briefing = scripted_briefing(facts=facts, themes=themes)
     state = portfolio_state(MONDAY, None, briefing.policy).model_copy(update={"nav_usd": nav, "cash_usd": nav})
-    buys = [order for order in plan_orders(buy_decisions(MONDAY, themes), state, "snapshot", briefing) if order.shares]
+    buys = [order for order in plan_orders(buy_decisions(MONDAY, themes), state, briefing) if order.shares]
     cost = {order.ticker: order.shares * order.price_ceiling for order in buys}
     assert all(value <= min(0.1 * nav, 25_000) + 1e-6 for value in cost.values())
     assert all(order.shares * (order.price_ceiling - order.stop_loss_price) <= 0.01 * nav + 1e-6 for order in buys)

@@ -10,7 +10,7 @@ from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, progress, say
 from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
-from agency_assets.ingest.jobs import import_files
+from agency_assets.ingest.jobs.files import import_files
 from agency_assets.ingest.options import ImportOptions
 from resources.home import Home, locate
 

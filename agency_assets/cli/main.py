@@ -1,6 +1,7 @@
 """The commands and their options. Each one's work is in a module of its own."""
 
 import gc
+import io
 import os
 import sqlite3
 import sys
@@ -85,18 +86,64 @@ def init(
 @app.command("import")
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders of files.")],
-    kind: Annotated[str | None, typer.Option(help="What the files hold, if their names do not say.")] = None,
+    kind: Annotated[str | None, typer.Option(help="What the files hold, if neither name nor columns say.")] = None,
     ticker: Annotated[str | None, typer.Option(help="The ticker of a file without a ticker column.")] = None,
+    fund: Annotated[str | None, typer.Option(help="The fund of a holdings file that does not name it.")] = None,
+    as_of: Annotated[date | None, typer.Option(parser=_day, metavar="DATE", help="The day of such a file.")] = None,
     basis: Annotated[Basis | None, typer.Option(help="Whether prices are adjusted for splits.")] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2024.")] = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Let these files win over stored rows.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Take earlier imports of these files back.")] = False,
     home: HomeOption = None,
 ) -> None:
-    """Load bars, splits, dividends, companies, fundamentals, earnings, news and VIX."""
-    from agency_assets.cli.importing import import_paths
+    """Load price, holdings and SEC files, and plain tables, as CSV, XLSX or Parquet."""
+    from agency_assets.cli.importing import forget_paths, import_paths
 
-    import_paths(_open(home), paths, ImportOptions(kind, ticker, basis, date_order, decimal, replace))
+    if forget:
+        forget_paths(_open(home), paths)
+    else:
+        import_paths(_open(home), paths, ImportOptions(kind, ticker, fund, as_of, basis, date_order, decimal, replace))
+
+
+@app.command()
+def sync(home: HomeOption = None) -> None:
+    """Fetch what is new from the configured providers. Exits with 3 if one of them failed."""
+    from agency_assets.cli.sync import run_sync
+
+    run_sync(_open(home))
+
+
+@app.command()
+def doctor(home: HomeOption = None) -> None:
+    """Check keys, policy, clock, disk, data and providers, and rehearse the gates."""
+    from agency_assets.cli.doctor import run_doctor
+
+    run_doctor(_open(home))
+
+
+@universe_app.command("review")
+def universe_review(
+    tickers: Annotated[list[str] | None, typer.Argument(metavar="[TICKER...]")] = None,
+    answer: Annotated[
+        list[str] | None, typer.Option(metavar="TOPIC=ANSWER", help="yes, no or unknown. May be repeated.")
+    ] = None,
+    theme: Annotated[list[str] | None, typer.Option(help="A theme of the policy. May be repeated.")] = None,
+    reason: Annotated[str | None, typer.Option(help="What the company does, in a sentence.")] = None,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Confirm these tickers' reviews, or all clean ones.")
+    ] = False,
+    home: HomeOption = None,
+) -> None:
+    """Show the review queue, and confirm, renew or answer reviews."""
+    from agency_assets.cli.review import review_all, review_tickers
+
+    if tickers:
+        review_tickers(_open(home), tickers, answer or [], theme or [], reason, confirm)
+    elif answer or theme or reason:
+        raise AgencyError("Name the tickers that --answer, --theme and --reason are for.")
+    else:
+        review_all(_open(home), confirm)
 
 
 @universe_app.command("list")
@@ -145,11 +192,15 @@ def replay(
 
 
 @app.command()
-def run(session: SessionOption = None, home: HomeOption = None) -> None:
+def run(
+    session: SessionOption = None,
+    again: Annotated[bool, typer.Option("--again", help="In a paper home, plan on today's data and policy.")] = False,
+    home: HomeOption = None,
+) -> None:
     """Materialize one session's plan through Dagster. It sends no order."""
     from agency_assets.cli.run import run_session
 
-    run_session(_open(home), session)
+    run_session(_open(home), session, again)
 
 
 @app.command()
@@ -201,6 +252,8 @@ def main() -> None:
 
     # Libraries and a year of rows are millions of long-lived objects; the default would scan them all the time.
     gc.set_threshold(200_000, 20, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except AgencyError as error:

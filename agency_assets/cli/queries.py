@@ -1,8 +1,13 @@
 """Reading the views from a command."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
+import duckdb
+
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
 from resources import views
 from resources.home import Home
@@ -10,14 +15,26 @@ from resources.home import Home
 Row = dict[str, Any]
 
 
+@contextmanager
+def _naming_damage() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise AgencyError(
+            f"A file of the lake cannot be read. Delete it, and import or replay again. {error}"
+        ) from error
+
+
 class Views:
     def __init__(self, home: Home, *wanted: Table) -> None:
-        self._connection = views.connect(home.lake.root, wanted)
+        with _naming_damage():
+            self._connection = views.connect(home.lake.root, wanted)
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
-        result = self._connection.execute(query, parameters)
-        names = [column[0] for column in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        with _naming_damage():
+            result = self._connection.execute(query, parameters)
+            names = [column[0] for column in result.description]
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def row(self, query: str, *parameters: object) -> Row:
         return next(iter(self.rows(query, *parameters)), {})

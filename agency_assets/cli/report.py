@@ -111,8 +111,8 @@ def _show_caveats(views: Views, closes: list[Row], home: Home) -> None:
         say(f"  Holdings that had no bar on their last day, and were sold at the price before: {unpriced}")
     if resumes := notes.count(AUTOMATIC_RESUME):
         say(f"  Drawdown halts that the automatic operator ended, as a person might not have: {resumes}")
-    if home.is_halted():
-        say("  The kill switch is set, so nothing was bought.")
+    if halted := views.row("select count(distinct session) as n from cio_decision where reason = 'kill_switch'")["n"]:
+        say(f"  Sessions in which the kill switch stopped all buying: {halted:,}")
     say("  Every order was approved automatically; escalations went unanswered, and so were holds.")
     if home.mode == "demo":
         say("  All tickers and prices are invented, so the result says nothing about real markets.")

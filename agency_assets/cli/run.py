@@ -4,10 +4,12 @@ from datetime import date, datetime
 
 import dagster as dg
 
+from agency_assets.asset_factory import DIFFERS_FROM_LEDGER
 from agency_assets.cli.status import show_plan
 from agency_assets.cli.terminal import progress, say
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.records import Pin
 from agency_assets.definitions import SESSION_JOB, build_definitions, partition_span
 from agency_assets.wiring import batches, plannable_span, require_plannable
 from resources.dagster_home import dagster_instance
@@ -16,12 +18,20 @@ from resources.home import SETTINGS_FILE, Home
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def run_session(home: Home, session: date | None) -> None:
+def run_session(home: Home, session: date | None, again: bool) -> None:
     newest = min(plannable_span(home)[1], nyse().on_or_before(datetime.now(NEW_YORK).date()))
     session = require_plannable(home, session or newest)
     if session > newest:
         raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or use --session {newest}.")
+    if again and home.mode != "paper":
+        raise AgencyError("--again is for paper homes. Here, agency replay applies new data and policy to the past.")
+    earlier = home.ledger.between(Pin, session, session)
+    with home.locked():
+        home.pin([session], again=again)
     materialize_session(home, session)
+    if earlier and not again:
+        planned = f"{earlier[-1].arrived_by.astimezone(NEW_YORK):%Y-%m-%d %H:%M} New York time"
+        say(f"{session} keeps the data and policy of {planned}. To plan it on today's, pass --again.")
     say(f"Materialized and checked every asset for {session}. No order was sent.")
     show_plan(home, session)
 
@@ -35,11 +45,18 @@ def materialize_session(home: Home, session: date) -> None:
         result = job.execute_in_process(_QUIET, instance, partition_key=str(session), raise_on_error=False)
     if not result.success:
         raise AgencyError(_first_problem(result))
+    if any(
+        DIFFERS_FROM_LEDGER in event.materialization.metadata for event in result.get_asset_materialization_events()
+    ):
+        say(
+            "Data or code has changed since this session was traded, so these rows differ from those traded on.",
+            "yellow",
+        )
 
 
 def _first_problem(result: dg.ExecuteInProcessResult) -> str:
     for check in result.get_asset_check_evaluations():
-        if not check.passed:
+        if not check.passed and check.blocking:
             fault = check.metadata["first_fault"].value
             return (
                 f"{check.asset_key.to_user_string()} failed its {check.check_name} check, so nothing follows: {fault}"

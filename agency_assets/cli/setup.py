@@ -20,7 +20,7 @@ def init_home(path: Path | None, mode: Mode) -> None:
     say(f"Its policy is in {home.policy_folder}, with {len(candidates.reviews)} model-labelled reviews to start from.")
     if mode == "paper":
         say("A paper home makes plans, but this release connects to no broker and sends no order.")
-    say("Next: agency import FOLDER")
+    say("Next: agency import FOLDER; or set ALPACA_API_KEY and ALPACA_SECRET_KEY, and run agency sync.")
 
 
 def start_dagit(home: Home, port: int) -> None:

@@ -1,11 +1,13 @@
 """`agency status`."""
 
-from datetime import date
+from collections.abc import Iterator
+from datetime import date, timedelta
 
 from agency_assets.cli.queries import Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.records import Entry, Mark
+from agency_assets.universe.size import size_alarm
 from resources.home import KILL_SWITCH_FILE, Home
 
 
@@ -13,7 +15,11 @@ def show_status(home: Home) -> None:
     conditions, span = home.conditions(), home.lake.span(tables.BARS)
     label = "demo, with synthetic data" if home.mode == "demo" else home.mode
     say(f"Home: {home.root} ({label}). Policy {conditions.policy_hash[:12]}.")
-    say(f"Prices: {span[0]} to {span[1]}." if span else "No prices yet. Load some with agency import FOLDER.")
+    say(
+        f"Prices: {span[0]} to {span[1]}."
+        if span
+        else "No prices yet. Load some with agency import FOLDER, or agency sync."
+    )
     if conditions.is_halted:
         say(f"The kill switch is set: nothing is bought until {home.root / KILL_SWITCH_FILE} is deleted.", "red")
     views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
@@ -24,6 +30,13 @@ def show_status(home: Home) -> None:
         say(
             "Nothing has been traded." + f" Try: agency replay --from {span[0]} --to {span[1]}" * (home.mode != "paper")
         )
+    notice = timedelta(
+        days=conditions.policy.universe.review_valid_days - conditions.policy.universe.review_notice_days
+    )
+    reviews = conditions.policy.candidates.reviews.values()
+    due = sum(review.reviewed_by != "operator" or review.reviewed_on + notice <= date.today() for review in reviews)
+    if due and home.mode == "paper":
+        say(f"{due} reviews are unconfirmed or falling due. See: agency universe review", "yellow")
     if newest := views.newest_session(tables.PORTFOLIO):
         show_plan(home, newest)
     if failed := views.rows("from check_verdicts where not passed order by session desc"):
@@ -55,9 +68,29 @@ def _show_account(mark: Mark, views: Views) -> None:
     )
 
 
+def _alarms(home: Home, views: Views, session: date) -> Iterator[str]:
+    market = views.row("from feature_snapshot where session = ? order by last_bar_date desc limit 1", session)
+    if market.get("batch_status") == "DEGRADED":
+        is_held = "'provider_failed' in data_quality_failures"
+        held = f"select count(*) as n from feature_snapshot where session = ? and {is_held}"
+        yield f"DEGRADED: a provider failed, and {views.row(held, session)['n']} tickers are held. See: agency doctor"
+    if events := market.get("macro_events_next_48h"):
+        yield f"Coming up: {', '.join(events)}."
+    approved = views.row("select count(*) as n from universe_db where session = ? and status = 'APPROVED'", session)[
+        "n"
+    ]
+    if alarm := size_alarm(approved, home.policy().universe):
+        yield alarm
+    marked = views.row("select marked_session from portfolio_state where session = ?", session).get("marked_session")
+    if marked and market and marked < market["last_bar_date"]:
+        yield f"It is sized on the account as it was on {marked}, the last session traded before it."
+
+
 def show_plan(home: Home, session: date) -> None:
-    views = Views(home, tables.UNIVERSE, tables.SCREEN, tables.DECISION, tables.SIZED_ORDER, tables.EXECUTION)
+    views = Views(home, *tables.CHAIN_TABLES, tables.SYNC_STATUS)
     heading(f"Plan for {session}")
+    for alarm in _alarms(home, views, session):
+        say(alarm, "yellow")
     ideas = views.rows(
         """
         select ticker, d.action, d.reason, o.shares, o.limit_price, o.stop_loss_price, o.take_profit_price,

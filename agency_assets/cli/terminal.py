@@ -1,6 +1,7 @@
 """Printing. Text from files and users is shown as text: no markup, and no control characters."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SECONDS_BETWEEN_LINES = 2
 _PIPED_WIDTH = 10_000
 
 
@@ -57,6 +59,7 @@ class Steps:
 
     def __init__(self, bar: Progress, title: str, total: int | None) -> None:
         self._bar, self._title, self._total, self._done = bar, title, total, 0
+        self._next_line = 0.0
         self._task = bar.add_task(title, total=total)
 
     def advance(self, count: int = 1) -> None:
@@ -66,9 +69,10 @@ class Steps:
             say(f"{self._title}: {self._done:,} of {self._total:,}", stderr=True)
 
     def describe(self, text: str) -> None:
-        self._bar.update(self._task, description=plain(text))
-        if self._bar.disable:
-            say(text, stderr=True)
+        self._bar.update(self._task, description=plain(f"{self._title}: {text}"))
+        if self._bar.disable and time.monotonic() > self._next_line:
+            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+            say(f"{self._title}: {text}", stderr=True)
 
 
 @contextmanager

@@ -2,10 +2,9 @@
 
 from agency_assets.cli.terminal import progress, say
 from agency_assets.compliance.verify import reproduction_faults
-from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import Fault
-from agency_assets.core.records import Plan
+from agency_assets.core.records import Pin, Plan
 from agency_assets.wiring import batches
 from resources.audit import first_break
 from resources.home import Home
@@ -16,14 +15,15 @@ _FAULTS_SHOWN = 5
 def verify_home(home: Home) -> None:
     with home.locked():
         if problem := first_break(home.ledger.rows(), home.ledger.mirror):
-            raise AgencyError(f"The audit trail is broken: {problem}. Restore the home from a copy.")
+            mend_mirror = "Move that file away; the next import or replay writes it again from the ledger."
+            advice = mend_mirror if problem.endswith(home.ledger.mirror.path.name) else "Restore the home from a copy."
+            raise AgencyError(f"The audit trail is broken: {problem}. {advice}")
         count, head = home.ledger.head()
         say(f"The audit chain is whole and equals its mirror: {count:,} records, ending in {head[:12]}.")
-        first, last = home.ledger.first(Plan), home.ledger.last(Plan)
-        if first is None or last is None:
-            say("No session has been traded yet, so there is nothing to reproduce.")
+        sessions, faults = sorted({*home.ledger.sessions_with(Plan), *home.ledger.sessions_with(Pin)}), list[Fault]()
+        if not sessions:
+            say("No session has been planned or traded yet, so there is nothing to reproduce.")
             return
-        sessions, faults = nyse().between(first.session, last.session), list[Fault]()
         with progress("Rebuilding sessions", len(sessions)) as steps:
             for batch in batches(home, sessions):
                 faults += reproduction_faults(batch, home.lake)
@@ -35,5 +35,5 @@ def verify_home(home: Home) -> None:
         say(f"  {fault.session}: {fault.detail}")
     raise AgencyError(
         f"{len({fault.session for fault in faults}):,} of {len(sessions):,} sessions do not reproduce. "
-        "A stored table is mended by agency run --session DATE. If raw data or the code has changed, replay again."
+        "If raw data or the code has changed, replay again. If only a stored table differs, agency run mends it."
     )

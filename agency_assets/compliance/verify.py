@@ -13,6 +13,7 @@ from agency_assets.core.records import Plan
 
 def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
     plans = batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])
+    recorded = {plan.session: plan.content_hashes for plan in plans}
     for stage in stages.CHAIN:
         name = stage.table.name
         batch.build(stage)
@@ -23,11 +24,11 @@ def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
             batch.hashes(stage.table),
             session_hashes(lake.read(stage.table, batch.sessions), batch.sessions),
         )
-        for plan in plans:
-            if plan.content_hashes.get(name, rebuilt[plan.session]) != rebuilt[plan.session]:
-                yield Fault(plan.session, f"{name} no longer comes out as the ledger recorded it")
-            elif stored[plan.session] != rebuilt[plan.session]:
-                yield Fault(plan.session, f"the stored {name} differs from a rebuild")
+        for session, found in rebuilt.items():
+            if recorded.get(session, {}).get(name, found) != found:
+                yield Fault(session, f"{name} no longer comes out as the ledger recorded it")
+            elif stored[session] != found:
+                yield Fault(session, f"the stored {name} differs from a rebuild")
 
     sized = batch.rows(tables.SIZED_ORDER)
     shares = dict(zip(sized["trace_id"].to_pylist(), sized["shares"].to_pylist(), strict=True))

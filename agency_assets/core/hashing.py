@@ -22,12 +22,16 @@ _ODD = np.uint64(0xBF58476D1CE4E5B9)
 def session_hashes(rows: pa.Table, sessions: Sequence[date]) -> dict[date, str]:
     row_days = values(rows, "session")
     order = np.argsort(row_days, kind="stable")
-    row_bits = _fold((_bits(whole(column)) for column in rows.columns), len(rows))[order].astype("<u8")
+    row_bits = row_hashes(rows)[order].astype("<u8")
     starts, stops = (np.searchsorted(row_days[order], days(sessions), side) for side in ("left", "right"))
     return {
         session: sha256(row_bits[start:stop].tobytes()).hexdigest()
         for session, start, stop in zip(sessions, starts, stops, strict=True)
     }
+
+
+def row_hashes(rows: pa.Table) -> Array:
+    return _fold((_bits(whole(column)) for column in rows.columns), len(rows))
 
 
 def _fold(columns: Iterable[Array], length: int) -> Array:

@@ -163,3 +163,11 @@ class Note(Record):
     """Something worth remembering that changes no state."""
 
     text: str
+
+
+class Pin(Record):
+    """Fixes what a paper session is planned from, so that later data and policy cannot rewrite it."""
+
+    policy_hash: str
+    is_halted: bool
+    arrived_by: datetime

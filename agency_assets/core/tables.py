@@ -7,13 +7,26 @@ BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
 SPLITS = Table("splits", raw.Split, ("ticker", "date"), month_column=None)
 DIVIDENDS = Table("dividends", raw.Dividend, ("ticker", "date"), month_column=None)
 COMPANIES = Table("companies", raw.Company, ("ticker",), month_column=None)
-FUNDAMENTALS = Table("fundamentals", raw.Filing, ("ticker", "period", "period_end", "filed"), month_column=None)
-EARNINGS = Table("earnings", raw.EarningsDate, ("ticker", "date"), month_column=None)
+FUNDAMENTALS = Table("fundamentals", raw.Report, ("ticker", "period", "period_end", "filed"), month_column=None)
+EARNINGS = Table("earnings", raw.EarningsDate, ("ticker", "date", "status"), month_column=None)
 NEWS = Table("news", raw.Headline, ("ticker", "published", "headline"), month_column=None)
 VIX = Table("vix", raw.VixClose, ("date",), month_column=None)
+HOLDINGS = Table("holdings", raw.FundHolding, ("fund", "as_of", "ticker"), month_column=None)
+FILINGS = Table("filings", raw.Filing, ("ticker", "filed", "accession"), month_column=None)
+SEGMENTS = Table("segments", raw.Segment, ("ticker", "period_end", "dimension", "label"), month_column=None)
+FX = Table("fx", raw.EuroRate, ("date",), month_column=None)
+MACRO_EVENTS = Table("macro_events", raw.MacroEvent, ("date", "event"), month_column=None)
+LISTINGS = Table("listings", raw.Listing, ("ticker", "date"), month_column=None)
+TICKER_CHANGES = Table("ticker_changes", raw.TickerChange, ("ticker", "date"), month_column=None)
+REFERENCE_CLOSES = Table("reference_closes", raw.ReferenceClose, ("date", "ticker"), month_column="date")
+QUOTES = Table("quotes", raw.StoredQuote, ("ticker", "feed", "quoted_at"), month_column=None)
+SYNC_STATUS = Table("sync_status", raw.SyncStatus, ("date", "dataset"), month_column=None)
+REPLIES = Table("provider_replies", raw.ProviderReply, ("url", "retrieved_at"), month_column=None)
 
 _PER_TICKER = ("session", "ticker")
 UNIVERSE = Table("universe_db", market.UniverseEntry, _PER_TICKER, headline=("status", "reason"))
+ARCHIVE = Table("universe_archive", market.ArchivedUniverseEntry, _PER_TICKER, month_column=None)
+DRIFT = Table("universe_drift", market.UniverseDrift, (*_PER_TICKER, "fund"))
 SNAPSHOT = Table(
     "feature_snapshot",
     market.FeatureSnapshot,
@@ -31,9 +44,29 @@ TRADES = Table("trades", account.Trade, ("session", "trace_id"))
 CASH_FLOWS = Table("cash_flows", account.CashFlow, ("session", "activity_id"))
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
 
-RAW_TABLES = (BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX)
+RAW_TABLES = (
+    BARS,
+    SPLITS,
+    DIVIDENDS,
+    COMPANIES,
+    FUNDAMENTALS,
+    EARNINGS,
+    NEWS,
+    VIX,
+    HOLDINGS,
+    FILINGS,
+    SEGMENTS,
+    FX,
+    MACRO_EVENTS,
+    LISTINGS,
+    TICKER_CHANGES,
+    REFERENCE_CLOSES,
+    QUOTES,
+    SYNC_STATUS,
+)
 CHAIN_TABLES = (
     UNIVERSE,
+    DRIFT,
     SNAPSHOT,
     SCREEN,
     DEBATE,
@@ -45,4 +78,4 @@ CHAIN_TABLES = (
     TRADES,
     CASH_FLOWS,
 )
-ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS)
+ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS, ARCHIVE, REPLIES)

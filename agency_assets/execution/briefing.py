@@ -16,30 +16,29 @@ _MIN_RETURN_COVERAGE = 2 / 3
 
 class Facts(NamedTuple):
     is_member: bool = False
-    """Approved and tradable, under the policy now in force."""
+    """Approved and tradable."""
     last_price: float | None = None
     atr: float | None = None
     adv_usd: float | None = None
     vix: float | None = None
     next_earnings_date: date | None = None
     has_earnings_calendar: bool = False
+    macro_events: tuple[str, ...] = ()
 
 
 class FactBook:
     """The columns that trading reads, taken once from the universe, the snapshot and the bars."""
 
-    def __init__(self, universe: RowFinder, snapshots: RowFinder, market: Market, policy_hash: str) -> None:
+    def __init__(self, universe: RowFinder, snapshots: RowFinder, market: Market) -> None:
         rows = snapshots.rows
-        members = universe.take(rows, ["status", "policy_hash"])
+        members = universe.take(rows, ["status"])
         self._finder = RowFinder(rows.select(["session", "ticker"]))
         self._returns, self._return_row = market.daily_returns(), market.column_of
         self._return_column = {day: index for index, day in enumerate(market.window.tolist())}
-        self._is_member = (
-            is_among(members["status"], "APPROVED")
-            & is_among(members["policy_hash"], policy_hash)
-            & is_among(rows["tradability_status"], "OK")
-            & is_among(rows["policy_hash"], policy_hash)
-        )
+        self._is_member = is_among(members["status"], "APPROVED") & is_among(rows["tradability_status"], "OK")
+        _, firsts = np.unique(values(rows, "session"), return_index=True)
+        per_session = rows.select(["session", "macro_events_next_48h"]).take(firsts).to_pylist()
+        self._macro_events = {row["session"]: tuple(row["macro_events_next_48h"]) for row in per_session}
         self._numbers = np.column_stack(
             [values(rows, name) for name in ("last_price", "atr_14", "adv_usd_20d", "vix_level")]
         )
@@ -51,9 +50,8 @@ class FactBook:
         if row is None:
             return Facts()
         price, atr, adv, vix = (number if number == number else None for number in self._numbers[row].tolist())
-        return Facts(
-            bool(self._is_member[row]), price, atr, adv, vix, self._earnings[row].item(), bool(self._has_calendar[row])
-        )
+        earnings = self._earnings[row].item(), bool(self._has_calendar[row])
+        return Facts(bool(self._is_member[row]), price, atr, adv, vix, *earnings, self._macro_events[session])
 
     def returns_before(self, session: date, ticker: str, count: int) -> Array:
         """The last daily returns that the session could know."""

@@ -3,10 +3,12 @@
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from itertools import groupby
 from pathlib import Path
 
 from agency_assets.batch import Analysis, Verdict
 from agency_assets.compliance.approval import AutomaticApprover, Signer
+from agency_assets.core import tables
 from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
@@ -24,6 +26,7 @@ from resources.staging import Staging
 from resources.tape import Tape
 
 _BROKER_STATE = "simulated_broker"
+_LONGEST_GAP = 3
 _SESSIONS_WORTH_A_PROCESS = 600
 
 
@@ -42,6 +45,12 @@ def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
         raise AgencyError(
             f"Prices run from {first_bar} to {last_bar}. Keep --from and --to within that, or import more."
         )
+    with_bars = home.lake.dates_with_rows(tables.BARS, sessions[0], sessions[-1])
+    for has_bars, run in groupby(sessions, key=with_bars.__contains__):
+        if not has_bars and len(gap := list(run)) > _LONGEST_GAP:
+            raise AgencyError(
+                f"There are no prices from {gap[0]} to {gap[-1]}. Import them, or replay around that gap."
+            )
     return sessions
 
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from agency_assets.compliance.approval import Approval, Signer
 from agency_assets.core import ids
-from agency_assets.core.broker import Broker, BrokerRejectedError, BrokerUnavailableError, OrderRequest, Quote, Quotes
+from agency_assets.core.broker import Broker, BrokerRejectedError, BrokerUnavailableError, OrderRequest, Quotes
 from agency_assets.core.gates import Gate, at_most, first_refusal, not_evaluated, require
 from agency_assets.core.money import tick_nearest
 from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.reconcile import acknowledge
-from agency_assets.execution.sizing import entry_gates, headroom
+from agency_assets.execution.sizing import entry_gates, headroom, spread_gate
 
 
 def new_entry(order: EntryOrder) -> Entry:
@@ -41,9 +41,10 @@ class OrderGate:
             require("current_session", order.session == briefing.session == self._book.session),
             require("verified_plan", is_plan_verified),
             require("paper_account", at_broker.kind != "live" and at_broker.id == order.account_id),
+            require("reconciled", self._book.last_mark is None or self._book.last_mark.agrees_with_broker),
             *entry_gates(order.ticker, account, briefing),
             require("tradable", self._broker.is_tradable(order.ticker)),
-            _spread(self._quotes.quote(order.ticker), risk.max_spread_pct),
+            spread_gate(self._quotes.quote(order.ticker), risk.max_spread_pct),
             at_most("emergency_cap", notional, risk.emergency_position_pct * account.nav_usd),
             at_most("cash", notional, float(at_broker.cash_usd) - reserved),
             *(at_most(cap, round(notional, 2), round(limit, 2)) for cap, limit in room.items()),
@@ -99,11 +100,3 @@ def _is_well_formed(order: EntryOrder) -> bool:
         and isinstance(order.qty, int)
         and order.qty >= 1
     )
-
-
-def _spread(quote: Quote | None, limit: float) -> Gate:
-    if quote is None or quote.bid is None or quote.ask is None:
-        return at_most("spread", None, limit)
-    if not 0 < quote.bid <= quote.ask:
-        return require("spread", False)
-    return at_most("spread", quote.ask / quote.bid - 1, limit)

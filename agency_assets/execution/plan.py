@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from agency_assets.core.bracket import Bracket
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
-from agency_assets.core.gates import require
 from agency_assets.core.records import PlannedIdea
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.sizing import Account, Exposure, Sizing, size
@@ -25,19 +24,13 @@ def decisions_by_session(decisions: pa.Table) -> dict[date, list[Decision]]:
     return grouped
 
 
-def plan_orders(
-    decisions: list[Decision], state: PortfolioState, snapshot_hash: str, briefing: Briefing
-) -> list[SizedOrder]:
+def plan_orders(decisions: list[Decision], state: PortfolioState, briefing: Briefing) -> list[SizedOrder]:
     account, orders = Account.at_plan_time(state), []
     for decision in decisions:
         if decision["action"] != "buy":
             continue
         ticker = decision["ticker"]
-        if decision["data_snapshot_hash"] == snapshot_hash:
-            sizing = size(ticker, briefing.facts(ticker).last_price, account, briefing)
-        else:
-            outdated = require("current_snapshot", False)
-            sizing = Sizing([outdated], outdated)
+        sizing = size(ticker, briefing.facts(ticker).last_price, account, briefing)
         orders.append(_order(decision, sizing, state.nav_usd, briefing))
         if sizing.bracket and sizing.shares:
             value = sizing.shares * sizing.bracket.price_ceiling

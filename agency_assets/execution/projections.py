@@ -80,6 +80,7 @@ def _health(mark: Mark) -> PositionHealthReport:
         positions_with_earnings_risk_48h=len(exposed),
         avg_distance_to_stop_pct=fmean(to_stop) if to_stop else None,
         weekend_exposure_pct_nav=exposure if nyse().precedes_break(mark.session) else None,
+        agrees_with_broker=mark.agrees_with_broker,
         exceptions=severe + mild,
         positions=holdings,
     )

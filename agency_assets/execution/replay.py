@@ -56,7 +56,7 @@ class Replay:
     def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
         book, briefing = self._trader.book, batch.briefing(session)
         state = portfolio_state(session, book.last_mark, batch.policy)
-        orders = plan_orders(decisions, state, batch.hashes(tables.SNAPSHOT)[session], briefing)
+        orders = plan_orders(decisions, state, briefing)
         is_verified = session not in batch.unverified(tables.DECISION) and not any(
             cap_faults(orders, state, batch.policy.risk)
         )

@@ -6,6 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from agency_assets.core.bracket import Bracket, bracket_at
+from agency_assets.core.broker import Quote
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import DrawdownTier, PortfolioState
 from agency_assets.core.gates import Gate, at_least, at_most, first_refusal, require
@@ -75,6 +76,14 @@ def entry_gates(ticker: str, account: Account, briefing: Briefing) -> list[Gate]
     ]
 
 
+def spread_gate(quote: Quote | None, limit: float) -> Gate:
+    if quote is None or quote.bid is None or quote.ask is None:
+        return at_most("spread", None, limit)
+    if not 0 < quote.bid <= quote.ask:
+        return require("spread", False)
+    return at_most("spread", quote.ask / quote.bid - 1, limit)
+
+
 def headroom(account: Account, themes: Sequence[str], adv_usd: float | None, policy: RiskPolicy) -> dict[str, float]:
     """What each cap leaves for one more order, in USD."""
     nav = account.nav_usd
@@ -115,7 +124,8 @@ def size(ticker: str, price: float | None, account: Account, briefing: Briefing)
     if enough.outcome == "fail":
         return Sizing([*gates, enough], enough, bracket)
     is_large = shares * bracket.limit_price > policy.risk.large_position_pct * account.nav_usd
-    return Sizing([*gates, enough], None, bracket, shares, method, (*cuts, *["large_position"] * is_large))
+    warnings = (*cuts, *["large_position"] * is_large, *(f"macro_event:{event}" for event in facts.macro_events))
+    return Sizing([*gates, enough], None, bracket, shares, method, warnings)
 
 
 def _cuts(account: Account, briefing: Briefing) -> dict[str, float]:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from agency_assets.core.arrays import Array
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, is_among, values
+from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.analysis import DataPolicy
-from agency_assets.features.market import Cells, Market
+from agency_assets.features.market import Cells, Market, pick
 from agency_assets.features.technical import lagged
 
 _FLOAT_NOISE = 1e-6
@@ -23,7 +25,30 @@ def quality_failures(market: Market, cells: Cells, atr: Array, policy: DataPolic
         "unexplained_jump": cells.latest(bar_number - last_jump) < policy.jump_hold_bars,
         "short_history": bars_held < policy.min_history_bars,
         "no_price_range": atr <= close / cells.price_factor * _FLOAT_NOISE,
+        "price_divergence": _divergence(market, cells) > policy.max_price_divergence_pct,
     }
+
+
+def _divergence(market: Market, cells: Cells) -> Array:
+    """How far the newest close is from the second source's; NaN where that has none for the day."""
+    closes = market.known(tables.REFERENCE_CLOSES, since=market.window[0].item())
+    closes = closes.filter(is_among(closes["ticker"], *market.tickers))
+    newest = cells.of(market.newest_known(closes))
+    is_same_day = pick(values(closes, "date"), newest) == market.window[cells.latest(market.bar_row)]
+    reference = np.where(is_same_day, pick(values(closes, "close"), newest), np.nan)
+    return np.asarray(np.abs(cells.latest(market.traded_close) / reference - 1))
+
+
+def provider_failures(market: Market, cells: Cells) -> tuple[Array, Array]:
+    """Per cell: whether any provider failed in the sync for its session, and whether that holds its ticker."""
+    statuses = market.known(tables.SYNC_STATUS)
+    is_degraded = np.zeros(len(market.sessions), bool)
+    is_held = np.zeros((len(market.sessions), len(market.tickers)), bool)
+    for failure in statuses.filter(is_among(statuses["status"], "FAILED")).to_pylist():
+        is_next = market.days == np.datetime64(nyse().shift(failure["date"], 1))
+        is_degraded |= is_next
+        is_held[is_next] |= np.isin(market.tickers, failure["held_tickers"])
+    return is_degraded[cells.session], cells.of(is_held)
 
 
 def is_out_of_range(open_: Array, high: Array, low: Array, close: Array) -> Array:

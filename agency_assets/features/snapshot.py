@@ -10,10 +10,10 @@ from agency_assets.core.arrays import Array, all_labels, constant, first_label, 
 from agency_assets.core.bracket import exit_distances
 from agency_assets.core.contracts.market import Liquidity
 from agency_assets.core.policy.bundle import Conditions, Policy
-from agency_assets.features.events import earnings_features, news_features, source_of, vix_features
+from agency_assets.features.events import earnings_features, macro_features, news_features, source_of, vix_features
 from agency_assets.features.fundamental import Fundamentals
 from agency_assets.features.market import Cells, Market
-from agency_assets.features.quality import quality_failures
+from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
 
 
@@ -32,7 +32,12 @@ def build_snapshot(universe: pa.Table, market: Market, fundamentals: Fundamental
     features |= news_features(market, cells, policy.data)
     features |= vix_features(market, cells)
     features |= _risk_handoff(features, policy)
-    features |= _statuses(members, features, quality_failures(market, cells, features["atr_14"], policy.data))
+    features |= macro_features(market, cells, policy.data)
+    is_degraded, is_held = provider_failures(market, cells)
+    failures = {"provider_failed": is_held} | quality_failures(market, cells, features["atr_14"], policy.data)
+    features |= _statuses(members, features, failures) | {
+        "batch_status": first_label({"DEGRADED": is_degraded}, "PASS")
+    }
     features |= market.key_columns(cells) | {
         "as_of": market.as_ofs[cells.session],
         "theme_tags": members["themes"],
@@ -76,6 +81,7 @@ def _statuses(members: pa.Table, features: dict[str, Any], failures: dict[str, A
         "stale_fundamentals": features["has_stale_filing"],
         "no_market_cap": np.isnan(features["market_cap_usd"]),
         "no_earnings_calendar": ~features["has_earnings_calendar"],
+        "estimated_earnings_date": features["is_earnings_date_estimated"],
         "no_vix": np.isnan(features["vix_level"]),
     }
     has_failure, has_warning = (np.logical_or.reduce(list(found.values())) for found in (failures, warnings))

@@ -4,8 +4,9 @@ A file is either adjusted for every split up to its last row, or for none. Its v
 sides of large splits say which: an adjusted series runs on, and a raw one jumps by the ratio.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,34 +20,63 @@ _TELLING_RATIO, _LARGE_RATIO = np.log(1.2), np.log(1.5)
 _MAX_DISSENT = 0.25
 
 
+class Split(NamedTuple):
+    row: int
+    ticker: str
+    date: Any
+    ratio: float
+
+
 class Evidence(NamedTuple):
-    split: Any
+    split: Split
     basis: Basis
     jump_date: Any = None
 
 
-def _spanning(rows: pd.DataFrame, splits: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
-    affected = rows[rows["ticker"].isin(splits["ticker"].unique())]
-    by_ticker = dict(list(affected.groupby("ticker"))) if len(affected) else {}
-    for split in splits[splits["ticker"].isin(list(by_ticker))].itertuples():
-        yield split, by_ticker[split.ticker]
+def _places_by_ticker(rows: pd.DataFrame, tickers: Iterable[str], date_column: str) -> Iterator[tuple[str, Array]]:
+    """For those of the tickers that have rows, the places of these in date order."""
+    codes, names = rows["ticker"].factorize()
+    days, wanted = rows[date_column].to_numpy(), set(tickers)
+    for code, ticker in enumerate(names):
+        if ticker in wanted:
+            places = np.flatnonzero(codes == code)
+            yield ticker, places[np.argsort(days[places], kind="stable")]
 
 
-def gather_evidence(rows: pd.DataFrame, column: str, splits: pd.DataFrame) -> list[Evidence]:
-    found = []
-    telling = splits[np.abs(np.log(splits["ratio"])) >= _TELLING_RATIO]
-    for split, own in _spanning(rows[["ticker", "date", column]], telling):
-        order = np.argsort(own["date"].to_numpy())
-        days, jump = own["date"].to_numpy()[order], np.log(split.ratio)
-        if not (after := int(days.searchsorted(split.date.to_datetime64()))) or after == len(days):
-            continue
-        # Some vendors date a split one session early, so the next move is looked at too.
-        moves = np.diff(np.log(own[column].to_numpy()[order][after - 1 : after + 2]))
-        if (is_jump := np.abs(moves + jump) < abs(jump) / 3).any():
-            found.append(Evidence(split, Basis.AS_TRADED, days[after + 1] if is_jump.argmax() else None))
-        elif abs(moves[0]) < abs(jump) / 3:
-            found.append(Evidence(split, Basis.ADJUSTED))
-    return found
+class SplitIndex:
+    def __init__(self, splits: pd.DataFrame) -> None:
+        self._of: dict[str, list[Split]] = defaultdict(list)
+        for split in map(Split, splits.index, splits["ticker"], splits["date"].to_numpy(), splits["ratio"]):
+            self._of[split.ticker].append(split)
+
+    def evidence(self, rows: pd.DataFrame, column: str) -> list[Evidence]:
+        days, amounts = rows["date"].to_numpy(), rows[column].to_numpy()
+        return [
+            item
+            for ticker, places in _places_by_ticker(rows, self._of, "date")
+            for split in self._of[ticker]
+            if (item := _evidence_at(split, days[places], amounts[places]))
+        ]
+
+    def later_factor(self, rows: pd.DataFrame, date_column: str, through: date) -> Array:
+        """Per row, the product of the ratios of its ticker's splits after its date."""
+        factor, days = np.ones(len(rows)), rows[date_column].to_numpy()
+        for ticker, places in _places_by_ticker(rows, self._of, date_column):
+            for split in self._of[ticker]:
+                if split.date <= np.datetime64(through):
+                    factor[places[days[places] < split.date]] *= split.ratio
+        return factor
+
+
+def _evidence_at(split: Split, days: Array, amounts: Array) -> Evidence | None:
+    after, jump = int(days.searchsorted(split.date)), np.log(split.ratio)
+    if abs(jump) < _TELLING_RATIO or after in (0, len(days)):
+        return None
+    # Some vendors date a split one session early, so the next move is looked at too.
+    moves = np.diff(np.log(amounts[after - 1 : after + 2]))
+    if (is_jump := np.abs(moves + jump) < abs(jump) / 3).any():
+        return Evidence(split, Basis.AS_TRADED, days[after + 1] if is_jump.argmax() else None)
+    return Evidence(split, Basis.ADJUSTED) if abs(moves[0]) < abs(jump) / 3 else None
 
 
 def _large(evidence: list[Evidence]) -> list[Evidence]:
@@ -59,7 +89,7 @@ def decide_basis(evidence: list[Evidence]) -> Basis | None:
         return None
     [(basis, count)] = votes.most_common(1)
     if count < votes.total() * (1 - _MAX_DISSENT):
-        examples = {item.basis: f"{item.split.ticker} on {item.split.date:%Y-%m-%d}" for item in evidence}
+        examples = {item.basis: f"{item.split.ticker} on {str(item.split.date)[:10]}" for item in evidence}
         raise AgencyError(
             f"it is adjusted for some splits ({examples[Basis.ADJUSTED]}) but not for others "
             f"({examples[Basis.AS_TRADED]}). Import the two kinds of ticker as separate files."
@@ -67,20 +97,26 @@ def decide_basis(evidence: list[Evidence]) -> Basis | None:
     return basis
 
 
-def dissenting_tickers(evidence: list[Evidence], basis: Basis) -> list[str]:
+def dissenting_tickers(evidence: list[Evidence], basis: Basis | None) -> list[str]:
     return [item.split.ticker for item in _large(evidence) if item.basis != basis]
 
 
-def later_split_factor(rows: pd.DataFrame, date_column: str, splits: pd.DataFrame) -> Array:
-    """Per row, the product of the ratios of its ticker's splits after its date."""
-    factor = np.ones(len(rows))
-    numbered = rows[["ticker", date_column]].assign(place=np.arange(len(rows)))
-    for split, own in _spanning(numbered, splits):
-        factor[own["place"].to_numpy()[own[date_column].to_numpy() < split.date.to_datetime64()]] *= split.ratio
+def dividend_factor(bars: pd.DataFrame, closes: Array, dividends: pd.DataFrame | None) -> Array:
+    """Undoes, newest first, the vendor's scaling of earlier prices by 1 - dividend / close before."""
+    factor, days = np.ones(len(bars)), bars["date"].to_numpy()
+    if dividends is None:
+        return factor
+    for ticker, places in _places_by_ticker(bars, dividends["ticker"].unique(), "date"):
+        own = dividends[dividends["ticker"] == ticker].sort_values("date", ascending=False)
+        for ex_date, amount in zip(own["date"].to_numpy(), own["amount"], strict=True):
+            if 0 < (count := int(days[places].searchsorted(ex_date))) < len(places):
+                eve = places[count - 1]
+                factor[places[:count]] *= 1 + amount / (closes[eve] * factor[eve])
     return factor
 
 
 def bars_as_traded(bars: pd.DataFrame, factor: Array) -> pd.DataFrame:
     # Vendors keep about seven digits; past the fourth decimal there is only their rounding.
-    prices = {name: (bars[name] * factor).round(4).clip(lower=1e-4) for name in ("open", "high", "low", "close")}
-    return bars.assign(**prices, volume=(bars["volume"] / factor).round().astype("int64"))
+    prices = {name: (bars[name].to_numpy() * factor).round(4).clip(1e-4) for name in ("open", "high", "low", "close")}
+    volume = (bars["volume"].to_numpy() / factor).round().astype("int64")
+    return pd.DataFrame({name: bars[name].array for name in bars} | prices | {"volume": volume}, bars.index)

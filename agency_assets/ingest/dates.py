@@ -5,8 +5,11 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
+from functools import lru_cache
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dateutil import parser
 
 from agency_assets.core.calendar import NEW_YORK
@@ -17,12 +20,13 @@ _YEAR_LAST = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(?:\d{4}|\d{2})\b")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _ZONES = {"ET": NEW_YORK, "EST": NEW_YORK, "EDT": NEW_YORK}
 _YEARS = range(1900, 2200)
+_FIRST_DAY, _LAST_DAY = np.datetime64(f"{_YEARS[0]}-01-01"), np.datetime64(f"{_YEARS[-1]}-12-31")
 
 
-def date_order(columns: Sequence[pd.Series]) -> DateOrder:
+def date_order(columns: Sequence[pd.Series], usual: DateOrder | None) -> DateOrder:
     """One order for the whole file, from the dates that can be read only one way."""
-    texts = pd.concat([column.dropna().drop_duplicates() for column in columns] or [pd.Series([])])
-    found = [(line, match) for line, text in texts.items() if (match := _YEAR_LAST.match(text))]
+    year_last = [column[column.str.match(r"\d{1,2}[./-]")].drop_duplicates() for column in columns]
+    found = [(line, match) for texts in year_last for line, text in texts.items() if (match := _YEAR_LAST.match(text))]
     day_first = sum(int(match[1]) > 12 for _, match in found)
     month_first = sum(int(match[3]) > 12 for _, match in found)
     if bool(day_first) != bool(month_first):
@@ -30,11 +34,14 @@ def date_order(columns: Sequence[pd.Series]) -> DateOrder:
     doubtful = [(line, match[0]) for line, match in found if int(match[1]) != int(match[3])]
     if not doubtful or (not month_first and all(match[2] == "." for _, match in found)):
         return DateOrder.DAY_FIRST
+    if usual and not day_first:
+        return usual
     line, text = doubtful[0]
     problem = "the file mixes day-first and month-first dates" if day_first else "day and month cannot be told apart"
     raise AgencyError(f"line {line}: {text!r}: {problem}. Say which comes first: --date-order dmy or --date-order mdy.")
 
 
+@lru_cache(maxsize=1 << 16)
 def _parse(text: str, order: DateOrder) -> datetime | None:
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text) * 86_400))
@@ -66,6 +73,11 @@ def _looked_up(texts: pd.Series, parsed: dict[str, datetime]) -> pd.Series:
 
 def parse_dates(texts: pd.Series, order: DateOrder) -> pd.Series:
     """The day as written, whatever time follows it; NaT where there is none."""
+    with suppress(pa.ArrowInvalid):
+        iso = pa.array(texts).cast(pa.date32()).to_numpy(zero_copy_only=False)
+        return pd.Series(
+            np.where((iso >= _FIRST_DAY) & (iso <= _LAST_DAY), iso, np.datetime64("NaT")).astype("datetime64[us]")
+        )
     days = {text: datetime.combine(moment.date(), time()) for text, moment in _parse_each(texts, order).items()}
     return _looked_up(texts, days)
 

@@ -1,9 +1,11 @@
 """Numbers as people and spreadsheets write them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.options import DecimalMark
@@ -20,10 +22,9 @@ def _only_as_decimal(mark: str, other: str) -> str:
 
 def decimal_mark(columns: Sequence[pd.Series], separator: str | None) -> DecimalMark:
     """One mark for the whole file, from the cells that can be read only one way."""
-    texts = pd.concat([*columns, pd.Series([], dtype="str")]).dropna()
-    with_comma = texts[texts.str.contains(",", regex=False)]
-    if with_comma.empty and separator != ";":
+    if separator != ";" and not any(pc.any(pc.match_substring(pa.array(column), ",")).as_py() for column in columns):
         return DecimalMark.POINT
+    texts = pd.concat([*columns, pd.Series([], dtype="str")]).dropna()
     points, commas = (texts.str.count(_only_as_decimal(*marks)).gt(0).sum() for marks in (".,", ",."))
     if points or commas:
         return DecimalMark.POINT if points >= commas else DecimalMark.COMMA
@@ -38,18 +39,17 @@ def decimal_mark(columns: Sequence[pd.Series], separator: str | None) -> Decimal
 
 def parse_numbers(texts: pd.Series, mark: DecimalMark) -> pd.Series:
     """NaN where a cell is empty or no number."""
-    is_plain = texts.str.fullmatch(_PLAIN if mark is DecimalMark.POINT else r"-?\d+", case=False)
-    numbers = texts.where(is_plain).astype("float64[pyarrow]").astype(float)
-    if (rest := texts.notna() & ~is_plain).any():
-        numbers[rest] = _parse_decorated(texts[rest], mark)
-    return numbers.where(np.isfinite(numbers))
+    if mark is DecimalMark.POINT:
+        with suppress(pa.ArrowInvalid):
+            return pd.Series(pa.array(texts).cast(pa.float64()).to_numpy(zero_copy_only=False), texts.index)
+    return _parse_decorated(texts, mark)
 
 
 def _parse_decorated(texts: pd.Series, mark: DecimalMark) -> pd.Series:
     texts = texts.str.upper().str.replace(_DECORATION, "", regex=True).str.replace("\u2212", "-")
     texts = texts.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
     if mark is DecimalMark.COMMA:
-        texts = texts.str.translate(str.maketrans(".,", ",."))
+        texts = texts.str.replace(".", "_").str.replace(",", ".").str.replace("_", ",")
     is_grouped = texts.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?[KMBT]?")
     texts = texts.where(~is_grouped, texts.str.replace(",", ""))
     scale = texts.str[-1].map(_SCALES).astype(float).fillna(1.0)

@@ -1,6 +1,7 @@
 """What a user can say about a file when its content does not."""
 
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 
 
@@ -23,6 +24,8 @@ class DecimalMark(StrEnum):
 class ImportOptions:
     kind: str | None = None
     ticker: str | None = None
+    fund: str | None = None
+    as_of: date | None = None
     basis: Basis | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None

@@ -1,74 +1,94 @@
-"""One file in, its typed and usable rows out."""
+"""A table's cells in, its typed and usable rows out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
 from agency_assets.ingest import dates, numbers
-from agency_assets.ingest.kinds import KINDS, Column, Kind
+from agency_assets.ingest.kinds import Column, Kind
+from agency_assets.ingest.layouts import PLAIN, Layout
 from agency_assets.ingest.options import DateOrder, DecimalMark, ImportOptions
-from agency_assets.ingest.sheet import Sheet, plain_name, read_sheet
+from agency_assets.ingest.sheet import Sheet, plain_name
 from agency_assets.ingest.sieve import Sieve
 
-_EMPTY = ["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."]
+_EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
+_OPTIONS = {"ticker": "--ticker", "fund": "--fund", "as_of": "--as-of"}
 
 
 @dataclass
-class ParsedFile:
+class ParsedTable:
+    kind: Kind
     rows: pd.DataFrame
     rows_read: int
     sieve: Sieve
-    has_adjusted_close: bool
+    layout: Layout = PLAIN
 
 
-def kind_named_by(path: Path) -> Kind | None:
-    words = set(re.split(r"[^a-z]+", path.stem.lower()))
-    named = [kind for kind in KINDS.values() if words & {kind.name, *kind.file_names.split()}]
-    return named[0] if len(named) == 1 else None
-
-
-def _heading(column: Column, header: Sequence[str]) -> str | None:
+def heading_for(column: Column, header: Sequence[str]) -> str | None:
     return next((name for name in (plain_name(column.name), *column.aliases.split()) if name in header), None)
 
 
-def parse_file(path: Path, kind: Kind, options: ImportOptions, now: datetime) -> ParsedFile:
-    sheet = read_sheet(path, lambda header: sum(_heading(column, header) is not None for column in kind.columns))
-    cells = _wanted_cells(sheet, kind, options)
-    sieve = Sieve(kind.is_strict)
-    rows = kind.clean(_typed_rows(cells, sheet.separator, kind, options, sieve), sieve, now)
-    rows = _without_repeats(rows, kind, sieve)
+def parse_records(records: pd.DataFrame, kind: Kind, now: datetime) -> ParsedTable:
+    """Rows from a provider's reply take the same path as rows from a file."""
+    absent = {column.name: None for column in kind.columns if column.name not in records}
+    cells = records.assign(**absent).reset_index(drop=True).rename(columns=plain_name, index=lambda row: row + 1)
+    return parse_sheet(Sheet(cells), kind, ImportOptions(), now, {}, None)
+
+
+def parse_sheet(
+    sheet: Sheet,
+    kind: Kind,
+    options: ImportOptions,
+    now: datetime,
+    context: Mapping[str, str],
+    usual_order: DateOrder | None,
+) -> ParsedTable:
+    cells, sieve = _wanted_cells(sheet, kind, context), Sieve(kind.is_strict)
+    rows_read, cells = len(cells), _data_rows(cells, kind, sieve)
+
+    def texts(*column_types: str) -> list[pd.Series]:
+        wanted = [cells[column.name] for column in kind.columns if column.type in column_types and column.name in cells]
+        return [series for series in wanted if types.is_string_dtype(series.dtype)]
+
+    mark = options.decimal or numbers.decimal_mark(texts(*_NUMERIC), sheet.separator)
+    order = options.date_order or dates.date_order(texts(*_TEMPORAL), usual_order)
+    rows = _without_repeats(kind.clean(_typed_rows(cells, kind, mark, order, sieve), sieve, now), kind, sieve)
     if not len(rows) and sieve.set_aside:
         worst = max(sieve.set_aside, key=lambda finding: finding.rows)
         raise AgencyError(f"no row is usable. In line {worst.first_line}, for example: {worst.reason}.")
-    return ParsedFile(rows, len(cells), sieve, "adjclose" in sheet.cells.columns)
+    return ParsedTable(kind, rows, rows_read, sieve)
 
 
-def _wanted_cells(sheet: Sheet, kind: Kind, options: ImportOptions) -> pd.DataFrame:
+def _wanted_cells(sheet: Sheet, kind: Kind, context: Mapping[str, str]) -> pd.DataFrame:
     header, columns = list(sheet.cells.columns), {}
     for column in kind.columns:
-        if (heading := _heading(column, header)) is None:
+        if (heading := heading_for(column, header)) is None:
             continue
         if header.count(heading) > 1:
             raise AgencyError(f"it has more than one {column.name} column. Delete or rename all but one.")
-        columns[column.name] = _tidied(sheet.cells[heading], column)
-    cells = pd.DataFrame(columns, index=sheet.cells.index).dropna(how="all")
-    if options.ticker and "ticker" not in cells:
-        cells["ticker"] = options.ticker
-    missing = [column.name for column in kind.columns if column.is_required and column.name not in cells]
-    if missing or len(cells.columns) < 2:
+        columns[column.name] = _tidied(sheet.cells[heading], column).array
+    present = {*columns, *context}
+    missing = [column.name for column in kind.columns if column.is_required and column.name not in present]
+    if missing and set(missing) <= set(_OPTIONS):
+        options = " and ".join(_OPTIONS[name] for name in missing)
+        raise AgencyError(f"neither its columns nor its name give its {' or '.join(missing)}. Pass {options}.")
+    if missing or len(present) < 2:
         expected = ", ".join(column.name for column in kind.columns if column.is_required or not missing)
-        hint = " Or name the ticker with --ticker." if missing == ["ticker"] else ""
         lacking = f"no {' or '.join(missing)} column" if missing else "only a ticker column"
-        raise AgencyError(f"it has {lacking}. A {kind.name} file has the columns {expected}.{hint}")
-    return cells
+        raise AgencyError(f"it has {lacking}. A {kind.name} file has the columns {expected}.")
+    is_filled = np.logical_or.reduce([~pd.isna(column) for column in columns.values()])
+    cells = pd.DataFrame(columns | dict(context), index=sheet.cells.index)
+    return cells if is_filled.all() else cells[is_filled]
 
 
 def _tidied(cells: pd.Series, column: Column) -> pd.Series:
@@ -76,40 +96,53 @@ def _tidied(cells: pd.Series, column: Column) -> pd.Series:
     is_number = column.type in _NUMERIC and types.is_numeric_dtype(cells)
     if is_number or (column.type in _TEMPORAL and types.is_datetime64_any_dtype(cells)):
         return cells
-    texts = cells.astype("str").str.strip()
+    texts = pa.array(cells.astype("str"), pa.large_string())
+    if column.type != "text" and not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.utf8_normalize(texts, "NFKC")
+    texts = pc.utf8_trim_whitespace(texts)
     # NA and NAN are tickers, too.
-    return texts.where(texts != "" if column.type == "ticker" else ~texts.str.lower().isin(_EMPTY))
+    is_empty = pc.equal(texts, "") if column.type == "ticker" else pc.is_in(pc.ascii_lower(texts), _EMPTY)
+    return pd.Series(pd.array(pc.if_else(is_empty, None, texts), "str"))
 
 
-def _typed_rows(
-    cells: pd.DataFrame, separator: str | None, kind: Kind, options: ImportOptions, sieve: Sieve
-) -> pd.DataFrame:
-    present = [column for column in kind.columns if column.name in cells]
-    if not types.is_numeric_dtype(first := cells[present[0].name]):
-        is_header = first.isin([name for name in first.dropna().unique() if _heading(present[0], [plain_name(name)])])
-        cells = sieve.drop(cells, is_header, "repeats the header", is_harmless=True)
-    if kind.is_strict and "ticker" in cells:
-        is_remark = (cells.notna().sum(axis=1) == 1) & cells["ticker"].str.contains(r"[\s:]|^Total$", case=False)
-        cells = sieve.drop(cells, is_remark, "a remark, not data", is_harmless=True)
-    for column in present:
+def _data_rows(cells: pd.DataFrame, kind: Kind, sieve: Sieve) -> pd.DataFrame:
+    """Without repeated headers, remarks, totals, and rows that lack a required value."""
+    first = next(column for column in kind.columns if column.name in cells)
+    if first.type == "ticker":
+        written = cells[first.name].dropna().unique()
+        if headings := [text for text in written if heading_for(first, [plain_name(text)])]:
+            cells = sieve.drop(cells, cells[first.name].isin(headings), "repeats the header", is_harmless=True)
+        if odd := [text for text in written if not _ticker(text)]:
+            is_total = cells[first.name].str.fullmatch(r"(?i)(grand )?totals?:?")
+            is_remark = (
+                cells[first.name].isin(odd)
+                & (cells.notna().sum(axis=1) == 1)
+                & ~cells[first.name].str.contains(r"(?s)\n.*\d")
+            )
+            cells = sieve.drop(cells, is_remark | is_total, "a remark or a total, not data", is_harmless=True)
+    for column in kind.columns:
         if column.is_required:
-            cells = sieve.drop(cells, cells[column.name].isna(), f"{column.name} is empty")
+            cells = sieve.drop(cells, cells[column.name].array.isna(), f"{column.name} is empty")
+    return cells
 
-    def texts(*column_types: str) -> list[pd.Series]:
-        wanted = [cells[column.name] for column in present if column.type in column_types]
-        return [series for series in wanted if types.is_string_dtype(series.dtype)]
 
-    mark = options.decimal or numbers.decimal_mark(texts(*_NUMERIC), separator)
-    order = options.date_order or dates.date_order(texts(*_TEMPORAL))
+def _typed_rows(cells: pd.DataFrame, kind: Kind, mark: DecimalMark, order: DateOrder, sieve: Sieve) -> pd.DataFrame:
     absent = pd.Series(index=cells.index, dtype="str")
-    rows = pd.DataFrame({col.name: _typed(cells.get(col.name, absent), col, mark, order) for col in kind.columns})
-    for column in present:
-        written = cells[column.name].reindex(rows.index)
-        if (is_unreadable := rows[column.name].isna() & written.notna()).any():
+    typed = {column.name: _typed(cells.get(column.name, absent), column, mark, order).array for column in kind.columns}
+    rows, is_kept = pd.DataFrame(typed, cells.index), np.ones(len(cells), bool)
+    for column in (column for column in kind.columns if column.name in cells):
+        is_unreadable = pd.isna(typed[column.name]) & ~pd.isna(cells[column.name].array) & is_kept
+        if is_unreadable.any():
             noun = {"whole": "whole number", "moment": "time"}.get(column.type, column.type)
-            example = str(written[is_unreadable].iloc[0])[:40]
-            rows = sieve.drop(rows, is_unreadable, f"{column.name} is not a {noun} ({example!r})")
+            example = str(cells[column.name][is_unreadable].iloc[0])[:40]
+            rows = sieve.drop(rows, is_unreadable[is_kept], f"{column.name} is not a {noun} ({example!r})")
+            is_kept &= ~is_unreadable
     return rows
+
+
+def _ticker(text: str) -> str | None:
+    ticker = canonical_ticker(re.sub(r"(?i)\.us$", "", text))
+    return ticker if re.fullmatch(TICKER_PATTERN, ticker) and ticker != "TOTAL" else None
 
 
 def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder) -> pd.Series:
@@ -117,8 +150,7 @@ def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder
         return cells
     if column.type == "ticker":
         codes, spellings = cells.factorize()
-        tickers = pd.Series([canonical_ticker(spelling) for spelling in spellings], dtype="str")
-        return tickers.where(tickers.str.fullmatch(TICKER_PATTERN)).take(codes).set_axis(cells.index)
+        return pd.Series([*map(_ticker, spellings), None], dtype="str").take(codes)
     if types.is_datetime64_any_dtype(cells):
         if cells.dt.tz:
             cells = cells.dt.tz_localize(None) if column.type == "date" else cells.dt.tz_convert(None)
@@ -126,9 +158,11 @@ def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder
     if column.type in _TEMPORAL:
         return (dates.parse_dates if column.type == "date" else dates.parse_moments)(cells, order)
     parse = numbers.parse_ratios if column.type == "ratio" else numbers.parse_numbers
-    amounts = cells.astype(float) if types.is_numeric_dtype(cells) else parse(cells, mark)
-    is_valid = amounts.abs() < 1e18
-    return amounts.where(is_valid & (amounts % 1 == 0) if column.type == "whole" else is_valid)
+    amounts = np.asarray(cells.astype(float) if types.is_numeric_dtype(cells) else parse(cells, mark))
+    is_valid = np.abs(amounts) < 1e18
+    return pd.Series(
+        np.where(is_valid & (amounts.round() == amounts) if column.type == "whole" else is_valid, amounts, np.nan)
+    )
 
 
 def _without_repeats(rows: pd.DataFrame, kind: Kind, sieve: Sieve) -> pd.DataFrame:

@@ -1,16 +1,20 @@
 """Puts each filing's share count on the split basis of its own filing day."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 
-from agency_assets.ingest.basis import later_split_factor
+from agency_assets.ingest.basis import SplitIndex
 
 _TOLERANCE = np.log(1.5)
 """Buybacks and new issues move a count by less than this; a split that nobody recorded, by more."""
 _ABSURD = np.log(10)
 
 
-def shares_as_filed(filings: pd.DataFrame, splits: pd.DataFrame, companies: pd.DataFrame) -> pd.Series:
+def shares_as_filed(
+    filings: pd.DataFrame, splits: pd.DataFrame, companies: pd.DataFrame, restated_through: date
+) -> pd.Series:
     """Vendors may or may not restate counts for later splits.
 
     For each ticker and period type, the reading that fits today's known count better wins. Where
@@ -19,13 +23,15 @@ def shares_as_filed(filings: pd.DataFrame, splits: pd.DataFrame, companies: pd.D
     today = companies.set_index("ticker")
     known = filings["ticker"].map((today["market_cap"] / today["last_sale"]).where(today["last_sale"] > 0))
     known = known.astype(float).where(lambda count: count > 0)
-    factor = later_split_factor(filings, "filed", splits[splits["kind"] == "split"])
-    misfit = pd.DataFrame(
-        {
-            "restated": np.log(filings["shares"] / known).abs(),
-            "as_filed": np.log(filings["shares"] * factor / known).abs(),
-        }
-    )
+    index = SplitIndex(splits)
+    factor = index.later_factor(filings, "filed", through=restated_through)
+    # The known count may be older or newer than any split after that.
+    since = index.later_factor(filings, "filed", through=date(2200, 1, 1)) / factor
+
+    def misfit_of(shares: pd.Series) -> pd.Series:
+        return np.minimum(np.log(shares / known).abs(), np.log(shares * since / known).abs())
+
+    misfit = pd.DataFrame({"restated": misfit_of(filings["shares"]), "as_filed": misfit_of(filings["shares"] * factor)})
     series = [filings["ticker"], filings["period"]]
     average = misfit.groupby(series).transform("mean")
     is_restated = average["restated"] < average["as_filed"]

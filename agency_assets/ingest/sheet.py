@@ -1,28 +1,35 @@
-"""The one table reader: a file in, its named columns out, wherever its header stands."""
+"""The one table reader: CSV, XLSX, HTML or Parquet in, named columns out, wherever the header stands."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 
 import charset_normalizer
+import lxml.html
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
 
 from agency_assets.core.errors import AgencyError
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-SUFFIXES = (*TEXT_SUFFIXES, ".parquet")
 MAX_FILE_BYTES = 1_000_000_000
 MAX_ROWS = 50_000_000
+COMPLETE = 100
+"""A header that scores this much has every column of some kind, and ends the search."""
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
 _ROWS_PER_CHUNK = 200_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+HeaderScore = Callable[[Sequence[str]], int]
+Line = tuple[int, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -30,30 +37,43 @@ class Sheet:
     cells: pd.DataFrame
     """Indexed by line number, or by row number in Parquet."""
     separator: str | None = None
+    title: tuple[Sequence[str], ...] = ()
+    """The rows above the header."""
 
 
-def plain_name(heading: object) -> str:
-    return re.sub(r"[^a-z0-9]", "", str(heading).lower())
+@lru_cache(maxsize=1024)
+def plain_name(heading: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", heading.lower())
 
 
-def require_readable_size(path: Path) -> None:
-    if path.stat().st_size > MAX_FILE_BYTES:
+def require_readable_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
         raise AgencyError(f"it is larger than {MAX_FILE_BYTES // 10**6:,} MB. Split it into several files.")
 
 
-def read_sheet(path: Path, header_score: Callable[[Sequence[str]], int]) -> Sheet:
-    """The header is the early line whose plain names score highest."""
-    if path.suffix.lower() == ".parquet":
-        return _read_parquet(path)
-    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=0.5).best()
+def as_text(content: bytes) -> str:
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5).best()
     if decoded is None:
-        raise AgencyError("it is not a text file. Save it as CSV or Parquet.")
-    return _read_text(str(decoded), header_score)
+        raise AgencyError("it is not a text file. Save it as CSV, XLSX or Parquet.")
+    return str(decoded)
 
 
-def _read_parquet(path: Path) -> Sheet:
+def read_sheet(content: bytes, score: HeaderScore) -> Sheet:
+    if content.startswith(b"PAR1"):
+        return _read_parquet(content)
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _best_grid(_worksheets(content), score)
+    text = as_text(content)
+    if not text.strip():
+        raise AgencyError("it is empty.")
+    if re.match(r"\s*<(!doctype|html|table|\?xml|!--|head|body|div)", text, re.IGNORECASE):
+        return _best_grid(_html_tables(text), score)
+    return _read_csv(text, score)
+
+
+def _read_parquet(content: bytes) -> Sheet:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(pa.BufferReader(content)) as file:
             if file.metadata.num_rows > MAX_ROWS:
                 raise AgencyError(f"it has more than {MAX_ROWS:,} rows. Split it into several files.")
             cells = file.read().to_pandas(date_as_object=False, ignore_metadata=True)
@@ -63,29 +83,75 @@ def _read_parquet(path: Path) -> Sheet:
     return Sheet(cells)
 
 
-def _read_text(text: str, header_score: Callable[[Sequence[str]], int]) -> Sheet:
-    lines = io.StringIO(text, newline=None)
-    top = list(islice(lines, _LINES_BEFORE_HEADER))
-    if not text.strip():
-        raise AgencyError("it is empty.")
+def _worksheets(content: bytes) -> list[list[Sequence[str]]]:
+    def text(cell: object) -> str:
+        return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
     try:
-        guesses = [
-            ([plain_name(cell) for cell in next(csv.reader([line], delimiter=separator), [])], number, separator)
-            for number, line in enumerate(top, 1)
-            for separator in _SEPARATORS
-        ]
+        if content.startswith(b"PK"):
+            require_readable_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise AgencyError("it is not a complete workbook. Save or download it again.") from error
+    return [[[text(cell) for cell in row] for row in rows] for rows in sheets]
+
+
+def _html_tables(text: str) -> list[list[Sequence[str]]]:
+    """Each table, under a title row with the page's "as of" line if it has one."""
+    page = lxml.html.document_fromstring(f"<div>{re.sub(r'<[?]xml.*?>', '', text)}</div>")
+    title = re.findall(r"(?i)holdings[^.]{0,40}?as of.{0,30}", " ".join(" ".join(page.itertext()).split()))[:1]
+    tables = [
+        [title, *([" ".join(cell.text_content().split()) for cell in row.xpath("td|th")] for row in table.iter("tr"))]
+        for table in page.xpath("//table[not(.//table)]")
+    ]
+    if not tables:
+        raise AgencyError("it is a web page without a table. Download the file itself.")
+    return [list(table) for table in tables]
+
+
+def _best_header(candidates: Iterable[Sequence[str]], score: HeaderScore) -> tuple[int, int, list[str]]:
+    """The score, the place and the plain names of the likeliest header."""
+    best = -1, 0, list[str]()
+    for place, cells in enumerate(candidates):
+        names = [plain_name(cell) for cell in cells]
+        if (points := score(names)) > best[0]:
+            best = points, place, names
+        if points >= COMPLETE:
+            break
+    return best
+
+
+def _best_grid(grids: list[list[Sequence[str]]], score: HeaderScore) -> Sheet:
+    found = [(_best_header(grid[:_LINES_BEFORE_HEADER], score), grid) for grid in grids if grid]
+    if not found:
+        raise AgencyError("it is empty.")
+    if sum(points >= COMPLETE for (points, _, _), _ in found) > 1:
+        raise AgencyError("it holds several tables. Save each as a file of its own.")
+    (_, place, header), grid = max(found, key=lambda one: one[0][0])
+    lines = [(number, _fitted(row, len(header))) for number, row in enumerate(grid[place + 1 :], place + 2)]
+    return Sheet(_frame(lines, header), None, tuple(grid[:place]))
+
+
+def _read_csv(text: str, score: HeaderScore) -> Sheet:
+    top = list(islice(io.StringIO(text, newline=None), _LINES_BEFORE_HEADER))
+    guesses = (next(csv.reader([line], delimiter=separator), []) for line in top for separator in _SEPARATORS)
+    try:
+        _, place, header = _best_header(guesses, score)
     except csv.Error as error:
-        raise AgencyError("its first lines are not a table. Save it as CSV or Parquet.") from error
-    header, header_line, separator = max(guesses, key=lambda guess: (header_score(guess[0]), -guess[1], len(guess[0])))
-    body = io.StringIO(text, newline=None)
-    rows = _rows(islice(body, header_line, None), separator, header, header_line)
-    chunks = [_frame(chunk, header) for chunk in iter(lambda: list(islice(rows, _ROWS_PER_CHUNK)), [])]
-    return Sheet(pd.concat(chunks or [_frame([], header)]), separator)
+        raise AgencyError("its first lines are not a table. Save it as CSV, XLSX or Parquet.") from error
+    above, separator = place // len(_SEPARATORS), _SEPARATORS[place % len(_SEPARATORS)]
+    lines = _csv_lines(islice(io.StringIO(text, newline=None), above + 1, None), separator, len(header), above + 1)
+    # Without a header that fits, the body cannot be judged; the caller says which columns are missing.
+    is_readable = score(header) >= COMPLETE
+    chunks = [_frame(chunk, header) for chunk in iter(lambda: list(islice(lines, _ROWS_PER_CHUNK * is_readable)), [])]
+    title = tuple(next(csv.reader([line], delimiter=separator), []) for line in top[:above])
+    return Sheet(chunks[0] if len(chunks) == 1 else pd.concat(chunks or [_frame([], header)]), separator, title)
 
 
-def _rows(lines: Iterator[str], separator: str, header: list[str], offset: int) -> Iterator[tuple[int, list[str]]]:
-    reader, width = csv.reader(lines, delimiter=separator, skipinitialspace=True), len(header)
-    line = offset + 1
+def _csv_lines(body: Iterator[str], separator: str, width: int, offset: int) -> Iterator[Line]:
+    reader, line = csv.reader(body, delimiter=separator, skipinitialspace=True), offset + 1
     try:
         for cells in reader:
             if len(cells) != width:
@@ -94,14 +160,21 @@ def _rows(lines: Iterator[str], separator: str, header: list[str], offset: int) 
                         f"line {line} has {len(cells)} cells, but the header has {width}. "
                         f"Put quotes around values that contain {separator!r}."
                     )
-                if reader.line_num + offset > line and any("\n" in cell for cell in cells):
+                # A legal footer is one long cell; a lost quote swallows rows after other cells.
+                if len(cells) > 1 and any("\n" in cell for cell in cells):
                     raise AgencyError(f"line {line} opens a quote that is not closed. Correct that line.")
-                cells = (cells + [""] * width)[:width]
+                cells = _fitted(cells, width)
             yield line, cells
             line = reader.line_num + offset + 1
     except csv.Error as error:
         raise AgencyError(f"line {line} cannot be read ({error}). Look for a quote that is not closed.") from error
 
 
-def _frame(rows: list[tuple[int, list[str]]], header: list[str]) -> pd.DataFrame:
-    return pd.DataFrame([cells for _, cells in rows], [line for line, _ in rows], header, dtype="str")
+def _fitted(cells: Sequence[str], width: int) -> list[str]:
+    return [*cells, *[""] * width][:width]
+
+
+def _frame(lines: Sequence[Line], header: list[str]) -> pd.DataFrame:
+    columns = list(zip(*(cells for _, cells in lines), strict=True)) or [()] * len(header)
+    arrays = {place: pd.array(pa.array(column, pa.large_string()), "str") for place, column in enumerate(columns)}
+    return pd.DataFrame(arrays, [number for number, _ in lines]).set_axis(header, axis=1)

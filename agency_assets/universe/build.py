@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array, all_labels, constant, first_label, labels, lists
+from agency_assets.core.arrays import Array, all_labels, constant, first_label, labels, lists, values
 from agency_assets.core.gates import blocks_when_unknown
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.universe import Review, UniversePolicy
@@ -15,6 +15,7 @@ from agency_assets.features.fundamental import Fundamentals
 from agency_assets.features.liquidity import liquidity_figures
 from agency_assets.features.market import QUIET_SESSIONS, Cells, Market
 from agency_assets.universe.ethics import EthicsScreen, Objection
+from agency_assets.universe.funds import ReferenceFunds, period_starts
 
 _PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
 
@@ -30,19 +31,23 @@ class _Findings(NamedTuple):
 
 
 def build_universe(
-    market: Market, fundamentals: Fundamentals, ethics: EthicsScreen, conditions: Conditions
+    market: Market, fundamentals: Fundamentals, ethics: EthicsScreen, funds: ReferenceFunds, conditions: Conditions
 ) -> pa.Table:
-    """The candidates are the reviewed and the excluded tickers, and any other with recent bars."""
+    """The candidates are the reviewed and the excluded tickers, the reference funds' and any with recent bars."""
     candidates = conditions.policy.candidates
     is_named = np.isin(market.tickers, [*candidates.reviews, *candidates.exclusions])
-    cells = market.cells(*np.nonzero(market.has_price | is_named))
+    holders = funds.holders(market.as_ofs, market.tickers)
+    cells = market.cells(*np.nonzero(np.logical_or.reduce([market.has_price | is_named, *holders.values()])))
+    has_consensus, had_consensus = (
+        cells.of(funds.has_consensus(moments, market.tickers))
+        for moments in (market.as_ofs, period_starts(market.days, months=3))
+    )
     figures = liquidity_figures(market, fundamentals, cells)
     profile = _profile(market, cells, ethics, conditions)
 
     ethical = _ethics_gate(market, cells, ethics, conditions, profile["next_review"])
-    thematic = _per_ticker([_theme_objection(candidates.reviews.get(name)) for name in market.tickers], cells)
-    delisted = _dates([ethics.company(name).get("delisted") for name in market.tickers])[cells.ticker]
-    liquid = _liquidity_gate(figures, market.days[cells.session] >= delisted, conditions)
+    thematic = _theme_gate(market, cells, conditions, has_consensus, had_consensus)
+    liquid = _first_of(_listing_gate(market, cells, ethics, conditions), _liquidity_gate(figures, conditions))
     first = _first_of(ethical, thematic, liquid)
     reasons = [_PASSED, *first.objections]
 
@@ -58,6 +63,10 @@ def build_universe(
             "status": first_label({"EXCLUDED": first.codes >= 0}, "APPROVED"),
             "reason": labels(first.codes + 1, [objection.reason for objection in reasons]),
             "detail": labels(first.codes + 1, [objection.detail for objection in reasons]),
+            "etf_sources": all_labels(
+                {"": np.zeros(len(cells), bool)} | {fund: cells.of(holds) for fund, holds in holders.items()}
+            ),
+            "in_etf_consensus_core": has_consensus,
             "ethics_verdict": ethical.verdicts(),
             "theme_verdict": thematic.verdicts(),
             "liquidity_verdict": liquid.verdicts(),
@@ -117,11 +126,44 @@ def _ethics_gate(
     gates = [excluded._replace(codes=np.where(sessions >= since[cells.ticker], excluded.codes, -1)), standing]
     if conditions.mode == "paper":
         confirmed = [name for name, review in candidates.reviews.items() if review.reviewed_by == "operator"]
-        unconfirmed = Objection("review_unconfirmed", "confirm its review: agency universe add", "not_evaluated")
-        overdue = Objection("review_overdue", "renew its review: agency universe add", "not_evaluated")
+        unconfirmed = Objection("review_unconfirmed", "confirm its review: agency universe review", "not_evaluated")
+        overdue = Objection("review_overdue", "renew its review: agency universe review", "not_evaluated")
         is_unconfirmed = ~np.isin(market.tickers, confirmed)[cells.ticker]
         gates.append(_where({unconfirmed: is_unconfirmed, overdue: sessions > review_due}))
     return _first_of(*gates)
+
+
+def _theme_gate(
+    market: Market, cells: Cells, conditions: Conditions, has_consensus: Array, had_consensus: Array
+) -> _Findings:
+    """The funds' consensus admits only at a quarter's start, but its loss counts at once."""
+    reviews = conditions.policy.candidates.reviews
+    by_review = _per_ticker([_theme_objection(reviews.get(name)) for name in market.tickers], cells)
+    waits = Objection("awaits_admission", "the funds agree on it; it joins next quarter, or by agency universe add")
+    waiting = _where({waits: (by_review.codes >= 0) & has_consensus & ~had_consensus})
+    return _first_of(waiting, by_review._replace(codes=np.where(has_consensus, -1, by_review.codes)))
+
+
+def _listing_gate(market: Market, cells: Cells, ethics: EthicsScreen, conditions: Conditions) -> _Findings:
+    reviews, sessions = conditions.policy.candidates.reviews, market.days[cells.session]
+
+    def renamed_on(ticker: str) -> date | None:
+        """A later review by the operator is of the company that has the ticker now."""
+        day, review = ethics.changes.get(ticker, {}).get("date"), reviews.get(ticker)
+        return None if day and review and review.reviewed_by == "operator" and review.reviewed_on > day else day
+
+    delisted = _dates([ethics.company(name).get("delisted") for name in market.tickers])[cells.ticker]
+    renamed = _dates([renamed_on(name) for name in market.tickers])[cells.ticker]
+    listings = market.known_for_tickers(tables.LISTINGS)
+    is_tradable = np.append(values(listings, "is_tradable"), True)[cells.of(market.newest_known(listings))]
+    return _where(
+        {
+            Objection("delisted", "no longer listed"): sessions >= delisted,
+            Objection("ticker_changed", "it trades under another ticker: see agency universe review"): sessions
+            >= renamed,
+            Objection("not_tradable", "the broker does not trade it"): ~is_tradable.astype(bool),
+        }
+    )
 
 
 def _theme_objection(review: Review | None) -> Objection | None:
@@ -132,10 +174,10 @@ def _theme_objection(review: Review | None) -> Objection | None:
     return Objection("theme_unknown", "no review says that a theme is its core business", "not_evaluated")
 
 
-def _liquidity_gate(figures: dict[str, Array], is_delisted: Array, conditions: Conditions) -> _Findings:
+def _liquidity_gate(figures: dict[str, Array], conditions: Conditions) -> _Findings:
     rules: UniversePolicy = conditions.policy.universe
     no_bars = Objection("no_price_data", f"no bar in the last {QUIET_SESSIONS} sessions", "not_evaluated")
-    found = {Objection("delisted", "no longer listed"): is_delisted, no_bars: np.isnan(figures["last_price"])}
+    found = {no_bars: np.isnan(figures["last_price"])}
     for name, reason, minimum in (
         ("last_price", "price_too_low", rules.min_price_usd),
         ("adv_usd_20d", "volume_too_low", rules.min_adv_usd),

@@ -24,19 +24,27 @@ def _letters(text: str) -> str:
 
 
 class EthicsScreen:
-    def __init__(self, policy: Policy, companies: pa.Table) -> None:
+    def __init__(self, policy: Policy, companies: pa.Table, ticker_changes: pa.Table) -> None:
         rules = policy.universe
-        self._candidates, self._funds = policy.candidates, set(rules.funds)
+        self._candidates, self._funds = policy.candidates, {*rules.funds, *rules.reference_funds}
         self._companies: dict[str, dict[str, Any]] = {company["ticker"]: company for company in companies.to_pylist()}
         self._listed = {ticker: cause for cause, names in reversed(rules.excluded_tickers.items()) for ticker in names}
         self._sic = {code: cause for cause, codes in rules.excluded_sic_codes.items() for code in codes}
         self._gics = {
             _letters(spelling): name for code, name in rules.excluded_gics.items() for spelling in (code, name)
         }
+        self.changes = {change["ticker"]: change for change in ticker_changes.sort_by("date").to_pylist()}
+        self._former = {change["new_ticker"]: old for old, change in self.changes.items()}
         self._standing: dict[str, Objection | None] = {}
 
     def company(self, ticker: str) -> dict[str, Any]:
         return self._companies.get(ticker, {})
+
+    def former_tickers(self, ticker: str) -> list[str]:
+        former = [ticker]
+        while (earlier := self._former.get(former[-1])) and earlier not in former:
+            former.append(earlier)
+        return former[1:]
 
     def objection(self, ticker: str, session: date) -> Objection | None:
         exclusion = self._candidates.exclusions.get(ticker)
@@ -47,7 +55,18 @@ class EthicsScreen:
         return self._standing[ticker]
 
     def list_or_code(self, ticker: str) -> Objection | None:
-        """What no review can override."""
+        """What no review can override, and no new ticker can shake off."""
+        if own := self._own_list_or_code(ticker):
+            return own
+        for former in self.former_tickers(ticker):
+            excluded = self._candidates.exclusions.get(former)
+            if found := self._own_list_or_code(former) or (
+                excluded and Objection("operator_exclusion", excluded.reason)
+            ):
+                return found._replace(detail=f"formerly {former}, {found.detail}")
+        return None
+
+    def _own_list_or_code(self, ticker: str) -> Objection | None:
         company = self.company(ticker)
         sic, gics = company.get("sic"), _letters(company.get("gics_sub_industry") or "")
         if ticker in self._listed:
@@ -63,7 +82,7 @@ class EthicsScreen:
     def _review_objection(self, ticker: str) -> Objection | None:
         review = self._candidates.reviews.get(ticker)
         if review is None:
-            return Objection("no_review", "waits for a review: agency universe add", "not_evaluated")
+            return Objection("no_review", "waits for a review: agency universe review", "not_evaluated")
         for worrying in ("yes", "unknown"):
             for topic, answer in review.answers:
                 if answer == worrying:

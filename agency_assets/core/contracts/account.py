@@ -117,6 +117,7 @@ class PositionHealthReport(SessionRow):
     positions_with_earnings_risk_48h: int = col("Holdings kept into an earnings release.", ge=0)
     avg_distance_to_stop_pct: float | None = col("Mean distance from price to stop.")
     weekend_exposure_pct_nav: float | None = col("exposure_pct_nav, before a weekend or holiday.")
+    agrees_with_broker: bool = col("Whether the ledger's cash and shares equal the broker's.")
     exceptions: list[str] = col("What was out of the ordinary.")
     positions: list[Holding] = col("The holdings, each with its stop, target and last day.")
 

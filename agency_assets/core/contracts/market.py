@@ -21,8 +21,10 @@ class UniverseEntry(Liquidity):
     reason: str = col("The first gate that refused the ticker, or all_gates_passed.")
     detail: str = col("The reason in words, with the limit where there is one.")
     themes: list[str] = col("The themes of its review.")
+    etf_sources: list[str] = col("The reference funds that hold it.")
+    in_etf_consensus_core: bool = col("Whether funds of enough different issuers hold it.")
     ethics_verdict: Outcome = col("Lists, industry codes and the review's answers.")
-    theme_verdict: Outcome = col("Whether a theme is its core business.")
+    theme_verdict: Outcome = col("Whether a theme is its core business, or the funds agree on it.")
     liquidity_verdict: Outcome = col("Listing, price, dollar volume and market cap.")
     not_evaluated: list[str] = col("What there was no data for.")
     sic: int | None = col("SIC code.")
@@ -31,6 +33,21 @@ class UniverseEntry(Liquidity):
     last_reviewed: date | None = col("Day of the review.")
     next_review: date | None = col("Day on which the review falls due.")
     policy_hash: str = col("Hash of the policy files and reviews in force.")
+
+
+class ArchivedUniverseEntry(UniverseEntry):
+    """One candidate in one planned session of a paper home. Written once; planning again adds rows."""
+
+    planned_at: datetime = col("The moment whose data the plan used.")
+
+
+class UniverseDrift(TickerSessionRow):
+    """A ticker that entered or left a reference fund, as found on a month's first session."""
+
+    fund: str = col("The fund.")
+    change: Literal["entered", "left"] = col("Against the first session of the month before.")
+    status: Literal["APPROVED", "EXCLUDED"] | None = col("Its standing now; null if it is no candidate.")
+    reason: str | None = col("The reason for that standing.")
 
 
 class Source(Model):
@@ -56,6 +73,7 @@ class FeatureSnapshot(Liquidity):
     )
     data_quality_status: Literal["PASS", "WARN", "FAIL"] = col("FAIL holds the ticker; WARN does not.")
     data_quality_failures: list[str] = col("The quality gates that failed.")
+    batch_status: Literal["PASS", "DEGRADED"] = col("DEGRADED when a provider failed in the sync before.")
     warnings: list[str] = col("Data that is missing or old, but not needed to trade.")
     theme_tags: list[str] = col("The ticker's themes.")
     last_bar_date: date = col("Session of the newest bar.")
@@ -98,8 +116,10 @@ class FeatureSnapshot(Liquidity):
     sentiment_status: Literal["PASS", "UNUSABLE", "MISSING"] = col("UNUSABLE: headlines exist, unscored.")
     document_count: int = col("Recent headlines.", ge=0)
     evidence_doc_ids: list[str] = col("The newest of them, as doc_id in news.")
-    next_earnings_date: date | None = col("The next release that is known.")
+    next_earnings_date: date | None = col("The next release that is known, or the earliest it could be.")
+    is_earnings_date_estimated: bool = col("Whether that date comes from last year's filing, less a margin.")
     has_earnings_calendar: bool = col("Whether a recent or coming release is known at all.")
+    macro_events_next_48h: list[str] = col("Scheduled events, such as FOMC, that are near.")
     vix_level: float | None = col("The last VIX close.")
     benchmark_vs_sma_200: float | None = col("The benchmark's price_vs_sma_200.")
     stop_distance: float | None = col("The stop's distance below last_price, in USD.")

@@ -7,8 +7,9 @@ from agency_assets.core.schema import Model, col
 
 
 class RawRow(Model):
-    source: str = col("The file that the row came from.")
+    source: str = col("The file or provider that the row came from.")
     available_at: dt.datetime = col("When the world could know the row.")
+    arrived_at: dt.datetime | None = col("When this version of the row reached a paper home; null in other homes.")
 
 
 class TickerRow(Model):
@@ -55,7 +56,7 @@ class Company(RawRow, TickerRow):
     delisted: dt.date | None = col("The first day without trading.")
 
 
-class Filing(RawRow, TickerRow):
+class Report(RawRow, TickerRow):
     """One reported quarter or year, known from the day after it was filed."""
 
     period: Literal["quarter", "year"] = col("Length of the period.")
@@ -75,6 +76,9 @@ class EarningsDate(RawRow, TickerRow):
     """One earnings release."""
 
     date: dt.date = col("Day of the release. It is taken to come before the open.")
+    status: Literal["scheduled", "reported", "estimated"] = col(
+        "From a calendar; from the release's own filing; or 52 weeks after such a filing."
+    )
 
 
 class Headline(RawRow, TickerRow):
@@ -91,3 +95,98 @@ class VixClose(RawRow):
 
     date: dt.date = col("The day.")
     close: float = col("The index level.")
+
+
+class FundHolding(RawRow, TickerRow):
+    """One US-listed share in one fund on one day. Cash and foreign listings are left out."""
+
+    fund: str = col("The fund's ticker.")
+    as_of: dt.date = col("The day of the list.")
+    name: str | None = col("The company's name, as the fund writes it.")
+    weight_pct: float = col("Share of the fund; 7.5 means 7.5 %.")
+    is_complete: bool = col("Whether the list's weights add up. A partial list admits and removes nobody.")
+
+
+class Filing(RawRow, TickerRow):
+    """One filing with the SEC."""
+
+    accession: str = col("EDGAR's accession number.")
+    form: str = col("The form, such as 10-Q.")
+    filed: dt.date = col("Day of filing.")
+    items: str | None = col("An 8-K's items; 2.02 is a release of results.")
+    document: str | None = col("Name of the main document.")
+
+
+class Segment(RawRow, TickerRow):
+    """One part of a year's revenue, under the company's own label. Labels are not theme shares."""
+
+    period_end: dt.date = col("Last day of the year.")
+    dimension: str = col("product, segment or geography.")
+    label: str = col("The company's name for the part.")
+    revenue: float = col("Revenue, in USD.")
+    filed: dt.date = col("Day of filing, or the day it was first seen.")
+
+
+class EuroRate(RawRow):
+    """One ECB reference rate."""
+
+    date: dt.date = col("The day.")
+    usd_per_eur: float = col("Dollars per euro; divide dollars by it.")
+
+
+class MacroEvent(RawRow):
+    """One scheduled event that can move the whole market."""
+
+    date: dt.date = col("The day.")
+    event: str = col("FOMC, CPI, PAYROLLS or another name.")
+    starts_at: dt.datetime = col("When it happens.")
+
+
+class Listing(RawRow, TickerRow):
+    """A change in whether the broker trades a ticker."""
+
+    date: dt.date = col("The last session before it was seen.")
+    is_tradable: bool = col("Whether the broker lists it as active and tradable.")
+
+
+class TickerChange(RawRow, TickerRow):
+    """A company's move from one ticker to another."""
+
+    new_ticker: str = col("The symbol from that day on.")
+    date: dt.date = col("The first day under the new symbol.")
+
+
+class ReferenceClose(RawRow, TickerRow):
+    """A close from a second source. It only checks the bars, and is never a feature."""
+
+    date: dt.date = col("The session.")
+    close: float = col("Last price, in USD.")
+
+
+class StoredQuote(RawRow, TickerRow):
+    """A quote seen during a sync. No plan uses it; `agency doctor` rehearses the spread gate on it."""
+
+    feed: str = col("delayed_sip has the market's spread; iex has the fresh price.")
+    quoted_at: dt.datetime = col("The quote's time.")
+    bid: float | None = col("Null when there is none.")
+    ask: float | None = col("Null when there is none.")
+
+
+class SyncStatus(RawRow):
+    """How fetching one dataset went, for the plan of the session after `date`."""
+
+    date: dt.date = col("The last session that had closed.")
+    dataset: str = col("What was fetched.")
+    status: Literal["OK", "FAILED"] = col("Any failure marks the session's batch DEGRADED.")
+    detail: str | None = col("The first thing that went wrong.")
+    held_tickers: list[str] = col("The tickers that the failure holds.")
+
+
+class ProviderReply(Model):
+    """One reply from a provider. Its bytes are kept, gzipped, in the home's replies folder under their hash."""
+
+    provider: str = col("Who answered.")
+    url: str = col("What was asked, without any key.")
+    retrieved_at: dt.datetime = col("When.")
+    sha256: str = col("Hash of the body.")
+    size: int = col("Bytes in the body.")

@@ -15,6 +15,9 @@ class DataPolicy(Model):
     earnings_coverage_days: int = setting(
         120, "With no release known since then, the calendar cannot vouch for the days ahead.", gt=0, le=366
     )
+    earnings_margin_days: int = setting(10, "An estimated release may come this much earlier or later.", ge=0, le=45)
+    macro_event_hours: int = setting(48, "An event this near is flagged on each order.", ge=0, le=720)
+    max_price_divergence_pct: float = fraction(0.02, "A close this far from the second source's holds the ticker.")
     news_days: int = setting(7, "Headlines of this many days count as recent.", gt=0, le=366)
     medium_volatility_atr_pct: float = fraction(0.02, "From this ATR, as a share of price, volatility is MEDIUM.")
     high_volatility_atr_pct: float = fraction(0.04, "From this ATR it is HIGH.")

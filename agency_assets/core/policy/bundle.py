@@ -1,6 +1,7 @@
 """All policy files together, and the conditions that a session runs under."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from pydantic import model_validator
@@ -43,6 +44,8 @@ class Conditions:
     policy_hash: str
     mode: Mode
     is_halted: bool
+    arrived_by: datetime | None = None
+    """In a paper home, the moment after which new data no longer reaches the session."""
 
     @classmethod
     def of(cls, policy: Policy, mode: Mode, is_halted: bool = False) -> "Conditions":

@@ -73,5 +73,7 @@ class SimulationPolicy(Model):
     starting_cash_usd: float = setting(100_000, "What a new account is funded with.", ge=1000, le=1e12)
     commission_bps: float = setting(1.0, "Fees on each fill, in hundredths of a percent.", ge=0, le=50)
     slippage_bps: float = setting(5.0, "Half the spread plus market impact, charged on each fill.", ge=0, le=100)
-    auto_resume_sessions: int = setting(20, "An account in cash cannot recover, so a drawdown halt ends.", ge=1)
+    auto_resume_sessions: int = setting(
+        20, "An account in cash cannot recover, so a drawdown halt ends.", ge=1, le=2500
+    )
     lost_stop_drills: list[date] = setting([], "Sessions before which the broker drops one stop, as a rehearsal.")

@@ -16,6 +16,11 @@ def _words(text: str) -> list[str]:
     return text.split()
 
 
+class ReferenceFund(Model):
+    issuer: str
+    theme: str
+
+
 class UniversePolicy(Model):
     """The ethics, theme and liquidity gates. No review overrides a list or a code in this file."""
 
@@ -27,7 +32,9 @@ class UniversePolicy(Model):
     excluded_tickers: dict[str, list[Ticker]] = setting(
         {
             "weapons": _words("AVAV BA BAH GD HII ITA LDOS LHX LMT NOC PLTR PPA RTX SAIC TDG XAR"),
-            "fossil_fuel": _words("COP CVX HAL MPC MRO OIH OXY PSX SLB USO VLO XLE XOM"),
+            "fossil_fuel": _words(
+                "APA BKR COP CVX DVN EOG EQT FANG HAL KMI MPC MRO OIH OKE OXY PSX SLB TRGP USO VLO WMB XLE XOM"
+            ),
             "tobacco": _words("BTI MO PM"),
             "gambling": _words("CZR DKNG LVS MGM PENN WYNN"),
             "sipri_top_100": _words(
@@ -68,13 +75,37 @@ class UniversePolicy(Model):
         "GICS sub-industries, matched by code or name. SIC alone isolates neither defence nor gambling.",
     )
     funds: list[Ticker] = setting(
-        _words(
-            "ACES AGG ARKG ARKK ARKQ ARKW ARKX BOTZ BUG CIBR DIA ICLN IVV IWM QCLN QQQ ROBO RSP SMH SOXX SPY "
-            "VOO VTI XLK"
-        ),
-        "Funds, besides those that their name or SIC code gives away. A fund is excluded while its "
+        _words("AGG DIA IVV IWM QQQ RSP SMH SPY VOO VTI XLK"),
+        "Funds, besides the reference funds and those that their name or SIC code gives away. A fund is "
+        "excluded while its "
         "holdings cannot be looked through.",
     )
+    reference_funds: dict[Ticker, ReferenceFund] = setting(
+        {
+            fund: ReferenceFund(issuer=issuer, theme=theme)
+            for fund, issuer, theme in (
+                ("ICLN", "iShares", "cleantech"),
+                ("QCLN", "First Trust", "cleantech"),
+                ("ACES", "ALPS", "cleantech"),
+                ("BOTZ", "Global X", "robotics"),
+                ("ROBO", "ROBO Global", "robotics"),
+                ("ARKQ", "ARK", "robotics"),
+                ("BUG", "Global X", "peace_cyber"),
+                ("CIBR", "First Trust", "peace_cyber"),
+                ("ARKK", "ARK", "tech"),
+                ("ARKW", "ARK", "ai"),
+                ("ARKG", "ARK", "biotech"),
+                ("ARKX", "ARK", "space"),
+                ("SOXX", "iShares", "tech"),
+            )
+        },
+        "Their holdings are candidates, never approvals: thematic funds hold arms makers too.",
+    )
+    consensus_issuers: int = setting(
+        2, "Funds of this many issuers make a reviewed ticker a theme member, from the next quarter on.", ge=1
+    )
+    min_approved: int = setting(20, "A smaller universe raises an alarm. It never loosens a gate.", ge=0)
+    review_notice_days: int = setting(14, "A review joins the queue this long before it falls due.", ge=0, le=3660)
     min_price_usd: float = setting(5.0, "Cheaper shares have wide spreads and erratic prints.", gt=0)
     min_adv_usd: float = setting(1_000_000, "Mean daily dollar volume; a stop needs a market to sell into.", ge=0)
     min_market_cap_usd: float = setting(100_000_000, "Smaller companies are easily moved by one trader.", ge=0)
@@ -107,6 +138,7 @@ class Review(Model):
     answers: Answers = Answers()
     reviewed_by: Literal["operator", "model-labelled", "demo"] = "operator"
     reviewed_on: date
+    confirmed_in_bulk: bool = False
 
 
 class Exclusion(Model):

@@ -1,0 +1,196 @@
+"""`agency doctor`: what is misconfigured, and what would block every trade."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from agency_assets.cli.terminal import progress, say, show_table
+from agency_assets.core import tables
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.execution.rehearsal import Blockage, rehearse
+from agency_assets.ingest import replies
+from agency_assets.ingest.jobs.harvest import MISUNDERSTANDINGS
+from agency_assets.ingest.jobs.sync import last_closed_session
+from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.recognise import InputFile, parse_file
+from agency_assets.universe.size import size_alarm
+from agency_assets.wiring import new_batch, plannable_span
+from resources.home import KILL_SWITCH_FILE, Home
+from resources.providers.clients import Providers
+from resources.providers.http import ProviderError
+from resources.providers.settings import has_alpaca_keys
+
+_MIN_FREE_GB = 1
+_MAX_CLOCK_ERROR = timedelta(seconds=60)
+_NEEDED_IN_PAPER = ("alpaca", "sec")
+_FIXES = {
+    "review_unconfirmed": "agency universe review",
+    "review_overdue": "agency universe review",
+    "no_review": "agency universe review",
+    "no_price_data": "agency sync, or agency import",
+    "stale_bar": "agency sync",
+    "provider_failed": "agency sync",
+    "short_history": "import or sync more history",
+    "market_cap_usd_unknown": "agency sync, for the SEC's share counts",
+    "earnings_window": "agency sync, or set FINNHUB_API_KEY",
+    "kill_switch": f"delete {KILL_SWITCH_FILE} in the home",
+    "drawdown_halt": "wait for the resume",
+}
+
+
+class Finding(NamedTuple):
+    topic: str
+    level: Literal["ok", "off", "WARN", "FAIL"]
+    text: str
+    fix: str = ""
+
+
+def run_doctor(home: Home) -> None:
+    with progress("Checking"):
+        findings = list(_examine(home, datetime.now(UTC)))
+    show_table(["Check", "Result", "Found", "Fix"], findings)
+    if failures := [finding.topic for finding in findings if finding.level == "FAIL"]:
+        raise AgencyError(f"Mend these first: {', '.join(failures)}.")
+    say("\nNothing blocks every trade.")
+
+
+def _examine(home: Home, now: datetime) -> Iterator[Finding]:
+    free_gb = shutil.disk_usage(home.root).free / 1e9
+    yield _judged(
+        "disk", free_gb >= _MIN_FREE_GB, "FAIL", f"{free_gb:,.1f} GB free", f"free at least {_MIN_FREE_GB} GB"
+    )
+    try:
+        policy = home.policy()
+        providers = (
+            None if home.mode == "demo" else Providers(home.provider_settings().model_copy(update={"retries": 0}), None)
+        )
+    except AgencyError as error:
+        yield Finding("policy", "FAIL", str(error), "correct that file")
+        return
+    yield Finding("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
+    is_halted = home.is_halted()
+    yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", _FIXES["kill_switch"])
+    if providers and (home.mode == "paper" or has_alpaca_keys()):
+        yield from _providers(providers, policy, home.mode == "paper", now)
+    else:
+        yield Finding("providers", "off", "not asked, as this home works offline")
+    if not home.lake.files(tables.BARS):
+        yield Finding("prices", "FAIL", "there are none", _FIXES["no_price_data"])
+        return
+    yield from _freshness(home, now)
+    yield from _rehearsal(home, now)
+
+
+def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Finding:
+    return Finding(topic, "ok", text) if is_fine else Finding(topic, otherwise, text, fix)
+
+
+def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tuple[str, Callable[[], object]]]:
+    session, benchmark = last_closed_session(now), policy.data.benchmark
+
+    def reads(kind: str, fetch: Callable[[], bytes]) -> Callable[[], object]:
+        return lambda: parse_file(InputFile("reply", fetch()), ImportOptions(kind, benchmark, benchmark), now, {})
+
+    def holdings(fund: str) -> tuple[str, Callable[[], object]]:
+        return "issuers", reads("holdings", lambda: providers.holdings(fund, session))
+
+    return {
+        "Alpaca data": (
+            "alpaca",
+            lambda: providers.alpaca.bars([benchmark], as_of(session) - timedelta(days=1), nyse().close_of(session)),
+        ),
+        "Alpaca paper account": ("alpaca", lambda: providers.alpaca.clock()["timestamp"]),
+        "SEC": ("sec", providers.sec_ticker_map),
+        "financialdatasets.ai": (
+            "financialdatasets",
+            lambda: next(providers.financial_datasets("/financials", "AAPL", "quarterly", 1))["financials"],
+        ),
+        "earnings calendar": ("finnhub", lambda: providers.earnings_calendar(session, session)),
+        "second price source": ("second_source", reads("bars", lambda: providers.second_prices(benchmark))),
+        "Cboe": ("cboe", reads("vix", providers.vix_history)),
+        "ECB": ("ecb", lambda: replies.newest_euro_rate(providers.newest_euro_rates())),
+    } | {f"{fund} holdings": holdings(fund) for fund, url in providers.settings.holdings_urls.items() if url}
+
+
+def _providers(providers: Providers, policy: Policy, is_paper: bool, now: datetime) -> Iterator[Finding]:
+    for topic, (provider, probe) in _probes(providers, policy, now).items():
+        if why := providers.why_off(provider):
+            is_missed = is_paper and provider in _NEEDED_IN_PAPER
+            yield Finding(
+                topic,
+                "WARN" if is_missed else "off",
+                "not configured; its data must be imported" if is_missed else "not configured",
+                why,
+            )
+            continue
+        level: Literal["WARN", "FAIL"] = "WARN" if provider in ("issuers", "cboe", "ecb") else "FAIL"
+        try:
+            probe()
+        except ProviderError as error:
+            refused = "set sec_contact in providers.yaml" if provider == "sec" else "check its key"
+            yield Finding(
+                topic,
+                level,
+                str(error),
+                refused if error.status in (401, 403) else "check the network, and its address in providers.yaml",
+            )
+        except (AgencyError, *MISUNDERSTANDINGS):
+            yield Finding(topic, level, "its reply is not what was expected", "check its address in providers.yaml")
+        else:
+            yield Finding(topic, "ok", "answers")
+    if not providers.settings.sec_contact and not providers.why_off("sec"):
+        yield Finding(
+            "SEC contact", "WARN", "none is given, and the SEC may refuse", "set sec_contact in providers.yaml"
+        )
+    if errors := [
+        abs(session.clock_error) for session in providers.sessions.values() if session.clock_error is not None
+    ]:
+        text = f"{min(errors).total_seconds():,.0f} s from the providers' clocks"
+        yield _judged("clock", min(errors) <= _MAX_CLOCK_ERROR, "FAIL", text, "switch on time synchronisation")
+    else:
+        yield Finding("clock", "WARN", "no provider answered to compare with")
+
+
+def _freshness(home: Home, now: datetime) -> Iterator[Finding]:
+    newest, expected = home.bar_span()[1], last_closed_session(now)
+    is_fresh = home.mode != "paper" or newest >= expected
+    yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
+    for table, column, lag_days in (
+        (tables.VIX, "date", 7),
+        (tables.HOLDINGS, "as_of", 45),
+        (tables.MACRO_EVENTS, "date", 0),
+    ):
+        last = max(home.lake.everything(table)[column].to_pylist(), default=date.min)
+        fix = "agency import a calendar of events" if table is tables.MACRO_EVENTS else "agency sync, or agency import"
+        yield _judged(
+            table.name, (newest - last).days <= lag_days, "WARN", "none" if last == date.min else f"through {last}", fix
+        )
+    for status in home.lake.everything(tables.SYNC_STATUS).to_pylist():
+        if status["date"] >= newest and status["status"] == "FAILED":
+            yield Finding(
+                f"sync of {status['dataset']}",
+                "WARN",
+                f"{status['detail']}; holds {len(status['held_tickers'])} tickers",
+                "agency sync",
+            )
+
+
+def _rehearsal(home: Home, now: datetime) -> Iterator[Finding]:
+    session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home)[1]
+    batch = new_batch(home, [session], home.conditions())
+    funnel, blockages = rehearse(batch, home.lake.everything(tables.QUOTES))
+    yield Finding(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))
+    if funnel["approved"] and (alarm := size_alarm(funnel["approved"], batch.policy.universe)):
+        yield Finding("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
+    yield from map(_blockage, blockages)
+
+
+def _blockage(blockage: Blockage) -> Finding:
+    reasons = ", ".join(f"{reason} {count}" for reason, count in blockage.reasons.most_common(3))
+    fix = next((_FIXES[reason] for reason, _ in blockage.reasons.most_common() if reason in _FIXES), blockage.look_at)
+    return Finding(
+        blockage.stage, "FAIL" if blockage.is_certain else "WARN", f"nothing passes: {reasons or 'no candidates'}", fix
+    )

@@ -1,0 +1,142 @@
+"""`agency universe review`: the queue, and the operator's answers."""
+
+import sys
+from collections.abc import Sequence
+from datetime import date
+
+import typer
+
+from agency_assets.cli.queries import Views
+from agency_assets.cli.terminal import heading, plain, say, show_table
+from agency_assets.cli.universe import checked_reason, checked_themes, checked_tickers, current_universe, save_reviews
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.universe import Answers, Review
+from agency_assets.universe.reviews import Waiting, concerns, review_queue
+from resources.home import Home
+
+_QUESTIONS = {"theme_is_core": Review.model_fields["theme_is_core"], **Answers.model_fields}
+_ANSWERS = ("yes", "no", "unknown")
+_NEW_NAMES_SHOWN = 25
+
+
+def _queue(home: Home) -> list[Waiting]:
+    batch, entries = current_universe(home, None)
+    return review_queue(entries, batch.policy, batch.ethics, date.today())
+
+
+def review_all(home: Home, confirm: bool) -> None:
+    queue = _queue(home)
+    routine = {waiting.ticker: waiting.draft for waiting in queue if waiting.is_routine and waiting.draft}
+    single = [waiting for waiting in queue if not waiting.is_routine]
+    _show_drift(home)
+    if not queue:
+        say("Nobody waits for a review.")
+        return
+    is_asking = sys.stdin.isatty() and not confirm
+    if routine:
+        heading(f"{len(routine)} reviews with only clean answers")
+        show_table(
+            ["Ticker", "Themes", "Why it waits", "Business"],
+            [
+                [one.ticker, " ".join(one.themes), one.why, routine[one.ticker].reason]
+                for one in queue
+                if one.ticker in routine
+            ],
+        )
+        say(
+            "Each says that its theme is its core business, and no to:\n"
+            + "\n".join(f"  {field.description}" for field in Answers.model_fields.values())
+        )
+        if confirm or (is_asking and typer.confirm("Confirm them together?")):
+            mine = {"reviewed_by": "operator", "reviewed_on": date.today(), "confirmed_in_bulk": True}
+            save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
+            say(f"Confirmed {len(routine)} reviews.")
+        elif not is_asking:
+            say("To confirm them together: agency universe review --confirm")
+    if single:
+        _show_single(single)
+    if single and is_asking and typer.confirm("Go through them now? Each answer is saved, and Ctrl-C stops."):
+        for waiting in single:
+            _ask(home, waiting)
+
+
+def _show_drift(home: Home) -> None:
+    views = Views(home, tables.DRIFT)
+    if changes := views.rows("from universe_drift where session = (select max(session) from universe_drift)"):
+        heading(f"Drift in the reference funds, as of {changes[0]['session']}")
+        columns = ("ticker", "change", "fund", "status", "reason")
+        show_table([name.title() for name in columns], [[change[name] for name in columns] for change in changes])
+
+
+def _show_single(single: list[Waiting]) -> None:
+    heading(f"{len(single)} to review one by one")
+    shown = [one for one in single if one.draft] + [one for one in single if not one.draft][:_NEW_NAMES_SHOWN]
+    rows = [
+        [one.ticker, " ".join(one.themes), one.why, " ".join(concerns(one.draft)) if one.draft else ""] for one in shown
+    ]
+    show_table(["Ticker", "Themes", "Why it waits", "Concerns"], rows)
+    if len(shown) < len(single):
+        say(f"And {len(single) - len(shown)} more new names; agency universe list has them all.")
+    say("To answer: agency universe review TICKER --answer fossil_fuel=no, or agency universe add if all are clean.")
+
+
+def _answers_of(draft: Review | None) -> dict[str, str]:
+    return (
+        {"theme_is_core": draft.theme_is_core, **dict(draft.answers)} if draft else dict.fromkeys(_QUESTIONS, "unknown")
+    )
+
+
+def _review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Review:
+    ethics = {topic: answers[topic] for topic in Answers.model_fields}
+    fields = {"themes": themes, "reason": checked_reason(reason), "answers": ethics, "reviewed_on": date.today()}
+    return Review.model_validate(fields | {"theme_is_core": answers["theme_is_core"]})
+
+
+def _ask(home: Home, waiting: Waiting) -> None:
+    heading(f"{waiting.ticker}: {waiting.why}")
+    if not typer.confirm("Review it?", default=True):
+        return
+    reason = typer.prompt("What does it do?", plain(waiting.draft.reason) if waiting.draft else None)
+    themes = checked_themes([typer.prompt("Themes", ",".join(waiting.themes) or None)], home.policy())
+    answers = _answers_of(waiting.draft)
+    for topic, field in _QUESTIONS.items():
+        while (
+            given := typer.prompt(f"{field.description} (yes, no, unknown)", answers[topic]).lower()
+        ) not in _ANSWERS:
+            say("Answer yes, no or unknown.")
+        answers[topic] = given
+    save_reviews(home, {waiting.ticker: _review(themes, reason, answers)})
+
+
+def review_tickers(
+    home: Home, given: Sequence[str], answers: Sequence[str], themes: Sequence[str], reason: str | None, confirm: bool
+) -> None:
+    policy, waiting_by_ticker = home.policy(), {waiting.ticker: waiting for waiting in _queue(home)}
+    changes = dict(_parsed(answer) for answer in answers)
+    reviews = {}
+    for ticker in checked_tickers(given):
+        waiting = waiting_by_ticker.get(ticker)
+        draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
+        current = _answers_of(draft) | changes
+        heading(f"{ticker}: {draft.reason if draft else 'no review yet'}")
+        say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in _QUESTIONS.items()))
+        if changes or themes or reason or confirm:
+            own_themes = checked_themes(
+                themes or (draft.themes if draft else waiting.themes if waiting else []), policy
+            )
+            reviews[ticker] = _review(own_themes, reason or (draft.reason if draft else ""), current)
+    if reviews:
+        save_reviews(home, reviews)
+    say(
+        "Recorded as your review."
+        if reviews
+        else "To make this your review, add --confirm or --answer TOPIC=yes|no|unknown."
+    )
+
+
+def _parsed(answer: str) -> tuple[str, str]:
+    topic, _, value = (part.strip() for part in answer.lower().partition("="))
+    if topic not in _QUESTIONS or value not in _ANSWERS:
+        raise AgencyError(f"{answer!r} is not TOPIC=yes, no or unknown. The topics are {', '.join(_QUESTIONS)}.")
+    return topic, value

@@ -1,0 +1,1 @@
+"""Brings files and providers' replies into a home."""

@@ -1,0 +1,120 @@
+"""What the steps of one sync share: whom to fetch, how far each has got, and what has come in."""
+
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+
+import pandas as pd
+
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import canonical_ticker
+from agency_assets.ingest.kinds import Kind
+from agency_assets.ingest.parse import parse_records
+from resources.providers.clients import Providers
+from resources.providers.http import ProviderError, redacted
+from resources.providers.replies import ReplyStore
+
+Forget = Callable[[pd.DataFrame], pd.Series]
+"""Picks the provider's stored rows that a delivery withdraws, such as a release that was moved."""
+TICKERS_PER_REQUEST = 200
+_FAILURES_IN_A_ROW = 3
+MISUNDERSTANDINGS = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    SyntaxError,
+    zipfile.BadZipFile,
+)
+
+
+@dataclass
+class Outcome:
+    problem: str | None = None
+    affected: set[str] = field(default_factory=set)
+    rows: int = 0
+
+    def fail(self, tickers: Sequence[str], problem: str) -> None:
+        self.problem = self.problem or redacted(problem)[:300]
+        self.affected.update(tickers)
+
+
+@dataclass
+class Harvest:
+    providers: Providers
+    replies: ReplyStore
+    progress: dict[str, str]
+    session: date
+    """The last one that has closed."""
+    now: datetime
+    funds: list[str]
+    reviewed: list[str]
+    priced: list[str]
+    """The reviewed tickers, the holdings, the benchmark and the funds' constituents."""
+    on_item: Callable[[str], None]
+    provider: str = ""
+    outcome: Outcome = field(default_factory=Outcome)
+    deliveries: dict[tuple[str, str], list[tuple[pd.DataFrame, Forget | None]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+
+    def deliver(
+        self, kind: Kind, records: pd.DataFrame, only: Sequence[str] | None = None, forget: Forget | None = None
+    ) -> pd.DataFrame:
+        if only is not None:
+            records = records[records["ticker"].map(canonical_ticker).isin(only)]
+        return self.deliver_parsed(kind, parse_records(records, kind, self.now).rows, forget)
+
+    def deliver_parsed(self, kind: Kind, rows: pd.DataFrame, forget: Forget | None = None) -> pd.DataFrame:
+        if len(rows) or forget:
+            self.deliveries[self.provider, kind.name].append((rows, forget))
+            self.outcome.rows += len(rows)
+        return rows
+
+    def reached(self, key: str) -> date | None:
+        return date.fromisoformat(self.progress[key]) if key in self.progress else None
+
+    def is_due(self, key: str) -> bool:
+        reached = self.reached(key)
+        return reached is None or self.session - reached >= timedelta(days=self.providers.settings.refresh_days)
+
+    def done(self, *keys: str) -> None:
+        self.progress.update(dict.fromkeys(keys, str(self.session)))
+
+    @contextmanager
+    def attempt(self, tickers: Sequence[str]) -> Iterator[None]:
+        """A failure inside is noted against these tickers, and the sync goes on."""
+        try:
+            yield
+        except ProviderError as error:
+            self.outcome.fail(tickers, str(error))
+        except AgencyError as error:
+            self.replies.distrust_last()
+            self.outcome.fail(tickers, f"the reply cannot be used: {error}")
+        except MISUNDERSTANDINGS as error:
+            self.replies.distrust_last()
+            self.outcome.fail(tickers, f"the reply is not what was expected ({type(error).__name__}: {error})")
+
+    def each(self, groups: Sequence[Sequence[str]], fetch: Callable[[Sequence[str]], None]) -> None:
+        """Gives up on the rest when the provider itself seems down, instead of waiting out each timeout."""
+        in_a_row = 0
+        for number, group in enumerate(groups, 1):
+            if in_a_row >= _FAILURES_IN_A_ROW:
+                self.outcome.affected.update(group)
+                continue
+            self.on_item(f"{number} of {len(groups)}")
+            in_a_row += 1
+            with self.attempt(group):
+                fetch(group)
+                in_a_row = 0
+
+    def each_ticker(self, tickers: Sequence[str], fetch: Callable[[str], None]) -> None:
+        self.each([[ticker] for ticker in tickers], lambda group: fetch(group[0]))
+
+
+def in_batches(tickers: Sequence[str]) -> list[Sequence[str]]:
+    return [tickers[start : start + TICKERS_PER_REQUEST] for start in range(0, len(tickers), TICKERS_PER_REQUEST)]

@@ -1,0 +1,114 @@
+"""Joins sources of one kind. Where two disagree, the earlier one wins and the other is reported."""
+
+import numpy as np
+import pandas as pd
+
+from agency_assets.ingest import kinds
+from agency_assets.ingest.kinds import Kind
+from agency_assets.ingest.source import Source
+
+Part = tuple[Source, pd.DataFrame]
+_HALF_A_CENT = 0.0051
+_TOLERANCE = {"volume": 0.25, "shares": 0.01} | dict.fromkeys(("open", "high", "low", "close", "amount"), 0.002)
+"""Vendors round prices differently, and count different venues' volume."""
+_SAME_SPLIT = pd.Timedelta(days=5)
+_EXCLUDING_COLUMNS = ("sic", "gics_sub_industry")
+
+
+def merge(kind: Kind, parts: list[Part]) -> pd.DataFrame:
+    if not parts:
+        return kind.table.schema.empty_table().to_pandas(date_as_object=False)
+    if kind is kinds.HOLDINGS:
+        parts = _whole_lists_first(parts)
+    accepted: list[Part] = []
+    rivals_by_ticker: dict[str, list[int]] = {}
+    for source, rows in parts:
+        tickers = rows["ticker"].unique().tolist() if "ticker" in rows and kind is not kinds.HOLDINGS else [""]
+        for place in sorted({place for ticker in tickers for place in rivals_by_ticker.get(ticker, [])}):
+            rows = (_fill_gaps if kind is kinds.COMPANIES else _yield_to)(*accepted[place], source, rows)
+        if kind is kinds.SPLITS:
+            rows = _without_echoes(source, rows, [kept for _, kept in accepted])
+        source.added = len(rows)
+        for ticker in tickers:
+            rivals_by_ticker.setdefault(ticker, []).append(len(accepted))
+        accepted.append((source, rows))
+    names = pd.array([source.name for source, _ in accepted], "str")
+    merged = pd.concat([rows for _, rows in accepted], ignore_index=True)
+    merged["source"] = names.take(np.repeat(np.arange(len(accepted)), [len(rows) for _, rows in accepted]))
+    if kind is kinds.COMPANIES:
+        return merged.groupby("ticker", as_index=False).first()
+    return merged.sort_values(list(kind.table.key), ignore_index=True)
+
+
+def _aligned(kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rival's values beside the rows, and which of the rows' values differ from them."""
+    key = list(source.kind.table.key)
+    theirs = rows[key].merge(kept.assign(is_there=True), on=key, how="left").set_axis(rows.index)
+    differs = {}
+    for name in rows.columns.difference(key):
+        if pd.api.types.is_float_dtype(rows[name]) or name == "volume":
+            rounding = _HALF_A_CENT if source.kind is kinds.BARS else 0
+            is_same = np.isclose(rows[name], theirs[name].astype(float), _TOLERANCE.get(name, 1e-9), rounding)
+        else:
+            is_same = rows[name] == theirs[name]
+        differs[name] = theirs["is_there"].notna() & rows[name].notna() & ~is_same
+    return theirs, pd.DataFrame(differs, rows.index)
+
+
+def _conflict_with(rival: Source) -> str:
+    return f"conflicts with {rival.name}, which stays; --replace reverses that"
+
+
+def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> pd.DataFrame:
+    theirs, differing = _aligned(kept, source, rows)
+    overlaps, differs = theirs["is_there"].notna().to_numpy(), differing.any(axis=1).to_numpy()
+    rival.overruled += int(differs.sum())
+    if source.kind is kinds.BARS:
+        # Joining two series that disagree throughout would fake a jump where one ends.
+        share = pd.Series(differs[overlaps]).groupby(rows["ticker"].to_numpy()[overlaps]).mean()
+        differs = differs | (share.reindex(rows["ticker"]).to_numpy(float) > 0.5)
+    if source.kind is kinds.HOLDINGS:
+        differs = differs | (_is_in_lists(rows, kept) & ~overlaps)
+    source.already_stored += int((overlaps & ~differs).sum())
+    return source.sieve.drop(rows, differs, _conflict_with(rival), is_harmless=True)[~overlaps[~differs]]
+
+
+def _fill_gaps(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> pd.DataFrame:
+    """Companies merge column by column, so that a file without codes cannot erase an exclusion."""
+    theirs, differing = _aligned(kept, source, rows)
+    facts = differing.columns.difference(["available_at"])
+    disputed = differing[facts] & theirs[facts].notna()
+    for name in _EXCLUDING_COLUMNS:
+        if disputed[name].any():
+            line = disputed[name].idxmax()
+            source.disputed_code = f"{rows['ticker'][line]} has another {name} in {rival.name}"
+    rival.overruled += int(disputed.any(axis=1).sum())
+    adds = (rows[facts].notna() & theirs[facts].isna()).any(axis=1) | theirs["is_there"].isna()
+    source.sieve.flag(rows, adds & disputed.any(axis=1), f"only fills gaps; otherwise it {_conflict_with(rival)}")
+    source.already_stored += int((~adds & ~disputed.any(axis=1)).sum())
+    source.sieve.drop(rows, ~adds & disputed.any(axis=1), _conflict_with(rival), is_harmless=True)
+    return rows[adds]
+
+
+def _without_echoes(source: Source, splits: pd.DataFrame, earlier: list[pd.DataFrame]) -> pd.DataFrame:
+    """Vendors date the same split a day or two apart, and it must not be applied twice."""
+    everything = pd.concat([*earlier, splits], ignore_index=True)[["ticker", "date", "ratio"]].reset_index()
+    pairs = everything.merge(everything, on="ticker")
+    is_echo = (pairs["index_x"] > pairs["index_y"]) & ((pairs["date_x"] - pairs["date_y"]).abs() <= _SAME_SPLIT)
+    echoes = pairs.loc[is_echo & np.isclose(pairs["ratio_x"], pairs["ratio_y"], rtol=0.02), "index_x"]
+    is_repeat = everything["index"].isin(echoes).to_numpy()[len(everything) - len(splits) :]
+    return source.sieve.drop(splits, is_repeat, "the same split is known under a nearby date", is_harmless=True)
+
+
+def _is_in_lists(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    lists = ["fund", "as_of"]
+    return np.asarray(pd.MultiIndex.from_frame(rows[lists]).isin(pd.MultiIndex.from_frame(others[lists])))
+
+
+def _whole_lists_first(parts: list[Part]) -> list[Part]:
+    whole = pd.concat([rows[rows["is_complete"]] for _, rows in parts])
+    reason = "the whole list of that day is stored"
+    return [
+        (source, source.sieve.drop(rows, ~rows["is_complete"] & _is_in_lists(rows, whole), reason))
+        for source, rows in parts
+    ]

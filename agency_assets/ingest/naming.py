@@ -1,0 +1,99 @@
+"""What a file's name and title rows say about it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from agency_assets.ingest.sheet import plain_name
+
+_SYMBOL = r"(?:[A-Z]{1,5}|[a-z]{1,5})(?:[.-][A-Ca-c])?"
+_NOISE = frozenset(
+    [
+        "adj",
+        "all",
+        "ark",
+        "bars",
+        "clean",
+        "copy",
+        "csv",
+        "d",
+        "daily",
+        "data",
+        "day",
+        "en",
+        "etf",
+        "export",
+        "facts",
+        "file",
+        "final",
+        "full",
+        "fund",
+        "history",
+        "holdings",
+        "index",
+        "inc",
+        "json",
+        "list",
+        "multi",
+        "new",
+        "news",
+        "null",
+        "ohlc",
+        "ohlcv",
+        "price",
+        "quote",
+        "raw",
+        "rows",
+        "sample",
+        "sec",
+        "spdr",
+        "split",
+        "stock",
+        "stooq",
+        "table",
+        "test",
+        "txt",
+        "us",
+        "vix",
+        "xlsx",
+        "yahoo",
+        "cik",
+    ]
+)
+_WRITTEN_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d|\d{1,2}[./-]\d{1,2}[./-]\d{2,4}"
+    r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
+)
+
+
+def words_in(file_name: str) -> set[str]:
+    return set(re.split(r"[^a-z]+", PurePath(file_name).stem.lower()))
+
+
+def symbol_in(file_name: str) -> str | None:
+    """A ticker or fund, if exactly one word of the name can be one. Capitals beat lower case."""
+    stem = re.sub(r"(?i)\.us$| ?\(\d+\)$", "", PurePath(file_name).stem)
+    if re.fullmatch(_SYMBOL, stem) and (stem.isupper() or stem not in _NOISE):
+        return stem.upper()
+    words = re.findall(rf"(?<![A-Za-z]){_SYMBOL}(?![A-Za-z])", stem)
+    symbols = {word for word in words if word.lower() not in _NOISE}
+    symbols = {word for word in symbols if word.isupper()} or symbols or {word for word in words[:1] if word.isupper()}
+    return symbols.pop().upper() if len(symbols) == 1 else None
+
+
+def date_in_name(file_name: str) -> str | None:
+    found = re.search(r"(?<!\d)((?:19|20)\d\d)[-_]?(0\d|1[0-2])[-_]?([0-3]\d)(?!\d)", file_name)
+    return "-".join(found.groups()) if found else None
+
+
+def symbol_in_title(title: Sequence[Sequence[str]]) -> str | None:
+    labelled = [row[1] for row in title if len(row) > 1 and plain_name(row[0]) in ("ticker", "tickersymbol", "symbol")]
+    return next((symbol.strip() for symbol in labelled if symbol.strip()), None)
+
+
+def date_in_title(title: Sequence[Sequence[str]]) -> str | None:
+    """The date after "as of", or else the only date there is."""
+    lines = [" ".join(row) for row in title]
+    after_as_of = [parts[1] for line in lines if len(parts := re.split(r"(?i)as of", line, maxsplit=1)) > 1]
+    found: list[str] = _WRITTEN_DATE.findall(" | ".join(after_as_of or lines))
+    return found[0] if found and (after_as_of or len(found) == 1) else None

@@ -1,0 +1,129 @@
+"""Works out what a file is, from its content first and its name second, and parses it."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from agency_assets.core.errors import AgencyError
+from agency_assets.ingest import kinds, layouts, naming, sec_submissions
+from agency_assets.ingest.kinds import KINDS, Kind
+from agency_assets.ingest.layouts import Layout
+from agency_assets.ingest.options import DateOrder, ImportOptions
+from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
+from agency_assets.ingest.sec_facts import company_facts
+from agency_assets.ingest.sheet import COMPLETE, Sheet, read_sheet
+
+_FROM_CONTEXT = ("ticker", "fund", "as_of")
+
+
+class UnknownFileError(AgencyError):
+    """Nothing says that this file was meant to be imported."""
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str
+    content: bytes
+
+
+def parse_file(
+    file: InputFile, options: ImportOptions, now: datetime, tickers_by_cik: Mapping[int, str]
+) -> list[ParsedTable]:
+    if re.match(rb"(\xef\xbb\xbf)?\s*[{\[]", file.content) and not re.match(rb"\S*\[[A-Za-z]", file.content):
+        return _parse_sec(file, options, now, tickers_by_cik)
+    stated = KINDS[options.kind] if options.kind else None
+    named = stated or _kind_named_by(file.name)
+    sheet = read_sheet(file.content, lambda header: _score(header, [stated] if stated else KINDS.values(), named))
+    layout, sheet = layouts.recognise(sheet, file.name)
+    kind = stated or _kind_of(list(sheet.cells.columns), named)
+    context = _context(kind, sheet, file.name, options)
+    parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name))
+    parsed.layout = layout
+    if "ticker" in context and not options.ticker:
+        parsed.sieve.notes.append("the ticker is taken from the file's name or title; if that is wrong, pass --ticker")
+    return [parsed]
+
+
+def _kind_named_by(file_name: str) -> Kind | None:
+    words = naming.words_in(file_name)
+    named = [
+        kind for kind in KINDS.values() if set(kind.name.split("_")) <= words or words & set(kind.file_names.split())
+    ]
+    return named[0] if len(named) == 1 else None
+
+
+def _fit(kind: Kind, header: Sequence[str], is_named: bool) -> int:
+    """How well a header fits: COMPLETE or more when every column that only a table can give is there."""
+    found = {column.name for column in kind.columns if heading_for(column, header)}
+    needed = {column.name for column in kind.columns if column.is_required and column.name not in _FROM_CONTEXT}
+    if kind is kinds.HOLDINGS or kind is kinds.COMPANIES:
+        needed.add("ticker")
+    is_complete = needed <= found and len(found) >= 2 and (is_named or kind.is_told_by(header))
+    return COMPLETE * is_complete + len(found & needed) * 2 + len(found)
+
+
+def _score(header: Sequence[str], candidates: Any, named: Kind | None) -> int:
+    header = layouts.layout_of(list(header)).renamed(list(header))
+    return max(_fit(kind, header, kind is named) for kind in candidates)
+
+
+def _kind_of(header: list[str], named: Kind | None) -> Kind:
+    best = max(KINDS.values(), key=lambda kind: _fit(kind, header, kind is named))
+    if named and (_fit(named, header, True) >= COMPLETE or _fit(best, header, False) < COMPLETE):
+        return named
+    if _fit(best, header, False) >= COMPLETE:
+        return best
+    raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
+
+
+def _context(kind: Kind, sheet: Sheet, file_name: str, options: ImportOptions) -> dict[str, str]:
+    """Values for required columns that the table lacks."""
+    symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
+    as_of = options.as_of or naming.date_in_title(sheet.title) or naming.date_in_name(file_name)
+    known = (
+        {"fund": options.fund or symbol, "as_of": as_of}
+        if kind is kinds.HOLDINGS
+        else {"ticker": options.ticker or symbol}
+    )
+    header = list(sheet.cells.columns)
+    lacking = [column.name for column in kind.columns if not heading_for(column, header)]
+    return {name: str(value) for name, value in known.items() if value and name in lacking}
+
+
+def _usual_order(layout: Layout, sheet: Sheet, file_name: str) -> DateOrder | None:
+    """A vendor's order holds while its file is as it wrote it; a spreadsheet may have turned the dates."""
+    if dated := naming.date_in_name(file_name):
+        _, month, day = map(int, dated.split("-"))
+        text = " ".join(map(str, [*sheet.title, *sheet.cells.iloc[:1].to_numpy().ravel()]))
+        for order, (first, second) in ((DateOrder.MONTH_FIRST, (month, day)), (DateOrder.DAY_FIRST, (day, month))):
+            if re.search(rf"\b0?{first}[/.-]0?{second}[/.-]\d\d", text):
+                return order
+    return layout.date_order if sheet.separator != ";" else None
+
+
+def _parse_sec(
+    file: InputFile, options: ImportOptions, now: datetime, tickers_by_cik: Mapping[int, str]
+) -> list[ParsedTable]:
+    try:
+        document = json.loads(file.content)
+    except (ValueError, RecursionError) as error:
+        raise AgencyError("it is not complete JSON. Download it again.") from error
+    if not isinstance(document, dict) or "cik" not in document or not {"facts", "filings"} & set(document):
+        raise UnknownFileError("it is JSON, but neither SEC company facts nor SEC submissions.")
+    try:
+        listed = next(iter(document.get("tickers") or []), None)
+        ticker = options.ticker or listed or tickers_by_cik.get(int(document["cik"])) or naming.symbol_in(file.name)
+        if ticker is None:
+            raise AgencyError("it does not name its ticker. Pass --ticker.")
+        if "facts" in document:
+            frames = [(kinds.FUNDAMENTALS, company_facts(document, ticker))]
+        else:
+            filings = sec_submissions.filings([document["filings"]["recent"]], ticker)
+            company, earnings = sec_submissions.company(document, ticker), sec_submissions.earnings(filings)
+            frames = [(kinds.COMPANIES, company), (kinds.FILINGS, filings), (kinds.EARNINGS, earnings)]
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise AgencyError(f"it is not laid out as the SEC publishes it ({error!r}). Download it again.") from error
+    return [replace(parse_records(frame, kind, now), layout=Layout("SEC", "")) for kind, frame in frames]

@@ -1,0 +1,48 @@
+"""EDGAR's submissions: the company, its filings, and earnings dates past and estimated."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from agency_assets.core.calendar import NEW_YORK
+
+PERIODIC_REPORTS = ("10-K", "10-Q", "20-F", "40-F")
+_YEAR = pd.Timedelta(weeks=52)
+_LONGEST_WAIT_FOR_REPORT = pd.Timedelta(days=60)
+_ESTIMATE_NOTICE = pd.Timedelta(days=100)
+_COLUMNS = {"accessionNumber": "accession", "form": "form", "filingDate": "filed", "items": "items"}
+
+
+def company(document: dict[str, Any], ticker: str) -> pd.DataFrame:
+    exchange = next(iter(document.get("exchanges") or []), None)
+    fields = {"name": document["name"], "sic": document.get("sic"), "cik": str(document["cik"]), "exchange": exchange}
+    return pd.DataFrame([{"ticker": ticker} | fields])
+
+
+def filings(pages: Sequence[dict[str, list[Any]]], ticker: str) -> pd.DataFrame:
+    listed = pd.concat([pd.DataFrame(page) for page in pages], ignore_index=True)
+    # The time ends in Z, but is New York's for some filers. Taking it so for all never looks ahead.
+    local = pd.to_datetime(listed["acceptanceDateTime"].astype("str").str[:19], format="ISO8601")
+    accepted = local.dt.tz_localize(NEW_YORK, ambiguous=False, nonexistent="shift_forward")
+    rows = listed[list(_COLUMNS)].rename(columns=_COLUMNS).astype("str")
+    return rows.assign(ticker=ticker, accepted=accepted, document=listed.get("primaryDocument")).drop_duplicates(
+        "accession"
+    )
+
+
+def earnings(filed: pd.DataFrame) -> pd.DataFrame:
+    """Each 8-K with item 2.02 is a release. The last one before a periodic report recurs 52 weeks on."""
+    dated = filed.assign(date=pd.to_datetime(filed["filed"]).astype("datetime64[us]")).sort_values("date")
+    is_release = (dated["form"] == "8-K") & dated["items"].str.contains(r"(?:^|,)\s*2\.02\b")
+    releases = dated[is_release].drop_duplicates("date")[["ticker", "date", "accepted"]]
+    reports = dated.loc[dated["form"].isin(PERIODIC_REPORTS), ["date"]]
+    quarterly = pd.merge_asof(
+        reports, releases.assign(released=releases["date"]), on="date", tolerance=_LONGEST_WAIT_FOR_REPORT
+    )
+    expected = quarterly["released"].dropna().drop_duplicates() + _YEAR
+    estimates = pd.DataFrame(
+        {"ticker": filed["ticker"].max(), "date": expected, "announced": expected - _ESTIMATE_NOTICE}
+    )
+    reported = releases.rename(columns={"accepted": "reported_at"})
+    return pd.concat([reported.assign(status="reported"), estimates.assign(status="estimated")], ignore_index=True)

@@ -1,0 +1,51 @@
+"""Which reference funds hold which tickers, as any moment could know it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.core.arrays import Array, is_among, positions_in, values
+from agency_assets.core.calendar import nyse
+from agency_assets.core.policy.universe import UniversePolicy
+
+
+def period_starts(days: Array, months: int, periods_back: int = 0) -> Array:
+    """For each day, the as_of of the first session of its month or quarter, or of an earlier one."""
+    month = days.astype("datetime64[M]").astype(int)
+    first_day = ((month // months - periods_back) * months).astype("datetime64[M]").astype("datetime64[D]")
+    return np.asarray(nyse().as_ofs[np.searchsorted(nyse().days, first_day)])
+
+
+class ReferenceFunds:
+    """Only whole lists count, and each stands until the next: a partial one admits and removes nobody."""
+
+    def __init__(self, holdings: pa.Table, policy: UniversePolicy) -> None:
+        self._policy = policy
+        self._rows = holdings.filter(holdings["is_complete"])
+        self._rows = self._rows.filter(is_among(self._rows["fund"], *policy.reference_funds))
+
+    @property
+    def tickers(self) -> list[str]:
+        return list(pc.unique(self._rows["ticker"]).to_pylist())
+
+    def holders(self, moments: Array, tickers: Sequence[str]) -> dict[str, Array]:
+        """Per fund that has a list, whether it holds each ticker at each moment."""
+        held = {}
+        for fund in sorted(pc.unique(self._rows["fund"]).to_pylist()):
+            own = self._rows.filter(is_among(self._rows["fund"], fund))
+            published, list_number = np.unique(values(own, "available_at"), return_inverse=True)
+            lists = np.zeros((len(published) + 1, len(tickers)), bool)
+            lists[list_number + 1, positions_in(own["ticker"], tickers)] = True
+            held[fund] = lists[np.searchsorted(published, moments, "right")]
+        return held
+
+    def has_consensus(self, moments: Array, tickers: Sequence[str]) -> Array:
+        """Two funds of one issuer are one opinion."""
+        by_issuer: dict[str, Array] = {}
+        for fund, holds in self.holders(moments, tickers).items():
+            issuer = self._policy.reference_funds[fund].issuer.casefold()
+            by_issuer[issuer] = by_issuer.get(issuer, False) | holds
+        issuers = sum(by_issuer.values(), np.zeros((len(moments), len(tickers)), int))
+        return np.asarray(issuers >= self._policy.consensus_issuers)

@@ -1,0 +1,1 @@
+"""Clients for outside data services. They fetch, and leave the meaning to `ingest`."""

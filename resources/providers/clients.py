@@ -1,0 +1,111 @@
+"""The providers that need no SDK, and the bundle that a sync or a check-up works with."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from datetime import date
+from functools import cached_property
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from resources.providers.http import MAX_REPLY_BYTES, ProviderError, ProviderSession
+from resources.providers.replies import ReplyStore
+from resources.providers.settings import ProviderSettings, has_alpaca_keys, key
+
+if TYPE_CHECKING:
+    from resources.providers.alpaca import Alpaca
+
+_MAX_PAGES = 20
+
+
+class Providers:
+    def __init__(self, settings: ProviderSettings, replies: ReplyStore | None) -> None:
+        self.settings = settings
+        names = ("alpaca", "sec", "financialdatasets", "finnhub", "public_files", "second_source")
+        self.sessions = {name: ProviderSession(name, settings, replies) for name in names}
+        for name, session in self.sessions.items():
+            contact = settings.sec_contact if name == "sec" else ""
+            session.headers["User-Agent"] = f"Agency/{metadata.version('agency')} {contact}".strip()
+
+    def why_off(self, provider: str) -> str | None:
+        """None for a provider that is configured."""
+        settings = self.settings
+        has_key, variables, addresses = {
+            "alpaca": (
+                has_alpaca_keys(),
+                "ALPACA_API_KEY and ALPACA_SECRET_KEY",
+                [settings.alpaca_data_url, settings.alpaca_trading_url],
+            ),
+            "sec": (True, "", [settings.sec_url, settings.sec_data_url]),
+            "financialdatasets": (
+                key("financialdatasets"),
+                "FINANCIAL_DATASETS_API_KEY",
+                [settings.financialdatasets_url],
+            ),
+            "finnhub": (key("finnhub"), "FINNHUB_API_KEY", [settings.finnhub_url]),
+            "second_source": (True, "", [settings.second_price_url]),
+            "ecb": (True, "", [settings.ecb_url]),
+            "cboe": (True, "", [settings.vix_url]),
+            "issuers": (True, "", ["".join(settings.holdings_urls.values())]),
+        }[provider]
+        return "no address in providers.yaml" if not all(addresses) else None if has_key else f"set {variables}"
+
+    @cached_property
+    def alpaca(self) -> "Alpaca":
+        from resources.providers.alpaca import Alpaca
+
+        return Alpaca(self.sessions["alpaca"], self.settings)
+
+    def sec_ticker_map(self) -> dict[str, int]:
+        listed = self.sessions["sec"].fetch(f"{self.settings.sec_url}/files/company_tickers.json").json()
+        return {company["ticker"]: int(company["cik_str"]) for company in listed.values()}
+
+    def sec_submissions(self, page: str) -> Any:
+        return self.sessions["sec"].fetch(f"{self.settings.sec_data_url}/submissions/{quote(page, safe='')}").json()
+
+    def sec_facts(self, cik: int) -> Any:
+        return (
+            self.sessions["sec"].fetch(f"{self.settings.sec_data_url}/api/xbrl/companyfacts/CIK{cik:010d}.json").json()
+        )
+
+    def financial_datasets(self, path: str, ticker: str, period: str, limit: int) -> Iterator[Any]:
+        base, headers = self.settings.financialdatasets_url, {"X-API-KEY": key("financialdatasets") or ""}
+        url, params = base + path, {"ticker": ticker.replace("-", "."), "period": period, "limit": limit}
+        for _ in range(_MAX_PAGES):
+            yield (page := self.sessions["financialdatasets"].fetch(url, params, headers).json())
+            if not (url := page.get("next_page_url")):
+                return
+            if not url.startswith(f"{base}/"):
+                raise ProviderError("financialdatasets.ai's next page is on another host")
+            params = {}
+        raise ProviderError("financialdatasets.ai's pages do not end")
+
+    def earnings_calendar(self, first: date, last: date) -> list[dict[str, Any]]:
+        url, headers = f"{self.settings.finnhub_url}/calendar/earnings", {"X-Finnhub-Token": key("finnhub") or ""}
+        return list(
+            self.sessions["finnhub"].fetch(url, {"from": first, "to": last}, headers).json()["earningsCalendar"] or []
+        )
+
+    def euro_rate_history(self) -> bytes:
+        archive = self.sessions["public_files"].fetch(f"{self.settings.ecb_url}/eurofxref-hist.zip").content
+        with zipfile.ZipFile(io.BytesIO(archive)) as files, files.open(files.namelist()[0]) as table:
+            return table.read(MAX_REPLY_BYTES)
+
+    def newest_euro_rates(self) -> bytes:
+        return self.sessions["public_files"].fetch(f"{self.settings.ecb_url}/eurofxref-daily.xml").content
+
+    def vix_history(self) -> bytes:
+        return self.sessions["public_files"].fetch(self.settings.vix_url).content
+
+    def holdings(self, fund: str, session: date) -> bytes:
+        url = self.settings.holdings_urls[fund].replace("{date}", f"{session:%Y%m%d}")
+        return self.sessions["public_files"].fetch(url).content
+
+    def second_prices(self, ticker: str) -> bytes:
+        url = self.settings.second_price_url.replace("{ticker}", ticker)
+        return (
+            self.sessions["second_source"]
+            .fetch(url.replace("{key}", quote(key("second_source") or "", safe="")))
+            .content
+        )

@@ -1,0 +1,104 @@
+"""One HTTP session for every provider: time limits, a request rate, back-off, and a record of replies."""
+
+import logging
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from resources.providers.replies import ReplyStore
+from resources.providers.settings import KEY_VARIABLES, ProviderSettings, key
+
+MAX_REPLY_BYTES = 200_000_000
+_LONGEST_RETRY_AFTER_SECONDS = 120
+_TIMEOUTS_PER_REPLY = 6
+_USUAL_PER_MINUTE = 60
+_RETRIED_STATUSES = (429, 500, 502, 503, 504)
+_ADVICE = {
+    401: "check its key",
+    402: "its plan does not cover this",
+    403: "check its key or contact",
+    429: "its rate limit is used up",
+}
+
+
+class ProviderError(Exception):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(redacted(message))
+        self.status = status
+
+
+def redacted(text: str) -> str:
+    """By value, since libraries quote addresses and headers in their errors."""
+    for secret in filter(None, map(key, KEY_VARIABLES)):
+        for spelling in (secret, quote(secret, safe=""), repr(secret)[1:-1]):
+            text = text.replace(spelling, "[key]")
+    return text
+
+
+class ProviderSession(requests.Session):
+    def __init__(self, provider: str, settings: ProviderSettings, replies: ReplyStore | None) -> None:
+        super().__init__()
+        self._provider, self._replies, self._timeout = provider, replies, settings.timeout_seconds
+        self._interval, self._next_request = 60 / settings.requests_per_minute.get(provider, _USUAL_PER_MINUTE), 0.0
+        self.clock_error: timedelta | None = None
+        # urllib3 logs each retry with its address, which may hold a key.
+        logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+        retry = urllib3.Retry(
+            settings.retries,
+            backoff_factor=settings.backoff_seconds,
+            status_forcelist=_RETRIED_STATUSES,
+            raise_on_status=False,
+            retry_after_max=_LONGEST_RETRY_AFTER_SECONDS,
+        )
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, HTTPAdapter(max_retries=retry))
+
+    def fetch(
+        self, url: str, params: dict[str, Any] | None = None, headers: dict[str, str] | None = None
+    ) -> requests.Response:
+        """A redirect would carry a key in a header along to another host, so only plain requests follow one."""
+        return self.get(url, params=params, headers=headers, allow_redirects=headers is None)
+
+    def request(self, method: str | bytes, url: str | bytes, *_: Any, **options: Any) -> requests.Response:
+        """Raises `ProviderError` for anything but a whole 200."""
+        address = redacted(requests.Request("GET", url, params=options.get("params")).prepare().url or "")
+        body = self._replies.recall(address) if self._replies else None
+        if body is None:
+            body = self._download(method, address, url, options)
+            if self._replies:
+                self._replies.keep(self._provider, address, body)
+        response = requests.Response()
+        response.status_code, response._content, response.url = 200, body, address
+        return response
+
+    def _download(self, method: str | bytes, address: str, url: str | bytes, options: dict[str, Any]) -> bytes:
+        time.sleep(max(self._next_request - time.monotonic(), 0))
+        self._next_request = time.monotonic() + self._interval
+        host = urlsplit(address).netloc
+        try:
+            with super().request(method, url, timeout=self._timeout, stream=True, **options) as response:
+                with suppress(ValueError, TypeError):
+                    self.clock_error = datetime.now(UTC) - parsedate_to_datetime(response.headers.get("Date", ""))
+                if (status := response.status_code) != 200:
+                    raise ProviderError(
+                        f"{host} answered {status}" + f": {_ADVICE.get(status)}" * (status in _ADVICE), status
+                    )
+                return self._read(response, host)
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            problem = "did not answer in time" if "timed out" in str(error).lower() else "could not be reached"
+            raise ProviderError(f"{host} {problem}") from None
+
+    def _read(self, response: requests.Response, host: str) -> bytes:
+        body, deadline = bytearray(), time.monotonic() + self._timeout * _TIMEOUTS_PER_REPLY
+        while chunk := response.raw.read1(1 << 20, decode_content=True):
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES or time.monotonic() > deadline:
+                raise ProviderError(f"{host} sent a reply that does not end")
+        return bytes(body)
