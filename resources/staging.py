@@ -28,7 +28,7 @@ _MAX_WAITING_FILES = 48
 
 class Staging:
     def __init__(self, home: Path, folder: Path) -> None:
-        self._home, self.folder, self._pool = home, folder, ThreadPoolExecutor(1)
+        self._home, self.folder, self._pool = home, folder, ThreadPoolExecutor(2)
         self._writes: list[Future[None]] = []
         self._obsolete: list[str] = []
 

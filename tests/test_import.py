@@ -34,6 +34,7 @@ def set_aside(report):
         CLEAN.replace("2024-03-01", '"Mar 1, 2024"').replace("2024-03-13", "13-MAR-2024"),
         CLEAN.replace("2024-03-01", "45352").replace("2024-03-13", "2024-03-13 00:00:00-04:00"),
         CLEAN.replace("1000.5", '"$1,000.50"').replace("1234567", '"1,234,567"').replace("900", "0.9K"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234567", "1.234.567").replace("900", "0.9K"),
         CLEAN.replace("ticker,date", "Symbol,Trade Date") + CLEAN,
     ],
 )

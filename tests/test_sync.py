@@ -23,7 +23,7 @@ from resources.home import Home
 from resources.providers.http import ProviderSession
 from resources.providers.settings import ProviderSettings
 from tests.fake_providers import ARK_HEADER, KEYS, OPTIONAL_KEYS, FakeProviders
-from tests.homes import analysed, chain_rows, day, differing_tables, load, review, set_policy, sql
+from tests.homes import analysed, chain_rows, day, differing_tables, load, review, set_policy, set_reviews, sql
 
 REVIEWED = ("AAA", "BBB", "BRK-B", "ARMS")
 FRIDAY, MONDAY = day("2024-03-01"), day("2024-03-04")
@@ -258,6 +258,7 @@ def test_corporate_actions_reach_prices_and_the_universe(home, world):
         "cash_mergers": [{"acquiree_symbol": "HELD", "effective_date": "2024-02-20", **on}],
     }
     world.unlisted = {"AAA"}
+    set_reviews(home, **dict.fromkeys(REVIEWED, review()))
     assert synced(home, world) == {}
     assert sql(home, "select ticker, ratio, kind from splits") == [("AAA", 1.1, "spinoff"), ("BRK-B", 4, "split")]
     assert sql(home, "select amount from dividends union all select sic from companies where delisted is not null") == [

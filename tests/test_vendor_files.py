@@ -35,7 +35,8 @@ def workbook(*rows):
         ),
         (
             "AAA (1).csv",
-            "Date,Open,High,Low,Close,Volume,Dividends,Stock Splits\n2024-03-01 00:00:00-05:00,10,12,9,11,1500000,0,0\n",
+            "Date,Open,High,Low,Close,Volume,Dividends,Stock Splits\n"
+            "2024-03-01 00:00:00-05:00,10,12,9,11,1500000,0,0\n",
             "yfinance",
         ),
         ("aaa_us_d.csv", "Date,Open,High,Low,Close,Volume\n2024-03-01,10,12,9,11,1500000\n", "Stooq"),

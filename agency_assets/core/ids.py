@@ -13,7 +13,7 @@ def digest(text: str) -> str:
 
 def canonical_ticker(text: str) -> str:
     """Share classes are spelt with a hyphen: brk.b is BRK-B."""
-    return text.strip().upper().replace(".", "-").replace("/", "-")
+    return text.strip().rstrip(".").upper().replace(".", "-").replace("/", "-")
 
 
 def trace_id(session: date, ticker: str) -> str:

@@ -61,6 +61,7 @@ def clean_holdings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFr
         | rows["name"].str.contains(r"(?i)^(?:us dollar|(?:usd )?cash)$")
     )
     rows = sieve.drop(rows, is_cash | ~is_share, "cash, a derivative or an unlisted holding")
+    rows = rows.assign(ticker=rows["ticker"].str.normalize("NFKC").str.rstrip("."))
     written = rows["ticker"].str.upper()
     rows = sieve.drop(rows, _is_foreign(rows, written), "not listed in the US")
     sieve.flag(rows, ~rows["is_complete"], "weights do not add up to 100 %, so this list admits and removes nobody")

@@ -48,8 +48,10 @@ def parse_numbers(texts: pd.Series, mark: DecimalMark) -> pd.Series:
 def _parse_decorated(texts: pd.Series, mark: DecimalMark) -> pd.Series:
     texts = texts.str.upper().str.replace(_DECORATION, "", regex=True).str.replace("\u2212", "-")
     texts = texts.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
-    if mark is DecimalMark.COMMA:
-        texts = texts.str.replace(".", "_").str.replace(",", ".").str.replace("_", ",")
+    # A spreadsheet leaves text cells such as 155.66M as they were, so a cell that can be read only one way is.
+    has_comma, has_point = (texts.str.count(_only_as_decimal(*marks)) > 0 for marks in (",.", ".,"))
+    swapped = texts.str.replace(".", "_").str.replace(",", ".").str.replace("_", ",")
+    texts = texts.mask((has_comma | ~has_point) if mark is DecimalMark.COMMA else (has_comma & ~has_point), swapped)
     is_grouped = texts.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?[KMBT]?")
     texts = texts.where(~is_grouped, texts.str.replace(",", ""))
     scale = texts.str[-1].map(_SCALES).astype(float).fillna(1.0)

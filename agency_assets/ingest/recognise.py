@@ -16,6 +16,7 @@ from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, 
 from agency_assets.ingest.sec_facts import company_facts
 from agency_assets.ingest.sheet import COMPLETE, Sheet, read_sheet
 
+_NEARLY_COMPLETE = 12
 _FROM_CONTEXT = ("ticker", "fund", "as_of")
 
 
@@ -74,7 +75,8 @@ def _kind_of(header: list[str], named: Kind | None) -> Kind:
     best = max(KINDS.values(), key=lambda kind: _fit(kind, header, kind is named))
     if named and (_fit(named, header, True) >= COMPLETE or _fit(best, header, False) < COMPLETE):
         return named
-    if _fit(best, header, False) >= COMPLETE:
+    # A table that nearly fits is of that kind, and is told which columns it lacks.
+    if _fit(best, header, False) >= _NEARLY_COMPLETE:
         return best
     raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
 

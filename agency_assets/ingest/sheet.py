@@ -6,6 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -14,6 +15,7 @@ import charset_normalizer
 import lxml.html
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -25,6 +27,7 @@ COMPLETE = 100
 """A header that scores this much has every column of some kind, and ends the search."""
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
+_TOP_CHARACTERS = 100_000
 _ROWS_PER_CHUNK = 200_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
@@ -135,19 +138,35 @@ def _best_grid(grids: list[list[Sequence[str]]], score: HeaderScore) -> Sheet:
 
 
 def _read_csv(text: str, score: HeaderScore) -> Sheet:
-    top = list(islice(io.StringIO(text, newline=None), _LINES_BEFORE_HEADER))
+    top = list(islice(io.StringIO(text[:_TOP_CHARACTERS], newline=None), _LINES_BEFORE_HEADER))
     guesses = (next(csv.reader([line], delimiter=separator), []) for line in top for separator in _SEPARATORS)
     try:
         _, place, header = _best_header(guesses, score)
     except csv.Error as error:
         raise AgencyError("its first lines are not a table. Save it as CSV, XLSX or Parquet.") from error
     above, separator = place // len(_SEPARATORS), _SEPARATORS[place % len(_SEPARATORS)]
-    lines = _csv_lines(islice(io.StringIO(text, newline=None), above + 1, None), separator, len(header), above + 1)
-    # Without a header that fits, the body cannot be judged; the caller says which columns are missing.
-    is_readable = score(header) >= COMPLETE
-    chunks = [_frame(chunk, header) for chunk in iter(lambda: list(islice(lines, _ROWS_PER_CHUNK * is_readable)), [])]
     title = tuple(next(csv.reader([line], delimiter=separator), []) for line in top[:above])
-    return Sheet(chunks[0] if len(chunks) == 1 else pd.concat(chunks or [_frame([], header)]), separator, title)
+    # Without a header that fits, the body cannot be judged; the caller says which columns are missing.
+    if score(header) < COMPLETE:
+        return Sheet(_frame([], header), separator, title)
+    if '"' not in text:
+        with suppress(pa.ArrowInvalid):
+            return Sheet(_rectangular_body(text, separator, header, above + 1), separator, title)
+    lines = _csv_lines(islice(io.StringIO(text, newline=None), above + 1, None), separator, len(header), above + 1)
+    chunks = [_frame(chunk, header) for chunk in iter(lambda: list(islice(lines, _ROWS_PER_CHUNK)), [])]
+    return Sheet(pd.concat(chunks or [_frame([], header)]), separator, title)
+
+
+def _rectangular_body(text: str, separator: str, header: list[str], offset: int) -> pd.DataFrame:
+    """Arrow is ten times as fast as the csv module, but takes only rows of the header's width."""
+    names = [str(place) for place in range(len(header))]
+    table = arrow_csv.read_csv(
+        pa.BufferReader(text.encode()),
+        arrow_csv.ReadOptions(skip_rows=offset, column_names=names, use_threads=False),
+        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+    return _text_frame(table.columns, range(offset + 1, offset + 1 + len(table)), header)
 
 
 def _csv_lines(body: Iterator[str], separator: str, width: int, offset: int) -> Iterator[Line]:
@@ -161,7 +180,7 @@ def _csv_lines(body: Iterator[str], separator: str, width: int, offset: int) -> 
                         f"Put quotes around values that contain {separator!r}."
                     )
                 # A legal footer is one long cell; a lost quote swallows rows after other cells.
-                if len(cells) > 1 and any("\n" in cell for cell in cells):
+                if any("\n" in cell for cell in cells[1:]):
                     raise AgencyError(f"line {line} opens a quote that is not closed. Correct that line.")
                 cells = _fitted(cells, width)
             yield line, cells
@@ -176,5 +195,11 @@ def _fitted(cells: Sequence[str], width: int) -> list[str]:
 
 def _frame(lines: Sequence[Line], header: list[str]) -> pd.DataFrame:
     columns = list(zip(*(cells for _, cells in lines), strict=True)) or [()] * len(header)
-    arrays = {place: pd.array(pa.array(column, pa.large_string()), "str") for place, column in enumerate(columns)}
-    return pd.DataFrame(arrays, [number for number, _ in lines]).set_axis(header, axis=1)
+    return _text_frame(
+        [pa.array(column, pa.large_string()) for column in columns], [number for number, _ in lines], header
+    )
+
+
+def _text_frame(columns: Sequence[pa.Array], lines: Sequence[int], header: list[str]) -> pd.DataFrame:
+    arrays = {place: pd.array(column, "str") for place, column in enumerate(columns)}
+    return pd.DataFrame(arrays, lines).set_axis(header, axis=1)

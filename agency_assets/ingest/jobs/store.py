@@ -39,7 +39,7 @@ class Sources:
             self._loaded[source_id] = Source(
                 entry.name,
                 KINDS[entry.kind],
-                self._store.rows(entry).to_pandas().set_index("line"),
+                self._store.rows(entry).to_pandas().set_index("line").rename_axis(None),
                 Basis(entry.stated_basis) if entry.stated_basis else None,
                 Basis(entry.likely_basis) if entry.likely_basis else None,
                 entry.is_net_of_dividends,
@@ -70,11 +70,15 @@ class Sources:
             _entry(key, self._loaded[key], one.rank) if key in self._loaded else one
             for key, one in self._entries.items()
         ]
-        rows = {key: pa.Table.from_pandas(self._loaded[key].rows.reset_index(names="line")) for key in self._fresh}
+        rows = {key: _as_arrow(self._loaded[key].rows) for key in self._fresh}
         self._store.save(change, entries, rows)
         return [
             name for name, frame in self._raw.items() if write_raw(self._home, change, KINDS[name].table, frame, now)
         ]
+
+
+def _as_arrow(rows: pd.DataFrame) -> pa.Table:
+    return pa.table({"line": rows.index.to_numpy()} | {name: pa.array(column) for name, column in rows.items()})
 
 
 def _entry(source_id: str, source: Source, rank: int) -> StoredSource:
