@@ -31,8 +31,8 @@ def run_sync(home: Home) -> None:
     show_table(["Dataset", "Provider", "Status", "Rows", "Note"], rows)
     if any(step.provider == "finnhub" for step in result.skipped):
         say("Without a calendar, earnings dates are estimated from last year's filings, with a wide margin.")
-    for name, count in result.overruled.items():
-        say(f"{count:,} imported rows of {name} differ from the provider's, which are used.")
+    for remark in result.remarks:
+        say(remark)
     say(f"\nSynced through {result.session}: {'DEGRADED' if result.is_degraded else 'PASS'}.", "bold")
     if home.lake.files(tables.BARS):
         _show_universe(home)

@@ -59,9 +59,10 @@ def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
     """Takes imports back, by file name. Returns the tables that changed."""
     with home.locked():
         sources = Sources(home)
-        if unknown := set(names) - {entry.name for entry in sources.stored.values()}:
+        files = [entry for entry in sources.stored.values() if not 0 < entry.rank < FILE_RANK]
+        if unknown := set(names) - {entry.name for entry in files}:
             raise AgencyError(f"No file named {min(unknown)} was imported. Each table's source column has the names.")
-        forgotten = [entry for entry in sources.stored.values() if entry.name in names]
+        forgotten = [entry for entry in files if entry.name in names]
         for entry in forgotten:
             sources.drop(entry.id)
         sources.derive((entry.kind for entry in forgotten), now)

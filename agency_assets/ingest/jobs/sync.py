@@ -1,6 +1,6 @@
 """Fetches what is new from each configured provider, and stores it all at once."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
@@ -66,8 +66,7 @@ class SyncResult(NamedTuple):
     session: date
     outcomes: dict[Step, Outcome]
     skipped: dict[Step, str]
-    overruled: dict[str, int]
-    """Per table, the imported rows that a provider's now take the place of."""
+    remarks: list[str]
 
     @property
     def is_degraded(self) -> bool:
@@ -92,11 +91,11 @@ def sync(
                 harvest, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
             )
             on_step("Storing")
-            overruled = _store(home, harvest, outcomes)
+            remarks = _store(home, harvest, outcomes)
             harvest.replies.finish()
     except Timeout as error:
         raise AgencyError("Another sync of this home is running. Wait for it to end.") from error
-    return SyncResult(harvest.session, outcomes, skipped, overruled)
+    return SyncResult(harvest.session, outcomes, skipped, remarks)
 
 
 def _start(home: Home, now: datetime) -> Harvest:
@@ -137,7 +136,7 @@ def _fetch(
     return outcomes, skipped
 
 
-def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome]) -> dict[str, int]:
+def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome]) -> list[str]:
     with home.locked():
         sources, stored_at, delivered = Sources(home), datetime.now(UTC), list[Source]()
         for (provider, kind_name), deliveries in harvest.deliveries.items():
@@ -158,11 +157,14 @@ def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome]) -> dict[
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
                     tables.REPLIES.from_rows(received),
                 )
-    return {
-        source.kind.name: source.overruled
-        for source in delivered
-        if source.overruled and source.kind.name != "companies"
-    }
+    return [remark for source in delivered for remark in _remarks(source)]
+
+
+def _remarks(source: Source) -> Iterator[str]:
+    if source.overruled and source.kind.name != "companies":
+        yield f"{source.overruled:,} other rows of {source.kind.name} differ from {source.name}'s, which are used."
+    for finding in source.sieve.set_aside:
+        yield f"Set aside {finding.rows:,} of {source.name}'s {source.kind.name}: {finding.reason}."
 
 
 def _updated(
