@@ -9,6 +9,7 @@ import pyarrow as pa
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
+from agency_assets import stages
 from agency_assets.batch import Stage, Verdict, verdict_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
@@ -94,11 +95,12 @@ def sessions_of(context: dg.OpExecutionContext, home: Home) -> list[date]:
 def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
     table = stage.table
     upstream = [source.table.name for source in stage.inputs] + [raw.name for raw in stage.raw_inputs]
+    reads_ledger = stage in (stages.PORTFOLIO, *stages.OUTCOMES)
 
     @dg.asset(
         name=table.name,
         description=table.description,
-        deps=upstream or [LEDGER],
+        deps=upstream + [LEDGER] * reads_ledger,
         partitions_def=partitions,
         backfill_policy=dg.BackfillPolicy.single_run(),
         group_name=group,

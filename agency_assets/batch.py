@@ -19,11 +19,14 @@ from agency_assets.core.calendar import as_of
 from agency_assets.core.faults import Fault, contract_faults
 from agency_assets.core.hashing import session_hashes
 from agency_assets.core.policy.bundle import Conditions
-from agency_assets.core.protocols import Council, Lake, Ledger
+from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.protocols import Lake, Ledger
 from agency_assets.core.schema import Table
 from agency_assets.execution.briefing import Briefing, FactBook
 from agency_assets.features.fundamental import Fundamentals
+from agency_assets.features.history import PriceHistory
 from agency_assets.features.market import Market
+from agency_assets.llm.council import Council, Library
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.funds import ReferenceFunds
 
@@ -81,11 +84,11 @@ class Batch:
         conditions: Conditions,
         lake: Lake,
         ledger: Ledger,
-        council: Council,
+        seat: Callable[[ModelPolicy, str], Council],
         chain: Sequence[Stage],
     ) -> None:
         self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
-        self.ledger, self.council = ledger, council
+        self.ledger, self.seat = ledger, seat
         self._lake, self._stages = lake, {stage.table: stage for stage in chain}
         self._rows: dict[Table, pa.Table] = {}
         self._hashes: dict[Table, dict[date, str]] = {}
@@ -115,9 +118,22 @@ class Batch:
         return EthicsScreen(self.policy, *known)
 
     @cached_property
+    def council(self) -> Council:
+        return self.seat(self.policy.models, "")
+
+    @cached_property
+    def library(self) -> Library:
+        hide_identity = self.policy.models.hide_identity and self.conditions.mode != "paper"
+        return Library(lambda: self.market.known(tables.NEWS), self.ethics.names(), hide_identity)
+
+    @cached_property
+    def prices(self) -> PriceHistory:
+        return PriceHistory(self.market)
+
+    @cached_property
     def _facts(self) -> FactBook:
         universe, snapshots = self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT)
-        return FactBook(universe, snapshots, self.market)
+        return FactBook(universe, snapshots, self.prices)
 
     def briefing(self, session: date) -> Briefing:
         return Briefing(session, self.conditions, self._facts, self.ethics)
@@ -128,6 +144,7 @@ class Batch:
 
     def take_over(self, analysis: Analysis) -> None:
         self._rows[tables.DECISION], self._facts = analysis.decisions, analysis.facts
+        self.prices = analysis.facts.prices
         for table in (table for table in self._stages if table.name in analysis.verdicts):
             self.verdicts[table] = analysis.verdicts[table.name]
             self._hashes[table] = {verdict.session: verdict.content_hash for verdict in self.verdicts[table]}

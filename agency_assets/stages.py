@@ -11,16 +11,21 @@ import pyarrow as pa
 
 from agency_assets.batch import Batch, Check, Stage
 from agency_assets.core import tables
-from agency_assets.core.arrays import is_among, values
+from agency_assets.core.arrays import is_among, values, without_sessions
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.faults import Fault, faults_where
-from agency_assets.decision.cio import decide
+from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.records import Calibration
+from agency_assets.decision.calibration import label_outcomes
+from agency_assets.decision.cio import Cio
+from agency_assets.decision.shadow import compare
 from agency_assets.execution import checks as account_checks
 from agency_assets.execution import projections
 from agency_assets.execution.plan import decisions_by_session, plan_orders
 from agency_assets.features.checks import data_quality_faults, look_ahead_faults
 from agency_assets.features.snapshot import build_snapshot
-from agency_assets.llm.debate import debate
+from agency_assets.llm.council import Council
+from agency_assets.llm.debate import debate, rate_sentiment
 from agency_assets.llm.screen import screen
 from agency_assets.universe.build import build_universe
 from agency_assets.universe.checks import ethics_faults
@@ -44,6 +49,37 @@ def _order_stop_check(qty_column: str) -> Check:
 
 
 _NAV_CHECK = Check("nav", "Cash and holdings add up to the NAV.", lambda _, rows: account_checks.nav_faults(rows))
+
+
+def _screen(batch: Batch, council: Council) -> pa.Table:
+    return screen(batch.verified(tables.SNAPSHOT), batch.library, council, batch.policy.council)
+
+
+def _debate(batch: Batch, council: Council) -> pa.Table:
+    screened = without_sessions(batch.verified(tables.SCREEN), batch.unverified(tables.SENTIMENT))
+    return debate(screened, batch.finder(tables.SNAPSHOT), batch.verified(tables.SENTIMENT), batch.library, council)
+
+
+def _decide(batch: Batch, council: Council, debates: pa.Table, models: ModelPolicy) -> pa.Table:
+    fitted = batch.ledger.between(Calibration, date.min, batch.sessions[-1]) if models.council == "llm" else []
+    curves = [curve for curve in fitted if curve.model_set == models.model_set]
+    snapshots, hashes = batch.finder(tables.SNAPSHOT), batch.hashes(tables.SNAPSHOT)
+    cio = Cio(snapshots, hashes, batch.ethics, batch.conditions, council, batch.library, curves)
+    return cio.decide(batch.verified(tables.SCREEN), debates)
+
+
+def _shadow(batch: Batch) -> pa.Table:
+    seated, shadowing = batch.policy.models, batch.policy.models.with_successors()
+    if seated.council == "rules" or shadowing == seated:
+        return tables.SHADOW.schema.empty_table()
+    council = batch.seat(shadowing, "shadow_")
+    names = " + ".join(
+        sorted({shadowing.pin(role).name for role, alias in seated.seats.items() if shadowing.seats[role] != alias})
+    )
+    decisions = _decide(batch, council, _debate(batch, council), shadowing)
+    return compare(
+        batch.verified(tables.SCREEN), batch.verified(tables.DECISION), _screen(batch, council), decisions, names
+    )
 
 
 def _accounts(batch: Batch) -> dict[date, PortfolioState]:
@@ -123,27 +159,30 @@ SNAPSHOT = Stage(
 SCREEN = Stage(
     tables.SCREEN,
     inputs=(SNAPSHOT,),
-    build=lambda batch: screen(batch.verified(tables.SNAPSHOT), batch.council, batch.policy.council),
+    build=lambda batch: _screen(batch, batch.council),
     checks=(_ethics_check("recommendation", "BUY_CANDIDATE", "DEEP_ANALYZE"),),
+)
+SENTIMENT = Stage(
+    tables.SENTIMENT,
+    inputs=(SCREEN, SNAPSHOT),
+    raw_inputs=(tables.NEWS,),
+    build=lambda batch: rate_sentiment(
+        batch.verified(tables.SCREEN), batch.finder(tables.SNAPSHOT), batch.library, batch.council
+    ),
 )
 DEBATE = Stage(
     tables.DEBATE,
-    inputs=(SCREEN, SNAPSHOT),
-    build=lambda batch: debate(batch.verified(tables.SCREEN), batch.finder(tables.SNAPSHOT), batch.council),
+    inputs=(SENTIMENT, SCREEN, SNAPSHOT),
+    raw_inputs=(tables.NEWS,),
+    build=lambda batch: _debate(batch, batch.council),
 )
 DECISION = Stage(
     tables.DECISION,
     inputs=(DEBATE, SCREEN, SNAPSHOT),
-    build=lambda batch: decide(
-        batch.verified(tables.SCREEN),
-        batch.verified(tables.DEBATE),
-        batch.finder(tables.SNAPSHOT),
-        batch.hashes(tables.SNAPSHOT),
-        batch.ethics,
-        batch.conditions,
-    ),
+    build=lambda batch: _decide(batch, batch.council, batch.verified(tables.DEBATE), batch.policy.models),
     checks=(_ethics_check("action", "buy", "ESCALATE_HITL"),),
 )
+SHADOW = Stage(tables.SHADOW, inputs=(DECISION, SENTIMENT, SCREEN, SNAPSHOT), build=_shadow)
 PORTFOLIO = Stage(
     tables.PORTFOLIO,
     build=lambda batch: tables.PORTFOLIO.from_rows(
@@ -192,8 +231,13 @@ CASH_FLOWS = Stage(
     tables.CASH_FLOWS,
     build=lambda batch: tables.CASH_FLOWS.from_rows(projections.cash_flows(batch.ledger, batch.sessions)),
 )
+OUTCOME = Stage(
+    tables.OUTCOME,
+    raw_inputs=(tables.BARS, tables.SPLITS),
+    build=lambda batch: label_outcomes(batch.ledger, batch.sessions, batch.prices),
+)
 
-ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, DEBATE, DECISION)
+ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SHADOW)
 """These do not depend on the account, so a replay builds them ahead of trading."""
-OUTCOMES = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
+OUTCOMES = (EXECUTION, HEALTH, TRADES, CASH_FLOWS, OUTCOME)
 CHAIN = (*ANALYSIS, PORTFOLIO, SIZED_ORDER, *OUTCOMES)

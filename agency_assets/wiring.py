@@ -11,17 +11,53 @@ from agency_assets.batch import Batch, Stage, verdict_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.gateway import Gateway
 from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.policy.models import DEBATERS, ModelPolicy
 from agency_assets.core.records import Plan
 from agency_assets.core.schema import Table
+from agency_assets.llm.council import Council
+from agency_assets.llm.model_council import ModelCouncil
 from agency_assets.llm.rule_council import RuleCouncil
 from resources.home import Home
 from resources.lake import ParquetLake
 
 
+def new_gateway(home: Home, models: ModelPolicy, stored_only: str | None = None) -> Gateway:
+    from resources.gateway import LiteLlmGateway
+
+    return LiteLlmGateway(
+        models, home.call_log, lambda: home.call_log.publish(home.lake), home.trip_kill_switch, stored_only
+    )
+
+
+def require_independent_debaters(conditions: Conditions) -> None:
+    models = conditions.policy.models
+    if (
+        conditions.mode == "paper"
+        and models.council == "llm"
+        and models.debate_families < len(DEBATERS)
+        and not models.allow_single_family
+    ):
+        raise AgencyError(
+            "The debate's seats are not of three model families. "
+            "Seat three, or set allow_single_family: true in policy/models.yaml."
+        )
+
+
 def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> Batch:
-    lake = ParquetLake(home.lake.root, conditions.arrived_by)
-    return Batch(sessions, conditions, lake, home.ledger, RuleCouncil(), stages.CHAIN)
+    def seat(models: ModelPolicy, purpose_prefix: str) -> Council:
+        if models.council == "rules":
+            return RuleCouncil()
+        require_independent_debaters(conditions)
+        stored_only = (
+            "the kill switch is set" if conditions.is_halted else "no reply is stored" if conditions.is_traded else None
+        )
+        return ModelCouncil(new_gateway(home, models, stored_only), models, purpose_prefix)
+
+    return Batch(
+        sessions, conditions, ParquetLake(home.lake.root, conditions.arrived_by), home.ledger, seat, stages.CHAIN
+    )
 
 
 def batches(home: Home, sessions: Sequence[date]) -> Iterator[Batch]:
@@ -55,6 +91,8 @@ def store_stage(home: Home, batch: Batch, stage: Stage) -> None:
 
 def differs_from_ledger(home: Home, batch: Batch, table: Table) -> list[date]:
     """The traded sessions whose rows are no longer those that were traded on."""
+    if home.mode == "paper":
+        return []
     hashes = batch.hashes(table)
     plans = [
         plan for plan in home.ledger.between(Plan, batch.sessions[0], batch.sessions[-1]) if plan.session in hashes

@@ -17,11 +17,13 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
+from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
 from resources import policy_files, staging
 from resources.audit import Mirror
+from resources.call_log import CallLog
 from resources.files import write_text
 from resources.lake import MonthWriter, ParquetLake, write_file
 from resources.ledger import SqliteLedger
@@ -39,6 +41,9 @@ _OWN_ENTRIES = (
         "policy",
         "providers.yaml",
         "replies",
+        "llm.sqlite",
+        "llm.sqlite-wal",
+        "llm.sqlite-shm",
         "lake",
         "imports",
         "dagster",
@@ -170,17 +175,30 @@ class Home:
 
     def is_halted(self) -> bool:
         """There is no live mode, so a flag that asks for one trips the kill switch."""
-        switch = self.root / KILL_SWITCH_FILE
         for flag, safe in (
             ("LIVE_TRADING_ENABLED", ("false", "0", "no")),
             ("ALPACA_PAPER_TRADE", ("true", "1", "yes")),
         ):
-            if (os.environ.get(flag) or safe[0]).lower() not in safe and not switch.exists():
-                write_text(switch, f"Set because {flag} was not {safe[0]}. Correct that, then delete this file.\n")
-        return switch.exists()
+            if (os.environ.get(flag) or safe[0]).lower() not in safe:
+                self.trip_kill_switch(f"{flag} was not {safe[0]}")
+        return (self.root / KILL_SWITCH_FILE).exists()
 
-    def conditions(self) -> Conditions:
-        return Conditions.of(self.policy(), self.mode, self.is_halted())
+    def trip_kill_switch(self, cause: str) -> None:
+        if not (switch := self.root / KILL_SWITCH_FILE).exists():
+            write_text(switch, f"Set because {cause}. Correct that, then delete this file.\n")
+
+    @cached_property
+    def call_log(self) -> CallLog:
+        return CallLog(self.root / "llm.sqlite")
+
+    def conditions(self, council: str | None = None) -> Conditions:
+        policy = self.policy()
+        if council:
+            models = policy_files.validated(
+                self.policy_folder / "models.yaml", ModelPolicy, dict(policy.models) | {"council": council}
+            )
+            policy = policy.model_copy(update={"models": models})
+        return Conditions.of(policy, self.mode, self.is_halted())
 
     def keep_policy(self, conditions: Conditions) -> None:
         self.ledger.remember(f"policy/{conditions.policy_hash}", conditions.policy.model_dump_json())
@@ -188,11 +206,12 @@ class Home:
     def conditions_of(self, sessions: Sequence[date]) -> Iterator[tuple[Conditions, list[date]]]:
         """Runs of sessions that share a year and their conditions: as recorded, or else today's."""
         first, last = sessions[0], sessions[-1]
-        recorded: dict[date, tuple[str, bool, datetime | None]] = {
-            plan.session: (plan.policy_hash, plan.is_halted, None) for plan in self.ledger.between(Plan, first, last)
+        recorded: dict[date, tuple[str, bool, datetime | None, bool]] = {
+            plan.session: (plan.policy_hash, plan.is_halted, None, True)
+            for plan in self.ledger.between(Plan, first, last)
         }
         recorded |= {
-            pin.session: (pin.policy_hash, pin.is_halted, pin.arrived_by)
+            pin.session: (pin.policy_hash, pin.is_halted, pin.arrived_by, False)
             for pin in self.ledger.between(Pin, first, last)
         }
         for (_, then), run in groupby(sessions, key=lambda session: (session.year, recorded.get(session))):

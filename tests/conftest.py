@@ -13,6 +13,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
 from resources.home import Home
 from resources.providers.settings import KEY_VARIABLES
+from tests.fake_models import FakeModels
 from tests.homes import replay
 
 settings.register_profile(
@@ -82,3 +83,9 @@ def untraded_home(demo_data, tmp_path):
 @pytest.fixture
 def traded_home(demo_history, tmp_path):
     return Home(shutil.copytree(demo_history.root, tmp_path / "home"))
+
+
+@pytest.fixture
+def models():
+    with FakeModels() as server:
+        yield server

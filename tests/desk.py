@@ -31,7 +31,7 @@ USUAL_FACTS = Facts(True, 100.0, 2.0, 1e8, 15.0, None, True)
 
 class ScriptedFacts:
     def __init__(self):
-        self.facts, self.returns = {}, {}
+        self.facts, self.returns, self.prices = {}, {}, self
 
     def lookup(self, _session, ticker):
         return USUAL_FACTS._replace(**self.facts.get(ticker, {}))

@@ -41,11 +41,12 @@ def read_tomorrows_filing(row):
 
 
 ANY, TRADABLE, BUY, FILLED = having(), having(tradability_status="OK"), having(action="buy"), having(status="FILLED")
+EMPTY_IN_THE_DEMO = (stages.DRIFT, stages.SENTIMENT, stages.SHADOW)
 FAULTS = [
     *(
         (stage, "contract", put(**{stage.table.schema.names[1]: None}), ANY)
         for stage in stages.CHAIN
-        if stage not in (stages.PORTFOLIO, stages.DRIFT)
+        if stage not in (stages.PORTFOLIO, *EMPTY_IN_THE_DEMO)
     ),
     (stages.PORTFOLIO, "contract", put(cash_usd=-1.0), ANY),
     (stages.UNIVERSE, "contract", put(status="allowed"), ANY),
@@ -83,7 +84,13 @@ def home(demo_history, tmp_path_factory):
 
 def test_every_check_has_a_planted_fault():
     declared = {(stage, check.name) for stage in stages.CHAIN for check in stage.all_checks}
-    assert {(stage, name) for stage, name, *_ in FAULTS} | {(stages.DRIFT, "contract")} == declared
+    assert {(stage, name) for stage, name, *_ in FAULTS} | {(one, "contract") for one in EMPTY_IN_THE_DEMO} == declared
+
+
+@pytest.mark.parametrize("table", [tables.SENTIMENT, tables.SHADOW])
+def test_a_model_tables_contract_fails_on_missing_values(table):
+    rows = pa.Table.from_pylist([{"session": SESSION, "ticker": "AAA"}], table.schema)
+    assert {fault.session for fault in contract_faults(table, rows)} == {SESSION}
 
 
 def test_the_drift_contract_fails_on_an_unknown_change():

@@ -10,10 +10,13 @@ from agency_assets.core.contracts.council import PERSONAS, SEATS
 from agency_assets.core.gates import require
 from agency_assets.core.policy.analysis import CouncilPolicy
 from agency_assets.decision.cio import reconcile
+from agency_assets.llm.council import Library
 from agency_assets.llm.debate import debate, divergence
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.screen import screen
 from tests.homes import day, sql
+
+NO_NEWS = Library(tables.NEWS.schema.empty_table, {}, hide_identity=False)
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +34,7 @@ class Voting:
             for persona, signal in zip(PERSONAS, signals, strict=True)
         ]
 
-    def screen(self, snapshots):
+    def screen(self, snapshots, _dossiers):
         return pa.array([self._votes] * len(snapshots), tables.SCREEN.schema.field("persona_votes").type)
 
 
@@ -40,7 +43,7 @@ class Voting:
     [("bbbbs", "BUY_CANDIDATE"), ("bbbhh", "DEEP_ANALYZE"), ("bbsss", "DEEP_ANALYZE"), ("bbhhs", "HOLD")],
 )
 def test_votes_become_a_recommendation_and_a_capped_shortlist(snapshot, votes, recommendation):
-    rows = screen(snapshot, Voting(votes), CouncilPolicy()).to_pylist()
+    rows = screen(snapshot, NO_NEWS, Voting(votes), CouncilPolicy()).to_pylist()
     assert [row["recommendation"] for row in rows] == [recommendation] * 20
     assert [row["shortlist_rank"] for row in rows if row["shortlist_rank"]] == [1, 2, 3, 4, 5] * (
         recommendation != "HOLD"
@@ -50,8 +53,8 @@ def test_votes_become_a_recommendation_and_a_capped_shortlist(snapshot, votes, r
 def test_the_order_of_tickers_changes_nothing(snapshot):
     shuffled = snapshot.take(np.random.default_rng(0).permutation(len(snapshot)))
     assert (
-        screen(shuffled, RuleCouncil(), CouncilPolicy()).to_pylist()
-        == screen(snapshot, RuleCouncil(), CouncilPolicy()).to_pylist()
+        screen(shuffled, NO_NEWS, RuleCouncil(), CouncilPolicy()).to_pylist()
+        == screen(snapshot, NO_NEWS, RuleCouncil(), CouncilPolicy()).to_pylist()
     )
 
 
@@ -59,7 +62,7 @@ def test_a_persona_without_data_abstains(snapshot):
     blind = snapshot
     for name in ("benchmark_vs_sma_200", "vix_level", "adx_14"):
         blind = blind.set_column(blind.column_names.index(name), name, pa.nulls(len(blind), pa.float64()))
-    macro = RuleCouncil().screen(blind).to_pylist()[0][PERSONAS.index("macro")]
+    macro = RuleCouncil().screen(blind, list).to_pylist()[0][PERSONAS.index("macro")]
     assert (macro["signal"], macro["reasoning"]) == ("hold", "INSUFFICIENT_DATA")
 
 
@@ -89,20 +92,26 @@ def test_the_debate_changes_minds_and_goes_on_only_when_divided(demo_history):
 @pytest.mark.parametrize("lie", [{"data_point": 1e9}, {"source": "insider_tip"}, {"source": "ticker"}])
 def test_a_false_citation_is_counted(snapshot, lie):
     class Lying(RuleCouncil):
-        def debate(self, snapshots):
-            debates = super().debate(snapshots)
+        def debate(self, snapshots, dossiers):
+            debates = super().debate(snapshots, dossiers)
             arguments = debates[0][0].arguments
             arguments[0] = arguments[0].model_copy(update=lie)
             return debates
 
-    rows = debate(screen(snapshot, RuleCouncil(), CouncilPolicy()), RowFinder(snapshot), Lying())
+    rows = debate(
+        screen(snapshot, NO_NEWS, RuleCouncil(), CouncilPolicy()),
+        RowFinder(snapshot),
+        tables.SENTIMENT.schema.empty_table(),
+        NO_NEWS,
+        Lying(),
+    )
     assert rows["unsupported_claim_count"].to_pylist() == [1] + [0] * 14
 
 
 def ballots(signals, **first_seat):
     cast = [(seat, signal) for seat, signal in zip(SEATS, signals.split(), strict=True) if signal != "-"]
     usual = {"confidence_raw": 0.8, "source_coverage_rate": 1.0, "unsupported_claim_count": 0, "model_version": "v"}
-    usual |= {"extreme_risk": False, "ethics_flag": False}
+    usual |= {"extreme_risk": False, "ethics_flag": False, "failure": None}
     rows = [
         usual | {"seat": seat, "final_signal": signal, "debate_divergence_score": divergence([s for _, s in cast])}
         for seat, signal in cast

@@ -45,7 +45,10 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "feature_snapshot": "bars earnings fundamentals macro_events news reference_closes splits sync_status "
         "universe_db vix",
         "screen_result": "feature_snapshot",
-        "debate_thesis": "feature_snapshot screen_result",
+        "news_sentiment": "feature_snapshot news screen_result",
+        "debate_thesis": "feature_snapshot news news_sentiment screen_result",
+        "successor_shadow": "cio_decision feature_snapshot news_sentiment screen_result",
+        "decision_outcome": "bars ledger splits",
         "cio_decision": "debate_thesis feature_snapshot screen_result",
         "sized_order": "cio_decision feature_snapshot portfolio_state universe_db",
         **dict.fromkeys(["portfolio_state", "execution_result", "position_health", "trades", "cash_flows"], "ledger"),

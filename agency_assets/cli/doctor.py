@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from agency_assets.cli.models import model_alarms
 from agency_assets.cli.terminal import progress, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
@@ -17,8 +18,9 @@ from agency_assets.ingest.jobs.sync import last_closed_session
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.universe.size import size_alarm
-from agency_assets.wiring import new_batch, plannable_span
+from agency_assets.wiring import new_batch, plannable_span, require_independent_debaters
 from resources.home import KILL_SWITCH_FILE, Home
+from resources.litellm_client import missing_keys
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.providers.settings import has_alpaca_keys
@@ -71,6 +73,7 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
         yield Finding("policy", "FAIL", str(error), "correct that file")
         return
     yield Finding("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
+    yield from _models(home, policy)
     is_halted = home.is_halted()
     yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", _FIXES["kill_switch"])
     if providers and (home.mode == "paper" or has_alpaca_keys()):
@@ -86,6 +89,28 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
 
 def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Finding:
     return Finding(topic, "ok", text) if is_fine else Finding(topic, otherwise, text, fix)
+
+
+def _models(home: Home, policy: Policy) -> Iterator[Finding]:
+    """Asks none of them, since that costs money."""
+    for alarm in model_alarms(home, policy.models):
+        yield Finding(
+            "models", "FAIL" if "BLOCKED" in alarm or "KILL" in alarm else "WARN", alarm, "see policy/models.yaml"
+        )
+    if policy.models.council == "llm":
+        try:
+            require_independent_debaters(home.conditions())
+        except AgencyError as error:
+            yield Finding("models", "FAIL", *str(error).split(". ", 1))
+        for pin in {pin.name: pin for pin in map(policy.models.pin, policy.models.seats)}.values():
+            lacking = missing_keys(pin)
+            yield _judged(
+                pin.name,
+                not lacking,
+                "FAIL",
+                "no key" if lacking else "configured; not asked",
+                f"set {' or '.join(lacking)}",
+            )
 
 
 def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tuple[str, Callable[[], object]]]:

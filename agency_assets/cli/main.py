@@ -28,6 +28,11 @@ class NewMode(StrEnum):
     PAPER = "paper"
 
 
+class CouncilKind(StrEnum):
+    RULES = "rules"
+    LLM = "llm"
+
+
 class Format(StrEnum):
     TABLE = "table"
     CSV = "csv"
@@ -75,12 +80,16 @@ def demo(home: HomeOption = None) -> None:
 @app.command()
 def init(
     mode: Annotated[NewMode, typer.Option(case_sensitive=False, help="A home keeps its mode for life.")],
+    llm_base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server for every seat.")
+    ] = None,
+    llm_model: Annotated[str | None, typer.Option(metavar="NAME", help="The model on that server.")] = None,
     home: HomeOption = None,
 ) -> None:
     """Write a new home, with commented policy files and the starter list."""
     from agency_assets.cli.setup import init_home
 
-    init_home(home, "paper" if mode is NewMode.PAPER else "replay")
+    init_home(home, "paper" if mode is NewMode.PAPER else "replay", llm_base_url, llm_model)
 
 
 @app.command("import")
@@ -146,6 +155,34 @@ def universe_review(
         review_all(_open(home), confirm)
 
 
+@app.command()
+def models(
+    promote: Annotated[str | None, typer.Option(metavar="NAME", help="Seat this successor, by its short name.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Show the models' pins, spend, successors and calibration."""
+    from agency_assets.cli import models as command
+
+    if promote:
+        command.promote(_open(home), promote)
+    else:
+        command.show_models(_open(home))
+
+
+@universe_app.command("classify")
+def universe_classify(
+    tickers: Tickers,
+    filing: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An annual report. Default: EDGAR's newest.")
+    ] = None,
+    home: HomeOption = None,
+) -> None:
+    """Let a model propose review answers, with quotations from a filing."""
+    from agency_assets.cli.classify import classify_tickers
+
+    classify_tickers(_open(home), tickers, filing)
+
+
 @universe_app.command("list")
 def universe_list(session: SessionOption = None, home: HomeOption = None) -> None:
     """Show who is in, who is out and why, under today's policy."""
@@ -179,16 +216,16 @@ def universe_exclude(tickers: Tickers, reason: Reason, home: HomeOption = None) 
 def replay(
     first: Annotated[date, typer.Option("--from", parser=_day, metavar="DATE", help="First day, as YYYY-MM-DD.")],
     last: Annotated[date, typer.Option("--to", parser=_day, metavar="DATE", help="Last day, as YYYY-MM-DD.")],
-    council: Annotated[str, typer.Option(help="Who screens and debates.")] = "rules",
+    council: Annotated[
+        CouncilKind | None, typer.Option(help="Who screens and debates. Default: as in models.yaml.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Replace the account's history without asking.")] = False,
     home: HomeOption = None,
 ) -> None:
     """Run the whole chain over history, with a simulated broker."""
     from agency_assets.cli.replay import run_replay
 
-    if council != "rules":
-        raise AgencyError("This release has only the rule council. Use --council rules.")
-    run_replay(_open(home), first, last, yes)
+    run_replay(_open(home), first, last, council and council.value, yes)
 
 
 @app.command()

@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Sequence
 from datetime import date
+from importlib import import_module
 
 import typer
 
+from agency_assets.cli.models import say_estimated_cost
 from agency_assets.cli.report import show_report
 from agency_assets.cli.terminal import progress
 from agency_assets.core.errors import AgencyError
@@ -13,21 +15,26 @@ from agency_assets.execution.jobs import history_lost_by, replay_into, sessions_
 from resources.home import Home
 
 
-def run_replay(home: Home, first: date, last: date, yes: bool) -> None:
+def run_replay(home: Home, first: date, last: date, council: str | None, yes: bool) -> None:
     sessions = sessions_to_replay(home, first, last)
-    home.policy()  # A bad policy should stop the command before it asks anything.
+    policy = home.conditions(council).policy
     lost = history_lost_by(home, sessions)
     if lost and not yes:
         warning = f"This replay replaces the account's history from {lost[0]} to {lost[1]}."
         if not sys.stdin.isatty():
             raise AgencyError(f"{warning} Pass --yes to agree, or start on the session after it to continue it.")
         typer.confirm(f"{warning} Go on?", abort=True)
-    replay_and_report(home, sessions, may_replace=lost is not None)
+    if policy.models.council == "llm" and say_estimated_cost(home, policy, sessions) and not yes and sys.stdin.isatty():
+        typer.confirm("Spend it?", abort=True)
+    replay_and_report(home, sessions, lost is not None, council)
 
 
-def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool) -> None:
+def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
+    def load_dagster() -> object:
+        return import_module("agency_assets.registration")
+
     with progress("Replaying sessions", len(sessions)) as steps:
-        failed = replay_into(home, sessions, steps.advance, may_replace)
+        failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)
     show_report(home)
 
     from agency_assets.registration import register_sessions

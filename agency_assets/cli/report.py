@@ -47,11 +47,15 @@ _NOT_EVALUATED = """
 
 
 def show_report(home: Home) -> None:
-    views = Views(home, tables.BARS, tables.SPLITS, tables.DIVIDENDS, *tables.CHAIN_TABLES)
+    views = Views(home, tables.BARS, tables.SPLITS, tables.DIVIDENDS, tables.LLM_CALLS, *tables.CHAIN_TABLES)
     closes = views.rows("select session, nav_usd, exposure_pct_nav, exceptions from position_health order by session")
     first, last = closes[0]["session"], closes[-1]["session"]
     data = "SYNTHETIC demo market" if home.mode == "demo" else "imported history"
-    heading(f"Rule council on {data}, {first} to {last} ({len(closes):,} sessions)")
+    councils = ", ".join(row["council"] for row in views.rows("select distinct council from screen_result order by 1"))
+    heading(
+        f"{'Rule council' if councils in ('', 'rules') else f'Model council ({councils})'} on {data}, "
+        f"{first} to {last} ({len(closes):,} sessions)"
+    )
     _show_result(views, closes, home.policy().data.benchmark, first, last)
     _show_funnel(views, first, last)
     _show_caveats(views, closes, home)
@@ -113,6 +117,16 @@ def _show_caveats(views: Views, closes: list[Row], home: Home) -> None:
         say(f"  Drawdown halts that the automatic operator ended, as a person might not have: {resumes}")
     if halted := views.row("select count(distinct session) as n from cio_decision where reason = 'kill_switch'")["n"]:
         say(f"  Sessions in which the kill switch stopped all buying: {halted:,}")
+    if remembered := views.row("select count(distinct session) as n from cio_decision where is_contaminated")["n"]:
+        say(f"  CONTAMINATED: {remembered:,} sessions may lie within the models' training, and so prove nothing.")
+    during = "from llm_calls where session between ? and ?", closes[0]["session"], closes[-1]["session"]
+    if (calls := views.row(f"select count(*) as n, sum(cost_usd) as usd {during[0]}", *during[1:]))["n"]:
+        problems = views.rows(
+            f"select problem, count(*) as n {during[0]} and problem is not null group by 1 order by n desc limit 3",
+            *during[1:],
+        )
+        failed = "".join(f"; {row['problem']} {row['n']:,}" for row in problems)
+        say(f"  Model calls for these sessions, not in the return: {calls['n']:,} for {usd(calls['usd'])}{failed}")
     say("  Every order was approved automatically; escalations went unanswered, and so were holds.")
     if home.mode == "demo":
         say("  All tickers and prices are invented, so the result says nothing about real markets.")

@@ -1,8 +1,10 @@
 """`agency universe review`: the queue, and the operator's answers."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 import typer
 
@@ -22,7 +24,40 @@ _NEW_NAMES_SHOWN = 25
 
 def _queue(home: Home) -> list[Waiting]:
     batch, entries = current_universe(home, None)
-    return review_queue(entries, batch.policy, batch.ethics, date.today())
+    queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, date.today())}
+    for ticker in _proposals(home):
+        review = batch.policy.candidates.reviews.get(ticker)
+        waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
+        queue[ticker] = waiting._replace(why=f"{waiting.why}; a model proposes answers".lstrip("; "), is_routine=False)
+    return list(queue.values())
+
+
+def _proposals(home: Home) -> dict[str, dict[str, dict[str, Any]]]:
+    """By ticker and topic: the newest that the operator has not reviewed since."""
+    reviews, found = home.policy().candidates.reviews, defaultdict[str, dict[str, dict[str, Any]]](dict)
+    for one in home.lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
+        review = reviews.get(one["ticker"])
+        is_reviewed = (
+            review
+            and review.reviewed_by == "operator"
+            and (
+                review.reviewed_on > one["proposed_at"].date()
+                or (
+                    review.reviewed_on == one["proposed_at"].date()
+                    and one["answer"] in ("unknown", getattr(review.answers, one["topic"]))
+                )
+            )
+        )
+        found[one["ticker"]].pop(one["topic"], None)
+        if not is_reviewed:
+            found[one["ticker"]][one["topic"]] = one
+    return {ticker: topics for ticker, topics in found.items() if topics}
+
+
+def _show_proposals(home: Home, ticker: str) -> None:
+    for one in _proposals(home).get(ticker, {}).values():
+        if one["quote"]:
+            say(f'  {one["model"]} proposes {one["topic"]}={one["answer"]}: "{one["quote"]}" ({one["filing"]})')
 
 
 def review_all(home: Home, confirm: bool) -> None:
@@ -71,7 +106,8 @@ def _show_drift(home: Home) -> None:
 
 def _show_single(single: list[Waiting]) -> None:
     heading(f"{len(single)} to review one by one")
-    shown = [one for one in single if one.draft] + [one for one in single if not one.draft][:_NEW_NAMES_SHOWN]
+    new = [one for one in single if not one.draft and "proposes" not in one.why]
+    shown = [one for one in single if one not in new] + new[:_NEW_NAMES_SHOWN]
     rows = [
         [one.ticker, " ".join(one.themes), one.why, " ".join(concerns(one.draft)) if one.draft else ""] for one in shown
     ]
@@ -95,6 +131,7 @@ def _review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Revi
 
 def _ask(home: Home, waiting: Waiting) -> None:
     heading(f"{waiting.ticker}: {waiting.why}")
+    _show_proposals(home, waiting.ticker)
     if not typer.confirm("Review it?", default=True):
         return
     reason = typer.prompt("What does it do?", plain(waiting.draft.reason) if waiting.draft else None)
@@ -121,6 +158,7 @@ def review_tickers(
         current = _answers_of(draft) | changes
         heading(f"{ticker}: {draft.reason if draft else 'no review yet'}")
         say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in _QUESTIONS.items()))
+        _show_proposals(home, ticker)
         if changes or themes or reason or confirm:
             own_themes = checked_themes(
                 themes or (draft.themes if draft else waiting.themes if waiting else []), policy

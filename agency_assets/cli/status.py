@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+from agency_assets.cli.models import model_alarms
 from agency_assets.cli.queries import Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
@@ -79,8 +80,16 @@ def _alarms(home: Home, views: Views, session: date) -> Iterator[str]:
     approved = views.row("select count(*) as n from universe_db where session = ? and status = 'APPROVED'", session)[
         "n"
     ]
-    if alarm := size_alarm(approved, home.policy().universe):
+    policy = home.policy()
+    if alarm := size_alarm(approved, policy.universe):
         yield alarm
+    yield from model_alarms(home, policy.models)
+    silent = (
+        "select reasoning, count(*) as n "
+        "from (select unnest(persona_votes, max_depth := 2) from screen_result where session = ?) "
+    )
+    if worst := views.row(silent + "where starts_with(reasoning, 'NO_VOTE') group by 1 order by n desc", session):
+        yield f"{worst['n']} persona votes are missing. {worst['reasoning']}"
     marked = views.row("select marked_session from portfolio_state where session = ?", session).get("marked_session")
     if marked and market and marked < market["last_bar_date"]:
         yield f"It is sized on the account as it was on {marked}, the last session traded before it."

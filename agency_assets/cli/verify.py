@@ -1,11 +1,13 @@
 """`agency verify`."""
 
+from dataclasses import replace
+
 from agency_assets.cli.terminal import progress, say
 from agency_assets.compliance.verify import reproduction_faults
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
-from agency_assets.wiring import batches
+from agency_assets.wiring import new_batch
 from resources.audit import first_break
 from resources.home import Home
 
@@ -25,7 +27,8 @@ def verify_home(home: Home) -> None:
             say("No session has been planned or traded yet, so there is nothing to reproduce.")
             return
         with progress("Rebuilding sessions", len(sessions)) as steps:
-            for batch in batches(home, sessions):
+            for conditions, run in home.conditions_of(sessions):
+                batch = new_batch(home, run, replace(conditions, is_traded=True))  # So that no model is asked.
                 faults += reproduction_faults(batch, home.lake)
                 steps.advance(len(batch.sessions))
     if not faults:

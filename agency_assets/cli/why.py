@@ -15,7 +15,8 @@ _LABEL_WIDTH = 11
 
 
 def _line(label: str, text: str) -> None:
-    say(f"{label:<{_LABEL_WIDTH}}{text}")
+    # A model's line break must not start what looks like a line of ours.
+    say(f"{label:<{_LABEL_WIDTH}}{' '.join(text.splitlines())}")
 
 
 def _number(value: float | None) -> str:
@@ -23,7 +24,7 @@ def _number(value: float | None) -> str:
 
 
 def explain(home: Home, given: str, session: date | None) -> None:
-    views, ticker = Views(home, *tables.CHAIN_TABLES, tables.VERDICTS), canonical_ticker(given)
+    views, ticker = Views(home, *tables.CHAIN_TABLES, tables.VERDICTS, tables.LLM_CALLS), canonical_ticker(given)
     session = session or views.newest_session(tables.PORTFOLIO)
     if session is None:
         raise AgencyError("No session has been planned yet. First use agency replay, or agency run.")
@@ -38,6 +39,12 @@ def explain(home: Home, given: str, session: date | None) -> None:
             break
     else:
         story.execution()
+    cost = (
+        "select count(*) as n, sum(input_tokens + output_tokens) as tokens, sum(cost_usd) as usd "
+        "from llm_calls where session = ? and ticker = ?"
+    )
+    if (calls := views.row(cost, session, ticker))["n"]:
+        _line("Cost", f"${calls['usd']:.4f} for {calls['n']} model calls, {calls['tokens'] or 0:,} tokens")
     for failed in views.rows("from check_verdicts where session = ? and not passed", session):
         _line("Check", f"{failed['asset']} failed {failed['check_name']}: {failed['detail']}")
 
@@ -126,13 +133,25 @@ class _Story:
         return row["shortlist_rank"] is not None
 
     def debate(self) -> bool:
+        for mood in self.rows(tables.SENTIMENT):
+            _line(
+                "Sentiment",
+                f"unusable: {mood['failure']}"
+                if mood["failure"]
+                else f"{mood['sentiment_label']} ({mood['sentiment_score']:+.2f})",
+            )
+            for span in mood["evidence_spans"]:
+                _line("", f'  "{span["quote"]}" ({span["doc_id"]})')
         for index, ballot in enumerate(self.rows(tables.DEBATE)):
             votes = (
                 f"opened {ballot['opening_signal']}, voted {ballot['final_signal']} ({ballot['confidence_raw']:.2f})"
             )
-            _line("Debate" * (index == 0), f"{ballot['seat']}: {votes}")
+            outcome = f"no ballot ({ballot['failure']})" if ballot["failure"] else votes
+            _line("Debate" * (index == 0), f"{ballot['seat']}: {outcome}; {ballot['model_version']}")
             for argument in ballot["arguments"]:
-                _line("", f"  {argument['claim']} ({argument['source']} {_number(argument['data_point'])})")
+                cited = f'"{argument["quote"]}"' if argument["quote"] else _number(argument["data_point"])
+                checked = "verified" if argument["is_supported"] else "UNSUPPORTED"
+                _line("", f"  {argument['round']}. {argument['claim']} ({argument['source']} {cited}, {checked})")
         return True
 
     def decision(self) -> bool:
@@ -144,6 +163,15 @@ class _Story:
             f"{row['action']}: {row['human_readable_reason']}"
             + f" Confidence {_number(confidence)}." * bool(confidence),
         )
+        if row["council"] != "rules":
+            contaminated = (
+                "; CONTAMINATED: the models may have been trained on what came after" * row["is_contaminated"]
+            )
+            _line(
+                "",
+                f"{row['council']}; calibration: {row['calibration_mode']}; "
+                f"judge: {row['judge_quality_flag']}{contaminated}",
+            )
         return bool(row["action"] == "buy")
 
     def sizing(self) -> bool:

@@ -12,7 +12,7 @@ from agency_assets.core.records import Plan
 
 
 def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
-    plans = batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])
+    plans = {plan.session: plan for plan in batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])}.values()
     recorded = {plan.session: plan.content_hashes for plan in plans}
     for stage in stages.CHAIN:
         name = stage.table.name

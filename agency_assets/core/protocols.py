@@ -1,4 +1,4 @@
-"""What the rules need from storage and from a council. Resources implement these."""
+"""What the rules need from storage. Resources implement these."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -7,7 +7,6 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from agency_assets.core.contracts.council import Ballot
 from agency_assets.core.records import Record
 from agency_assets.core.schema import Table
 
@@ -44,15 +43,3 @@ class Ledger(Protocol):
     def still_open(self, kind: type[R]) -> list[R]: ...
 
     def closed_between(self, kind: type[R], first: date, last: date) -> list[R]: ...
-
-
-class Council(Protocol):
-    """Sees snapshot rows and nothing else. Code tallies its votes and checks its citations."""
-
-    label: str
-
-    def screen(self, snapshots: pa.Table) -> pa.Array:
-        """For each row, a list of `PersonaVote`, one per persona."""
-
-    def debate(self, snapshots: pa.Table) -> list[list[Ballot]]:
-        """For each row, the ballots. A seat that failed casts none."""

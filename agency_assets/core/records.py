@@ -4,7 +4,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason, FlowKind, Holding
-from agency_assets.core.contracts.council import Action
+from agency_assets.core.contracts.council import Action, Signal
 from agency_assets.core.money import ZERO
 from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.core.schema import Model
@@ -26,7 +26,12 @@ class PlannedIdea(Model):
     action: Action
     reason: str
     individual_signals: list[str]
-    model_versions: list[str]
+    individual_confidences: list[float]
+    majority_signal: Signal | None
+    raw_agreeing_avg: float | None
+    calibrated_confidence: float | None
+    council: str
+    model_set: str
     decision_hash: str
     shares: int = 0
     rejection_reason: str | None = None
@@ -171,3 +176,12 @@ class Pin(Record):
     policy_hash: str
     is_halted: bool
     arrived_by: datetime
+
+
+class Calibration(Record):
+    """Platt's curve for one set of models, in force from this session on."""
+
+    model_set: str
+    slope: float
+    intercept: float
+    decisions: int

@@ -36,6 +36,11 @@ SNAPSHOT = Table(
 SCREEN = Table("screen_result", council.ScreenResult, _PER_TICKER)
 DEBATE = Table("debate_thesis", council.DebateResult, (*_PER_TICKER, "seat"), headline=("seat", "final_signal"))
 DECISION = Table("cio_decision", council.CIODecision, _PER_TICKER)
+SENTIMENT = Table("news_sentiment", council.Sentiment, _PER_TICKER)
+SHADOW = Table("successor_shadow", council.SuccessorShadow, _PER_TICKER)
+OUTCOME = Table("decision_outcome", council.DecisionOutcome, _PER_TICKER)
+LLM_CALLS = Table("llm_calls", council.ModelCall, ("call_id",), month_column=None)
+PROPOSALS = Table("review_proposals", council.ReviewProposal, ("ticker", "topic", "proposed_at"), month_column=None)
 PORTFOLIO = Table("portfolio_state", account.PortfolioState, ("session",))
 SIZED_ORDER = Table("sized_order", account.SizedOrder, _PER_TICKER)
 EXECUTION = Table("execution_result", account.ExecutionResult, _PER_TICKER)
@@ -69,13 +74,16 @@ CHAIN_TABLES = (
     DRIFT,
     SNAPSHOT,
     SCREEN,
+    SENTIMENT,
     DEBATE,
     DECISION,
+    SHADOW,
     PORTFOLIO,
     SIZED_ORDER,
     EXECUTION,
     HEALTH,
     TRADES,
     CASH_FLOWS,
+    OUTCOME,
 )
-ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS, ARCHIVE, REPLIES)
+ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS)

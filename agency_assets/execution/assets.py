@@ -11,5 +11,9 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
     return [
         dg.AssetSpec(LEDGER, description=description, group_name="account", kinds={"sqlite"}),
         *chain_asset(stages.SIZED_ORDER, "plan", partitions),
-        *(one for stage in (stages.PORTFOLIO, *stages.OUTCOMES) for one in chain_asset(stage, "account", partitions)),
+        *(
+            one
+            for stage in (stages.PORTFOLIO, stages.EXECUTION, stages.HEALTH, stages.TRADES, stages.CASH_FLOWS)
+            for one in chain_asset(stage, "account", partitions)
+        ),
     ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from agency_assets.core.arrays import Array, RowFinder, is_among, values, whole
 from agency_assets.core.policy.bundle import Conditions
-from agency_assets.features.market import Market
+from agency_assets.features.history import PriceHistory
 from agency_assets.universe.ethics import EthicsScreen
 
 _MIN_RETURN_COVERAGE = 2 / 3
@@ -29,12 +29,11 @@ class Facts(NamedTuple):
 class FactBook:
     """The columns that trading reads, taken once from the universe, the snapshot and the bars."""
 
-    def __init__(self, universe: RowFinder, snapshots: RowFinder, market: Market) -> None:
+    def __init__(self, universe: RowFinder, snapshots: RowFinder, prices: PriceHistory) -> None:
         rows = snapshots.rows
         members = universe.take(rows, ["status"])
         self._finder = RowFinder(rows.select(["session", "ticker"]))
-        self._returns, self._return_row = market.daily_returns(), market.column_of
-        self._return_column = {day: index for index, day in enumerate(market.window.tolist())}
+        self.prices = prices
         self._is_member = is_among(members["status"], "APPROVED") & is_among(rows["tradability_status"], "OK")
         _, firsts = np.unique(values(rows, "session"), return_index=True)
         per_session = rows.select(["session", "macro_events_next_48h"]).take(firsts).to_pylist()
@@ -52,13 +51,6 @@ class FactBook:
         price, atr, adv, vix = (number if number == number else None for number in self._numbers[row].tolist())
         earnings = self._earnings[row].item(), bool(self._has_calendar[row])
         return Facts(bool(self._is_member[row]), price, atr, adv, vix, *earnings, self._macro_events[session])
-
-    def returns_before(self, session: date, ticker: str, count: int) -> Array:
-        """The last daily returns that the session could know."""
-        stop = self._return_column[session]
-        if ticker not in self._return_row:
-            return np.empty(0)
-        return self._returns[self._return_row[ticker], max(stop - count, 0) : stop]
 
 
 class Briefing:
@@ -89,7 +81,7 @@ class Briefing:
         """Returns less their mean, at unit length, so that a dot product is Pearson's r."""
         if ticker not in self._unit_returns:
             count = self.policy.risk.correlation_sessions
-            returns = self._book.returns_before(self.session, ticker, count)
+            returns = self._book.prices.returns_before(self.session, ticker, count)
             is_known = returns == returns
             known = returns[is_known]
             centred = np.where(is_known, returns - known.sum() / max(len(known), 1), 0.0)

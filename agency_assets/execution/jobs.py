@@ -2,22 +2,29 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from itertools import groupby
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from agency_assets.batch import Analysis, Verdict
 from agency_assets.compliance.approval import AutomaticApprover, Signer
 from agency_assets.core import tables
 from agency_assets.core.broker import Simulation
-from agency_assets.core.calendar import by_year, nyse
+from agency_assets.core.calendar import as_of, by_year, nyse
+from agency_assets.core.contracts.account import SizedOrder
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
-from agency_assets.core.records import Mark
+from agency_assets.core.protocols import LakeWriter
+from agency_assets.core.records import Calibration, Mark, Plan
+from agency_assets.decision import calibration
 from agency_assets.execution.book import Book
-from agency_assets.execution.replay import Replay, analyse
+from agency_assets.execution.plan import decisions_by_session
+from agency_assets.execution.replay import Replay, analyse, plan_record
 from agency_assets.execution.trader import Trader
-from agency_assets.wiring import new_batch
+from agency_assets.wiring import batches, new_batch
 from resources.build_info import current_build
 from resources.home import Home
 from resources.pipeline import in_another_process, in_this_process
@@ -63,10 +70,15 @@ def history_lost_by(home: Home, sessions: Sequence[date]) -> tuple[date, date] |
 
 
 def replay_into(
-    home: Home, sessions: Sequence[date], on_session: Callable[[], None], may_replace: bool
+    home: Home,
+    sessions: Sequence[date],
+    on_session: Callable[[], None],
+    may_replace: bool,
+    council: str | None = None,
+    while_waiting: Callable[[], object] = lambda: None,
 ) -> list[Verdict]:
     """Returns the checks that failed."""
-    conditions, ledger, years = home.conditions(), home.ledger, by_year(sessions)
+    conditions, ledger = home.conditions(council), home.ledger
     with home.change() as change:
         if replaces := history_lost_by(home, sessions) is not None:
             if not may_replace:
@@ -77,16 +89,66 @@ def replay_into(
         broker = SimulatedBroker(tape, conditions.policy.simulation, ledger.recall(_BROKER_STATE))
         writer = home.staged_writer(change, replaces_history=replaces)
         replay = Replay(simulated_trader(home, broker, conditions), broker, writer, current_build(), on_session)
-        # Analysis does not depend on the account, so a second core can work a year ahead.
-        produce = in_another_process if len(sessions) >= _SESSIONS_WORTH_A_PROCESS else in_this_process
-        with produce(_analyses, home.root, change.folder, replaces, years, conditions) as analyses:
-            failed = [
-                verdict
-                for year, analysis in zip(years, analyses, strict=True)
-                for verdict in replay.trade(new_batch(home, year, conditions), analysis)
-            ]
+        if conditions.policy.models.council == "llm":
+            earlier = [] if replaces else [home.lake.everything(tables.OUTCOME)]
+            failed = _replay_with_models(home, sessions, conditions, replay, writer, earlier)
+        else:
+            # Analysis does not depend on the account, so a second core can work a year ahead.
+            produce, years = (
+                in_another_process if len(sessions) >= _SESSIONS_WORTH_A_PROCESS else in_this_process,
+                by_year(sessions),
+            )
+            with produce(_analyses, home.root, change.folder, replaces, years, conditions) as analyses:
+                while_waiting()
+                pairs = zip(years, analyses, strict=True)
+                failed = [
+                    verdict
+                    for year, analysis in pairs
+                    for verdict in replay.trade(new_batch(home, year, conditions), analysis)
+                ]
         ledger.remember(_BROKER_STATE, broker.save())
     return failed
+
+
+def _replay_with_models(
+    home: Home,
+    sessions: Sequence[date],
+    conditions: Conditions,
+    replay: Replay,
+    writer: LakeWriter,
+    outcomes: list[pa.Table],
+) -> list[Verdict]:
+    """A month at a time, since each month's calibration needs the outcomes before it."""
+    failed = []
+    for _, run in groupby(sessions, key=lambda session: (session.year, session.month)):
+        batch = new_batch(home, list(run), conditions)
+        recalibrate(home, conditions, batch.sessions[0], outcomes)
+        failed += replay.trade(batch, analyse(batch, writer))
+        outcomes.append(batch.rows(tables.OUTCOME))
+    return failed
+
+
+def recalibrate(home: Home, conditions: Conditions, session: date, outcomes: list[pa.Table]) -> None:
+    """Fits at most once a month, on the outcomes known before that month."""
+    models, month_start = conditions.policy.models, session.replace(day=1)
+    if models.council == "rules" or not outcomes:
+        return
+    if any(curve.model_set == models.model_set for curve in home.ledger.between(Calibration, month_start, session)):
+        return
+    known = pa.concat_tables(outcomes).filter(pc.field("session") < month_start)
+    if curve := calibration.fit(known, models.model_set, session, models.min_calibration_decisions):
+        home.ledger.append(curve, as_of(session))
+
+
+def record_plan(home: Home, session: date) -> None:
+    """Keeps a paper session's decisions in the ledger, from which their outcomes are labelled."""
+    with home.locked():
+        [batch] = batches(home, [session])
+        decisions = decisions_by_session(batch.verified(tables.DECISION))[session]
+        orders = [SizedOrder.model_construct(**row) for row in batch.verified(tables.SIZED_ORDER).to_pylist()]
+        plan = plan_record(batch, session, decisions, orders, not batch.unverified(tables.SIZED_ORDER), current_build())
+        if [plan] != home.ledger.between(Plan, session, session)[-1:]:
+            home.ledger.append(plan, datetime.now(UTC))
 
 
 def simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> Trader:

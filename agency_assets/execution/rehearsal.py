@@ -33,9 +33,9 @@ class Blockage(NamedTuple):
 
 
 def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Blockage]]:
-    """Every tradable ticker is sized, whatever the council thinks of it: a quiet day is not a broken one."""
+    """Every tradable ticker is sized, and no council is asked: a quiet day is not a broken one."""
     failed = Counter[str]()
-    for stage in (*stages.ANALYSIS, stages.PORTFOLIO):
+    for stage in (stages.UNIVERSE, stages.SNAPSHOT, stages.PORTFOLIO):
         batch.build(stage)
         failed.update(f"{verdict.asset} {verdict.check_name}" for verdict in batch.judge(stage) if not verdict.passed)
     universe, snapshot = batch.rows(tables.UNIVERSE).to_pylist(), batch.rows(tables.SNAPSHOT).to_pylist()
@@ -47,13 +47,11 @@ def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Block
         ticker: size(ticker, briefing.facts(ticker).last_price, account, briefing).refusal for ticker in tradable
     }
     buyable = [ticker for ticker, refusal in refusals.items() if refusal is None]
-    buys = batch.rows(tables.DECISION)["action"].to_pylist().count("buy")
     funnel = {
         "candidates": len(universe),
         "approved": len(approved),
         "tradable": len(tradable),
         "could be bought": len(buyable),
-        "buy decisions": buys,
     }
 
     if failed:

@@ -33,6 +33,20 @@ def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
     return batch.hand_over()
 
 
+def plan_record(
+    batch: Batch, session: date, decisions: list[Decision], orders: list[SizedOrder], is_verified: bool, build: Build
+) -> Plan:
+    return Plan(
+        session=session,
+        policy_hash=batch.conditions.policy_hash,
+        is_halted=batch.conditions.is_halted,
+        build=build,
+        content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in stages.ANALYSIS},
+        is_verified=is_verified,
+        ideas=planned_ideas(decisions, orders),
+    )
+
+
 class Replay:
     def __init__(
         self, trader: Trader, simulation: Simulation, writer: LakeWriter, build: Build, on_session: Callable[[], None]
@@ -60,16 +74,7 @@ class Replay:
         is_verified = session not in batch.unverified(tables.DECISION) and not any(
             cap_faults(orders, state, batch.policy.risk)
         )
-        plan = Plan(
-            session=session,
-            policy_hash=batch.conditions.policy_hash,
-            is_halted=batch.conditions.is_halted,
-            build=self._build,
-            content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in stages.ANALYSIS},
-            is_verified=is_verified,
-            ideas=planned_ideas(decisions, orders),
-        )
-        book.ledger.append(plan, as_of(session))
+        book.ledger.append(plan_record(batch, session, decisions, orders, is_verified, self._build), as_of(session))
         self._trade([order for order in orders if order.action == "buy"], briefing, is_verified)
         self._on_session()
         return orders

@@ -56,8 +56,15 @@ class Fundamentals:
         figures = self._figures_after_each_filing(set(np.unique(index).tolist()))
         fresh_index = np.where(is_fresh, index, -1)
         features = {name: pick(column, fresh_index) for name, column in zip(_FIGURES, figures.T, strict=True)}
+        of_sales = market_cap / features["annual_revenue"]
+        of_earnings, of_cash = (
+            of_sales / np.where(features[margin] > 0, features[margin], np.nan)
+            for margin in ("net_margin", "fcf_margin")
+        )
         return features | {
-            "valuation_sales_multiple": market_cap / features["annual_revenue"],
+            "valuation_sales_multiple": of_sales,
+            "valuation_earnings_multiple": of_earnings,
+            "valuation_fcf_multiple": of_cash,
             "filed_before": pick(values(self.filings, "available_at"), index),
             "has_no_filing": index < 0,
             "has_stale_filing": (index >= 0) & ~is_fresh,

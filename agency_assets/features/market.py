@@ -141,12 +141,11 @@ class Market:
         np.maximum.at(ranks, places, np.arange(len(order)))
         return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
 
-    def daily_returns(self) -> Array:
-        """Per ticker and day of the window; NaN where that day or the one before has no bar."""
-        closes = np.full((len(self.tickers), len(self.window) + 1), np.nan)
-        ticker, _ = self._places
-        closes[ticker, self.bar_row[self._places] + 1] = self.close[self._places]
-        return np.asarray(closes[:, 1:] / closes[:, :-1] - 1)
+    def closes_by_day(self) -> Array:
+        """Per ticker and day of the window; NaN where there is no bar."""
+        closes = np.full((len(self.tickers), len(self.window)), np.nan)
+        closes[self._places[0], self.bar_row[self._places]] = self.close[self._places]
+        return closes
 
     @cached_property
     def column_of(self) -> dict[str, int]:

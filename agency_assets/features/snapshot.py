@@ -100,7 +100,7 @@ def _statuses(members: pa.Table, features: dict[str, Any], failures: dict[str, A
         "warnings": all_labels(warnings),
         "is_stale": failures["stale_bar"],
         "fundamental_status": first_label(filings, "PASS"),
-        "sentiment_status": first_label({"UNUSABLE": features["document_count"] > 0}, "MISSING"),
+        "sentiment_status": first_label({"UNSCORED": features["document_count"] > 0}, "MISSING"),
     }
 
 

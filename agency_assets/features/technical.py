@@ -73,12 +73,25 @@ def _momentum(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
 
 def _trend(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
     last = cells.latest_usd(market.close)
-    means = {f"sma_{bars}": cells.latest_usd(run(talib.SMA, market.close, period=bars)) for bars in (20, 50, 200)}
+    longest = run(talib.SMA, market.close, period=200)
+    means = {f"sma_{bars}": cells.latest_usd(run(talib.SMA, market.close, period=bars)) for bars in (20, 50, 150)}
+    means["sma_200"] = cells.latest_usd(longest)
+    high, low = (cells.latest_usd(run(extreme, market.close, period=252)) for extreme in (talib.MAX, talib.MIN))
+    signs = (
+        last > means["sma_50"],
+        last > np.maximum(means["sma_150"], means["sma_200"]),
+        means["sma_50"] > np.maximum(means["sma_150"], means["sma_200"]),
+        means["sma_150"] > means["sma_200"],
+        means["sma_200"] > cells.latest_usd(lagged(longest, 21)),
+        last >= 1.3 * low,
+        last >= 0.75 * high,
+    )
     return means | {
         "ema_20": cells.latest_usd(run(talib.EMA, market.close, period=20)),
         "price_vs_sma_50": last / means["sma_50"] - 1,
         "price_vs_sma_200": last / means["sma_200"] - 1,
-        "price_vs_high_252": last / cells.latest_usd(run(talib.MAX, market.close, period=252)) - 1,
+        "price_vs_high_252": last / high - 1,
+        "trend_template_score": np.where(np.isnan(high), np.nan, np.sum(signs, axis=0)),
         "bollinger_z": (last - means["sma_20"]) / cells.latest_usd(run(talib.STDDEV, market.close, period=20)),
     }
 
@@ -87,7 +100,11 @@ def _volume(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
     mean_volume = run.mean_of_magnitudes(market.volume, period=20)
     signed_volume = np.nan_to_num(np.sign(market.close - lagged(market.close, 1))) * market.volume
     obv_slope = run(talib.LINEARREG_SLOPE, np.cumsum(signed_volume, axis=1), period=20)
+    move_bps = np.abs(market.close / lagged(market.close, 1) - 1) * 1e4
+    # A bar without volume says nothing about impact, and must not make the running mean infinite.
+    impact = np.where(market.volume > 0, np.nan_to_num(move_bps / (market.close * market.volume / 1e6)), 0)
     return {
+        "amihud_20": cells.latest(run.mean_of_magnitudes(impact, period=20)),
         "volume_today": cells.latest(market.traded_volume),
         "rvol_20": cells.latest(market.volume) / cells.latest(lagged(mean_volume, 1)),
         "obv_slope_20": cells.latest(obv_slope) / cells.latest(mean_volume),

@@ -7,4 +7,8 @@ from agency_assets.asset_factory import chain_asset
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    return [*chain_asset(stages.SCREEN, "council", partitions), *chain_asset(stages.DEBATE, "council", partitions)]
+    return [
+        one
+        for stage in (stages.SCREEN, stages.SENTIMENT, stages.DEBATE)
+        for one in chain_asset(stage, "council", partitions)
+    ]

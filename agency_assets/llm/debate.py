@@ -1,8 +1,7 @@
-"""The debate's record: the council's ballots, with every citation checked against the snapshot."""
+"""The debate's record: the council's ballots, with every citation checked against its source."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +9,9 @@ import pyarrow as pa
 from agency_assets.core import tables
 from agency_assets.core.arrays import RowFinder
 from agency_assets.core.contracts.council import SEATS, Ballot
-from agency_assets.core.protocols import Council
-
-_QUOTING_TOLERANCE = 0.005
+from agency_assets.llm.citations import is_supported
+from agency_assets.llm.council import Council, Library
+from agency_assets.llm.rule_council import RuleCouncil
 
 
 def shortlist(screened: pa.Table) -> pa.Table:
@@ -21,33 +20,49 @@ def shortlist(screened: pa.Table) -> pa.Table:
 
 
 def divergence(signals: Sequence[str]) -> float:
-    return 1 - max(Counter(signals).values()) / len(signals)
+    return 1 - max(Counter(signals).values()) / len(signals) if signals else 0.0
 
 
-def debate(screened: pa.Table, snapshots: RowFinder, council: Council) -> pa.Table:
+def rate_sentiment(screened: pa.Table, snapshots: RowFinder, library: Library, council: Council) -> pa.Table:
+    cases = library.on(lambda: snapshots.take(shortlist(screened), snapshots.rows.column_names))
+    return tables.SENTIMENT.from_rows(council.sentiment(cases))
+
+
+def debate(
+    screened: pa.Table, snapshots: RowFinder, sentiments: pa.Table, library: Library, council: Council
+) -> pa.Table:
     evidence = snapshots.take(shortlist(screened), snapshots.rows.column_names)
-    debates = council.debate(evidence)
-    cited = {argument.source for ballots in debates for ballot in ballots for argument in ballot.arguments}
-    facts = evidence.select(sorted({"session", "ticker"} | cited & set(evidence.column_names))).to_pylist()
+    cases = library.on(lambda: evidence, sentiments)
+    debates = council.debate(evidence, cases)
+    if isinstance(council, RuleCouncil):
+        # It cites no headline, and whole dossiers would add seconds to a replay.
+        cited = {argument.source for ballots in debates for ballot in ballots for argument in ballot.arguments}
+        fields = evidence.select(sorted(cited & set(evidence.column_names) | {"session"})).to_pylist()
+        sources: Iterable[tuple[Mapping[str, object], dict[str, str]]] = ((numbers, {}) for numbers in fields)
+    else:
+        sources = ((case.numbers, case.documents) for case in cases())
     rows = [
-        _row(ballot, ballots, known) | {"council": council.label}
-        for ballots, known in zip(debates, facts, strict=True)
+        key | _row(ballot, ballots, *source) | {"council": council.label}
+        for key, ballots, source in zip(
+            evidence.select(["session", "ticker"]).to_pylist(), debates, sources, strict=True
+        )
         for ballot in sorted(ballots, key=lambda ballot: SEATS.index(ballot.seat))
     ]
     return pa.Table.from_pylist(rows, tables.DEBATE.schema)
 
 
-def _row(ballot: Ballot, ballots: list[Ballot], facts: dict[str, Any]) -> dict[str, Any]:
-    supported = sum(_matches(argument.data_point, facts.get(argument.source)) for argument in ballot.arguments)
-    return ballot.model_dump() | {
-        "session": facts["session"],
-        "ticker": facts["ticker"],
+def _row(
+    ballot: Ballot, ballots: list[Ballot], numbers: Mapping[str, object], documents: dict[str, str]
+) -> dict[str, Any]:
+    row, cast = ballot.model_dump(), [other.final_signal for other in ballots if other.failure is None]
+    for one in row["arguments"]:
+        one["is_supported"] = is_supported(
+            one["claim"], one["source"], one["data_point"], one["quote"], numbers, documents
+        )
+    supported = sum(one["is_supported"] for one in row["arguments"])
+    return row | {
         "source_coverage_rate": supported / len(ballot.arguments) if ballot.arguments else 0.0,
         "unsupported_claim_count": len(ballot.arguments) - supported,
-        "debate_divergence_score": divergence([other.final_signal for other in ballots]),
-        "provider_degraded": len(ballots) < len(SEATS),
+        "debate_divergence_score": divergence(cast),
+        "provider_degraded": len(cast) < len(SEATS),
     }
-
-
-def _matches(quoted: float, actual: object) -> bool:
-    return isinstance(actual, int | float) and math.isclose(quoted, actual, rel_tol=_QUOTING_TOLERANCE)

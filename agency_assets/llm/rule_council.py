@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, first_label, lists, values
-from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Seat
+from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Seat, Sentiment
 from agency_assets.llm import rulebook
 from agency_assets.llm.rulebook import Criterion
 
@@ -45,12 +45,18 @@ def _stance(score: Array) -> Array:
 class RuleCouncil:
     label = "rules"
 
-    def screen(self, snapshots: pa.Table) -> pa.Array:
+    def screen(self, snapshots: pa.Table, _dossiers: object) -> pa.Array:
         votes = pa.concat_arrays([_votes(persona, snapshots) for persona in PERSONAS])
         by_ticker = np.arange(len(votes)).reshape(len(PERSONAS), -1).T.ravel()
         return lists(np.full(len(snapshots), len(PERSONAS)), votes.take(by_ticker))
 
-    def debate(self, snapshots: pa.Table) -> list[list[Ballot]]:
+    def sentiment(self, _dossiers: object) -> list[Sentiment]:
+        return []
+
+    def judge(self, _dossiers: object, _transcripts: object) -> None:
+        return None
+
+    def debate(self, snapshots: pa.Table, _dossiers: object) -> list[list[Ballot]]:
         views = {seat: _View(rulebook.SEAT_RULES[seat], snapshots) for seat in SEATS}
         opening = np.array([views[seat].score + rulebook.SEAT_BIAS[seat] for seat in SEATS])
         rebutted = _concede(opening)

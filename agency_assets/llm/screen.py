@@ -8,12 +8,12 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, constant, first_label, is_among, place_in_group, positions_in, values
 from agency_assets.core.contracts.council import PERSONAS
 from agency_assets.core.policy.analysis import CouncilPolicy
-from agency_assets.core.protocols import Council
+from agency_assets.llm.council import Council, Library
 
 
-def screen(snapshot: pa.Table, council: Council, policy: CouncilPolicy) -> pa.Table:
+def screen(snapshot: pa.Table, library: Library, council: Council, policy: CouncilPolicy) -> pa.Table:
     best, rank = _best_ranked(snapshot, policy.screen_size)
-    votes = council.screen(best)
+    votes = council.screen(best, library.on(lambda: best))
     signals, confidence = votes.flatten().field("signal"), votes.flatten().field("confidence").to_numpy()
     is_buy, is_sell = is_among(signals, "buy"), is_among(signals, "sell")
 

@@ -40,6 +40,9 @@ class EthicsScreen:
     def company(self, ticker: str) -> dict[str, Any]:
         return self._companies.get(ticker, {})
 
+    def names(self) -> dict[str, str | None]:
+        return {ticker: company["name"] for ticker, company in self._companies.items()}
+
     def former_tickers(self, ticker: str) -> list[str]:
         former = [ticker]
         while (earlier := self._former.get(former[-1])) and earlier not in former:

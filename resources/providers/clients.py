@@ -69,6 +69,10 @@ class Providers:
             self.sessions["sec"].fetch(f"{self.settings.sec_data_url}/api/xbrl/companyfacts/CIK{cik:010d}.json").json()
         )
 
+    def sec_document(self, cik: int, accession: str, name: str) -> bytes:
+        path = f"{cik}/{quote(accession.replace('-', ''), safe='')}/{quote(name, safe='')}"
+        return self.sessions["sec"].fetch(f"{self.settings.sec_url}/Archives/edgar/data/{path}").content
+
     def financial_datasets(self, path: str, ticker: str, period: str, limit: int) -> Iterator[Any]:
         base, headers = self.settings.financialdatasets_url, {"X-API-KEY": key("financialdatasets") or ""}
         url, params = base + path, {"ticker": ticker.replace("-", "."), "period": period, "limit": limit}

@@ -9,6 +9,7 @@ from pydantic import model_validator
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.analysis import CouncilPolicy, DataPolicy
+from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy, SimulationPolicy
 from agency_assets.core.policy.universe import Candidates, UniversePolicy
 from agency_assets.core.schema import Model
@@ -21,6 +22,7 @@ class Policy(Model):
     candidates: Candidates = Candidates()
     data: DataPolicy = DataPolicy()
     council: CouncilPolicy = CouncilPolicy()
+    models: ModelPolicy = ModelPolicy()
     risk: RiskPolicy = RiskPolicy()
     exits: ExitPolicy = ExitPolicy()
     simulation: SimulationPolicy = SimulationPolicy()
@@ -46,6 +48,8 @@ class Conditions:
     is_halted: bool
     arrived_by: datetime | None = None
     """In a paper home, the moment after which new data no longer reaches the session."""
+    is_traded: bool = False
+    """Such a session uses only the model replies that are stored."""
 
     @classmethod
     def of(cls, policy: Policy, mode: Mode, is_halted: bool = False) -> "Conditions":

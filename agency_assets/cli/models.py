@@ -1,0 +1,148 @@
+"""`agency models`: pins, spend, successors and calibration; and what a replay with models would cost."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+
+from agency_assets.cli.queries import Row, Views
+from agency_assets.cli.terminal import heading, percent, say, show_table, usd
+from agency_assets.core import tables
+from agency_assets.core.contracts.council import PERSONAS, SEATS
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.models import DEBATERS, ModelPolicy, Role
+from resources.home import Home
+from resources.litellm_client import price_of
+from resources.policy_files import write_section
+
+_TYPICAL_TOKENS: dict[Role, tuple[int, int]] = {
+    "screen": (800, 80),
+    "sentiment": (450, 100),
+    "judge": (1800, 60),
+    **dict.fromkeys(DEBATERS, (1500, 180)),
+}
+_ROUNDS_WITH_BALLOT = 4
+
+
+def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> float:
+    models, council, listed = policy.models, policy.council, policy.council.shortlist_size
+    per_session = {"screen": council.screen_size * len(PERSONAS), "sentiment": listed, "judge": listed} | dict.fromkeys(
+        DEBATERS, listed * _ROUNDS_WITH_BALLOT
+    )
+    councils = [models, *[models.with_successors()] * (models.with_successors() != models)]
+    seats = [(role, price_of(one.pin(role), one)) for one in councils for role in one.seats if role in per_session]
+    calls = len(sessions) * sum(per_session[role] for role, _ in seats)
+    cost = len(sessions) * sum(per_session[role] * price.of(*_TYPICAL_TOKENS[role]) for role, price in seats)
+    guessed = ", at a high guess for a model whose price is unknown" * any(price.is_guess for _, price in seats)
+    say(f"Estimated cost: up to {usd(cost)} for up to {calls:,} model calls{guessed}. Stored replies are free.")
+    if home.call_log.spend().share(models, cost) > 0.9:
+        say("That is more than the budget leaves. Once it is reached, the remaining sessions buy nothing.", "yellow")
+    if remembered := sum(map(models.may_remember, sessions)):
+        say(f"CONTAMINATED: {remembered:,} of these sessions may lie within the models' training.", "yellow")
+    return cost
+
+
+def model_alarms(home: Home, models: ModelPolicy) -> list[str]:
+    if not models.seats:
+        return []
+    spend = home.call_log.spend()
+    budget = f"Model budget {spend.state(models)}: {usd(spend.today_usd)} today, {usd(spend.month_usd)} this month."
+    return [budget] * (spend.state(models) != "OK") + models.retirement_warnings(date.today())
+
+
+def show_models(home: Home) -> None:
+    models, views = home.policy().models, Views(home, tables.SHADOW, tables.OUTCOME, tables.LLM_CALLS)
+    say(f"Council: {models.council}.")
+    if models.seats:
+        pins = [(role, models.pin(role), price_of(models.pin(role), models)) for role in models.seats]
+        show_table(
+            ["Seat", "Model", "Family", "Cutoff", "Retires", "USD per million in, out", "Successor"],
+            [
+                [
+                    role,
+                    pin.name,
+                    pin.family,
+                    pin.training_cutoff,
+                    pin.retires_on,
+                    f"{price.input_usd:g}, {price.output_usd:g}" + " (guess)" * price.is_guess,
+                    pin.successor,
+                ]
+                for role, pin, price in pins
+            ],
+        )
+        spend = home.call_log.spend()
+        say(
+            f"Spent {usd(spend.today_usd)} of {usd(models.daily_budget_usd)} today, "
+            f"and {usd(spend.month_usd)} of {usd(models.monthly_budget_usd)} this month."
+        )
+    for alarm in model_alarms(home, models):
+        say(alarm, "yellow")
+    for row in views.rows(
+        "select model, count(*) as calls, avg((status = 'ok')::int) as valid "
+        "from llm_calls where status <> 'over_budget' group by 1 order by 1"
+    ):
+        say(f"{row['model']}: {row['calls']:,} calls, {percent(row['valid'])} with a valid reply.")
+    for row in _agreement(views):
+        heading(f"In shadow: {row['successors']}")
+        say(
+            f"Over {row['sessions']} sessions: the same screen result {percent(row['screens'])} of the time, "
+            f"and the same decision {percent(row['actions'])} of {row['decisions']} times."
+        )
+    _show_calibration(views)
+
+
+def _agreement(views: Views) -> list[Row]:
+    return views.rows(
+        "select successors, count(distinct session) as sessions, count(action) as decisions, "
+        "avg((recommendation = shadow_recommendation)::int) as screens, avg((action = shadow_action)::int) as actions "
+        "from successor_shadow group by 1 order by 1"
+    )
+
+
+def _show_calibration(views: Views) -> None:
+    from agency_assets.decision import calibration  # Needs the calendar, which status should not wait for.
+
+    voices: dict[str, tuple[str, str]] = {
+        seat: (f"individual_signals[{place}]", f"individual_confidences[{place}]")
+        for place, seat in enumerate(SEATS, 1)
+    }
+    voices |= {
+        "overall, raw": ("majority_signal", "raw_agreeing_avg"),
+        "overall, calibrated": ("majority_signal", "calibrated_confidence"),
+    }
+    for models in views.rows("select distinct model_set from decision_outcome order by 1"):
+        rows = []
+        for voice, (signal, confidence) in voices.items():
+            found = views.rows(
+                f"select {confidence} as confidence, (({signal} = 'buy') = (return_5d > 0))::int as is_right, "
+                "decision_session from decision_outcome "
+                f"where model_set = ? and return_5d is not null and {signal} <> 'absent'",
+                models["model_set"],
+            )
+            if found:
+                confidences, hits, days = zip(*(row.values() for row in found), strict=True)
+                score = calibration.score(np.array(confidences), np.array(hits), np.array(days, "datetime64[D]"))
+                brier, ece = (
+                    f"{value:.3f} ({low:.3f} to {high:.3f})"
+                    for value, (low, high) in ((score.brier, score.brier_interval), (score.ece, score.ece_interval))
+                )
+                rows.append(
+                    [voice, f"{score.decisions:,}", percent(score.hit_rate), brier, f"{score.base_rate_brier:.3f}", ece]
+                )
+        heading(f"Calibration of {models['model_set']}, after five sessions")
+        show_table(["Voice", "Decisions", "Right", "Brier (95 %)", "Base-rate Brier", "ECE (95 %)"], rows)
+
+
+def promote(home: Home, successor: str) -> None:
+    with home.locked():
+        models = home.policy().models
+        retiring = {alias for alias in models.seats.values() if models.models[alias].successor == successor}
+        if not retiring:
+            raise AgencyError(f"{successor!r} is no seated model's successor. Set that in models.yaml first.")
+        name = models.models[successor].name
+        if not any(name in row["successors"].split(" + ") for row in _agreement(Views(home, tables.SHADOW))):
+            raise AgencyError(f"{name} has not run in shadow yet. Plan a session first: agency run")
+        seats = {role: successor if alias in retiring else alias for role, alias in models.seats.items()}
+        write_section(home.policy_folder / "models.yaml", models.model_copy(update={"seats": seats}))
+    say(f"{name} now holds the seats of {', '.join(sorted(retiring))}. A new set of debaters is calibrated afresh.")

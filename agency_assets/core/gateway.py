@@ -1,0 +1,31 @@
+"""What the council needs from the one gateway through which every model is asked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Generic, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from agency_assets.core.policy.models import ModelPin
+
+T = TypeVar("T", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Question(Generic[T]):
+    model: ModelPin
+    agent: str
+    purpose: str
+    session: date
+    ticker: str
+    instructions: str
+    prompt: str
+    schema: type[T]
+    is_deep: bool
+    """Deep questions are the first to stop as the budget runs out."""
+
+
+class Gateway(Protocol):
+    def ask(self, questions: Sequence[Question[T]]) -> list[T | str]:
+        """Asks them side by side. In place of an answer that is missing or invalid stands the reason."""

@@ -1,0 +1,129 @@
+"""Which models sit where, and what they may cost."""
+
+import re
+from datetime import date, timedelta
+from typing import Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from agency_assets.core.policy.setting import setting
+from agency_assets.core.schema import Model
+
+Role = Literal["screen", "bull", "bear", "risk", "sentiment", "judge", "classifier"]
+ROLES: tuple[Role, ...] = get_args(Role)
+DEBATERS: tuple[Role, ...] = ("bull", "bear", "risk")
+_NEEDED: tuple[Role, ...] = ("screen", *DEBATERS)
+_DECIDING: tuple[Role, ...] = (*_NEEDED, "judge")
+_DATED = re.compile(r"20\d\d-?\d\d-?\d\d|-\d{4}$|-00\d$")
+RETIREMENT_NOTICE = timedelta(days=60)
+
+
+class ModelPin(Model):
+    name: str = Field(min_length=1)
+    family: str = Field(min_length=1)
+    training_cutoff: date | Literal["unknown"] = "unknown"
+    retires_on: date | Literal["unknown"] = "unknown"
+    successor: str = ""
+    base_url: str = Field(default="", pattern=r"^$|^https?://[^@\s]+$")
+    key_variable: str = Field(default="", pattern=r"^$|^[A-Z][A-Z0-9_]*$")
+    temperature: float | Literal["unset"] = "unset"
+    max_tokens: int = Field(default=600, ge=16, le=100_000)
+    response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
+    usd_per_million_input: float | Literal["listed"] = "listed"
+    usd_per_million_output: float | Literal["listed"] = "listed"
+
+    @model_validator(mode="after")
+    def _prices_are_not_negative(self) -> Self:
+        if any(
+            isinstance(price, float) and price < 0
+            for price in (self.usd_per_million_input, self.usd_per_million_output)
+        ):
+            raise ValueError("A price cannot be negative")
+        return self
+
+
+class ModelPolicy(Model):
+    """The model council. Keys do not belong here: LiteLLM reads them from the environment."""
+
+    council: Literal["rules", "llm"] = setting(
+        "rules", "Who screens and debates. A model that fails is a hold, never the rules."
+    )
+    models: dict[str, ModelPin] = setting(
+        {},
+        "By a short name of your own: name (LiteLLM's, dated), family, training_cutoff, retires_on, successor, "
+        "base_url, key_variable, temperature, max_tokens, response_format, usd_per_million_input and "
+        "usd_per_million_output.",
+    )
+    seats: dict[Role, str] = setting(
+        {}, "Which of those holds screen, bull, bear and risk, and optionally sentiment, judge and classifier."
+    )
+    allow_single_family: bool = setting(
+        False, "Models of one family share their blind spots, so a paper home needs three, or this."
+    )
+    hide_identity: bool = setting(
+        False, "In a replay, hides tickers, names and dates, which a model may remember the future of."
+    )
+    daily_budget_usd: float = setting(
+        5.0, "At 70 % a warning; from 90 % no debate; at 100 % no call; at 150 % the kill switch.", gt=0
+    )
+    monthly_budget_usd: float = setting(100.0, "The same ladder, for the calendar month.", gt=0)
+    unlisted_usd_per_million: float = setting(
+        75.0, "Charged for a model with no known price: dear, so as never to undercount.", gt=0
+    )
+    timeout_seconds: float = setting(60.0, "A model that is silent for this long has failed that try.", gt=0, le=3600)
+    retries: int = setting(
+        2, "Further tries after a timeout, a 429 or a server error. A bad reply is never retried.", ge=0, le=5
+    )
+    backoff_seconds: float = setting(1.0, "The wait before the first of them; it doubles.", ge=0, le=60)
+    concurrent_calls: int = setting(16, "At once, per provider or server.", ge=1, le=128)
+    min_calibration_decisions: int = setting(
+        100, "With this many outcomes, a fitted curve replaces the fixed shrinkage.", ge=20
+    )
+
+    @model_validator(mode="after")
+    def _seats_are_filled_with_pins(self) -> Self:
+        successors = {f"the successor of {alias}": pin.successor for alias, pin in self.models.items() if pin.successor}
+        for user, alias in (*self.seats.items(), *successors.items()):
+            if alias not in self.models:
+                raise ValueError(f"{user} is {alias!r}, which is not among the models")
+        if self.council == "llm" and (empty := [role for role in _NEEDED if role not in self.seats]):
+            raise ValueError(f"the model council needs seats for {', '.join(empty)}")
+        deciding = [self.models[alias] for role, alias in self.seats.items() if role in _DECIDING]
+        for pin in (*deciding, *(self.models[pin.successor] for pin in deciding if pin.successor)):
+            # On a server of one's own, a name changes only when one changes it.
+            if not pin.base_url and not _DATED.search(pin.name):
+                raise ValueError(f"{pin.name} is an alias that its provider can move. Use a dated version")
+        return self
+
+    def pin(self, role: Role) -> ModelPin:
+        return self.models[self.seats[role]]
+
+    @property
+    def debate_families(self) -> int:
+        return len({self.pin(role).family.casefold() for role in DEBATERS})
+
+    @property
+    def model_set(self) -> str:
+        return " + ".join(sorted({self.pin(role).name for role in DEBATERS}))
+
+    def may_remember(self, session: date) -> bool:
+        """Whether a seated model's training may include that session's future."""
+        cutoffs = [self.models[alias].training_cutoff for role, alias in self.seats.items() if role != "classifier"]
+        return any(cutoff == "unknown" or session <= cutoff for cutoff in cutoffs)
+
+    def with_successors(self) -> "ModelPolicy":
+        seats = {role: self.models[alias].successor or alias for role, alias in self.seats.items()}
+        return self.model_copy(update={"seats": seats})
+
+    def retirement_warnings(self, today: date) -> list[str]:
+        seated = {alias: self.models[alias] for alias in self.seats.values()}
+        return [
+            f"{pin.name} retires on {pin.retires_on}. "
+            + (
+                f"See how {pin.successor} compares: agency models"
+                if pin.successor
+                else f"Give {alias} a successor in models.yaml."
+            )
+            for alias, pin in seated.items()
+            if pin.retires_on != "unknown" and pin.retires_on - RETIREMENT_NOTICE <= today
+        ]

@@ -1,0 +1,50 @@
+"""What the screen, the debate and the CIO need from a council, and the evidence that they hand it."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Protocol
+
+import pyarrow as pa
+
+from agency_assets.core.contracts.council import Ballot, Sentiment
+from agency_assets.llm.dossier import Dossier, dossiers
+
+Dossiers = Callable[[], list[Dossier]]
+"""One per snapshot row. Only models need them, so they are made on demand."""
+
+
+class Council(Protocol):
+    """Sees snapshot rows and headlines, and nothing else. Code tallies its votes and checks its citations."""
+
+    label: str
+
+    def screen(self, snapshots: pa.Table, dossiers: Dossiers, /) -> pa.Array:
+        """For each row, a list of `PersonaVote`, one per persona."""
+
+    def sentiment(self, dossiers: Dossiers, /) -> list[Sentiment]: ...
+
+    def debate(self, snapshots: pa.Table, dossiers: Dossiers, /) -> list[list[Ballot]]:
+        """For each row, a ballot per seat."""
+
+    def judge(self, dossiers: Dossiers, transcripts: Callable[[], list[str]], /) -> list[str] | None:
+        """For each would-be buy, `pass` or an objection. None if there is no judge."""
+
+
+class Library:
+    def __init__(self, news: Callable[[], pa.Table], names: dict[str, str | None], hide_identity: bool) -> None:
+        self._news, self._names, self._hide_identity = cache(news), names, hide_identity
+
+    def on(self, snapshots: Callable[[], pa.Table], sentiments: pa.Table | None = None) -> Dossiers:
+        @cache
+        def made() -> list[Dossier]:
+            cases = dossiers(snapshots(), self._news(), self._names, self._hide_identity)
+            scores = {
+                (row["session"], row["ticker"]): row["sentiment_score"]
+                for row in (sentiments.to_pylist() if sentiments else [])
+            }
+            for case in cases:
+                if (score := scores.get((case.session, case.ticker))) is not None:
+                    case.numbers["sentiment_score"] = score
+            return cases
+
+        return made

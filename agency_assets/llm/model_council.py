@@ -1,0 +1,150 @@
+"""The council in which models hold the seats. Whatever goes wrong with one is a hold, with the reason."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Sentiment
+from agency_assets.core.gateway import Gateway, Question, T
+from agency_assets.core.policy.models import ModelPolicy, Role
+from agency_assets.llm import prompts
+from agency_assets.llm.citations import is_quotation, is_supported
+from agency_assets.llm.dossier import Dossier
+from agency_assets.llm.model_debate import ROUNDS, Debate
+
+_QUICK_ROLES = ("screen", "sentiment")
+
+
+class ModelCouncil:
+    def __init__(self, gateway: Gateway, policy: ModelPolicy, purpose_prefix: str = "") -> None:
+        self._gateway, self._policy, self._prefix = gateway, policy, purpose_prefix
+        self.label = {1: "llm-single-family", 2: "llm-two-family"}.get(policy.debate_families, "llm")
+
+    def _question(
+        self, role: Role, agent: str, purpose: str, about: Dossier, instructions: str, prompt: str, schema: type[T]
+    ) -> Question[T]:
+        is_deep = role not in _QUICK_ROLES or bool(self._prefix)
+        return Question(
+            self._policy.pin(role),
+            agent,
+            self._prefix + purpose,
+            about.session,
+            about.ticker,
+            instructions,
+            prompt,
+            schema,
+            is_deep,
+        )
+
+    def screen(self, _snapshots: pa.Table, dossiers: Callable[[], list[Dossier]]) -> pa.Array:
+        cases = dossiers()
+        questions = [
+            self._question(
+                "screen",
+                persona,
+                "screen",
+                case,
+                prompts.SCREEN,
+                f"{case.snapshot_text()}\n{prompts.in_character(persona)}",
+                prompts.Vote,
+            )
+            for case in cases
+            for persona in PERSONAS
+        ]
+        answers = iter(self._gateway.ask(questions))
+        votes = [[{"persona": persona} | _vote(next(answers), case) for persona in PERSONAS] for case in cases]
+        return pa.array(votes, tables.SCREEN.schema.field("persona_votes").type)
+
+    def sentiment(self, dossiers: Callable[[], list[Dossier]]) -> list[Sentiment]:
+        cases = [case for case in dossiers() if case.documents] if "sentiment" in self._policy.seats else []
+        questions = [
+            self._question(
+                "sentiment",
+                "sentiment",
+                "sentiment",
+                case,
+                prompts.SENTIMENT,
+                ("" if case.is_anonymous else f"{case.ticker}\n") + case.headlines_text(),
+                prompts.Mood,
+            )
+            for case in cases
+        ]
+        return [_sentiment(answer, case) for answer, case in zip(self._gateway.ask(questions), cases, strict=True)]
+
+    def debate(self, _snapshots: pa.Table, dossiers: Callable[[], list[Dossier]]) -> list[list[Ballot]]:
+        debates = [Debate(case) for case in dossiers()]
+        for round_ in ROUNDS:
+            turns = [(debate, seat) for debate in debates for seat in debate.speakers(round_)]
+            questions = [
+                self._question(
+                    seat, seat, round_, debate.dossier, prompts.DEBATE, debate.prompt(seat, round_), prompts.Stance
+                )
+                for debate, seat in turns
+            ]
+            for (debate, seat), answer in zip(turns, self._gateway.ask(questions), strict=True):
+                debate.hear(seat, round_, answer)
+        return [[debate.ballot(seat, self._policy.pin(seat)) for seat in SEATS] for debate in debates]
+
+    def judge(self, dossiers: Callable[[], list[Dossier]], transcripts: Callable[[], list[str]]) -> list[str] | None:
+        if "judge" not in self._policy.seats:
+            return None
+        questions = [
+            self._question(
+                "judge",
+                "judge",
+                "judge",
+                case,
+                prompts.JUDGE,
+                f"{case.snapshot_text()}\n{case.headlines_text()}\n{said}",
+                prompts.Ruling,
+            )
+            for case, said in zip(dossiers(), transcripts(), strict=True)
+        ]
+        return [
+            f"no ruling: {answer}" if isinstance(answer, str) else answer.flag
+            for answer in self._gateway.ask(questions)
+        ]
+
+
+def _vote(answer: prompts.Vote | str, case: Dossier) -> dict[str, Any]:
+    if not isinstance(answer, str) and not is_supported(
+        answer.claim, answer.source, answer.value, None, case.numbers, {}
+    ):
+        answer = "it cites something that the snapshot does not say"
+    if isinstance(answer, str):
+        return {"signal": "hold", "confidence": 0.0, "reasoning": f"NO_VOTE: {answer}"}
+    reasoning = f"{answer.claim} ({answer.source} {answer.value:g})"
+    return {"signal": answer.signal, "confidence": answer.confidence, "reasoning": reasoning}
+
+
+def _sentiment(answer: prompts.Mood | str, case: Dossier) -> Sentiment:
+    spans = (
+        []
+        if isinstance(answer, str)
+        else [{"doc_id": case.full_source(span.source), "quote": span.quote} for span in answer.spans]
+    )
+    is_grounded = bool(spans) and all(
+        is_quotation(span["quote"], case.documents.get(span["doc_id"], "")) and span["doc_id"] in case.documents
+        for span in spans
+    )
+    about = {"session": case.session, "ticker": case.ticker, "document_count": len(case.documents)}
+    if isinstance(answer, str) or not is_grounded:
+        reason = answer if isinstance(answer, str) else "its evidence is not in the headlines"
+        unusable: dict[str, Any] = {
+            "sentiment_status": "UNUSABLE",
+            "sentiment_label": None,
+            "sentiment_score": None,
+            "evidence_spans": [],
+            "failure": reason,
+        }
+        return Sentiment.model_validate(about | unusable)
+    rated = {
+        "sentiment_status": "PASS",
+        "sentiment_label": answer.label,
+        "sentiment_score": answer.score,
+        "evidence_spans": spans,
+        "failure": None,
+    }
+    return Sentiment.model_validate(about | rated)

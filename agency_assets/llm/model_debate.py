@@ -1,0 +1,88 @@
+"""One ticker's debate among three models: who is asked what next, and the ballots at its end."""
+
+import re
+from dataclasses import dataclass, field
+
+from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
+from agency_assets.core.policy.models import ModelPin
+from agency_assets.llm import prompts
+from agency_assets.llm.dossier import Dossier
+from agency_assets.llm.prompts import Stance
+
+ROUNDS = ("opening", "rebuttal", "third_round", "ballot")
+_QUORUM = 2
+_MAX_SPOKEN_CHARACTERS = 300
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())[:_MAX_SPOKEN_CHARACTERS]
+
+
+@dataclass
+class Debate:
+    dossier: Dossier
+    said: dict[Seat, dict[str, Stance]] = field(default_factory=lambda: {seat: {} for seat in SEATS})
+    failures: dict[Seat, str] = field(default_factory=dict)
+
+    def speakers(self, round_: str) -> list[Seat]:
+        """A seat that has failed once is out. With fewer than two left, nothing more is spent."""
+        present = [seat for seat in SEATS if seat not in self.failures]
+        if len(present) < _QUORUM:
+            return []
+        if round_ == "third_round" and len({self.said[seat]["rebuttal"].signal for seat in present}) == 1:
+            return []
+        return present
+
+    def prompt(self, seat: Seat, round_: str) -> str:
+        shared = [self.dossier.snapshot_text(), self.dossier.headlines_text(), *self._transcript()]
+        task = prompts.OPENING if round_ == "opening" else prompts.REBUTTAL
+        return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{prompts.in_character(seat)}\n{task}"])
+
+    def _transcript(self) -> list[str]:
+        """Without confidences, which would only invite herding."""
+        return [
+            f"{seat} {round_}, {stance.signal}: "
+            + " ".join(
+                f"{_one_line(point.claim)} ({_one_line(point.source)} {_one_line(point.evidence)})"
+                for point in stance.points
+            )
+            for round_ in ROUNDS
+            for seat in SEATS
+            if (stance := self.said[seat].get(round_))
+        ]
+
+    def hear(self, seat: Seat, round_: str, answer: Stance | str) -> None:
+        if isinstance(answer, str):
+            self.failures[seat] = f"{round_}: {answer}"
+        else:
+            self.said[seat][round_] = answer
+
+    def ballot(self, seat: Seat, pin: ModelPin) -> Ballot:
+        stances = self.said[seat]
+        final = stances.get("ballot")
+        return Ballot(
+            seat=seat,
+            model_family=pin.family,
+            model_version=pin.name,
+            debate_rounds_used=len(stances.keys() - {"ballot"}),
+            opening_signal=stances["opening"].signal if stances else "hold",
+            final_signal=final.signal if final else "hold",
+            confidence_raw=final.confidence if final else 0,
+            arguments=[self._argument(round_, point) for round_, stance in stances.items() for point in stance.points],
+            extreme_risk=any(stance.extreme_risk for stance in stances.values()),
+            ethics_flag=any(stance.ethics_flag for stance in stances.values()),
+            failure=None if final else self.failures.get(seat, "too few seats were left"),
+        )
+
+    def _argument(self, round_: str, point: prompts.Point) -> Argument:
+        source, evidence = self.dossier.full_source(point.source), point.evidence
+        if isinstance(evidence, str) and source in self.dossier.numbers:
+            evidence = _as_number(evidence)
+        number, quote = (None, evidence) if isinstance(evidence, str) else (evidence, None)
+        return Argument(
+            round=ROUNDS.index(round_) + 1, claim=point.claim, source=source, data_point=number, quote=quote
+        )
+
+
+def _as_number(text: str) -> float | str:
+    return float(text) if re.fullmatch(r"-?\d{1,20}(\.\d+)?(e-?\d{1,2})?", text) else text

@@ -1,0 +1,86 @@
+"""Five tickers with eight headlines each, through screen and debate, against a server that answers in 200 ms.
+
+Targets: 5,000 and 14,000 prompt tokens per ticker, 2.5 s, and no call in a rerun.
+"""
+
+import json
+import time
+from datetime import UTC, date, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from agency_assets import stages
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.ingest.jobs.files import import_files
+from agency_assets.ingest.options import ImportOptions
+from agency_assets.wiring import new_batch
+from benchmarks.measure import data_folder
+from resources import litellm_client
+from resources.home import Home
+from tests.fake_models import FakeModels, Request, good_reply
+from tests.homes import load, review, set_reviews
+
+SESSION, TICKERS = date(2023, 6, 15), ("AMD", "AVGO", "MSFT", "NVDA", "QCOM")
+HEADLINE = "{} expands its data centre line-up as customers ask for more capacity, analysts say in note number {}"
+PADDING = " The rest of the snapshot points the same way, and nothing in it argues for waiting." * 6
+
+
+def tokens(text: str) -> int:
+    return len(litellm_client.load().encoding.encode(text))  # cl100k, which LiteLLM ships.
+
+
+def prompt_tokens(requests: list[Request], kind: str) -> int:
+    bodies = [request.body for request in requests if request.kind == kind]
+    return sum(tokens(json.dumps([body["messages"], body["response_format"]])) for body in bodies)
+
+
+def full_length_reply(request: Request) -> dict:
+    reply = good_reply(request)
+    return reply | {"claim": reply["claim"] + PADDING} if request.kind == "Vote" else reply
+
+
+def prepared_home(root: Path) -> Home:
+    home = Home.create(root, "replay", Policy())
+    files = [path for path in data_folder().iterdir() if path.suffix in (".csv", ".parquet") and path.stem != "news"]
+    import_files(home, files, ImportOptions(), datetime.now(UTC), lambda _: None)
+    news = [(ticker, f"2023-06-14T1{n}:00:00Z", HEADLINE.format(ticker, n)) for ticker in TICKERS for n in range(8)]
+    load(home, "news.csv", pd.DataFrame(news, columns=["ticker", "published_at", "headline"]))
+    set_reviews(home, **dict.fromkeys(TICKERS, review()))
+    return home
+
+
+def council_seconds(home: Home) -> float:
+    batch = new_batch(home, [SESSION], home.conditions())
+    for stage in (stages.UNIVERSE, stages.SNAPSHOT):
+        batch.build(stage)
+        batch.judge(stage)
+    started = time.perf_counter()
+    for stage in (stages.SCREEN, stages.SENTIMENT, stages.DEBATE):
+        batch.build(stage)
+        batch.judge(stage)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    with TemporaryDirectory() as folder, FakeModels(delay_seconds=0.2) as server:
+        home, server.reply = prepared_home(Path(folder) / "home"), full_length_reply
+        server.configure(home, seats={seat: seat for seat in ("screen", "bull", "bear", "risk")})
+        assert litellm_client.load().encoding.name == "cl100k_base"
+        seconds, requests = council_seconds(home), list(server.requests)
+        assert len(requests) == len(TICKERS) * (5 + 9)
+        assert all('\nd8 "' in request.prompt for request in requests if request.kind == "Stance")
+        council_seconds(home)
+        figures = {
+            "screen_tokens_per_ticker": prompt_tokens(requests, "Vote") // len(TICKERS),
+            "debate_tokens_per_ticker": prompt_tokens(requests, "Stance") // len(TICKERS),
+            "seconds": round(seconds, 2),
+            "rerun_calls": len(server.requests) - len(requests),
+            "reply_tokens": sum(tokens(json.dumps(full_length_reply(one))) for one in requests) // len(requests),
+        }
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()
