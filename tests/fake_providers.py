@@ -275,7 +275,7 @@ class FakeProviders:
         end = str(self.session - timedelta(days=400 if "cursor" in query else 500))
         following = None if "cursor" in query else f"{self.url}/financials?cursor=2&ticker={query['ticker']}"
         statements = {
-            "income_statements": [{"report_period": end, "revenue": 7e8}],
+            "income_statements": [{"report_period": end, "filing_date": str(self.session), "revenue": 7e8}],
             "balance_sheets": [{"report_period": end, "total_debt": 5}],
         }
         return {"financials": statements, "next_page_url": following}

@@ -152,7 +152,7 @@ def test_a_passing_429_or_500_is_retried(home, world):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        (403, "403: check its key"),
+        (403, "answered 403: "),
         (429, "429"),
         (500, "500"),
         ("<html>Sign in</html>", "not what was expected"),

@@ -1,25 +1,43 @@
 """Providers' replies as plain tables, with the columns that a file of that kind would have."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import lxml.etree
 import pandas as pd
 
 from agency_assets.core.calendar import NEW_YORK
-from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
 
 Json = dict[str, Any]
 Actions = Mapping[str, list[Json]]
 _BAR_FIELDS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
-_ENDINGS = {
-    "cash_mergers": "acquiree_symbol",
-    "stock_mergers": "acquiree_symbol",
-    "stock_and_cash_mergers": "acquiree_symbol",
-    "redemptions": "symbol",
-    "worthless_removals": "symbol",
+_KIND_AND_SYMBOL = {
+    "forward_splits": ("split", "symbol"),
+    "reverse_splits": ("split", "symbol"),
+    "stock_dividends": ("split", "symbol"),
+    "cash_dividends": ("dividend", "symbol"),
+    "spin_offs": ("spinoff", "source_symbol"),
+    "name_changes": ("rename", "old_symbol"),
+    "cash_mergers": ("ending", "acquiree_symbol"),
+    "stock_mergers": ("ending", "acquiree_symbol"),
+    "stock_and_cash_mergers": ("ending", "acquiree_symbol"),
+    "redemptions": ("ending", "symbol"),
+    "worthless_removals": ("ending", "symbol"),
 }
+_LARGEST_RATIO, _PLAUSIBLE_YEARS = 1e4, range(1990, 2100)
+
+
+class Action(NamedTuple):
+    ticker: str
+    day: date
+    kind: str
+    size: float | None
+    """A split's ratio, a dividend's amount, or the shares spun off per share. None if the row cannot be read."""
+    new_ticker: str = ""
 
 
 def _table(rows: Iterable[tuple[Any, ...]], columns: str) -> pd.DataFrame:
@@ -28,64 +46,115 @@ def _table(rows: Iterable[tuple[Any, ...]], columns: str) -> pd.DataFrame:
 
 def bars(by_symbol: Actions) -> pd.DataFrame:
     rows = _table(
-        (
-            (canonical_ticker(symbol), *(bar[field] for field in _BAR_FIELDS))
-            for symbol, own in by_symbol.items()
-            for bar in own
-        ),
+        ((canonical_ticker(symbol), *map(bar.get, _BAR_FIELDS)) for symbol, own in by_symbol.items() for bar in own),
         " ".join(["ticker", *_BAR_FIELDS.values()]),
     )
     # A daily bar is stamped at the New York midnight that begins its day.
     return rows.assign(date=pd.to_datetime(rows["date"], utc=True).dt.tz_convert(NEW_YORK).dt.tz_localize(None))
 
 
-def splits(actions: Actions, spin_offs: Iterable[tuple[str, str, float]]) -> pd.DataFrame:
-    plain = [*actions.get("forward_splits", []), *actions.get("reverse_splits", [])]
-    rows = _table(
-        [
-            *((split["symbol"], split["ex_date"], split["new_rate"] / split["old_rate"], "split") for split in plain),
+def _ticker(symbol: object) -> str:
+    """Empty for a placeholder, such as the CUSIP of an escrow."""
+    ticker = canonical_ticker(symbol) if isinstance(symbol, str) else ""
+    return ticker if re.fullmatch(TICKER_PATTERN, ticker) else ""
+
+
+def _day(text: object) -> date | None:
+    with suppress(ValueError):
+        if (day := date.fromisoformat(str(text)[:10])).year in _PLAUSIBLE_YEARS:
+            return day
+    return None
+
+
+def _size(group: str, row: Json) -> float | None:
+    with suppress(LookupError, TypeError, ValueError, ArithmeticError):
+        if group == "cash_dividends":
+            return amount if 0 <= (amount := float(row["rate"])) < _LARGEST_RATIO else None
+        if group == "stock_dividends":
             # The rate is given either as new shares per old one, or as the shares added.
-            *(
-                (paid["symbol"], paid["ex_date"], paid["rate"] + (paid["rate"] <= 1), "split")
-                for paid in actions.get("stock_dividends", [])
-            ),
-            *((*spin_off, "spinoff") for spin_off in spin_offs),
-        ],
-        "ticker date ratio kind",
-    )
-    return rows.drop_duplicates().groupby(["ticker", "date"], as_index=False).agg({"ratio": "prod", "kind": "first"})
+            ratio = (rate := float(row["rate"])) + (0 <= rate <= 1)
+        else:
+            ratio = float(row["new_rate"]) / float(row["source_rate" if group == "spin_offs" else "old_rate"])
+        return ratio if 1 / _LARGEST_RATIO <= ratio <= _LARGEST_RATIO else None
+    return None
 
 
-def spin_off_ratio(spin_off: Json, prices: Actions) -> float | None:
+def actions(reply: Actions, seen_on: date) -> list[Action]:
+    """Each row is judged alone. One that changes nothing, or names no ticker, is left out."""
+    found = []
+    for group, (kind, symbol) in _KIND_AND_SYMBOL.items():
+        for row in reply.get(group, []):
+            ticker, new_ticker = _ticker(row.get(symbol)), _ticker(row.get("new_symbol"))
+            processed = _day(row.get("process_date"))
+            if kind in ("rename", "ending"):
+                day, size = _day(row.get("effective_date")) or processed, 0.0
+            else:
+                day, size = _day(row.get("ex_date")), _size(group, row)
+            is_void = {
+                "split": size == 1,
+                "dividend": size == 0,
+                "rename": new_ticker in ("", ticker),
+                # A holding company that takes over its own ticker goes on trading.
+                "ending": _ticker(row.get("acquirer_symbol")) == ticker,
+            }
+            if ticker and not is_void.get(kind):
+                found.append(Action(ticker, day or processed or seen_on, kind, size if day else None, new_ticker))
+    return found
+
+
+def company_actions(known: Sequence[Action], ticker: str, on: date) -> list[Action]:
+    """Those of the company that has the ticker on that day. Its bars run through its former tickers, so these do."""
+    own = [action for action in known if action.ticker == ticker]
+    arrivals = [one for one in known if one.kind == "rename" and one.new_ticker == ticker and one.day <= on]
+    if not arrivals:
+        return own
+    arrival = max(arrivals, key=lambda rename: rename.day)
+    left = [one.day for one in own if one.kind in ("rename", "ending") and one.day <= arrival.day]
+    earlier = [one for one in known if one.day < arrival.day or (one.day == arrival.day and one.kind != "rename")]
+    carried = [
+        action._replace(ticker=ticker)
+        for action in company_actions(earlier, arrival.ticker, arrival.day)
+        if action.kind not in ("rename", "ending")
+    ]
+    # What was filed before an earlier owner left the ticker is that owner's.
+    return carried + [action for action in own if action.day >= max(left, default=date.min)]
+
+
+def _of_kinds(known: Iterable[Action], size_name: str, *wanted: str) -> pd.DataFrame:
+    """An action that is filed under both an old and a new ticker counts once."""
+    columns = f"ticker date kind {size_name}"
+    rows = _table((one for one in known if one.kind in wanted and one.size is not None), f"{columns} new_ticker")
+    return rows.drop_duplicates(columns.split()).astype({"date": "str"}).sort_values("date", kind="stable")
+
+
+def splits(known: Iterable[Action]) -> pd.DataFrame:
+    """A spin-off's size must be its price ratio by now."""
+    rows = _of_kinds(known, "ratio", "split", "spinoff")
+    rows = rows.groupby(["ticker", "date"], as_index=False).agg({"ratio": "prod", "kind": "max"})
+    return rows[rows["ratio"] != 1]
+
+
+def spin_off_ratio(spin_off: Action, prices: Actions) -> float | None:
     """What the parent's earlier prices are divided by, from both companies' closes on the ex-date."""
-    parent, child = (prices.get(spin_off[side]) for side in ("source_symbol", "new_symbol"))
-    if not parent or not child:
+    closes = {canonical_ticker(symbol): own[0].get("c") for symbol, own in prices.items() if own}
+    parent, child = closes.get(spin_off.ticker), closes.get(spin_off.new_ticker)
+    if not parent or not child or not spin_off.size:
         return None
-    return float(1 + spin_off["new_rate"] / spin_off["source_rate"] * child[0]["c"] / parent[0]["c"])
+    ratio = float(1 + spin_off.size * child / parent)
+    return ratio if 1 < ratio <= _LARGEST_RATIO else None
 
 
-def dividends(actions: Actions) -> pd.DataFrame:
-    rows = _table(
-        ((paid["symbol"], paid["ex_date"], paid["rate"]) for paid in actions.get("cash_dividends", [])),
-        "ticker date amount",
-    )
-    return rows.drop_duplicates().groupby(["ticker", "date"], as_index=False).sum()
+def dividends(known: Iterable[Action]) -> pd.DataFrame:
+    return _of_kinds(known, "amount", "dividend").groupby(["ticker", "date"], as_index=False).agg({"amount": "sum"})
 
 
-def delistings(actions: Actions) -> pd.DataFrame:
-    ended = (
-        (action[side], action.get("effective_date") or action["process_date"])
-        for group, side in _ENDINGS.items()
-        for action in actions.get(group, [])
-        # A holding company that takes over its own ticker goes on trading.
-        if action.get("acquirer_symbol") != action[side]
-    )
-    return _table(ended, "ticker delisted").drop_duplicates("ticker")
+def delistings(known: Iterable[Action]) -> pd.DataFrame:
+    newest = _of_kinds(known, "size", "ending").drop_duplicates("ticker", keep="last")
+    return newest[["ticker", "date"]].rename(columns={"date": "delisted"})
 
 
-def ticker_changes(actions: Actions) -> pd.DataFrame:
-    changes = ((one["old_symbol"], one["new_symbol"], one["process_date"]) for one in actions.get("name_changes", []))
-    return _table(changes, "ticker new_ticker date").query("ticker != new_ticker")
+def ticker_changes(known: Iterable[Action]) -> pd.DataFrame:
+    return _of_kinds(known, "size", "rename")[["ticker", "new_ticker", "date"]]
 
 
 def headlines(stories: Iterable[Json]) -> pd.DataFrame:
@@ -103,7 +172,8 @@ def quotes(by_symbol: Mapping[str, Json], feed: str) -> pd.DataFrame:
 
 
 def earnings_dates(calendar: Iterable[Json]) -> pd.DataFrame:
-    return _table(((entry["symbol"], entry["date"]) for entry in calendar), "ticker date")
+    """The date is empty where it cannot be read."""
+    return _table(((_ticker(entry.get("symbol")), _day(entry.get("date"))) for entry in calendar), "ticker date")
 
 
 def newest_euro_rate(xml: bytes) -> pd.DataFrame:
@@ -112,8 +182,8 @@ def newest_euro_rate(xml: bytes) -> pd.DataFrame:
     return _table([(rate.getparent().get("time"), rate.get("rate"))], "date usd_per_eur")
 
 
-def statements(pages: Iterable[Json], ticker: str, seen_on: date) -> pd.DataFrame:
-    """Without a filing date, a report is known from the day it was first seen, never from its period's end."""
+def statements(pages: Iterable[Json], ticker: str, seen_on: date | None) -> pd.DataFrame:
+    """A report without a filing date is known from `seen_on`, never from its period's end, or else left out."""
     periods: dict[str, Json] = {}
     for page in pages:
         for group in ("income_statements", "balance_sheets", "cash_flow_statements"):
@@ -125,7 +195,7 @@ def statements(pages: Iterable[Json], ticker: str, seen_on: date) -> pd.DataFram
     rows = (
         (ticker, "quarter", end, report.get("filing_date") or str(seen_on), *map(report.get, fields.split()))
         for end, report in periods.items()
-        if (report.get("currency") or "USD") == "USD"
+        if (report.get("currency") or "USD") == "USD" and (report.get("filing_date") or seen_on)
     )
     amounts = "revenue gross_profit net_income free_cash_flow total_debt equity total_assets shares"
     return _table(rows, f"ticker period period_end filed {amounts}")

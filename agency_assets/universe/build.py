@@ -18,6 +18,8 @@ from agency_assets.universe.ethics import EthicsScreen, Objection
 from agency_assets.universe.funds import ReferenceFunds, period_starts
 
 _PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
+_LAST_TRADES = np.timedelta64(7, "D")
+"""A company may trade this long after its stated ending. Later bars are of the ticker's next owner."""
 
 
 class _Findings(NamedTuple):
@@ -153,12 +155,14 @@ def _listing_gate(market: Market, cells: Cells, ethics: EthicsScreen, conditions
         return None if day and review and review.reviewed_by == "operator" and review.reviewed_on > day else day
 
     delisted = _dates([ethics.company(name).get("delisted") for name in market.tickers])[cells.ticker]
+    newest_bar = market.window[cells.latest(market.bar_row)]
+    trades_again = cells.has_price & (newest_bar > delisted + _LAST_TRADES)
     renamed = _dates([renamed_on(name) for name in market.tickers])[cells.ticker]
     listings = market.known_for_tickers(tables.LISTINGS)
     is_tradable = np.append(values(listings, "is_tradable"), True)[cells.of(market.newest_known(listings))]
     return _where(
         {
-            Objection("delisted", "no longer listed"): sessions >= delisted,
+            Objection("delisted", "no longer listed"): (sessions >= delisted) & ~trades_again,
             Objection("ticker_changed", "it trades under another ticker: see agency universe review"): sessions
             >= renamed,
             Objection("not_tradable", "the broker does not trade it"): ~is_tradable.astype(bool),

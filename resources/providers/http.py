@@ -23,15 +23,21 @@ _RETRIED_STATUSES = (429, 500, 502, 503, 504)
 _ADVICE = {
     401: "check its key",
     402: "its plan does not cover this",
-    403: "check its key or contact",
+    403: "check its key",
     429: "its rate limit is used up",
+}
+_REFUSALS = (401, 403)
+_ADVICE_WITHOUT_KEY = {
+    "sec": "set sec_contact to your name and email address in the home's providers.yaml",
+    "public_files": "check its address in the home's providers.yaml",
 }
 
 
 class ProviderError(Exception):
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, *, is_outage: bool = False) -> None:
+        """An outage is the provider's, so a request for another ticker would fail too."""
         super().__init__(redacted(message))
-        self.status = status
+        self.status, self.is_outage = status, is_outage
 
 
 def redacted(text: str) -> str:
@@ -87,18 +93,21 @@ class ProviderSession(requests.Session):
                 with suppress(ValueError, TypeError):
                     self.clock_error = datetime.now(UTC) - parsedate_to_datetime(response.headers.get("Date", ""))
                 if (status := response.status_code) != 200:
-                    raise ProviderError(
-                        f"{host} answered {status}" + f": {_ADVICE.get(status)}" * (status in _ADVICE), status
-                    )
+                    raise self._error(host, status)
                 return self._read(response, host)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             problem = "did not answer in time" if "timed out" in str(error).lower() else "could not be reached"
-            raise ProviderError(f"{host} {problem}") from None
+            raise ProviderError(f"{host} {problem}", is_outage=True) from None
+
+    def _error(self, host: str, status: int) -> ProviderError:
+        advice = (status in _REFUSALS and _ADVICE_WITHOUT_KEY.get(self._provider)) or _ADVICE.get(status)
+        is_outage = status in (*_REFUSALS, 408, 429) or status >= 500
+        return ProviderError(f"{host} answered {status}" + f": {advice}" * bool(advice), status, is_outage=is_outage)
 
     def _read(self, response: requests.Response, host: str) -> bytes:
         body, deadline = bytearray(), time.monotonic() + self._timeout * _TIMEOUTS_PER_REPLY
         while chunk := response.raw.read1(1 << 20, decode_content=True):
             body += chunk
             if len(body) > MAX_REPLY_BYTES or time.monotonic() > deadline:
-                raise ProviderError(f"{host} sent a reply that does not end")
+                raise ProviderError(f"{host} sent a reply that does not end", is_outage=True)
         return bytes(body)

@@ -1,6 +1,6 @@
 """What a sync fetches from Alpaca. Every request is for many tickers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 
 import pandas as pd
@@ -13,8 +13,10 @@ from resources.providers.http import ProviderError
 
 _BAR_OVERLAP = timedelta(days=7)
 """Recent bars are asked for again, to pick up corrections."""
-_LATE_ACTIONS, _ACTIONS_AHEAD = timedelta(days=30), timedelta(days=90)
-"""Actions can be published late, and are filed under the day on which they are paid."""
+_PAYMENT_LAG = timedelta(days=90)
+"""Actions are filed under the day on which they are paid, not under their ex-date."""
+_FEATURE_WINDOW = timedelta(days=370)
+"""How long a missing adjustment distorts the 252-bar features."""
 _FAR_BEHIND, _FIRST_NEWS = timedelta(days=30), timedelta(days=7)
 
 
@@ -39,8 +41,12 @@ def _behind(harvest: Harvest, dataset: str, tickers: Sequence[str]) -> list[Sequ
     ]
 
 
+def _earliest(harvest: Harvest) -> date:
+    return harvest.session - timedelta(days=366 * harvest.providers.settings.history_years)
+
+
 def _start(harvest: Harvest, dataset: str, tickers: Sequence[str], overlap: timedelta) -> date:
-    earliest = harvest.session - timedelta(days=366 * harvest.providers.settings.history_years)
+    earliest = _earliest(harvest)
     return min(
         (reached - overlap if (reached := harvest.reached(_key(harvest, dataset, ticker))) else earliest)
         for ticker in tickers
@@ -72,44 +78,60 @@ def fetch_listings(harvest: Harvest) -> None:
 
 
 def fetch_actions(harvest: Harvest) -> None:
-    def fetch(tickers: Sequence[str]) -> None:
-        start = _start(harvest, "actions", tickers, _LATE_ACTIONS)
-        actions = harvest.providers.alpaca.corporate_actions(tickers, start, harvest.session + _ACTIONS_AHEAD)
+    """The whole history every time: it is small, and a day's total or a new ticker's past needs all of it."""
 
+    def fetch(tickers: Sequence[str]) -> None:
         def is_still_ahead(stored: pd.DataFrame) -> pd.Series:
             return stored["ticker"].isin(tickers) & (stored["date"] > pd.Timestamp(harvest.session))
 
-        spin_offs = list(_priced_spin_offs(harvest, actions.get("spin_offs", []), tickers))
-        harvest.deliver(kinds.SPLITS, replies.splits(actions, spin_offs), tickers, is_still_ahead)
-        harvest.deliver(kinds.DIVIDENDS, replies.dividends(actions), tickers, is_still_ahead)
-        harvest.deliver(kinds.COMPANIES, replies.delistings(actions), tickers)
-        changes = harvest.deliver(kinds.TICKER_CHANGES, replies.ticker_changes(actions))
+        known, next_session = _with_former_tickers(harvest, tickers), nyse().shift(harvest.session, 1)
+        usable = [
+            _usable(harvest, action)
+            for ticker in tickers
+            for action in replies.company_actions(known, ticker, next_session)
+            if action.day >= _earliest(harvest) and (action.kind != "spinoff" or action.day <= next_session)
+        ]
+        harvest.deliver(kinds.SPLITS, replies.splits(usable), tickers, is_still_ahead)
+        harvest.deliver(kinds.DIVIDENDS, replies.dividends(usable), tickers, is_still_ahead)
+        harvest.deliver(kinds.COMPANIES, replies.delistings(usable), tickers)
+        changes = harvest.deliver(kinds.TICKER_CHANGES, replies.ticker_changes(known))
         harvest.priced = sorted({*harvest.priced, *changes["new_ticker"]})
-        harvest.done(*(_key(harvest, "actions", ticker) for ticker in tickers))
 
-    # A second round covers the new tickers that the first one has found.
-    known = harvest.priced
-    harvest.each(_behind(harvest, "actions", known), fetch)
-    harvest.each(in_batches(sorted(set(harvest.priced) - set(known))), fetch)
+    # Further rounds cover the new tickers that the earlier ones have found.
+    asked: set[str] = set()
+    while unasked := sorted(set(harvest.priced) - asked):
+        asked.update(unasked)
+        harvest.each(in_batches(unasked), fetch)
 
 
-def _priced_spin_offs(
-    harvest: Harvest, spin_offs: list[replies.Json], tickers: Sequence[str]
-) -> Iterator[tuple[str, str, float]]:
-    for spin_off in spin_offs:
-        parent, day = canonical_ticker(spin_off["source_symbol"]), date.fromisoformat(spin_off["ex_date"])
-        if parent not in tickers or day > nyse().shift(harvest.session, 1):
-            continue
-        pair = [spin_off["source_symbol"], spin_off["new_symbol"]]
-        prices = (
-            harvest.providers.alpaca.bars(pair, _midnight(day), _midnight(day) + timedelta(hours=1))
-            if day <= harvest.session
-            else {}
+def _with_former_tickers(harvest: Harvest, tickers: Sequence[str]) -> list[replies.Action]:
+    start, end = _earliest(harvest) - _PAYMENT_LAG, harvest.session + _PAYMENT_LAG
+    known, asked = list[replies.Action](), set[str]()
+    while tickers:
+        asked.update(tickers)
+        known += replies.actions(harvest.providers.alpaca.corporate_actions(tickers, start, end), harvest.session)
+        tickers = sorted({action.ticker for action in known if action.kind == "rename"} - asked)
+    return list(dict.fromkeys(known))
+
+
+def _usable(harvest: Harvest, action: replies.Action) -> replies.Action:
+    """With a spin-off priced. An action without a size holds its ticker for as long as the features span its day."""
+    ticker, day = action.ticker, action.day
+    if action.kind == "spinoff":
+        prices = {}
+        if action.new_ticker and day <= harvest.session:
+            start = _midnight(day)
+            prices = harvest.providers.alpaca.bars([ticker, action.new_ticker], start, start + timedelta(hours=1))
+        action = action._replace(size=replies.spin_off_ratio(action, prices))
+    is_ratio = action.kind in ("split", "spinoff")
+    is_settled = action.size is not None or (is_ratio and (ticker, day) in harvest.imported_splits)
+    if not is_settled and harvest.session < (until := day + _FEATURE_WINDOW):
+        what = (
+            f"spin-off of {day} cannot be priced" if action.kind == "spinoff" else f"{action.kind} of {day} is garbled"
         )
-        if ratio := replies.spin_off_ratio(spin_off, prices):
-            yield parent, str(day), ratio
-        elif harvest.session - day < _LATE_ACTIONS:
-            harvest.outcome.fail([parent], f"{parent}'s spin-off of {day} cannot be priced yet")
+        remedy = "import that day's price ratio as a split and sync again" if is_ratio else "ask Alpaca to correct it"
+        harvest.outcome.fail([ticker], f"{ticker}'s {what}, which holds it until {until}: {remedy}")
+    return action
 
 
 def fetch_bars(harvest: Harvest) -> None:

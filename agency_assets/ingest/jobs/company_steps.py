@@ -93,7 +93,10 @@ def fetch_statements(harvest: Harvest) -> None:
             return []
 
     def fetch(ticker: str) -> None:
-        quarters = replies.statements(pages("/financials", ticker, "quarterly", _QUARTERS), ticker, harvest.session)
+        # Dated today, an undated report would restate the SEC's figures for its period.
+        sec_has_none = harvest.reached(f"sec/{ticker}") and not harvest.reached(f"reported/{ticker}")
+        seen_on = harvest.session if sec_has_none else None
+        quarters = replies.statements(pages("/financials", ticker, "quarterly", _QUARTERS), ticker, seen_on)
         parts = replies.segments(pages("/financials/segments", ticker, "annual", _YEARS), ticker, harvest.session)
         for kind, rows in ((kinds.FUNDAMENTALS, quarters), (kinds.SEGMENTS, parts)):
             # A period that is delivered again would be dated again, as if it had only now been filed.
@@ -116,9 +119,12 @@ def fetch_earnings_calendar(harvest: Harvest) -> None:
         ]
         if not entries:
             raise ProviderError("the earnings calendar is empty")
+        releases = replies.earnings_dates(entries)
+        for ticker in sorted(set(releases["ticker"][releases["date"].isna()]) & set(harvest.reviewed)):
+            harvest.outcome.fail([ticker], f"{ticker}'s release has no readable date")
         harvest.deliver(
             kinds.EARNINGS,
-            replies.earnings_dates(entries),
+            releases.dropna(),
             harvest.reviewed,
             lambda stored: stored["date"] >= pd.Timestamp(first),
         )

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -20,7 +20,8 @@ from resources.providers.replies import ReplyStore
 Forget = Callable[[pd.DataFrame], pd.Series]
 """Picks the provider's stored rows that a delivery withdraws, such as a release that was moved."""
 TICKERS_PER_REQUEST = 200
-_FAILURES_IN_A_ROW = 3
+_OUTAGES_IN_A_ROW = 3
+_LONGEST_PROBLEM = 300
 MISUNDERSTANDINGS = (
     LookupError,
     TypeError,
@@ -39,7 +40,10 @@ class Outcome:
     rows: int = 0
 
     def fail(self, tickers: Sequence[str], problem: str) -> None:
-        self.problem = self.problem or redacted(problem)[:300]
+        """The first few problems are kept, so that a lasting one does not hide a new one."""
+        problem, earlier = redacted(problem)[:_LONGEST_PROBLEM], self.problem or ""
+        if problem not in earlier and len(earlier) < 2 * _LONGEST_PROBLEM:
+            self.problem = f"{earlier}; {problem}" if earlier else problem
         self.affected.update(tickers)
 
 
@@ -56,7 +60,10 @@ class Harvest:
     priced: list[str]
     """The reviewed tickers, the holdings, the benchmark and the funds' constituents."""
     on_item: Callable[[str], None]
+    imported_splits: Collection[tuple[str, date]] = ()
+    """The tickers and days for which a file gives the ratio."""
     provider: str = ""
+    outages_in_a_row: int = 0
     outcome: Outcome = field(default_factory=Outcome)
     deliveries: dict[tuple[str, str], list[tuple[pd.DataFrame, Forget | None]]] = field(
         default_factory=lambda: defaultdict(list)
@@ -88,29 +95,30 @@ class Harvest:
     @contextmanager
     def attempt(self, tickers: Sequence[str]) -> Iterator[None]:
         """A failure inside is noted against these tickers, and the sync goes on."""
+        name = f"{tickers[0]}: " if len(tickers) == 1 else ""
+        outages, self.outages_in_a_row = self.outages_in_a_row, 0
         try:
             yield
         except ProviderError as error:
-            self.outcome.fail(tickers, str(error))
+            self.outages_in_a_row = outages + 1 if error.is_outage else 0
+            self.outcome.fail(tickers, f"{name}{error}")
         except AgencyError as error:
             self.replies.distrust_last()
-            self.outcome.fail(tickers, f"the reply cannot be used: {error}")
+            self.outcome.fail(tickers, f"{name}the reply cannot be used: {error}")
         except MISUNDERSTANDINGS as error:
             self.replies.distrust_last()
-            self.outcome.fail(tickers, f"the reply is not what was expected ({type(error).__name__}: {error})")
+            self.outcome.fail(tickers, f"{name}the reply is not what was expected ({type(error).__name__}: {error})")
 
     def each(self, groups: Sequence[Sequence[str]], fetch: Callable[[Sequence[str]], None]) -> None:
         """Gives up on the rest when the provider itself seems down, instead of waiting out each timeout."""
-        in_a_row = 0
+        self.outages_in_a_row = 0
         for number, group in enumerate(groups, 1):
-            if in_a_row >= _FAILURES_IN_A_ROW:
+            if self.outages_in_a_row >= _OUTAGES_IN_A_ROW:
                 self.outcome.affected.update(group)
                 continue
             self.on_item(f"{number} of {len(groups)}")
-            in_a_row += 1
             with self.attempt(group):
                 fetch(group)
-                in_a_row = 0
 
     def each_ticker(self, tickers: Sequence[str], fetch: Callable[[str], None]) -> None:
         self.each([[ticker] for ticker in tickers], lambda group: fetch(group[0]))
