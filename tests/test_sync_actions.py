@@ -8,7 +8,7 @@ from agency_assets import stages
 from agency_assets.core.calendar import nyse
 from tests import test_sync
 from tests.fake_providers import OPTIONAL_KEYS
-from tests.homes import analysed, day, review, set_reviews, sql
+from tests.homes import analysed, bars, day, load, review, set_reviews, sql
 from tests.test_sync import FRIDAY, MONDAY, held, synced
 
 world, home = test_sync.world, test_sync.home
@@ -87,6 +87,12 @@ def test_a_spin_off_without_a_price_holds_its_parent_while_the_features_span_it(
     assert synced(home, world) == {}
 
 
+def test_a_child_that_alpaca_refuses_holds_only_the_parent(home, world):
+    world.actions, world.faults = {"spin_offs": [spin_off("2024-01-25")]}, {"/stocks/bars": [400]}
+    synced(home, world)
+    assert held(home)[0] == {"AAA"}
+
+
 def test_actions_that_change_nothing_hold_nobody(home, world):
     world.actions = {
         "name_changes": [rename("AAA", "00123ESC9", "2023-06-01"), rename("00456CVR1", "BBB", "2023-06-01")],
@@ -128,6 +134,14 @@ def test_an_ending_counts_until_later_trading_is_known(home, world):
     synced(home, world)
     assert reason(home, "AAA", "2023-06-02") == reason(home, "BBB", "2024-03-04") == "delisted"
     assert reason(home, "AAA", "2024-03-04") == "all_gates_passed"
+
+
+def test_a_reused_ticker_waits_until_its_features_span_only_the_new_owner(home):
+    load(home, "companies.csv", "ticker,delisted\nAAA,2022-12-01\n")
+    load(home, "old.csv", bars("AAA", [50] * 60, last="2022-11-30"))
+    load(home, "new.csv", bars("AAA", [20] * 253, last="2024-03-01"))
+    assert reason(home, "AAA", "2024-03-01") == "delisted"
+    assert reason(home, "AAA", "2024-03-04") == "market_cap_usd_unknown"
 
 
 def test_dividends_of_one_day_keep_their_sum(home, world):

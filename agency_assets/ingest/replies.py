@@ -86,6 +86,7 @@ def actions(reply: Actions, seen_on: date) -> list[Action]:
         for row in reply.get(group, []):
             ticker, new_ticker = _ticker(row.get(symbol)), _ticker(row.get("new_symbol"))
             processed = _day(row.get("process_date"))
+            size: float | None
             if kind in ("rename", "ending"):
                 day, size = _day(row.get("effective_date")) or processed, 0.0
             else:

@@ -20,6 +20,7 @@ from agency_assets.universe.funds import ReferenceFunds, period_starts
 _PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
 _LAST_TRADES = np.timedelta64(7, "D")
 """A company may trade this long after its stated ending. Later bars are of the ticker's next owner."""
+_FEATURE_BARS = 252
 
 
 class _Findings(NamedTuple):
@@ -155,19 +156,26 @@ def _listing_gate(market: Market, cells: Cells, ethics: EthicsScreen, conditions
         return None if day and review and review.reviewed_by == "operator" and review.reviewed_on > day else day
 
     delisted = _dates([ethics.company(name).get("delisted") for name in market.tickers])[cells.ticker]
-    newest_bar = market.window[cells.latest(market.bar_row)]
-    trades_again = cells.has_price & (newest_bar > delisted + _LAST_TRADES)
     renamed = _dates([renamed_on(name) for name in market.tickers])[cells.ticker]
     listings = market.known_for_tickers(tables.LISTINGS)
     is_tradable = np.append(values(listings, "is_tradable"), True)[cells.of(market.newest_known(listings))]
     return _where(
         {
-            Objection("delisted", "no longer listed"): (sessions >= delisted) & ~trades_again,
+            Objection("delisted", "no longer listed"): (sessions >= delisted) & ~_trades_again(market, cells, delisted),
             Objection("ticker_changed", "it trades under another ticker: see agency universe review"): sessions
             >= renamed,
             Objection("not_tradable", "the broker does not trade it"): ~is_tradable.astype(bool),
         }
     )
+
+
+def _trades_again(market: Market, cells: Cells, delisted: Array) -> Array:
+    """Not while the features span a pause in trading, since they would mix two companies' prices."""
+    bar_number = np.arange(market.bar_row.shape[1])
+    follows_pause = np.diff(market.bar_row, prepend=market.bar_row[:, :1]) > QUIET_SESSIONS
+    last_pause = np.maximum.accumulate(np.where(follows_pause, bar_number, -_FEATURE_BARS), axis=1)
+    has_later_bar = cells.has_price & (market.window[cells.latest(market.bar_row)] > delisted + _LAST_TRADES)
+    return np.asarray(has_later_bar & (cells.latest(bar_number - last_pause) >= _FEATURE_BARS))
 
 
 def _theme_objection(review: Review | None) -> Objection | None:

@@ -114,15 +114,23 @@ def _with_former_tickers(harvest: Harvest, tickers: Sequence[str]) -> list[repli
     return list(dict.fromkeys(known))
 
 
+def _ex_date_bars(harvest: Harvest, spin_off: replies.Action) -> replies.Actions:
+    if not spin_off.new_ticker or spin_off.day > harvest.session:
+        return {}
+    start = _midnight(spin_off.day)
+    try:
+        return harvest.providers.alpaca.bars([spin_off.ticker, spin_off.new_ticker], start, start + timedelta(hours=1))
+    except ProviderError as error:
+        if error.is_outage:
+            raise
+        return {}
+
+
 def _usable(harvest: Harvest, action: replies.Action) -> replies.Action:
     """With a spin-off priced. An action without a size holds its ticker for as long as the features span its day."""
     ticker, day = action.ticker, action.day
     if action.kind == "spinoff":
-        prices = {}
-        if action.new_ticker and day <= harvest.session:
-            start = _midnight(day)
-            prices = harvest.providers.alpaca.bars([ticker, action.new_ticker], start, start + timedelta(hours=1))
-        action = action._replace(size=replies.spin_off_ratio(action, prices))
+        action = action._replace(size=replies.spin_off_ratio(action, _ex_date_bars(harvest, action)))
     is_ratio = action.kind in ("split", "spinoff")
     is_settled = action.size is not None or (is_ratio and (ticker, day) in harvest.imported_splits)
     if not is_settled and harvest.session < (until := day + _FEATURE_WINDOW):
