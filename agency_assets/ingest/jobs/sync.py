@@ -34,6 +34,7 @@ class Step(NamedTuple):
     dataset: str
     fetch: Callable[[Harvest], None]
     tables: str
+    """Those that it fills, and those that are wrong without it, as bars are without their splits."""
     holds_tickers: bool
 
 
@@ -43,10 +44,10 @@ STEPS = (
         "alpaca",
         "corporate_actions",
         alpaca_steps.fetch_actions,
-        "splits dividends companies ticker_changes",
+        "splits dividends companies ticker_changes bars",
         holds_tickers=True,
     ),
-    Step("alpaca", "assets", alpaca_steps.fetch_listings, "listings companies", holds_tickers=True),
+    Step("alpaca", "assets", alpaca_steps.fetch_listings, "listings companies bars", holds_tickers=True),
     Step("alpaca", "bars", alpaca_steps.fetch_bars, "bars", holds_tickers=True),
     Step("sec", "filings", company_steps.fetch_filings, "companies filings fundamentals earnings", holds_tickers=True),
     Step(
@@ -91,7 +92,7 @@ def sync(
                 harvest, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
             )
             on_step("Storing")
-            remarks = _store(home, harvest, outcomes)
+            remarks = _store(home, harvest, outcomes, skipped)
             harvest.replies.finish()
     except Timeout as error:
         raise AgencyError("Another sync of this home is running. Wait for it to end.") from error
@@ -136,7 +137,7 @@ def _fetch(
     return outcomes, skipped
 
 
-def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome]) -> list[str]:
+def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
     with home.locked():
         sources, stored_at, delivered = Sources(home), datetime.now(UTC), list[Source]()
         for (provider, kind_name), deliveries in harvest.deliveries.items():
@@ -151,7 +152,7 @@ def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome]) -> list[
         with home.change() as change:
             sources.save(change, stored_at)
             ImportStore(home.root).save_sync_progress(change, harvest.progress)
-            _store_statuses(home, change, harvest.session, outcomes, stored_at)
+            _store_statuses(home, change, harvest.session, outcomes, skipped, stored_at)
             if received := list(harvest.replies.received.values()):
                 change.put_table(
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
@@ -185,7 +186,9 @@ def _updated(
     return rows.sort_values(key, ignore_index=True)
 
 
-def _store_statuses(home: Home, change: Staging, session: date, outcomes: dict[Step, Outcome], now: datetime) -> None:
+def _store_statuses(
+    home: Home, change: Staging, session: date, outcomes: dict[Step, Outcome], skipped: Collection[Step], now: datetime
+) -> None:
     fresh = {
         (session, step.dataset): {
             "date": session,
@@ -198,8 +201,9 @@ def _store_statuses(home: Home, change: Staging, session: date, outcomes: dict[S
         }
         for step, outcome in outcomes.items()
     }
-    statuses = {
-        (row["date"], row["dataset"]): row for row in home.lake.everything(tables.SYNC_STATUS).to_pylist()
-    } | fresh
-    if statuses:
-        write_raw(home, change, tables.SYNC_STATUS, pd.DataFrame([statuses[key] for key in sorted(statuses)]), now)
+    stored = {(row["date"], row["dataset"]): row for row in home.lake.everything(tables.SYNC_STATUS).to_pylist()}
+    # Bars that came without their splits stay in doubt, even once their provider is off.
+    lapsed = {(session, step.dataset, "FAILED") for step in skipped if step.dataset != "corporate_actions"}
+    statuses = {key: row for key, row in stored.items() if (*key, row["status"]) not in lapsed} | fresh
+    rows = pd.DataFrame([statuses[key] for key in sorted(statuses)], columns=tables.SYNC_STATUS.schema.names)
+    write_raw(home, change, tables.SYNC_STATUS, rows, now)
