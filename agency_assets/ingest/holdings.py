@@ -18,6 +18,7 @@ _US_EXCHANGE = (
     r"(?!.*(omx|nordic|euronext|iceland|baltic|dubai|europe|canada))"
     r"(nasdaq|nyse|new york|cboe|bats|amex|arca|xnys|xnas)"
 )
+_US_COUNTRY = "us|usa|unitedstates(ofamerica)?"
 _SEDOL_WEIGHTS = (1, 3, 1, 7, 3, 9, 1)
 _FEWEST_ROWS_OF_FRACTIONS = 5
 
@@ -38,6 +39,18 @@ def _is_foreign(rows: pd.DataFrame, written: pd.Series) -> pd.Series:
         | (currency.notna() & (currency != "USD"))
         | (rows["cusip"].map(_is_sedol).astype(bool) & ~says_us)
     )
+
+
+def _may_be_foreign(rows: pd.DataFrame) -> pd.Series:
+    """A foreign company may be listed in the US, but its home ticker may be another company's there."""
+    isin = rows["isin"].fillna(rows["cusip"]).str.upper()
+    issued_in = isin.str.extract(r"^([A-Z]{2})[A-Z0-9]{9}\d$", expand=False)
+    is_abroad = issued_in.notna()
+    for name in ("location", "country"):
+        country = rows[name].str.lower().str.replace(r"[\W_]", "", regex=True)
+        is_abroad |= country.notna() & ~country.str.fullmatch(_US_COUNTRY)
+    says_us = rows["exchange"].notna() | (issued_in == "US") | rows["ticker"].str.contains(rf"(?i) (?:{_US_CODES})$")
+    return is_abroad & ~says_us
 
 
 def clean_holdings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
@@ -64,6 +77,7 @@ def clean_holdings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFr
     rows = rows.assign(ticker=rows["ticker"].str.normalize("NFKC").str.rstrip("."))
     written = rows["ticker"].str.upper()
     rows = sieve.drop(rows, _is_foreign(rows, written), "not listed in the US")
+    rows = sieve.drop(rows, _may_be_foreign(rows), "its country or ISIN is foreign, and no exchange shows a US listing")
     sieve.flag(rows, ~rows["is_complete"], "weights do not add up to 100 %, so this list admits and removes nobody")
     tickers = rows["ticker"].str.upper().str.replace(rf" ({_US_CODES})$", "", regex=True).str.replace(" ", "-")
     rows = rows.assign(ticker=tickers.map(canonical_ticker).astype("str"))

@@ -274,7 +274,9 @@ HOLDINGS = Kind(
         Column("weight_pct", "number", aliases="weight weighting weightings ofnetassets ofassets portfolioweight"),
         Column("name", "text", is_required=False, aliases="company securityname holding description"),
         Column("market_currency", "text", is_required=False, aliases="localcurrency currency"),
-        *_optional("text", "asset_class exchange cusip"),
+        Column("country", "text", is_required=False, aliases="countrycode countryname countryofrisk domicile"),
+        Column("isin", "text", is_required=False, aliases="isincode"),
+        *_optional("text", "asset_class exchange cusip location"),
     ),
     clean_holdings,
 )
