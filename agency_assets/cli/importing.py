@@ -10,6 +10,8 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Plan
 from agency_assets.ingest.jobs.files import FileReport, forget_files, import_files
 from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.sieve import Finding
+from agency_assets.ingest.source import Source
 from resources.home import Home
 
 _COLUMNS = ("File", "Kind", "Layout", "Rows", "Kept", "Already stored", "Set aside")
@@ -65,16 +67,21 @@ def _summarise(reports: list[FileReport]) -> None:
             files[f"skipped: {report.skipped_because}"].append(report.name)
             continue
         alike[source.kind.name, report.vendor].append(report)
-        for verb, findings in (("set aside", source.sieve.set_aside), ("kept", source.sieve.flagged)):
-            for finding in findings:
-                files[line := f"{verb}: {finding.reason}"].append(report.name)
-                rows[line] += finding.rows
+        for verb, finding in _findings(source):
+            files[line := f"{verb}: {finding.reason}"].append(report.name)
+            rows[line] += finding.rows
         for note in source.sieve.notes:
             files[note].append(report.name)
     if alike:
         show_table(_COLUMNS, [_cells(_some([one.name for one in group]), group) for group in alike.values()])
     for line, names in files.items():
         say(f"{_some(names)}: {line}" + f" ({rows[line]:,} rows)" * bool(rows[line]))
+
+
+def _findings(source: Source) -> list[tuple[str, Finding]]:
+    """Rows are flagged as they are read, and may still be set aside after that."""
+    flagged = source.sieve.flagged if source.added or source.already_stored else []
+    return [*(("set aside", one) for one in source.sieve.set_aside), *(("flagged", one) for one in flagged)]
 
 
 def _some(names: list[str]) -> str:
@@ -88,8 +95,8 @@ def _explain(report: FileReport, options: ImportOptions) -> None:
     sieve = report.source.sieve
     lines = [
         f"{verb} {finding.rows:,} (first in line {finding.first_line:,}): {finding.reason}"
-        for verb, findings in (("set aside", sieve.set_aside), ("kept", sieve.flagged))
-        for finding in findings
+        + f" ({finding.extent})" * bool(finding.extent)
+        for verb, finding in _findings(report.source)
     ]
     if options.replace and report.source.overruled:
         lines.append(f"replaced {report.source.overruled:,} stored rows that differed")

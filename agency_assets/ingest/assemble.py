@@ -11,6 +11,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest import basis as split_basis
@@ -19,7 +20,7 @@ from agency_assets.ingest.basis import Evidence, SplitIndex
 from agency_assets.ingest.merge import merge
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.shares import shares_as_filed
-from agency_assets.ingest.source import Source, blaming
+from agency_assets.ingest.source import Source
 
 INTERDEPENDENT = (kinds.SPLITS, kinds.COMPANIES, kinds.BARS, kinds.DIVIDENDS, kinds.FUNDAMENTALS)
 _SPIN_OFF_DIVIDEND_SHARE = 0.5
@@ -65,11 +66,25 @@ def _redated(splits: pd.DataFrame, evidence: list[Evidence]) -> pd.DataFrame:
     return splits.drop_duplicates(["ticker", "date"])
 
 
+def _basis_of(source: Source, evidence: list[Evidence]) -> Basis | None:
+    try:
+        return source.stated_basis or split_basis.decide_basis(evidence)
+    except AgencyError as error:
+        source.basis_doubt = str(error)
+        return None
+
+
+def _without_doubted(source: Source, rows: pd.DataFrame, split_factor: Array) -> pd.DataFrame:
+    if not source.basis_doubt:
+        return rows
+    source.doubted_tickers = set(rows["ticker"][split_factor != 1])
+    return source.set_aside(rows, rows["ticker"].isin(source.doubted_tickers), source.basis_doubt.rstrip("."))
+
+
 def _settle_bases(evidence: dict[Source, list[Evidence]]) -> None:
     of_family: dict[str | None, set[Basis]] = defaultdict(set)
     for source, found in evidence.items():
-        with blaming(source.name):
-            source.basis = source.stated_basis or split_basis.decide_basis(found)
+        source.basis = _basis_of(source, found)
         if source.basis and source.family:
             of_family[source.family].add(source.basis)
     for source in evidence:
@@ -82,11 +97,11 @@ def _bars_as_traded(
 ) -> pd.DataFrame:
     rows, notes = source.rows, source.sieve.notes
     last = rows["date"].max()
-    factor = splits.later_factor(rows, "date", through=last)
+    factor = split_factor = splits.later_factor(rows, "date", through=last)
     if source.basis is None and (factor != 1).any():
         ticker = rows["ticker"][factor != 1].iloc[0]
-        raise AgencyError(
-            f"{source.name}: its prices do not show whether they are adjusted for the splits of {ticker}. "
+        source.basis_doubt = source.basis_doubt or (
+            f"its prices do not show whether they are adjusted for the splits of {ticker}. "
             "Import it with --basis adjusted or --basis as-traded."
         )
     if source.basis is not Basis.ADJUSTED:
@@ -98,18 +113,19 @@ def _bars_as_traded(
     if source.is_net_of_dividends and source.basis is Basis.ADJUSTED:
         notes.append("its prices are also net of dividends; only those that you import are added back")
         factor = factor * split_basis.dividend_factor(rows, rows["close"].to_numpy() * factor, payouts)
-    traded = split_basis.bars_as_traded(rows, factor)
+    traded = _without_doubted(source, split_basis.bars_as_traded(rows, factor), split_factor)
     if dissenting := split_basis.dissenting_tickers(evidence, source.basis):
         reason = f"its ticker's prices at a split are not {source.basis}"
-        return source.sieve.drop(traded, traded["ticker"].isin(dissenting), reason)
+        return source.set_aside(traded, traded["ticker"].isin(dissenting), reason)
     return traded
 
 
 def _dividends_as_paid(source: Source, prices: list[Source], splits: SplitIndex) -> pd.DataFrame:
     rows = source.rows
     evidence = [item for item in splits.evidence(rows, "amount") if item.jump_date is None]
-    with blaming(source.name):
-        basis = source.stated_basis or split_basis.decide_basis(evidence)
+    basis = _basis_of(source, evidence)
+    if source.basis_doubt:
+        return _without_doubted(source, rows, splits.later_factor(rows, "date", through=date(2200, 1, 1)))
     adjusted_until = [bars.rows["date"].max() for bars in prices if bars.basis is Basis.ADJUSTED]
     if basis is Basis.AS_TRADED or not (basis or adjusted_until):
         return rows

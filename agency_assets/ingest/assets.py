@@ -35,6 +35,7 @@ class ProvidersResource(dg.ConfigurableResource[None]):
                     "dagster/row_count": home.lake.row_count(table),
                     "status": status,
                     "problem": problem,
+                    "remarks": "\n".join(result.remarks) or None,
                 }
             return described
 

@@ -70,7 +70,7 @@ def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFr
     if source.kind is kinds.HOLDINGS:
         differs = differs | (_is_in_lists(rows, kept) & ~overlaps)
     source.already_stored += int((overlaps & ~differs).sum())
-    return source.sieve.drop(rows, differs, _conflict_with(rival), is_harmless=True)[~overlaps[~differs]]
+    return source.set_aside(rows, differs, _conflict_with(rival))[~overlaps[~differs]]
 
 
 def _fill_gaps(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,8 @@ class Finding(NamedTuple):
     reason: str
     rows: int
     first_line: int
+    extent: str = ""
+    """The tickers and dates concerned."""
 
 
 @dataclass

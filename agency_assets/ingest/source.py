@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +12,8 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.sieve import Sieve
+
+_TICKERS_NAMED = 20
 
 
 @dataclass(eq=False)
@@ -33,6 +36,25 @@ class Source:
     overruled: int = 0
     """Rows of other sources that lost to this one's."""
     disputed_code: str | None = None
+    basis_doubt: str | None = None
+    doubted_tickers: set[str] = field(default_factory=set)
+    """Set aside, since it is unclear whether their values are adjusted for splits."""
+
+    def set_aside(self, rows: pd.DataFrame, is_bad: Any, reason: str) -> pd.DataFrame:
+        """Also notes whose rows these are, as they may have been in use until now."""
+        kept = self.sieve.drop(rows, is_bad, reason, is_harmless=True)
+        if len(kept) < len(rows) and {"ticker", "date"} <= set(rows):
+            self.sieve.set_aside[-1] = self.sieve.set_aside[-1]._replace(extent=_extent(rows[is_bad]))
+        return kept
+
+
+def _extent(rows: pd.DataFrame) -> str:
+    spans = rows.groupby("ticker")["date"].agg(["size", "min", "max"])
+    named = [
+        f"{ticker} {first:%Y-%m-%d}" + f" to {last:%Y-%m-%d}" * (last > first)
+        for ticker, _, first, last in spans.nlargest(_TICKERS_NAMED, "size").itertuples()
+    ]
+    return ", ".join(named) + f" and {len(spans) - len(named):,} more tickers" * (len(spans) > len(named))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.jobs.store import FILE_RANK, Sources
-from agency_assets.ingest.kinds import KINDS
+from agency_assets.ingest.kinds import KINDS, SPLITS
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, UnknownFileError, parse_file
 from agency_assets.ingest.sheet import require_readable_size
@@ -49,7 +49,7 @@ def import_files(
             reading.read(path, is_in_folder, f"{family}/{path.parent.name}" if len(files) > 1 else None)
         if not reading.kinds and not any(report.source for report in reading.reports):
             raise AgencyError(f"No file there is of a known kind. Pass --kind with one of {', '.join(KINDS)}.")
-        reading.sources.derive(reading.kinds, now)
+        reading.refuse_new_doubts(reading.sources.derive(reading.kinds, now))
         reading.drop_what_adds_nothing()
         with home.change() as change:
             return ImportResult(reading.reports, reading.sources.save(change, now))
@@ -139,6 +139,14 @@ class _Reading:
                 self.sources.put(source_id, source, rank)
                 self._fresh[source_id] = source
                 self.kinds.add(parsed.kind.name)
+
+    def refuse_new_doubts(self, sources: Sequence[Source]) -> None:
+        """A doubt that a sync has left about another file must not block this import."""
+        fresh = set(self._fresh.values())
+        newly_split = {ticker for source in fresh if source.kind is SPLITS for ticker in source.rows["ticker"]}
+        for source in sources:
+            if source.basis_doubt and (source in fresh or source.doubted_tickers & newly_split):
+                raise AgencyError(f"{source.name}: {source.basis_doubt}")
 
     def drop_what_adds_nothing(self) -> None:
         for source_id, source in self._fresh.items():

@@ -56,13 +56,16 @@ class Sources:
         del self._entries[source_id]
         self._fresh.discard(source_id)
 
-    def derive(self, kind_names: Iterable[str], now: datetime) -> None:
+    def derive(self, kind_names: Iterable[str], now: datetime) -> list[Source]:
+        """Returns the sources that took part, each with what was set aside of it."""
         affected = set(kind_names)
         if affected & (linked := {kind.name for kind in INTERDEPENDENT}):
             affected |= linked
         ranked = sorted(self._entries.values(), key=lambda entry: entry.rank)
-        raw = assemble([self.get(entry.id) for entry in ranked if entry.kind in affected], now.date())
+        sources = [self.get(entry.id) for entry in ranked if entry.kind in affected]
+        raw = assemble(sources, now.date())
         self._raw = {name: raw[name] for name in affected}
+        return sources
 
     def save(self, change: Staging, now: datetime) -> list[str]:
         """Returns the names of the tables that changed. A missing or damaged file is written again."""

@@ -139,16 +139,15 @@ def _fetch(
 
 def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
     with home.locked():
-        sources, stored_at, delivered = Sources(home), datetime.now(UTC), list[Source]()
+        sources, stored_at = Sources(home), datetime.now(UTC)
         for (provider, kind_name), deliveries in harvest.deliveries.items():
             source_id, kind = f"{provider}-{kind_name}", KINDS[kind_name]
             stored = sources.get(source_id).rows if source_id in sources.stored else None
             if len(rows := _updated(kind, stored, deliveries)):
-                delivered.append(Source(provider, kind, rows, stated_basis=Basis.AS_TRADED))
-                sources.put(source_id, delivered[-1], _RANKS[provider])
+                sources.put(source_id, Source(provider, kind, rows, stated_basis=Basis.AS_TRADED), _RANKS[provider])
             elif stored is not None:
                 sources.drop(source_id)
-        sources.derive((kind_name for _, kind_name in harvest.deliveries), harvest.now)
+        derived = sources.derive((kind_name for _, kind_name in harvest.deliveries), harvest.now)
         with home.change() as change:
             sources.save(change, stored_at)
             ImportStore(home.root).save_sync_progress(change, harvest.progress)
@@ -158,14 +157,15 @@ def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped:
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
                     tables.REPLIES.from_rows(received),
                 )
-    return [remark for source in delivered for remark in _remarks(source)]
+    return [remark for source in derived for remark in _remarks(source)]
 
 
 def _remarks(source: Source) -> Iterator[str]:
-    if source.overruled and source.kind.name != "companies":
-        yield f"{source.overruled:,} other rows of {source.kind.name} differ from {source.name}'s, which are used."
+    if source.kind.name == "companies" and source.name not in _RANKS:  # Every vendor spells names its own way.
+        return
     for finding in source.sieve.set_aside:
-        yield f"Set aside {finding.rows:,} of {source.name}'s {source.kind.name}: {finding.reason}."
+        extent = f" ({finding.extent})" * bool(finding.extent)
+        yield f"Set aside {finding.rows:,} of {source.name}'s {source.kind.name}{extent}: {finding.reason}."
 
 
 def _updated(
