@@ -16,6 +16,7 @@ from agency_assets.ingest.jobs.harvest import MISUNDERSTANDINGS
 from agency_assets.ingest.jobs.sync import last_closed_session
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
+from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
 from agency_assets.wiring import new_batch, plannable_span
 from resources.home import KILL_SWITCH_FILE, Home
@@ -25,6 +26,7 @@ from resources.providers.settings import has_alpaca_keys
 
 _MIN_FREE_GB = 1
 _MAX_CLOCK_ERROR = timedelta(seconds=60)
+_MAX_FUND_LIST_AGE = timedelta(days=45)
 _NEEDED_IN_PAPER = ("alpaca", "sec")
 _FIXES = {
     "review_unconfirmed": "agency universe review",
@@ -34,7 +36,10 @@ _FIXES = {
     "stale_bar": "agency sync",
     "provider_failed": "agency sync",
     "short_history": "import or sync more history",
-    "market_cap_usd_unknown": "agency sync, for the SEC's share counts",
+    "market_cap_usd_unknown": (
+        "for a foreign filer, agency import a companies.csv with ticker, market_cap and last_sale; "
+        "see Market cap in docs/universe.md"
+    ),
     "earnings_window": "agency sync, or set FINNHUB_API_KEY",
     "kill_switch": f"delete {KILL_SWITCH_FILE} in the home",
     "drawdown_halt": "wait for the resume",
@@ -81,6 +86,7 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
         yield Finding("prices", "FAIL", "there are none", _FIXES["no_price_data"])
         return
     yield from _freshness(home, now)
+    yield from _fund_lists(home, policy)
     yield from _rehearsal(home, now)
 
 
@@ -160,7 +166,6 @@ def _freshness(home: Home, now: datetime) -> Iterator[Finding]:
     yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
     for table, column, lag_days in (
         (tables.VIX, "date", 7),
-        (tables.HOLDINGS, "as_of", 45),
         (tables.MACRO_EVENTS, "date", 0),
     ):
         last = max(home.lake.everything(table)[column].to_pylist(), default=date.min)
@@ -178,6 +183,17 @@ def _freshness(home: Home, now: datetime) -> Iterator[Finding]:
             )
 
 
+def _fund_lists(home: Home, policy: Policy) -> Iterator[Finding]:
+    rules, newest, fix = policy.universe, home.bar_span()[1], "agency sync, or agency import"
+    lists = ReferenceFunds(home.lake.everything(tables.HOLDINGS), rules).newest_lists
+    for fund, day in lists.items():
+        has_expired = (newest - day).days >= rules.fund_list_valid_days
+        is_fresh = newest - day <= _MAX_FUND_LIST_AGE and not has_expired
+        yield _judged(f"{fund} list", is_fresh, "WARN", f"of {day}" + ", too old to count" * has_expired, fix)
+    if lacking := sorted(set(rules.reference_funds) - set(lists)):
+        yield Finding("holdings", "WARN", f"no whole list of {' '.join(lacking)}", fix)
+
+
 def _rehearsal(home: Home, now: datetime) -> Iterator[Finding]:
     session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home)[1]
     batch = new_batch(home, [session], home.conditions())
@@ -185,6 +201,9 @@ def _rehearsal(home: Home, now: datetime) -> Iterator[Finding]:
     yield Finding(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))
     if funnel["approved"] and (alarm := size_alarm(funnel["approved"], batch.policy.universe)):
         yield Finding("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
+    unknown = "market_cap_usd_unknown"
+    if unsized := [entry["ticker"] for entry in batch.rows(tables.UNIVERSE).to_pylist() if entry["reason"] == unknown]:
+        yield Finding("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", _FIXES[unknown])
     yield from map(_blockage, blockages)
 
 

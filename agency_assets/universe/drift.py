@@ -16,8 +16,9 @@ def scan_drift(universe: RowFinder, funds: ReferenceFunds, market: Market) -> pa
     changes = sorted(
         (market.sessions[scans[scan]], market.tickers[ticker], fund, "entered" if now[fund][scan, ticker] else "left")
         for fund in now
-        # A fund's first list is no drift.
-        for scan, ticker in np.argwhere((now[fund] != before[fund]) & before[fund].any(axis=1, keepdims=True))
+        for scan, ticker in np.argwhere(now[fund] != before[fund])
+        # Neither a fund's first list nor the expiry of its last is drift.
+        if before[fund][scan].any() and now[fund][scan].any()
     )
     rows = pa.Table.from_pylist(
         [dict(zip(tables.DRIFT.schema.names, change, strict=False)) for change in changes], tables.DRIFT.schema

@@ -1,6 +1,7 @@
 """Which reference funds hold which tickers, as any moment could know it."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ def period_starts(days: Array, months: int, periods_back: int = 0) -> Array:
 
 
 class ReferenceFunds:
-    """Only whole lists count, and each stands until the next: a partial one admits and removes nobody."""
+    """Only whole lists count, and each stands until the next or its expiry. A partial one admits and removes nobody."""
 
     def __init__(self, holdings: pa.Table, policy: UniversePolicy) -> None:
         self._policy = policy
@@ -30,6 +31,11 @@ class ReferenceFunds:
     def tickers(self) -> list[str]:
         return list(pc.unique(self._rows["ticker"]).to_pylist())
 
+    @property
+    def newest_lists(self) -> dict[str, date]:
+        newest = self._rows.group_by("fund").aggregate([("as_of", "max")]).sort_by("fund")
+        return {row["fund"]: row["as_of_max"] for row in newest.to_pylist()}
+
     def holders(self, moments: Array, tickers: Sequence[str]) -> dict[str, Array]:
         """Per fund that has a list, whether it holds each ticker at each moment."""
         held = {}
@@ -38,7 +44,9 @@ class ReferenceFunds:
             published, list_number = np.unique(values(own, "available_at"), return_inverse=True)
             lists = np.zeros((len(published) + 1, len(tickers)), bool)
             lists[list_number + 1, positions_in(own["ticker"], tickers)] = True
-            held[fund] = lists[np.searchsorted(published, moments, "right")]
+            newest = np.searchsorted(published, moments, "right")
+            is_valid = moments - published[newest - 1] < np.timedelta64(self._policy.fund_list_valid_days, "D")
+            held[fund] = lists[np.where(is_valid, newest, 0)]
         return held
 
     def has_consensus(self, moments: Array, tickers: Sequence[str]) -> Array:

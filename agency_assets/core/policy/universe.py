@@ -104,6 +104,9 @@ class UniversePolicy(Model):
     consensus_issuers: int = setting(
         2, "Funds of this many issuers make a reviewed ticker a theme member, from the next quarter on.", ge=1
     )
+    fund_list_valid_days: int = setting(
+        400, "A fund's list of holdings stops counting at this age, if no newer one has come.", gt=0, le=36600
+    )
     min_approved: int = setting(20, "A smaller universe raises an alarm. It never loosens a gate.", ge=0)
     review_notice_days: int = setting(14, "A review joins the queue this long before it falls due.", ge=0, le=3660)
     min_price_usd: float = setting(5.0, "Cheaper shares have wide spreads and erratic prints.", gt=0)

@@ -105,7 +105,8 @@ def _start(home: Home, now: datetime) -> Harvest:
     ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
     reviewed = [ticker for ticker in policy.candidates.reviews if not ethics.list_or_code(ticker)]
     funds = ReferenceFunds(home.lake.everything(tables.HOLDINGS), policy.universe)
-    holders = funds.holders(np.array([np.datetime64("2200-01-01", "us")]), funds.tickers)
+    # Today's lists count only from tomorrow, New York time.
+    holders = funds.holders(np.array([np.datetime64(now.date() + timedelta(days=2), "us")]), funds.tickers)
     constituents = [funds.tickers[place] for holds in holders.values() for place in np.flatnonzero(holds)]
     renamed = [change["new_ticker"] for change in ethics.changes.values()]
     held = [position.ticker for position in home.ledger.still_open(Position)]
