@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import positions_in, values
-from agency_assets.core.calendar import nyse
+from agency_assets.core.calendar import LAST_TRADES, nyse
 from agency_assets.core.money import tick_nearest
 from agency_assets.core.protocols import Lake
 
@@ -64,7 +64,10 @@ class Tape:
         return self._actions.get(session, [])
 
     def is_delisted(self, ticker: str) -> bool:
-        return (self._delisted.get(ticker) or date.max) <= self._session
+        if (ended := self._delisted.get(ticker) or date.max) > self._session:
+            return False
+        later = [row for session, row in self._row.items() if ended + LAST_TRADES < session <= self._session]
+        return ticker not in self._column or bool(np.isnan(self._prices[later, self._column[ticker], 0]).all())
 
     def bar(self, ticker: str) -> DayBar | None:
         """None if nothing traded."""

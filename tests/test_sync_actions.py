@@ -6,6 +6,7 @@ import pytest
 
 from agency_assets import stages
 from agency_assets.core.calendar import nyse
+from resources.tape import Tape
 from tests import test_sync
 from tests.fake_providers import OPTIONAL_KEYS
 from tests.homes import analysed, bars, day, load, review, set_reviews, sql
@@ -87,6 +88,14 @@ def test_a_spin_off_without_a_price_holds_its_parent_while_the_features_span_it(
     assert synced(home, world) == {}
 
 
+def test_an_imported_ratio_settles_a_spin_off(home, world):
+    world.actions = {"spin_offs": [spin_off("2024-01-25")]}
+    assert list(synced(home, world)) == ["corporate_actions"]
+    load(home, "splits.csv", "ticker,date,ratio,kind\nAAA,2024-01-25,1.03,spinoff\n")
+    assert synced(home, world) == {}
+    assert held(home) == (set(), "PASS")
+
+
 def test_a_child_that_alpaca_refuses_holds_only_the_parent(home, world):
     world.actions, world.faults = {"spin_offs": [spin_off("2024-01-25")]}, {"/stocks/bars": [400]}
     synced(home, world)
@@ -142,6 +151,10 @@ def test_a_reused_ticker_waits_until_its_features_span_only_the_new_owner(home):
     load(home, "new.csv", bars("AAA", [20] * 253, last="2024-03-01"))
     assert reason(home, "AAA", "2024-03-01") == "delisted"
     assert reason(home, "AAA", "2024-03-04") == "market_cap_usd_unknown"
+    tape = Tape(home.lake, FRIDAY)
+    for session, is_delisted in ((day("2022-12-20"), True), (FRIDAY, False)):
+        tape.turn_to(session)
+        assert tape.is_delisted("AAA") is is_delisted
 
 
 def test_dividends_of_one_day_keep_their_sum(home, world):

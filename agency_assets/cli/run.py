@@ -41,6 +41,8 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         say(f"{session} keeps the data and policy of {planned}. To plan it on today's, pass --again.")
     say(f"Materialized and checked every asset for {session}. No order was sent.")
     show_plan(home, session)
+    if home.mode == "paper" and session == newest and datetime.now(NEW_YORK) > nyse().close_of(session):
+        say(f"{session} has closed. The next session, {nyse().shift(session, 1)}, is planned on its own day.", "yellow")
 
 
 def materialize_session(home: Home, session: date) -> None:

@@ -17,6 +17,8 @@ from agency_assets.core.errors import AgencyError
 NEW_YORK = ZoneInfo("America/New_York")
 PLAN_TIME = time(8)
 FIRST_DAY, LAST_DAY = date(1990, 1, 1), date(2045, 12, 31)
+LAST_TRADES = timedelta(days=7)
+"""A company may trade this long after its stated ending. Later bars are of the ticker's next owner."""
 
 
 def new_york_moments(days: Array, hour: int = 0) -> Array:

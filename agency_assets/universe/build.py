@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, all_labels, constant, first_label, labels, lists, values
+from agency_assets.core.calendar import LAST_TRADES
 from agency_assets.core.gates import blocks_when_unknown
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.universe import Review, UniversePolicy
@@ -18,8 +19,6 @@ from agency_assets.universe.ethics import EthicsScreen, Objection
 from agency_assets.universe.funds import ReferenceFunds, period_starts
 
 _PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
-_LAST_TRADES = np.timedelta64(7, "D")
-"""A company may trade this long after its stated ending. Later bars are of the ticker's next owner."""
 _FEATURE_BARS = 252
 
 
@@ -174,7 +173,9 @@ def _trades_again(market: Market, cells: Cells, delisted: Array) -> Array:
     bar_number = np.arange(market.bar_row.shape[1])
     follows_pause = np.diff(market.bar_row, prepend=market.bar_row[:, :1]) > QUIET_SESSIONS
     last_pause = np.maximum.accumulate(np.where(follows_pause, bar_number, -_FEATURE_BARS), axis=1)
-    has_later_bar = cells.has_price & (market.window[cells.latest(market.bar_row)] > delisted + _LAST_TRADES)
+    has_later_bar = cells.has_price & (
+        market.window[cells.latest(market.bar_row)] > delisted + np.timedelta64(LAST_TRADES)
+    )
     return np.asarray(has_later_bar & (cells.latest(bar_number - last_pause) >= _FEATURE_BARS))
 
 

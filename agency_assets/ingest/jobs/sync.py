@@ -120,6 +120,11 @@ def _start(home: Home, now: datetime) -> Harvest:
         reviewed=sorted({*reviewed, *held}),
         priced=sorted({*reviewed, *held, *constituents, *renamed, policy.data.benchmark}),
         on_item=lambda _: None,
+        imported_splits={
+            (split["ticker"], split["date"])
+            for split in home.lake.everything(tables.SPLITS).to_pylist()
+            if split["source"] not in _RANKS
+        },
     )
 
 
