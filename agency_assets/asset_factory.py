@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from agency_assets import stages
 from agency_assets.batch import Stage, Verdict, verdict_table
+from agency_assets.bookkeeping import open_sessions, record_plans
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
@@ -112,7 +113,7 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
     ) -> dg.MaterializeResult[None]:
         with home.open() as opened, opened.locked(), duckdb.get_connection() as connection:
             sessions, refusals = sessions_of(context.op_execution_context, opened), dict[date, str]()
-            opened.pin(sessions)
+            open_sessions(opened, sessions)
             rewritten = list[date]()
             for batch in batches(opened, sessions):
                 store_stage(opened, batch, stage)
@@ -142,6 +143,9 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
             sessions = sessions_of(context.op_execution_context, opened)
             verdicts = [verdict for batch in batches(opened, sessions) for verdict in batch.judge(stage)]
             opened.writer.write_verdicts(verdict_table(verdicts))
+            if stage is stages.SIZED_ORDER and opened.mode == "paper":
+                for batch in batches(opened, sessions):
+                    record_plans(opened, batch)
         for key in sorted(context.selected_asset_check_keys):
             passed, metadata = check_outcome([verdict for verdict in verdicts if verdict.check_name == key.name])
             yield dg.AssetCheckResult(passed=passed, asset_key=key.asset_key, check_name=key.name, metadata=metadata)

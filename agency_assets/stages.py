@@ -15,13 +15,13 @@ from agency_assets.core.arrays import is_among, values, without_sessions
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.faults import Fault, faults_where
 from agency_assets.core.policy.models import ModelPolicy
-from agency_assets.core.records import Calibration
+from agency_assets.core.records import Build, Calibration, Plan
 from agency_assets.decision.calibration import label_outcomes
 from agency_assets.decision.cio import Cio
 from agency_assets.decision.shadow import compare
 from agency_assets.execution import checks as account_checks
 from agency_assets.execution import projections
-from agency_assets.execution.plan import decisions_by_session, plan_orders
+from agency_assets.execution.plan import Decision, decisions_by_session, plan_orders, planned_ideas
 from agency_assets.features.checks import data_quality_faults, look_ahead_faults
 from agency_assets.features.snapshot import build_snapshot
 from agency_assets.llm.council import Council
@@ -55,16 +55,20 @@ def _screen(batch: Batch, council: Council) -> pa.Table:
     return screen(batch.verified(tables.SNAPSHOT), batch.library, council, batch.policy.council)
 
 
-def _debate(batch: Batch, council: Council) -> pa.Table:
+def _sentiment(batch: Batch, council: Council) -> pa.Table:
+    return rate_sentiment(batch.verified(tables.SCREEN), batch.finder(tables.SNAPSHOT), batch.library, council)
+
+
+def _debate(batch: Batch, council: Council, sentiments: pa.Table) -> pa.Table:
     screened = without_sessions(batch.verified(tables.SCREEN), batch.unverified(tables.SENTIMENT))
-    return debate(screened, batch.finder(tables.SNAPSHOT), batch.verified(tables.SENTIMENT), batch.library, council)
+    return debate(screened, batch.finder(tables.SNAPSHOT), sentiments, batch.library, council)
 
 
-def _decide(batch: Batch, council: Council, debates: pa.Table, models: ModelPolicy) -> pa.Table:
+def _decide(batch: Batch, council: Council, sentiments: pa.Table, debates: pa.Table, models: ModelPolicy) -> pa.Table:
     fitted = batch.ledger.between(Calibration, date.min, batch.sessions[-1]) if models.council == "llm" else []
     curves = [curve for curve in fitted if curve.model_set == models.model_set]
     snapshots, hashes = batch.finder(tables.SNAPSHOT), batch.hashes(tables.SNAPSHOT)
-    cio = Cio(snapshots, hashes, batch.ethics, batch.conditions, council, batch.library, curves)
+    cio = Cio(snapshots, hashes, batch.ethics, batch.conditions, council, batch.library, sentiments, curves)
     return cio.decide(batch.verified(tables.SCREEN), debates)
 
 
@@ -73,12 +77,24 @@ def _shadow(batch: Batch) -> pa.Table:
     if seated.council == "rules" or shadowing == seated:
         return tables.SHADOW.schema.empty_table()
     council = batch.seat(shadowing, "shadow_")
-    names = " + ".join(
-        sorted({shadowing.pin(role).name for role, alias in seated.seats.items() if shadowing.seats[role] != alias})
-    )
-    decisions = _decide(batch, council, _debate(batch, council), shadowing)
-    return compare(
-        batch.verified(tables.SCREEN), batch.verified(tables.DECISION), _screen(batch, council), decisions, names
+    names = {shadowing.pin(role).name for role, alias in seated.seats.items() if shadowing.seats[role] != alias}
+    sentiments = _sentiment(batch, council)
+    decisions = _decide(batch, council, sentiments, _debate(batch, council, sentiments), shadowing)
+    seen = batch.verified(tables.SCREEN), batch.verified(tables.DECISION)
+    return compare(*seen, _screen(batch, council), decisions, " + ".join(sorted(names)))
+
+
+def plan_record(
+    batch: Batch, session: date, decisions: list[Decision], orders: list[SizedOrder], is_verified: bool, build: Build
+) -> Plan:
+    return Plan(
+        session=session,
+        policy_hash=batch.conditions.policy_hash,
+        is_halted=batch.conditions.is_halted,
+        build=build,
+        content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in ANALYSIS},
+        is_verified=is_verified,
+        ideas=planned_ideas(decisions, orders),
     )
 
 
@@ -166,20 +182,20 @@ SENTIMENT = Stage(
     tables.SENTIMENT,
     inputs=(SCREEN, SNAPSHOT),
     raw_inputs=(tables.NEWS,),
-    build=lambda batch: rate_sentiment(
-        batch.verified(tables.SCREEN), batch.finder(tables.SNAPSHOT), batch.library, batch.council
-    ),
+    build=lambda batch: _sentiment(batch, batch.council),
 )
 DEBATE = Stage(
     tables.DEBATE,
     inputs=(SENTIMENT, SCREEN, SNAPSHOT),
     raw_inputs=(tables.NEWS,),
-    build=lambda batch: _debate(batch, batch.council),
+    build=lambda batch: _debate(batch, batch.council, batch.verified(tables.SENTIMENT)),
 )
 DECISION = Stage(
     tables.DECISION,
-    inputs=(DEBATE, SCREEN, SNAPSHOT),
-    build=lambda batch: _decide(batch, batch.council, batch.verified(tables.DEBATE), batch.policy.models),
+    inputs=(DEBATE, SENTIMENT, SCREEN, SNAPSHOT),
+    build=lambda batch: _decide(
+        batch, batch.council, batch.verified(tables.SENTIMENT), batch.verified(tables.DEBATE), batch.policy.models
+    ),
     checks=(_ethics_check("action", "buy", "ESCALATE_HITL"),),
 )
 SHADOW = Stage(tables.SHADOW, inputs=(DECISION, SENTIMENT, SCREEN, SNAPSHOT), build=_shadow)

@@ -1,7 +1,7 @@
 """Connects the chain's rules to a home."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,11 +23,13 @@ from resources.home import Home
 from resources.lake import ParquetLake
 
 
-def new_gateway(home: Home, models: ModelPolicy, stored_only: str | None = None) -> Gateway:
+def new_gateway(
+    home: Home, models: ModelPolicy, stored_only: str | None = None, pinned_at: datetime | None = None
+) -> Gateway:
     from resources.gateway import LiteLlmGateway
 
     return LiteLlmGateway(
-        models, home.call_log, lambda: home.call_log.publish(home.lake), home.trip_kill_switch, stored_only
+        models, home.call_log, lambda: home.call_log.publish(home.lake), home.trip_kill_switch, stored_only, pinned_at
     )
 
 
@@ -53,7 +55,7 @@ def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> B
         stored_only = (
             "the kill switch is set" if conditions.is_halted else "no reply is stored" if conditions.is_traded else None
         )
-        return ModelCouncil(new_gateway(home, models, stored_only), models, purpose_prefix)
+        return ModelCouncil(new_gateway(home, models, stored_only, conditions.arrived_by), models, purpose_prefix)
 
     return Batch(
         sessions, conditions, ParquetLake(home.lake.root, conditions.arrived_by), home.ledger, seat, stages.CHAIN

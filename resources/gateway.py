@@ -2,16 +2,18 @@
 
 import json
 import re
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
 
-from agency_assets.core.gateway import Question, T
+from agency_assets.core.gateway import Failure, Question, T
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.models import ModelPolicy
 from resources import litellm_client
@@ -19,8 +21,9 @@ from resources.call_log import ANSWERED, CallLog
 from resources.litellm_client import CallError, Completion
 
 MAX_REPLY_CHARACTERS = 20_000
-_DEEP_SHARE, _QUICK_SHARE = 0.9, 1.0
+DEEP_SHARE, _QUICK_SHARE = 0.9, 1.0
 _FEWEST_BYTES_PER_TOKEN = 1.5
+_INTERRUPTED = "interrupted"
 _FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
 
 
@@ -32,13 +35,14 @@ class LiteLlmGateway:
         publish: Callable[[], None],
         trip_kill_switch: Callable[[str], None],
         stored_only: str | None = None,
+        pinned_at: datetime | None = None,
     ) -> None:
         """With `stored_only`, nothing is sent, and a question without a stored outcome fails with that reason."""
         self._policy, self._log, self._publish = policy, log, publish
-        self._trip_kill_switch, self._stored_only = trip_kill_switch, stored_only
+        self._trip_kill_switch, self._stored_only, self._pinned_at = trip_kill_switch, stored_only, pinned_at
         self._settled, self._under_way = threading.Condition(), 0
 
-    def ask(self, questions: Sequence[Question[T]]) -> list[T | str]:
+    def ask(self, questions: Sequence[Question[T]]) -> list[T | Failure]:
         pools: dict[str, ThreadPoolExecutor] = {}
         with ExitStack() as stack:
             stack.callback(self._publish)
@@ -51,17 +55,28 @@ class LiteLlmGateway:
             ]
             return [future.result() for future in futures]
 
-    def _answer(self, question: Question[T]) -> T | str:
+    def _answer(self, question: Question[T]) -> T | Failure:
         request = litellm_client.request_for(question)
-        # The agent is in the hash, so that three seats on one model cast three ballots, not one thrice.
-        prompt_hash = digest(json.dumps([question.agent, request], sort_keys=True))
+        # Each seat and session has its own reply, even to the same words, so that a rebuild finds the one it had.
+        asker = [question.agent, str(question.session), question.ticker, question.model.base_url]
+        prompt_hash = digest(json.dumps([*asker, request], sort_keys=True))
         stored = self._log.newest(prompt_hash)
-        if not (stored and stored["status"] in ANSWERED) and not self._stored_only:
+        if not (stored and self._is_final(stored)) and not self._stored_only:
             self._call(question, request, prompt_hash)
             stored = self._log.newest(prompt_hash)
         if stored is None:
-            return self._stored_only or "not asked"
-        return _parsed(question.schema, stored["reply"]) if stored["status"] == "ok" else str(stored["problem"])
+            return Failure(self._stored_only or "not asked")
+        answer = _parsed(question.schema, stored["reply"]) if stored["status"] == "ok" else str(stored["problem"])
+        if not isinstance(answer, str):
+            return answer
+        failure = Failure(answer)
+        failure.reply, failure.is_over_budget = stored["reply"] or "", stored["status"] == "over_budget"
+        return failure
+
+    def _is_final(self, stored: sqlite3.Row) -> bool:
+        """A pinned plan keeps its failures too, or running it twice could turn a hold into a buy."""
+        is_since_pin = self._pinned_at is not None and datetime.fromisoformat(stored["called_at"]) >= self._pinned_at
+        return stored["status"] in ANSWERED or (is_since_pin and stored["problem"] != _INTERRUPTED)
 
     def _call(self, question: Question[Any], request: dict[str, Any], prompt_hash: str) -> None:
         pin, price = question.model, litellm_client.price_of(question.model, self._policy)
@@ -73,13 +88,13 @@ class LiteLlmGateway:
             "prompt_hash": prompt_hash,
             "prompt": f"{question.instructions}\n\n{question.prompt}",
             "status": "failed",
-            "problem": "interrupted",
+            "problem": _INTERRUPTED,
             "cost_usd": price.of(most_input, pin.max_tokens),
             "is_cost_estimated": True,
         }
         for attempt in range(self._policy.retries + 1):
             time.sleep(self._policy.backoff_seconds * 2 ** (attempt - 1) if attempt else 0)
-            if (call_id := self._reserve(call, _DEEP_SHARE if question.is_deep else _QUICK_SHARE)) is None:
+            if (call_id := self._reserve(call, DEEP_SHARE if question.is_deep else _QUICK_SHARE)) is None:
                 return
             started, outcome, may_pass = time.monotonic(), dict[str, Any](), False
             try:

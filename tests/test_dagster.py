@@ -49,7 +49,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "debate_thesis": "feature_snapshot news news_sentiment screen_result",
         "successor_shadow": "cio_decision feature_snapshot news_sentiment screen_result",
         "decision_outcome": "bars ledger splits",
-        "cio_decision": "debate_thesis feature_snapshot screen_result",
+        "cio_decision": "debate_thesis feature_snapshot news_sentiment screen_result",
         "sized_order": "cio_decision feature_snapshot portfolio_state universe_db",
         **dict.fromkeys(["portfolio_state", "execution_result", "position_health", "trades", "cash_flows"], "ledger"),
     }

@@ -116,6 +116,32 @@ def test_two_seats_may_decide_with_a_flag(home, models):
     assert all(row["provider_degraded"] for row in analysed(home, SESSION, stages.DEBATE).values())
 
 
+def test_a_warning_in_an_invalid_reply_still_holds(home, models):
+    misbehave(models, lambda reply: reply | {"ethics_flag": True, "confidence": 7}, "Stance", "risk")
+    assert [row["reason"] for row in decisions(home)] == ["ethics_flag"] * 2
+
+
+def test_the_budget_cannot_silence_one_side(home, models):
+    dear = models.pin("bear", usd_per_million_output=10_000.0)
+    models.configure(home, models=models.policy().models | {"bear": dear})
+    assert [(row["action"], row["reason"]) for row in decisions(home)] == [("hold", "quorum")] * 2
+
+
+def test_a_replay_that_outruns_the_budget_finishes_its_first_sessions(home, models):
+    models.configure(home, daily_budget_usd=0.1)
+    assert replay(home, day(SESSION), day("2024-03-22")) == []
+    assert sql(home, "select min(session) from cio_decision where action = 'buy'") == [(day(SESSION),)]
+    assert home.call_log.spend().today_usd <= 0.1
+
+
+def test_a_replay_reproduces_although_the_model_never_repeats_itself(home, models, agency):
+    give_headline(home, "Orders rise at the main plant")
+    scores = iter(np.linspace(0, 1, 50).tolist())
+    misbehave(models, lambda reply: reply | {"score": next(scores)}, "Mood")
+    assert replay(home, day(SESSION), day("2024-03-13")) == []
+    assert agency("verify").code == 0
+
+
 def test_a_divided_debate_gets_a_third_round(home, models):
     misbehave(models, lambda reply: reply | {"signal": "hold"}, "Stance", "bear")
     assert {row["debate_rounds_used"] for row in analysed(home, SESSION, stages.DEBATE).values()} == {3}
@@ -169,6 +195,11 @@ def test_hidden_identity_leaves_no_ticker_or_date(home, models):
     [
         ("Margins are 42%.", "margin", 0.42, None, True),
         ("Margins are 77%.", "margin", 0.42, None, False),
+        ("Margins are 60%.", "margin", 0.42, None, False),
+        ("RSI is 12.", "rsi", 60, None, False),
+        ("RSI(14) is 60, below 70, over the 200-day mean; margin is 0.42.", "rsi", 60, None, True),
+        ("It rises.", "trend", None, "UPTREND", True),
+        ("It falls.", "trend", None, "DOWNTREND", False),
         ("Fine.", "margin", 0.45, None, False),
         ("Fine.", "rumour", 0.42, None, False),
         ("Fine.", "doc", None, "orders RISE", True),
@@ -177,7 +208,8 @@ def test_hidden_identity_leaves_no_ticker_or_date(home, models):
     ],
 )
 def test_citations(claim, source, value, quote, expected):
-    assert is_supported(claim, source, value, quote, {"margin": 0.42}, {"doc": "Orders rise again"}) is expected
+    fields = {"margin": 0.42, "rsi": 60, "trend": "UPTREND"}
+    assert is_supported(claim, source, value, quote, fields, {"doc": "Orders rise again"}) is expected
 
 
 def test_one_server_is_labelled_single_family_and_needs_leave_in_paper(untraded_home, models, agency, tmp_path):

@@ -22,6 +22,7 @@ from agency_assets.ingest.jobs.sync import last_closed_session, sync
 from resources.home import Home
 from resources.providers.http import ProviderSession
 from resources.providers.settings import ProviderSettings
+from tests.fake_models import good_reply
 from tests.fake_providers import ARK_HEADER, KEYS, OPTIONAL_KEYS, FakeProviders
 from tests.homes import analysed, chain_rows, day, differing_tables, load, review, set_policy, set_reviews, sql
 
@@ -357,3 +358,22 @@ def test_doctor_finds_stale_prices(agency, home, world):
     synced(home, world)
     outcome = agency("doctor")
     assert (outcome.code, "through 2024-03-01, not" in outcome.out) == (1, True)
+
+
+def test_a_paper_plan_keeps_a_models_failure_and_is_labelled_across_skipped_days(agency, home, world, models):
+    synced(home, world)
+    models.configure(home)
+    models.reply = lambda request: 500 if request.kind == "Ruling" else good_reply(request)
+    assert agency("run", "--session", MONDAY).code == 0
+    models.reply = good_reply
+    agency("run", "--session", MONDAY)
+    assert sql(home, "select distinct action, reason from cio_decision") == [("hold", "judge")]
+    agency("run", "--session", MONDAY, "--again")
+    assert sql(home, "select distinct action from cio_decision") == [("buy",)]
+
+    world.session = day("2024-03-13")
+    synced(home, world)
+    assert agency("run", "--session", "2024-03-14").code == 0
+    assert sql(home, "select distinct session, decision_session, return_5d is null from decision_outcome") == [
+        (day("2024-03-11"), MONDAY, False)
+    ]

@@ -8,33 +8,20 @@ import numpy as np
 from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
-from agency_assets.core.contracts.council import PERSONAS, SEATS
+from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.core.policy.models import DEBATERS, ModelPolicy, Role
+from agency_assets.core.policy.models import ModelPolicy
 from resources.home import Home
 from resources.litellm_client import price_of
+from resources.model_cost import session_estimate
 from resources.policy_files import write_section
-
-_TYPICAL_TOKENS: dict[Role, tuple[int, int]] = {
-    "screen": (800, 80),
-    "sentiment": (450, 100),
-    "judge": (1800, 60),
-    **dict.fromkeys(DEBATERS, (1500, 180)),
-}
-_ROUNDS_WITH_BALLOT = 4
 
 
 def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> float:
-    models, council, listed = policy.models, policy.council, policy.council.shortlist_size
-    per_session = {"screen": council.screen_size * len(PERSONAS), "sentiment": listed, "judge": listed} | dict.fromkeys(
-        DEBATERS, listed * _ROUNDS_WITH_BALLOT
-    )
-    councils = [models, *[models.with_successors()] * (models.with_successors() != models)]
-    seats = [(role, price_of(one.pin(role), one)) for one in councils for role in one.seats if role in per_session]
-    calls = len(sessions) * sum(per_session[role] for role, _ in seats)
-    cost = len(sessions) * sum(per_session[role] * price.of(*_TYPICAL_TOKENS[role]) for role, price in seats)
-    guessed = ", at a high guess for a model whose price is unknown" * any(price.is_guess for _, price in seats)
+    models, one = policy.models, session_estimate(policy)
+    cost, calls = one.usd * len(sessions), one.calls * len(sessions)
+    guessed = ", at a high guess for a model whose price is unknown" * one.is_guess
     say(f"Estimated cost: up to {usd(cost)} for up to {calls:,} model calls{guessed}. Stored replies are free.")
     if home.call_log.spend().share(models, cost) > 0.9:
         say("That is more than the budget leaves. Once it is reached, the remaining sessions buy nothing.", "yellow")
@@ -141,7 +128,10 @@ def promote(home: Home, successor: str) -> None:
         if not retiring:
             raise AgencyError(f"{successor!r} is no seated model's successor. Set that in models.yaml first.")
         name = models.models[successor].name
-        if not any(name in row["successors"].split(" + ") for row in _agreement(Views(home, tables.SHADOW))):
+        decides = successor in models.with_successors().seats.values()
+        if decides and not any(
+            name in row["successors"].split(" + ") for row in _agreement(Views(home, tables.SHADOW))
+        ):
             raise AgencyError(f"{name} has not run in shadow yet. Plan a session first: agency run")
         seats = {role: successor if alias in retiring else alias for role, alias in models.seats.items()}
         write_section(home.policy_folder / "models.yaml", models.model_copy(update={"seats": seats}))

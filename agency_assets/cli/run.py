@@ -5,15 +5,14 @@ from datetime import date, datetime
 import dagster as dg
 
 from agency_assets.asset_factory import DIFFERS_FROM_LEDGER
+from agency_assets.bookkeeping import open_sessions
 from agency_assets.cli.status import show_plan
 from agency_assets.cli.terminal import progress, say
-from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
 from agency_assets.definitions import SESSION_JOB, build_definitions, partition_span
-from agency_assets.execution.jobs import recalibrate, record_plan
-from agency_assets.wiring import batches, plannable_span, require_independent_debaters, require_plannable
+from agency_assets.wiring import batches, plannable_span, require_plannable
 from resources.dagster_home import dagster_instance
 from resources.home import SETTINGS_FILE, Home
 
@@ -29,13 +28,8 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         raise AgencyError("--again is for paper homes. Here, agency replay applies new data and policy to the past.")
     earlier = home.ledger.between(Pin, session, session)
     with home.locked():
-        if home.mode == "paper" and (again or not earlier):
-            require_independent_debaters(conditions := home.conditions())
-            recalibrate(home, conditions, session, [home.lake.everything(tables.OUTCOME)])
-        home.pin([session], again=again)
+        open_sessions(home, [session], again)
     materialize_session(home, session)
-    if home.mode == "paper":
-        record_plan(home, session)
     if earlier and not again:
         planned = f"{earlier[-1].arrived_by.astimezone(NEW_YORK):%Y-%m-%d %H:%M} New York time"
         say(f"{session} keeps the data and policy of {planned}. To plan it on today's, pass --again.")

@@ -26,6 +26,13 @@ class Question(Generic[T]):
     """Deep questions are the first to stop as the budget runs out."""
 
 
+class Failure(str):
+    """Why there is no answer."""
+
+    reply = ""
+    is_over_budget = False
+
+
 class Gateway(Protocol):
-    def ask(self, questions: Sequence[Question[T]]) -> list[T | str]:
+    def ask(self, questions: Sequence[Question[T]]) -> list[T | Failure]:
         """Asks them side by side. In place of an answer that is missing or invalid stands the reason."""

@@ -56,6 +56,7 @@ class Cio:
     conditions: Conditions
     council: Council
     library: Library
+    sentiments: pa.Table
     curves: list[Calibration]
     """Those of this set of models, oldest first."""
 
@@ -78,7 +79,9 @@ class Cio:
             if decision["majority_signal"] == "buy" and decision["hitl_required"]
         ]
         judged = listed.take(pa.array(open_, pa.int64()))
-        dossiers = self.library.on(lambda: self.snapshots.take(judged, self.snapshots.rows.column_names))
+        dossiers = self.library.on(
+            lambda: self.snapshots.take(judged, self.snapshots.rows.column_names), self.sentiments
+        )
         for place, flag in zip(
             open_, self.council.judge(dossiers, lambda: _transcripts(judged, debates)) or [], strict=False
         ):
@@ -107,7 +110,9 @@ class Cio:
 def _transcripts(judged: pa.Table, debates: pa.Table) -> list[str]:
     lines = defaultdict(list)
     for ballot in debates.to_pylist():
-        claims = " ".join(f"{one['claim']} ({one['quote'] or one['source']})" for one in ballot["arguments"])
+        claims = " ".join(
+            f"{one['claim']} ({one['quote'] or '{source} {data_point}'.format_map(one)})" for one in ballot["arguments"]
+        )
         lines[ballot["session"], ballot["ticker"]].append(
             f"{ballot['seat']}, {ballot['final_signal']}: {' '.join(claims.split())}"
         )

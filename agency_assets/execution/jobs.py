@@ -2,31 +2,30 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, date, datetime
+from datetime import date
 from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agency_assets.batch import Analysis, Verdict
+from agency_assets.bookkeeping import recalibrate
 from agency_assets.compliance.approval import AutomaticApprover, Signer
 from agency_assets.core import tables
 from agency_assets.core.broker import Simulation
-from agency_assets.core.calendar import as_of, by_year, nyse
-from agency_assets.core.contracts.account import SizedOrder
+from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import LakeWriter
-from agency_assets.core.records import Calibration, Mark, Plan
-from agency_assets.decision import calibration
+from agency_assets.core.records import Mark
 from agency_assets.execution.book import Book
-from agency_assets.execution.plan import decisions_by_session
-from agency_assets.execution.replay import Replay, analyse, plan_record
+from agency_assets.execution.replay import Replay, analyse
 from agency_assets.execution.trader import Trader
-from agency_assets.wiring import batches, new_batch
+from agency_assets.wiring import new_batch
 from resources.build_info import current_build
+from resources.gateway import DEEP_SHARE
 from resources.home import Home
+from resources.model_cost import session_estimate
 from resources.pipeline import in_another_process, in_this_process
 from resources.simulated_broker import ACCOUNT_ID, SimulatedBroker
 from resources.staging import Staging
@@ -34,6 +33,7 @@ from resources.tape import Tape
 
 _BROKER_STATE = "simulated_broker"
 _LONGEST_GAP = 3
+_COST_MARGIN = 3
 _SESSIONS_WORTH_A_PROCESS = 600
 
 
@@ -118,37 +118,27 @@ def _replay_with_models(
     writer: LakeWriter,
     outcomes: list[pa.Table],
 ) -> list[Verdict]:
-    """A month at a time, since each month's calibration needs the outcomes before it."""
+    """At most a month at a time, since each month's calibration needs the outcomes before it."""
     failed = []
-    for _, run in groupby(sessions, key=lambda session: (session.year, session.month)):
-        batch = new_batch(home, list(run), conditions)
-        recalibrate(home, conditions, batch.sessions[0], outcomes)
+    for run in _affordable_runs(home, sessions, conditions):
+        batch = new_batch(home, run, conditions)
+        recalibrate(home, conditions, run[0], outcomes)
         failed += replay.trade(batch, analyse(batch, writer))
         outcomes.append(batch.rows(tables.OUTCOME))
     return failed
 
 
-def recalibrate(home: Home, conditions: Conditions, session: date, outcomes: list[pa.Table]) -> None:
-    """Fits at most once a month, on the outcomes known before that month."""
-    models, month_start = conditions.policy.models, session.replace(day=1)
-    if models.council == "rules" or not outcomes:
-        return
-    if any(curve.model_set == models.model_set for curve in home.ledger.between(Calibration, month_start, session)):
-        return
-    known = pa.concat_tables(outcomes).filter(pc.field("session") < month_start)
-    if curve := calibration.fit(known, models.model_set, session, models.min_calibration_decisions):
-        home.ledger.append(curve, as_of(session))
-
-
-def record_plan(home: Home, session: date) -> None:
-    """Keeps a paper session's decisions in the ledger, from which their outcomes are labelled."""
-    with home.locked():
-        [batch] = batches(home, [session])
-        decisions = decisions_by_session(batch.verified(tables.DECISION))[session]
-        orders = [SizedOrder.model_construct(**row) for row in batch.verified(tables.SIZED_ORDER).to_pylist()]
-        plan = plan_record(batch, session, decisions, orders, not batch.unverified(tables.SIZED_ORDER), current_build())
-        if [plan] != home.ledger.between(Plan, session, session)[-1:]:
-            home.ledger.append(plan, datetime.now(UTC))
+def _affordable_runs(home: Home, sessions: Sequence[date], conditions: Conditions) -> Iterator[list[date]]:
+    """A run's sessions are asked round by round, so one that outran the budget would finish none of them."""
+    models, usd = conditions.policy.models, _COST_MARGIN * session_estimate(conditions.policy).usd
+    for _, month in groupby(sessions, key=lambda session: (session.year, session.month)):
+        left = list(month)
+        while left:
+            spend = home.call_log.spend()
+            fitting = sum(spend.share(models, usd * (count + 1)) <= DEEP_SHARE for count in range(len(left)))
+            count = len(left) if spend.share(models) >= DEEP_SHARE else max(fitting, 1)
+            yield left[:count]
+            left = left[count:]
 
 
 def simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> Trader:

@@ -12,10 +12,10 @@ from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
 from agency_assets.core.protocols import LakeWriter
-from agency_assets.core.records import Build, Plan
+from agency_assets.core.records import Build
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.checks import cap_faults
-from agency_assets.execution.plan import Decision, decisions_by_session, plan_orders, planned_ideas
+from agency_assets.execution.plan import Decision, decisions_by_session, plan_orders
 from agency_assets.execution.projections import portfolio_state
 from agency_assets.execution.trader import Trader
 
@@ -31,20 +31,6 @@ def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
     for stage in stages.ANALYSIS:
         _store(batch, stage, writer)
     return batch.hand_over()
-
-
-def plan_record(
-    batch: Batch, session: date, decisions: list[Decision], orders: list[SizedOrder], is_verified: bool, build: Build
-) -> Plan:
-    return Plan(
-        session=session,
-        policy_hash=batch.conditions.policy_hash,
-        is_halted=batch.conditions.is_halted,
-        build=build,
-        content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in stages.ANALYSIS},
-        is_verified=is_verified,
-        ideas=planned_ideas(decisions, orders),
-    )
 
 
 class Replay:
@@ -74,7 +60,8 @@ class Replay:
         is_verified = session not in batch.unverified(tables.DECISION) and not any(
             cap_faults(orders, state, batch.policy.risk)
         )
-        book.ledger.append(plan_record(batch, session, decisions, orders, is_verified, self._build), as_of(session))
+        plan = stages.plan_record(batch, session, decisions, orders, is_verified, self._build)
+        book.ledger.append(plan, as_of(session))
         self._trade([order for order in orders if order.action == "buy"], briefing, is_verified)
         self._on_session()
         return orders

@@ -6,8 +6,16 @@ from collections.abc import Mapping
 
 _TOLERANCE = 0.005
 _SHORTEST_QUOTE = 8
-_FIGURE = re.compile(r"(?<![\w.])\$?(\d[\d,]*\.\d+|\d[\d,]*(?=\s?(?:%|percent|x\b|[mb]illion))|(?<=\$)\d[\d,]*)")
-"""A decimal, a percentage, a multiple or an amount. A bare whole number, as in "200-day", is a name."""
+_FIGURE = re.compile(r"(?<![\w.,])\d+(?:,\d{3})*(?:\.\d+)?")
+_NO_STATEMENT = re.compile(
+    r"(?i)\b\d+(?:[-/]\d+)*[- ](?:day|bar|session|period|week|month|quarter|year|hour)|\b(?:S&P|SMA|EMA)[- ]?\d+|"
+    r"\b(?:above|below|under|over|than|out of|toward) (?:the )?\d+(?![\d%]|[.,]\d)|\(\d+\)"
+)
+"""A window, as in "200-day", or a round threshold, as in "below 70"."""
+
+
+def _figures(text: str) -> set[str]:
+    return set(_FIGURE.findall(_NO_STATEMENT.sub(" ", text))) if _FIGURE.search(text) else set()
 
 
 def _squeezed(text: str) -> str:
@@ -32,20 +40,24 @@ def is_supported(
 ) -> bool:
     if source in documents:
         text = documents[source]
-        return is_quotation(quote, text) and set(_FIGURE.findall(claim)) <= set(_FIGURE.findall(text))
+        return is_quotation(quote, text) and _figures(claim) <= set(_FIGURE.findall(text))
     actual = numbers.get(source)
-    if value is None or not isinstance(actual, int | float) or not math.isclose(value, actual, rel_tol=_TOLERANCE):
-        return False
-    return all(_is_in_snapshot(figure, numbers) for figure in _FIGURE.findall(claim))
+    if isinstance(actual, str):
+        is_cited_right = quote in (actual, *actual.split(","))
+    else:
+        is_cited_right = (
+            value is not None and isinstance(actual, int | float) and math.isclose(value, actual, rel_tol=_TOLERANCE)
+        )
+    return is_cited_right and all(
+        any(_is_rounded(figure, number) for name, number in numbers.items() if name == source or name in claim)
+        for figure in _figures(claim)
+    )
 
 
-def _is_in_snapshot(figure: str, numbers: Mapping[str, object]) -> bool:
-    """A figure in the claim's own words must be some field, rounded, perhaps in percent, millions or billions."""
-    written = float(figure.replace(",", ""))
-    rounding = 0.5 * 10 ** -len(figure.partition(".")[2])
-    return any(
+def _is_rounded(figure: str, number: object) -> bool:
+    """Perhaps in percent, millions or billions."""
+    written, rounding = float(figure.replace(",", "")), 0.5 * 10 ** -len(figure.partition(".")[2])
+    return isinstance(number, int | float) and any(
         math.isclose(written, abs(number) * scale, rel_tol=_TOLERANCE, abs_tol=rounding)
-        for number in numbers.values()
-        if isinstance(number, int | float)
         for scale in (1, 100, 1e-6, 1e-9, 1e-12)
     )

@@ -40,7 +40,7 @@ def debate(
         fields = evidence.select(sorted(cited & set(evidence.column_names) | {"session"})).to_pylist()
         sources: Iterable[tuple[Mapping[str, object], dict[str, str]]] = ((numbers, {}) for numbers in fields)
     else:
-        sources = ((case.numbers, case.documents) for case in cases())
+        sources = ((case.numbers | case.labels, case.documents) for case in cases())
     rows = [
         key | _row(ballot, ballots, *source) | {"council": council.label}
         for key, ballots, source in zip(

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
+from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.llm import prompts
 from agency_assets.llm.dossier import Dossier
@@ -11,6 +12,7 @@ from agency_assets.llm.prompts import Stance
 
 ROUNDS = ("opening", "rebuttal", "third_round", "ballot")
 _QUORUM = 2
+_ALARMS = ("extreme_risk", "ethics_flag")
 _MAX_SPOKEN_CHARACTERS = 300
 
 
@@ -23,6 +25,7 @@ class Debate:
     dossier: Dossier
     said: dict[Seat, dict[str, Stance]] = field(default_factory=lambda: {seat: {} for seat in SEATS})
     failures: dict[Seat, str] = field(default_factory=dict)
+    alarms: dict[Seat, set[str]] = field(default_factory=lambda: {seat: set() for seat in SEATS})
 
     def speakers(self, round_: str) -> list[Seat]:
         """A seat that has failed once is out. With fewer than two left, nothing more is spent."""
@@ -51,15 +54,20 @@ class Debate:
             if (stance := self.said[seat].get(round_))
         ]
 
-    def hear(self, seat: Seat, round_: str, answer: Stance | str) -> None:
-        if isinstance(answer, str):
-            self.failures[seat] = f"{round_}: {answer}"
-        else:
+    def hear(self, seat: Seat, round_: str, answer: Stance | Failure) -> None:
+        if not isinstance(answer, Failure):
             self.said[seat][round_] = answer
+            self.alarms[seat] |= {name for name in _ALARMS if getattr(answer, name)}
+            return
+        # A warning counts even in a reply that is otherwise unusable.
+        self.alarms[seat] |= {name for name in _ALARMS if re.search(rf"(?i){name}\W*true", answer.reply)}
+        # The budget must not choose which side is heard.
+        for silenced in SEATS if answer.is_over_budget else [seat]:
+            self.failures.setdefault(silenced, f"{round_}: {answer}")
 
     def ballot(self, seat: Seat, pin: ModelPin) -> Ballot:
         stances = self.said[seat]
-        final = stances.get("ballot")
+        final = None if seat in self.failures else stances.get("ballot")
         return Ballot(
             seat=seat,
             model_family=pin.family,
@@ -69,8 +77,8 @@ class Debate:
             final_signal=final.signal if final else "hold",
             confidence_raw=final.confidence if final else 0,
             arguments=[self._argument(round_, point) for round_, stance in stances.items() for point in stance.points],
-            extreme_risk=any(stance.extreme_risk for stance in stances.values()),
-            ethics_flag=any(stance.ethics_flag for stance in stances.values()),
+            extreme_risk="extreme_risk" in self.alarms[seat],
+            ethics_flag="ethics_flag" in self.alarms[seat],
             failure=None if final else self.failures.get(seat, "too few seats were left"),
         )
 

@@ -112,7 +112,9 @@ class ModelPolicy(Model):
         return any(cutoff == "unknown" or session <= cutoff for cutoff in cutoffs)
 
     def with_successors(self) -> "ModelPolicy":
-        seats = {role: self.models[alias].successor or alias for role, alias in self.seats.items()}
+        """The classifier decides nothing, so it has no shadow."""
+        successors = {role: self.models[alias].successor or alias for role, alias in self.seats.items()}
+        seats = self.seats | {role: alias for role, alias in successors.items() if role != "classifier"}
         return self.model_copy(update={"seats": seats})
 
     def retirement_warnings(self, today: date) -> list[str]:
