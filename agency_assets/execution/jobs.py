@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from agency_assets import stages
 from agency_assets.batch import Analysis, Verdict
 from agency_assets.bookkeeping import recalibrate
 from agency_assets.compliance.approval import AutomaticApprover, Signer
@@ -118,27 +119,31 @@ def _replay_with_models(
     writer: LakeWriter,
     outcomes: list[pa.Table],
 ) -> list[Verdict]:
-    """At most a month at a time, since each month's calibration needs the outcomes before it."""
+    """A month at a time, since each month's calibration needs the outcomes before it."""
     failed = []
-    for run in _affordable_runs(home, sessions, conditions):
-        batch = new_batch(home, run, conditions)
-        recalibrate(home, conditions, run[0], outcomes)
+    for _, run in groupby(sessions, key=lambda session: (session.year, session.month)):
+        batch = new_batch(home, list(run), conditions)
+        recalibrate(home, conditions, batch.sessions[0], outcomes)
+        _ask_in_order(home, list(batch.sessions), conditions)
         failed += replay.trade(batch, analyse(batch, writer))
         outcomes.append(batch.rows(tables.OUTCOME))
     return failed
 
 
-def _affordable_runs(home: Home, sessions: Sequence[date], conditions: Conditions) -> Iterator[list[date]]:
-    """A run's sessions are asked round by round, so one that outran the budget would finish none of them."""
+def _ask_in_order(home: Home, sessions: list[date], conditions: Conditions) -> None:
+    """A batch is asked round by round, so one that outran the budget would finish none of its sessions.
+
+    Then the replies of its first sessions are fetched ahead, and stored.
+    """
     models, usd = conditions.policy.models, _COST_MARGIN * session_estimate(conditions.policy).usd
-    for _, month in groupby(sessions, key=lambda session: (session.year, session.month)):
-        left = list(month)
-        while left:
-            spend = home.call_log.spend()
-            fitting = sum(spend.share(models, usd * (count + 1)) <= DEEP_SHARE for count in range(len(left)))
-            count = len(left) if spend.share(models) >= DEEP_SHARE else max(fitting, 1)
-            yield left[:count]
-            left = left[count:]
+    while sessions and (spend := home.call_log.spend()).share(models) < DEEP_SHARE:
+        count = max(sum(spend.share(models, usd * (more + 1)) <= DEEP_SHARE for more in range(len(sessions))), 1)
+        if count == len(sessions):
+            return
+        batch, sessions = new_batch(home, sessions[:count], conditions), sessions[count:]
+        for stage in stages.ANALYSIS:
+            batch.build(stage)
+            batch.judge(stage)
 
 
 def simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> Trader:
