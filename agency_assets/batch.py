@@ -8,7 +8,7 @@ what enforces checks when Dagster is asked for a downstream asset alone.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -124,7 +124,8 @@ class Batch:
     @cached_property
     def library(self) -> Library:
         hide_identity = self.policy.models.hide_identity and self.conditions.mode != "paper"
-        return Library(lambda: self.market.known(tables.NEWS), self.ethics.names(), hide_identity)
+        # A closure over the batch would be a cycle, and keep each replayed year in memory.
+        return Library(partial(self.market.known, tables.NEWS), self.ethics.names(), hide_identity)
 
     @cached_property
     def prices(self) -> PriceHistory:

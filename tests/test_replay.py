@@ -2,6 +2,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import weakref
 from datetime import timedelta
 from pathlib import Path
 from typing import get_args
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from agency_assets import stages
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import ExitReason
@@ -188,3 +190,13 @@ def test_a_session_without_any_history_is_a_typed_empty_day(untraded_home):
     batch = new_batch(untraded_home, [demo_market.FIRST_BAR], untraded_home.conditions())
     assert batch.verified(tables.SIZED_ORDER).equals(tables.SIZED_ORDER.schema.empty_table())
     assert batch.unverified(tables.SIZED_ORDER) == {}
+
+
+def test_a_finished_batch_is_freed_without_the_collector(demo_data):
+    batch = new_batch(demo_data, [day("2024-03-11")], demo_data.conditions())
+    for stage in stages.ANALYSIS:
+        batch.build(stage)
+        batch.judge(stage)
+    alive = weakref.ref(batch)
+    del batch
+    assert alive() is None
