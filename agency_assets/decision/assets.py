@@ -7,8 +7,6 @@ from agency_assets.asset_factory import chain_asset
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    return [
-        one
-        for stage in (stages.DECISION, stages.SHADOW, stages.OUTCOME)
-        for one in chain_asset(stage, "council", partitions)
-    ]
+    # Outcomes are read from the ledger, and the council's group must not seem to see the account.
+    groups = ((stages.DECISION, "council"), (stages.SHADOW, "council"), (stages.OUTCOME, "account"))
+    return [one for stage, group in groups for one in chain_asset(stage, group, partitions)]
