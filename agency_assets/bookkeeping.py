@@ -37,13 +37,13 @@ def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> 
     if home.mode != "paper":
         return
     pinned = {pin.session for pin in home.ledger.between(Pin, date.min, date.max)}
-    if again or not pinned.issuperset(sessions):
+    if wanted := [session for session in sessions if again or session not in pinned]:
         require_independent_debaters(conditions := home.conditions())
         _label_skipped_sessions(home, pinned, sessions[0])
         # A curve that began before a pinned session would change that session's decisions.
         if sessions[0] >= max(pinned, default=date.min):
             recalibrate(home, conditions, sessions[0], [home.lake.everything(tables.OUTCOME)])
-        home.pin(sessions, again=again)
+        home.pin(wanted, conditions)
 
 
 def _label_skipped_sessions(home: Home, pinned: set[date], before: date) -> None:

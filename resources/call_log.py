@@ -27,7 +27,15 @@ create index if not exists calls_by_prompt on calls (prompt_hash);
 create index if not exists calls_by_day on calls (day, cost_usd);
 create index if not exists calls_to_publish on calls (call_id) where not is_published;
 """
-_LADDER = ((1.5, "KILL_150"), (1.0, "BLOCKED_100"), (0.9, "QUICK_ONLY_90"), (0.7, "WARN_70"), (0.0, "OK"))
+DEEP_SHARE, QUICK_SHARE = 0.9, 1.0
+"""The shares of the budget at which deep and quick questions stop."""
+_LADDER = (
+    (1.5, "KILL_150"),
+    (QUICK_SHARE, "BLOCKED_100"),
+    (DEEP_SHARE, "QUICK_ONLY_90"),
+    (0.7, "WARN_70"),
+    (0.0, "OK"),
+)
 
 
 class Spend(NamedTuple):

@@ -17,11 +17,10 @@ from agency_assets.core.gateway import Failure, Question, T
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.models import ModelPolicy
 from resources import litellm_client
-from resources.call_log import ANSWERED, CallLog
+from resources.call_log import ANSWERED, DEEP_SHARE, QUICK_SHARE, CallLog
 from resources.litellm_client import CallError, Completion
 
 MAX_REPLY_CHARACTERS = 20_000
-DEEP_SHARE, _QUICK_SHARE = 0.9, 1.0
 _FEWEST_BYTES_PER_TOKEN = 1.5
 _INTERRUPTED = "interrupted"
 _FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
@@ -94,7 +93,7 @@ class LiteLlmGateway:
         }
         for attempt in range(self._policy.retries + 1):
             time.sleep(self._policy.backoff_seconds * 2 ** (attempt - 1) if attempt else 0)
-            if (call_id := self._reserve(call, DEEP_SHARE if question.is_deep else _QUICK_SHARE)) is None:
+            if (call_id := self._reserve(call, DEEP_SHARE if question.is_deep else QUICK_SHARE)) is None:
                 return
             started, outcome, may_pass = time.monotonic(), dict[str, Any](), False
             try:

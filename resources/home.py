@@ -228,25 +228,14 @@ class Home:
             )
         return Policy.model_validate_json(text)
 
-    def pin(self, sessions: Sequence[date], *, again: bool = False) -> None:
-        """In a paper home, the first plan of a session fixes its data and policy. For use under the lock."""
-        if self.mode != "paper":
-            return
-        pinned = {pin.session for pin in self.ledger.between(Pin, sessions[0], sessions[-1])}
-        if wanted := [session for session in sessions if again or session not in pinned]:
-            now, conditions = datetime.now(UTC), self.conditions()
-            with self.ledger.transaction():
-                self.keep_policy(conditions)
-                for session in wanted:
-                    self.ledger.append(
-                        Pin(
-                            session=session,
-                            policy_hash=conditions.policy_hash,
-                            is_halted=conditions.is_halted,
-                            arrived_by=now,
-                        ),
-                        now,
-                    )
+    def pin(self, sessions: Sequence[date], conditions: Conditions) -> None:
+        """Fixes the data and policy that these paper sessions are planned from. For use under the lock."""
+        now, policy_hash, is_halted = datetime.now(UTC), conditions.policy_hash, conditions.is_halted
+        with self.ledger.transaction():
+            self.keep_policy(conditions)
+            for session in sessions:
+                pin = Pin(session=session, policy_hash=policy_hash, is_halted=is_halted, arrived_by=now)
+                self.ledger.append(pin, now)
 
     def bar_span(self) -> tuple[date, date]:
         if (span := self.lake.span(tables.BARS)) is None:

@@ -5,7 +5,7 @@ import os
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic import BaseModel
 
@@ -87,6 +87,7 @@ def missing_keys(pin: ModelPin) -> list[str]:
     return list(load().validate_environment(pin.name)["missing_keys"])
 
 
+@cache
 def json_schema(model: type[BaseModel]) -> dict[str, Any]:
     """Inlined and without titles: the same rules in fewer tokens."""
     full = model.model_json_schema()
@@ -107,7 +108,7 @@ def request_for(question: Question[Any]) -> dict[str, Any]:
     """All that decides the answer, and no key."""
     pin, schema = (
         question.model,
-        {"name": question.schema.__name__, "strict": True, "schema": json_schema(question.schema)},
+        {"name": question.schema.__name__, "strict": True, "schema": json_schema(cast(Any, question.schema))},
     )
     formats = {"json_schema": {"type": "json_schema", "json_schema": schema}, "json_object": {"type": "json_object"}}
     request = {

@@ -2,13 +2,12 @@
 
 import json
 import re
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from agency_assets.core.policy.models import ROLES, ModelPin, ModelPolicy
 from resources.policy_files import write_section
+from tests.loopback import Loopback
 
 HANG = object()
 CLAIMS = (
@@ -60,25 +59,15 @@ def good_reply(request):
     return buy | {"points": points, "extreme_risk": False, "ethics_flag": False}
 
 
-class FakeModels:
+class FakeModels(Loopback):
     """`reply` gives a dict for JSON, a text, a (message, finish reason) pair, an HTTP status, or HANG."""
 
     def __init__(self, delay_seconds=0.0):
         self.reply, self.requests, self.delay_seconds = good_reply, [], delay_seconds
         self.usage = {"prompt_tokens": 500, "completion_tokens": 100, "total_tokens": 600}
-        self.most_at_once, self._under_way, self._released = 0, [], threading.Event()
-        server = type("Server", (ThreadingHTTPServer,), {"request_queue_size": 256})
-        self._server = server(("127.0.0.1", 0), self._handler())
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._released.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self.most_at_once, self._under_way = 0, []
+        super().__init__()
+        self.url += "/v1"
 
     def pin(self, name, **changes):
         prices = {"usd_per_million_input": 1.0, "usd_per_million_output": 5.0}
@@ -110,21 +99,12 @@ class FakeModels:
         about = {"id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": request.model}
         return 200, about | {"choices": [choice], "usage": self.usage}
 
-    def _handler(self):
-        world = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                if answer := world._answer(Request(body, self.headers["Authorization"])):
-                    content = json.dumps(answer[1]).encode()
-                    self.send_response(answer[0])
-                    self.send_header("Content-Type", "application/json")
-                    self.send_header("Content-Length", str(len(content)))
-                    self.end_headers()
-                    self.wfile.write(content)
-
-            def log_message(self, *_):
-                pass
-
-        return Handler
+    def _serve(self, handler):
+        body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+        if answer := self._answer(Request(body, handler.headers["Authorization"])):
+            content = json.dumps(answer[1]).encode()
+            handler.send_response(answer[0])
+            handler.send_header("Content-Type", "application/json")
+            handler.send_header("Content-Length", str(len(content)))
+            handler.end_headers()
+            handler.wfile.write(content)

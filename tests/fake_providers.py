@@ -8,7 +8,6 @@ import zlib
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from email.utils import format_datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -17,6 +16,7 @@ import pandas as pd
 from agency_assets.core.calendar import NEW_YORK, nyse
 from resources.policy_files import write_section
 from resources.providers.settings import ProviderSettings
+from tests.loopback import Loopback
 
 KEYS = {"ALPACA_API_KEY": "alpaca-key-123", "ALPACA_SECRET_KEY": "alpaca-secret-456"}
 OPTIONAL_KEYS = {
@@ -32,7 +32,7 @@ class RefusalError(Exception):
         self.status = status
 
 
-class FakeProviders:
+class FakeProviders(Loopback):
     """`session` is the last one that has closed. `faults` maps a part of a path to what goes wrong there."""
 
     def __init__(self, tickers, session):
@@ -40,18 +40,8 @@ class FakeProviders:
         self.faults, self.requests, self.clock_error = {}, [], timedelta()
         self.closes, self.second_closes, self.actions, self.unlisted, self.restated = {}, {}, {}, set(), set()
         self.funds, self.calendar, self.page_size = {}, [], 10_000
-        self.is_hanging, self._released = threading.Event(), threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._released.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self.is_hanging = threading.Event()
+        super().__init__()
 
     def configure(self, home, **changes):
         urls = {name: self.url for name in ProviderSettings.model_fields if name.endswith("_url")}
@@ -65,31 +55,23 @@ class FakeProviders:
     def counts(self):
         return Counter(path.split("/CIK")[0] for path, _ in self.requests)
 
-    def _handler(self):
-        world = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                address = urlsplit(self.path)
-                query = dict(parse_qsl(address.query))
-                world.requests.append((address.path, query))
-                try:
-                    status, body = 200, world._answer(address.path, query, self.headers)
-                except RefusalError as refusal:
-                    status, body = refusal.status, {"message": f"refused {self.path} {dict(self.headers)}"}
-                body = (
-                    body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
-                )
-                try:
-                    self.send_response_only(status)
-                    self.send_header("Date", format_datetime(datetime.now(UTC) + world.clock_error, usegmt=True))
-                    self.send_header("Content-Length", str(len(body)))
-                    self.end_headers()
-                    self.wfile.write(body)
-                except OSError:
-                    pass  # The client has given up, as it should on a hang.
-
-        return Handler
+    def _serve(self, handler):
+        address = urlsplit(handler.path)
+        query = dict(parse_qsl(address.query))
+        self.requests.append((address.path, query))
+        try:
+            status, body = 200, self._answer(address.path, query, handler.headers)
+        except RefusalError as refusal:
+            status, body = refusal.status, {"message": f"refused {handler.path} {dict(handler.headers)}"}
+        body = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
+        try:
+            handler.send_response_only(status)
+            handler.send_header("Date", format_datetime(datetime.now(UTC) + self.clock_error, usegmt=True))
+            handler.send_header("Content-Length", str(len(body)))
+            handler.end_headers()
+            handler.wfile.write(body)
+        except OSError:
+            pass  # The client has given up, as it should on a hang.
 
     def _answer(self, path, query, headers):
         for part, fault in self.faults.items():

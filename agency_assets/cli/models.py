@@ -12,6 +12,7 @@ from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
+from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.litellm_client import price_of
 from resources.model_cost import session_estimate
@@ -23,7 +24,7 @@ def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> 
     cost, calls = one.usd * len(sessions), one.calls * len(sessions)
     guessed = ", at a high guess for a model whose price is unknown" * one.is_guess
     say(f"Estimated cost: up to {usd(cost)} for up to {calls:,} model calls{guessed}. Stored replies are free.")
-    if home.call_log.spend().share(models, cost) > 0.9:
+    if home.call_log.spend().share(models, cost) > DEEP_SHARE:
         say("That is more than the budget leaves. Once it is reached, the remaining sessions buy nothing.", "yellow")
     if remembered := sum(map(models.may_remember, sessions)):
         say(f"CONTAMINATED: {remembered:,} of these sessions may lie within the models' training.", "yellow")

@@ -20,19 +20,20 @@ from resources.home import Home
 _QUESTIONS = {"theme_is_core": Review.model_fields["theme_is_core"], **Answers.model_fields}
 _ANSWERS = ("yes", "no", "unknown")
 _NEW_NAMES_SHOWN = 25
+Proposals = dict[str, dict[str, dict[str, Any]]]
 
 
-def _queue(home: Home) -> list[Waiting]:
+def _queue(home: Home, proposals: Proposals) -> list[Waiting]:
     batch, entries = current_universe(home, None)
     queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, date.today())}
-    for ticker in _proposals(home):
+    for ticker in proposals:
         review = batch.policy.candidates.reviews.get(ticker)
         waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
         queue[ticker] = waiting._replace(why=f"{waiting.why}; a model proposes answers".lstrip("; "), is_routine=False)
     return list(queue.values())
 
 
-def _proposals(home: Home) -> dict[str, dict[str, dict[str, Any]]]:
+def _proposals(home: Home) -> Proposals:
     """By ticker and topic: the newest that the operator has not reviewed since."""
     reviews, found = home.policy().candidates.reviews, defaultdict[str, dict[str, dict[str, Any]]](dict)
     for one in home.lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
@@ -54,14 +55,15 @@ def _proposals(home: Home) -> dict[str, dict[str, dict[str, Any]]]:
     return {ticker: topics for ticker, topics in found.items() if topics}
 
 
-def _show_proposals(home: Home, ticker: str) -> None:
-    for one in _proposals(home).get(ticker, {}).values():
+def _show_proposals(proposals: Proposals, ticker: str) -> None:
+    for one in proposals.get(ticker, {}).values():
         if one["quote"]:
             say(f'  {one["model"]} proposes {one["topic"]}={one["answer"]}: "{one["quote"]}" ({one["filing"]})')
 
 
 def review_all(home: Home, confirm: bool) -> None:
-    queue = _queue(home)
+    proposals = _proposals(home)
+    queue = _queue(home, proposals)
     routine = {waiting.ticker: waiting.draft for waiting in queue if waiting.is_routine and waiting.draft}
     single = [waiting for waiting in queue if not waiting.is_routine]
     _show_drift(home)
@@ -93,7 +95,7 @@ def review_all(home: Home, confirm: bool) -> None:
         _show_single(single)
     if single and is_asking and typer.confirm("Go through them now? Each answer is saved, and Ctrl-C stops."):
         for waiting in single:
-            _ask(home, waiting)
+            _ask(home, waiting, proposals)
 
 
 def _show_drift(home: Home) -> None:
@@ -129,9 +131,9 @@ def _review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Revi
     return Review.model_validate(fields | {"theme_is_core": answers["theme_is_core"]})
 
 
-def _ask(home: Home, waiting: Waiting) -> None:
+def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
     heading(f"{waiting.ticker}: {waiting.why}")
-    _show_proposals(home, waiting.ticker)
+    _show_proposals(proposals, waiting.ticker)
     if not typer.confirm("Review it?", default=True):
         return
     reason = typer.prompt("What does it do?", plain(waiting.draft.reason) if waiting.draft else None)
@@ -149,7 +151,8 @@ def _ask(home: Home, waiting: Waiting) -> None:
 def review_tickers(
     home: Home, given: Sequence[str], answers: Sequence[str], themes: Sequence[str], reason: str | None, confirm: bool
 ) -> None:
-    policy, waiting_by_ticker = home.policy(), {waiting.ticker: waiting for waiting in _queue(home)}
+    policy, proposals = home.policy(), _proposals(home)
+    waiting_by_ticker = {waiting.ticker: waiting for waiting in _queue(home, proposals)}
     changes = dict(_parsed(answer) for answer in answers)
     reviews = {}
     for ticker in checked_tickers(given):
@@ -158,7 +161,7 @@ def review_tickers(
         current = _answers_of(draft) | changes
         heading(f"{ticker}: {draft.reason if draft else 'no review yet'}")
         say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in _QUESTIONS.items()))
-        _show_proposals(home, ticker)
+        _show_proposals(proposals, ticker)
         if changes or themes or reason or confirm:
             own_themes = checked_themes(
                 themes or (draft.themes if draft else waiting.themes if waiting else []), policy

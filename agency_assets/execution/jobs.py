@@ -24,7 +24,7 @@ from agency_assets.execution.replay import Replay, analyse
 from agency_assets.execution.trader import Trader
 from agency_assets.wiring import new_batch
 from resources.build_info import current_build
-from resources.gateway import DEEP_SHARE
+from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.model_cost import session_estimate
 from resources.pipeline import in_another_process, in_this_process

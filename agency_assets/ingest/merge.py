@@ -68,7 +68,7 @@ def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFr
         share = pd.Series(differs[overlaps]).groupby(rows["ticker"].to_numpy()[overlaps]).mean()
         differs = differs | (share.reindex(rows["ticker"]).to_numpy(float) > 0.5)
     if source.kind is kinds.HOLDINGS:
-        differs = differs | (_is_in_lists(rows, kept) & ~overlaps)
+        differs = differs | (is_in_lists(rows, kept) & ~overlaps)
     source.already_stored += int((overlaps & ~differs).sum())
     return source.set_aside(rows, differs, _conflict_with(rival))[~overlaps[~differs]]
 
@@ -100,7 +100,7 @@ def _without_echoes(source: Source, splits: pd.DataFrame, earlier: list[pd.DataF
     return source.sieve.drop(splits, is_repeat, "the same split is known under a nearby date", is_harmless=True)
 
 
-def _is_in_lists(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+def is_in_lists(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
     lists = ["fund", "as_of"]
     return np.asarray(pd.MultiIndex.from_frame(rows[lists]).isin(pd.MultiIndex.from_frame(others[lists])))
 
@@ -109,6 +109,6 @@ def _whole_lists_first(parts: list[Part]) -> list[Part]:
     whole = pd.concat([rows[rows["is_complete"]] for _, rows in parts])
     reason = "the whole list of that day is stored"
     return [
-        (source, source.sieve.drop(rows, ~rows["is_complete"] & _is_in_lists(rows, whole), reason))
+        (source, source.sieve.drop(rows, ~rows["is_complete"] & is_in_lists(rows, whole), reason))
         for source, rows in parts
     ]

@@ -21,10 +21,6 @@ _LEFT_OUT = frozenset(
         "document_count",
         "is_stale",
         "has_earnings_calendar",
-        "tradability_status",
-        "data_quality_status",
-        "batch_status",
-        "sentiment_status",
     ]
 )
 """Bookkeeping, and what code has already acted on."""
@@ -90,7 +86,7 @@ class Mask:
             is_name = word[0][0].isupper() and word[0].casefold() in self._names
             return "[company]" if word[0].casefold() in own or word[0] in self._tickers or is_name else word[0]
 
-        text = re.sub(rf"(?i)\b{re.escape(ticker).replace('-', '[-.]').replace(chr(92), '')}\b", "[company]", text)
+        text = re.sub(rf"(?i)\b{ticker.replace('-', '[-.]')}\b", "[company]", text)
         return re.sub(r"(?<!\[)\b[A-Za-z][\w&]*", hidden, _DATES.sub("[date]", text))
 
 

@@ -11,6 +11,7 @@ from agency_assets.core.gateway import Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
 from agency_assets.llm.citations import is_quotation, is_supported
+from agency_assets.llm.council import Dossiers
 from agency_assets.llm.dossier import Dossier
 from agency_assets.llm.model_debate import ROUNDS, Debate
 
@@ -38,7 +39,7 @@ class ModelCouncil:
             is_deep,
         )
 
-    def screen(self, _snapshots: pa.Table, dossiers: Callable[[], list[Dossier]]) -> pa.Array:
+    def screen(self, _snapshots: pa.Table, dossiers: Dossiers) -> pa.Array:
         cases = dossiers()
         questions = [
             self._question(
@@ -57,7 +58,7 @@ class ModelCouncil:
         votes = [[{"persona": persona} | _vote(next(answers), case) for persona in PERSONAS] for case in cases]
         return pa.array(votes, tables.SCREEN.schema.field("persona_votes").type)
 
-    def sentiment(self, dossiers: Callable[[], list[Dossier]]) -> list[Sentiment]:
+    def sentiment(self, dossiers: Dossiers) -> list[Sentiment]:
         cases = [case for case in dossiers() if case.documents] if "sentiment" in self._policy.seats else []
         questions = [
             self._question(
@@ -73,7 +74,7 @@ class ModelCouncil:
         ]
         return [_sentiment(answer, case) for answer, case in zip(self._gateway.ask(questions), cases, strict=True)]
 
-    def debate(self, _snapshots: pa.Table, dossiers: Callable[[], list[Dossier]]) -> list[list[Ballot]]:
+    def debate(self, _snapshots: pa.Table, dossiers: Dossiers) -> list[list[Ballot]]:
         debates = [Debate(case) for case in dossiers()]
         for round_ in ROUNDS:
             turns = [(debate, seat) for debate in debates for seat in debate.speakers(round_)]
@@ -87,7 +88,7 @@ class ModelCouncil:
                 debate.hear(seat, round_, answer)
         return [[debate.ballot(seat, self._policy.pin(seat)) for seat in SEATS] for debate in debates]
 
-    def judge(self, dossiers: Callable[[], list[Dossier]], transcripts: Callable[[], list[str]]) -> list[str] | None:
+    def judge(self, dossiers: Dossiers, transcripts: Callable[[], list[str]]) -> list[str] | None:
         if "judge" not in self._policy.seats:
             return None
         questions = [

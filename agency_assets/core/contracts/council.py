@@ -148,7 +148,7 @@ class ModelCall(TickerSessionRow):
     )
     model: str = col("The pinned model.")
     family: str = col("Its family.")
-    prompt_hash: str = col("Of agent, model, settings, messages and schema.")
+    prompt_hash: str = col("Of agent, session, ticker, server, model, settings, messages and schema.")
     prompt: str = col("What it was told.")
     reply: str | None = col("What it said.")
     status: Literal["ok", "invalid", "failed", "over_budget"] = col(

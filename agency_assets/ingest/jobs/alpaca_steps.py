@@ -24,14 +24,14 @@ def _midnight(day: date) -> datetime:
     return datetime.combine(day, time(), NEW_YORK)
 
 
-def _key(harvest: Harvest, dataset: str, ticker: str) -> str:
-    return f"{dataset}/{harvest.providers.settings.history_years}y/{ticker}"
+def _bars_key(harvest: Harvest, ticker: str) -> str:
+    return f"bars/{harvest.providers.settings.history_years}y/{ticker}"
 
 
-def _behind(harvest: Harvest, dataset: str, tickers: Sequence[str]) -> list[Sequence[str]]:
+def _behind(harvest: Harvest, tickers: Sequence[str]) -> list[Sequence[str]]:
     """Batches of current tickers, then of the others, so that one newcomer does not refetch all history."""
     is_current = {
-        ticker: harvest.session - (harvest.reached(_key(harvest, dataset, ticker)) or date.min) < _FAR_BEHIND
+        ticker: harvest.session - (harvest.reached(_bars_key(harvest, ticker)) or date.min) < _FAR_BEHIND
         for ticker in tickers
     }
     return [
@@ -45,10 +45,10 @@ def _earliest(harvest: Harvest) -> date:
     return harvest.session - timedelta(days=366 * harvest.providers.settings.history_years)
 
 
-def _start(harvest: Harvest, dataset: str, tickers: Sequence[str], overlap: timedelta) -> date:
+def _start(harvest: Harvest, tickers: Sequence[str]) -> date:
     earliest = _earliest(harvest)
     return min(
-        (reached - overlap if (reached := harvest.reached(_key(harvest, dataset, ticker))) else earliest)
+        (reached - _BAR_OVERLAP if (reached := harvest.reached(_bars_key(harvest, ticker))) else earliest)
         for ticker in tickers
     )
 
@@ -144,16 +144,16 @@ def _usable(harvest: Harvest, action: replies.Action) -> replies.Action:
 
 def fetch_bars(harvest: Harvest) -> None:
     def fetch(tickers: Sequence[str]) -> None:
-        start = _midnight(_start(harvest, "bars", tickers, _BAR_OVERLAP))
+        start = _midnight(_start(harvest, tickers))
         reply = harvest.providers.alpaca.bars(tickers, start, nyse().close_of(harvest.session))
         newest = harvest.deliver(kinds.BARS, replies.bars(reply), tickers).groupby("ticker")["date"].max()
-        harvest.progress |= {_key(harvest, "bars", ticker): str(day.date()) for ticker, day in newest.items()}
+        harvest.progress |= {_bars_key(harvest, ticker): str(day.date()) for ticker, day in newest.items()}
         current.update(newest.index[newest == pd.Timestamp(harvest.session)])
 
     current: set[str] = set()
     trading = [ticker for ticker in harvest.priced if harvest.progress.get(f"listed/{ticker}") != "False"]
     ended = [ticker for ticker in harvest.priced if ticker not in trading and harvest.is_due(f"ended/{ticker}")]
-    harvest.each(_behind(harvest, "bars", trading + ended), fetch)
+    harvest.each(_behind(harvest, trading + ended), fetch)
     harvest.done(*(f"ended/{ticker}" for ticker in ended if ticker not in harvest.outcome.affected))
     if trading and not current:
         harvest.outcome.fail(trading, f"Alpaca sent no bars for {harvest.session}")

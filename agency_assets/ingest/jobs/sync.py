@@ -16,6 +16,7 @@ from agency_assets.ingest.jobs import alpaca_steps, company_steps, file_steps
 from agency_assets.ingest.jobs.harvest import Forget, Harvest, Outcome
 from agency_assets.ingest.jobs.store import Sources, write_raw
 from agency_assets.ingest.kinds import KINDS, Kind
+from agency_assets.ingest.merge import is_in_lists
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.source import Source
 from agency_assets.universe.ethics import EthicsScreen
@@ -183,8 +184,7 @@ def _updated(
             stored = stored[~forget(stored)]
     key = list(kind.table.key)
     if kind.name == "holdings" and stored is not None:
-        lists = pd.concat([rows for rows, _ in deliveries])[["fund", "as_of"]]
-        stored = stored[~pd.MultiIndex.from_frame(stored[["fund", "as_of"]]).isin(pd.MultiIndex.from_frame(lists))]
+        stored = stored[~is_in_lists(stored, pd.concat([rows for rows, _ in deliveries]))]
     rows = pd.concat([stored, *(rows for rows, _ in deliveries)], ignore_index=True)
     rows = (
         rows.groupby(key, as_index=False).last() if kind.name == "companies" else rows.drop_duplicates(key, keep="last")
