@@ -377,3 +377,20 @@ def test_a_paper_plan_keeps_a_models_failure_and_is_labelled_across_skipped_days
     assert sql(home, "select distinct session, decision_session, return_5d is null from decision_outcome") == [
         (day("2024-03-11"), MONDAY, False)
     ]
+
+
+def test_the_classifier_reads_the_newest_annual_report_from_edgar(agency, home, world, models):
+    models.configure(home)
+    recent = {
+        "filingDate": ["2024-02-01", "2023-11-01", "2022-11-01"],
+        "form": ["10-Q", "10-K", "10-K"],
+        "accessionNumber": ["0-24-3", "0-23-2", "0-22-1"],
+        "primaryDocument": ["q.htm", "new.htm", "old.htm"],
+    }
+    report = "<p>We run a <b>casino</b> in Nevada.</p>"
+    world.faults = {"/submissions/": {"filings": {"recent": recent}}, "/0232/new.htm": report}
+    models.reply = lambda _: {"findings": [{"topic": "gambling", "answer": "yes", "quote": "We run a casino"}]}
+    assert agency("universe", "classify", "AAA").code == 0
+    proposed = "select topic, filing from review_proposals where answer = 'yes'"
+    assert sql(home, proposed) == [("gambling", "10-K of 2023-11-01")]
+    assert 'proposes gambling=yes: "We run a casino"' in agency("universe", "review", "AAA").out
