@@ -132,19 +132,19 @@ class Batch:
         return PriceHistory(self.market)
 
     @cached_property
-    def _facts(self) -> FactBook:
+    def facts(self) -> FactBook:
         universe, snapshots = self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT)
         return FactBook(universe, snapshots, self.prices)
 
     def briefing(self, session: date) -> Briefing:
-        return Briefing(session, self.conditions, self._facts, self.ethics)
+        return Briefing(session, self.conditions, self.facts, self.ethics)
 
     def hand_over(self) -> Analysis:
         verdicts = {table.name: judged for table, judged in self.verdicts.items()}
-        return Analysis(self.rows(tables.DECISION), self._facts, verdicts)
+        return Analysis(self.rows(tables.DECISION), self.facts, verdicts)
 
     def take_over(self, analysis: Analysis) -> None:
-        self._rows[tables.DECISION], self._facts = analysis.decisions, analysis.facts
+        self._rows[tables.DECISION], self.facts = analysis.decisions, analysis.facts
         self.prices = analysis.facts.prices
         for table in (table for table in self._stages if table.name in analysis.verdicts):
             self.verdicts[table] = analysis.verdicts[table.name]

@@ -1,7 +1,7 @@
 """Keeps decisions, their outcomes and the calibration in step, whether a command or Dagit plans a session."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ from agency_assets.core.records import Calibration, Pin, Plan
 from agency_assets.decision import calibration
 from agency_assets.execution.plan import decisions_by_session
 from agency_assets.wiring import batches, require_independent_debaters, store_stage
+from resources import clock
 from resources.build_info import current_build
 from resources.home import Home
 
@@ -65,4 +66,4 @@ def record_plans(home: Home, batch: Batch) -> None:
             orders = [SizedOrder.model_construct(**row) for row in sized.to_pylist() if row["session"] == session]
             plan = stages.plan_record(batch, session, decisions[session], orders, True, current_build())
             if [plan] != home.ledger.between(Plan, session, session)[-1:]:
-                home.ledger.append(plan, datetime.now(UTC))
+                home.ledger.append(plan, clock.now())

@@ -20,7 +20,8 @@ from agency_assets.universe import assets as universe
 from agency_assets.wiring import plannable_span
 from resources.dagster_home import HomeResource
 from resources.home import Home, locate, read_settings
-from resources.providers.settings import has_alpaca_keys
+from resources.providers.settings import ALPACA_KEYS
+from resources.secrets import Secrets
 from sensors.schedules import morning_plan
 
 SESSION_JOB = "plan_session"
@@ -41,8 +42,8 @@ def partition_span(root: Path) -> tuple[date, date | None]:
 
 def _can_sync(root: Path) -> bool:
     with suppress(AgencyError):
-        mode = read_settings(root).mode
-        return mode == "paper" or (mode == "replay" and has_alpaca_keys())
+        settings = read_settings(root)
+        return settings.mode == "paper" or (settings.mode == "replay" and Secrets(settings.id).has(*ALPACA_KEYS))
     return False
 
 

@@ -29,7 +29,7 @@ def new_gateway(
     from resources.gateway import LiteLlmGateway
 
     return LiteLlmGateway(
-        models, home.call_log, lambda: home.call_log.publish(home.lake), home.trip_kill_switch, stored_only, pinned_at
+        models, home.call_log, lambda: home.call_log.publish(home.lake), home.kill_switch.trip, stored_only, pinned_at
     )
 
 

@@ -8,6 +8,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from agency_assets.core.errors import AgencyError
 
 FIRST_HASH = "0" * 64
@@ -35,7 +37,7 @@ def chained_hash(previous: str, *fields: object) -> str:
 
 class Mirror:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.lock = path, FileLock(path.with_name(".audit.lock"), timeout=30)
 
     def last_seq(self) -> int:
         """Also drops a last line that a crash left unfinished; the ledger still has it."""

@@ -5,14 +5,13 @@ It has a database of its own: money that was spent stays spent when a replay is 
 
 import sqlite3
 import threading
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agency_assets.core import tables
-from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.contracts.council import ModelCall
 from agency_assets.core.policy.models import ModelPolicy
+from resources import clock
 from resources.lake import ParquetLake, write_file
 
 ANSWERED = ("ok", "invalid")
@@ -53,7 +52,7 @@ class Spend(NamedTuple):
 
 
 def _today() -> str:
-    return str(datetime.now(NEW_YORK).date())
+    return str(clock.today())
 
 
 class CallLog:
@@ -78,7 +77,7 @@ class CallLog:
             return found
 
     def add(self, call: dict[str, Any]) -> int:
-        row = call | {"day": _today(), "called_at": datetime.now(UTC).isoformat()}
+        row = call | {"day": _today(), "called_at": clock.now().isoformat()}
         with self._lock:
             query = f"insert into calls ({', '.join(row)}) values ({', '.join('?' * len(row))})"
             return self._db.execute(query, list(row.values())).lastrowid or 0

@@ -4,11 +4,12 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -16,43 +17,47 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
+from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
-from resources import policy_files, staging
+from resources import clock, policy_files, staging
 from resources.audit import Mirror
 from resources.call_log import CallLog
 from resources.files import write_text
+from resources.kill_switch import KILL_SWITCH_FILE, KillSwitch
 from resources.lake import MonthWriter, ParquetLake, write_file
 from resources.ledger import SqliteLedger
 from resources.providers.settings import ProviderSettings
+from resources.secrets import Secrets
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "home.yaml"
 PROVIDERS_FILE = "providers.yaml"
-KILL_SWITCH_FILE = "KILL_SWITCH_ACTIVE"
+OPERATIONS_FILE = "operations.yaml"
 _LOCK_WAIT_SECONDS = 120
 _VIEWS_OF = ".views-of"
-_DAGSTER_SETTINGS = "telemetry:\n  enabled: false\n"
+_DAGSTER_SETTINGS = """\
+telemetry:
+  enabled: false
+# Runs start at once. In a queue, an exit could wait behind a backfill.
+run_coordinator:
+  module: dagster._core.run_coordinator
+  class: DefaultRunCoordinator
+sensors:
+  use_threads: true
+  num_workers: 12
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
+"""
 _OWN_ENTRIES = (
-    *(
-        "policy",
-        "providers.yaml",
-        "replies",
-        "llm.sqlite",
-        "llm.sqlite-wal",
-        "llm.sqlite-shm",
-        "lake",
-        "imports",
-        "dagster",
-        "agency.duckdb",
-        "audit.jsonl",
-        staging.FOLDER,
-        _VIEWS_OF,
-    ),
-    *("ledger.sqlite", "ledger.sqlite-wal", "ledger.sqlite-shm", KILL_SWITCH_FILE),
+    *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
+    *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF),
+    *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
 
 
@@ -60,6 +65,7 @@ class Settings(Model):
     """This folder is an Agency home."""
 
     format_version: int = setting(FORMAT_VERSION, "How the home is stored. Do not change it.")
+    id: str = setting("default", "Names the folder with this home's keys. Do not change it.", pattern=r"^\w+$")
     mode: Mode = setting("replay", "A home keeps one mode for life. Do not change it.")
     first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first with prices.")
 
@@ -86,7 +92,8 @@ class Home:
         self.mode = self.settings.mode
         self.lake = ParquetLake(root / "lake")
         self.policy_folder, self.dagster_folder = root / "policy", root / "dagster"
-        self.database = root / "agency.duckdb"
+        self.database, self.reports_folder = root / "agency.duckdb", root / "reports"
+        self.kill_switch, self.secrets = KillSwitch(root), Secrets(self.settings.id)
         self._lock = FileLock(root / ".lock", is_singleton=True)
         if recover and (root / staging.FOLDER).exists():
             # If the lock is taken, the change is not left over but under way.
@@ -110,13 +117,15 @@ class Home:
         policy_files.write_policy(root / "policy", policy)
         if mode != "demo":
             policy_files.write_section(root / PROVIDERS_FILE, ProviderSettings())
+        if mode == "paper":
+            policy_files.write_section(root / OPERATIONS_FILE, Operations())
         ParquetLake(root / "lake").create()
         write_text(root / "dagster" / "dagster.yaml", _DAGSTER_SETTINGS)
         ledger = SqliteLedger(root / "ledger.sqlite", Mirror(root / "audit.jsonl"))
         ledger.create()
         ledger.update_mirror()
         ledger.close()
-        policy_files.write_section(root / SETTINGS_FILE, Settings(mode=mode))
+        policy_files.write_section(root / SETTINGS_FILE, Settings(id=uuid4().hex[:12], mode=mode))
         return cls(root)
 
     def _point_views_here(self) -> None:
@@ -173,19 +182,14 @@ class Home:
         path = self.root / PROVIDERS_FILE
         return policy_files.validated(path, ProviderSettings, policy_files.read_yaml(path))
 
-    def is_halted(self) -> bool:
-        """There is no live mode, so a flag that asks for one trips the kill switch."""
-        for flag, safe in (
-            ("LIVE_TRADING_ENABLED", ("false", "0", "no")),
-            ("ALPACA_PAPER_TRADE", ("true", "1", "yes")),
-        ):
-            if (os.environ.get(flag) or safe[0]).lower() not in safe:
-                self.trip_kill_switch(f"{flag} was not {safe[0]}")
-        return (self.root / KILL_SWITCH_FILE).exists()
+    def operations(self) -> Operations:
+        if self.mode != "paper":
+            return Operations()
+        path = self.root / OPERATIONS_FILE
+        return policy_files.validated(path, Operations, policy_files.read_yaml(path))
 
-    def trip_kill_switch(self, cause: str) -> None:
-        if not (switch := self.root / KILL_SWITCH_FILE).exists():
-            write_text(switch, f"Set because {cause}. Correct that, then delete this file.\n")
+    def is_halted(self) -> bool:
+        return self.kill_switch.level() >= Level.HALTED
 
     @cached_property
     def call_log(self) -> CallLog:
@@ -230,7 +234,7 @@ class Home:
 
     def pin(self, sessions: Sequence[date], conditions: Conditions) -> None:
         """Fixes the data and policy that these paper sessions are planned from. For use under the lock."""
-        now, policy_hash, is_halted = datetime.now(UTC), conditions.policy_hash, conditions.is_halted
+        now, policy_hash, is_halted = clock.now(), conditions.policy_hash, conditions.is_halted
         with self.ledger.transaction():
             self.keep_policy(conditions)
             for session in sessions:

@@ -60,7 +60,8 @@ class SqliteLedger:
             self.update_mirror()
 
     def update_mirror(self) -> None:
-        self.mirror.extend(self.rows(after=self.mirror.last_seq()))
+        with self.mirror.lock:
+            self.mirror.extend(self.rows(after=self.mirror.last_seq()))
 
     def append(self, record: Record, at: datetime) -> None:
         if not self._db.in_transaction:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from agency_assets.core.gateway import Question
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
+from resources.secrets import REDACTED
 
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 _SHORTEST_KEY = 8
@@ -152,5 +153,5 @@ def _without_keys(text: str, pin: ModelPin) -> str:
     """A server can echo the key that it was sent."""
     for variable, value in os.environ.items():
         if len(value) >= _SHORTEST_KEY and (variable == pin.key_variable or variable.endswith("_API_KEY")):
-            text = text.replace(value, "[key]")
+            text = text.replace(value, REDACTED)
     return text

@@ -30,6 +30,8 @@ from resources.simulated_orders import Order, OrderBook
 from resources.tape import Action, Tape
 
 ACCOUNT_ID = "SIMULATED"
+STATE_KEY = "simulated_broker"
+"""Under which the ledger's stash keeps its state."""
 
 
 @dataclass
@@ -48,7 +50,7 @@ class SimulatedBroker:
         self._state = TypeAdapter(_State).validate_json(saved) if saved else _State()
         self._orders, self._shares, self._prices = self._state.orders, self._state.shares, self._state.last_prices
         self._activities: list[Activity] = []
-        self._is_close = False
+        self._is_close = self.is_waiting = False
 
     def save(self) -> str:
         return TypeAdapter(_State).dump_json(self._state).decode()
@@ -56,8 +58,12 @@ class SimulatedBroker:
     def now(self) -> datetime:
         return self._now
 
+    def wait_for_bars(self, now: datetime) -> None:
+        """In a paper home the day's bar comes only after the close. Until then orders rest, and nothing fills."""
+        self._now, self.is_waiting = now, True
+
     def open_session(self, session: date) -> None:
-        self._now, self._session, self._is_close = nyse().open_of(session), session, False
+        self._now, self._session, self._is_close, self.is_waiting = nyse().open_of(session), session, False, False
         self._activities.clear()
         self._orders.forget_finished(set(self._shares))
         if not self._state.activity_count:
@@ -79,12 +85,19 @@ class SimulatedBroker:
         working = self._orders.working()
         for order in sorted(working, key=lambda order: (order.side == "sell", order.type != "stop")):
             bar = self._tape.bar(order.ticker)
-            if bar and order.price and self._orders.is_active(order):
+            if bar and order.price and self._is_live(order):
                 is_target = order.side == "sell" and order.type == "limit"
                 if bar.high >= order.price if is_target else bar.low <= order.price:
                     self._fill(order, order.price)
-        self._now, self._is_close = nyse().close_of(self._session), True
+        opened, self._now, self._is_close = self._now, nyse().close_of(self._session), True
+        for order in working:
+            if order.placed_at and order.placed_at > opened:
+                self._fill_if_marketable(order)
         self._update_prices()
+
+    def _is_live(self, order: Order) -> bool:
+        """Who orders after the open has seen part of the bar, so that order meets only the close."""
+        return (order.placed_at is None or order.placed_at <= self._now) and self._orders.is_active(order)
 
     def _update_prices(self) -> None:
         for ticker in self._shares:
@@ -125,7 +138,7 @@ class SimulatedBroker:
         quote = self.quote(order.ticker)
         if order.price is None:
             self._fill(order, quote.price if quote else self._prices[order.ticker])
-        elif quote and self._orders.is_active(order):
+        elif quote and self._is_live(order):
             is_target = order.side == "sell" and order.type == "limit"
             if quote.price >= order.price if is_target else quote.price <= order.price:
                 self._fill(order, quote.price)
@@ -143,12 +156,15 @@ class SimulatedBroker:
 
     def quote(self, ticker: str) -> Quote | None:
         """Daily bars have no bid or ask."""
-        if (bar := self._tape.bar(ticker)) is None:
+        if self.is_waiting or (bar := self._tape.bar(ticker)) is None:
             return None
         return Quote(bar.close, bar.high) if self._is_close else Quote(bar.open, bar.open)
 
     def account(self) -> BrokerAccount:
         return BrokerAccount(ACCOUNT_ID, "simulated", self._state.cash_usd)
+
+    def nav_usd(self) -> Decimal:
+        return self._state.cash_usd + sum(worth(qty, self._prices[ticker]) for ticker, qty in self._shares.items())
 
     def positions(self) -> dict[str, BrokerPosition]:
         reserved = self._orders.reserved()
@@ -158,11 +174,12 @@ class SimulatedBroker:
         }
 
     def is_tradable(self, ticker: str) -> bool:
-        return not self._tape.is_delisted(ticker)
+        return self.is_waiting or not self._tape.is_delisted(ticker)
 
     def submit(self, request: OrderRequest) -> BrokerOrder:
         self._refuse_if_invalid(request)
         order = self._orders.accept(request)
+        order.placed_at = self._now if self.is_waiting else None
         self._fill_if_marketable(order)
         return self._orders.view(order)
 
@@ -172,7 +189,7 @@ class SimulatedBroker:
         prices = request.limit_price, request.stop_loss_price, request.take_profit_price
         if request.qty < 1 or any(price and price != tick_nearest(price) for price in prices):
             raise BrokerRejectedError("qty must be whole shares, and a sub-penny price is not allowed")
-        if request.order_class != "market":
+        if request.order_class != "market" and not self.is_waiting:
             self._refuse_if_above_market(request.ticker, request.stop_loss_price or math.inf)
         if request.order_class == "bracket":
             if worth(request.qty, request.limit_price or 0) * (1 + self._cost_rate) > self._state.cash_usd:
@@ -194,6 +211,9 @@ class SimulatedBroker:
         order = self._orders.by_client_id(client_order_id)
         return self._orders.view(order) if order else None
 
+    def open_orders(self) -> list[BrokerOrder]:
+        return [self._orders.view(order) for order in self._orders.working()]
+
     def _working(self, order_id: str) -> Order:
         order = self._orders.get(order_id)
         if not order.is_working:
@@ -202,18 +222,17 @@ class SimulatedBroker:
 
     def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
         old = self._working(order_id)
-        if old.side == "buy":
-            raise BrokerRejectedError("only exits can be replaced")
         if old.type == "stop":
             self._refuse_if_above_market(old.ticker, price)
         new = self._orders.add(client_order_id, old, old.side, old.type, price, old.group)
         old.status, old.replaced_by = "replaced", new.id
+        if new.side == "buy":
+            self._fill_if_marketable(new)
         return self._orders.view(new)
 
     def cancel(self, order_id: str) -> None:
         self._orders.cancel_group(self._working(order_id))
 
-    def activities(self, after_id: str | None) -> list[Activity]:
+    def activities(self, since: date) -> list[Activity]:
         """Only the current session's are kept."""
-        unseen = self._state.activity_count - int(after_id or 0)
-        return self._activities[-unseen:] if unseen else []
+        return list(self._activities) if self._activities and self._session >= since else []

@@ -1,6 +1,7 @@
 """The simulated broker's order book, with Alpaca's rules for groups of orders."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from agency_assets.core.broker import FINAL_STATUSES, BrokerOrder, BrokerRejectedError, OrderRequest, OrderType, Side
 
@@ -19,6 +20,7 @@ class Order:
     filled_qty: int = 0
     avg_fill_price: float | None = None
     replaced_by: str | None = None
+    placed_at: datetime | None = None
 
     @property
     def is_working(self) -> bool:
@@ -94,6 +96,8 @@ class OrderBook:
     def is_active(self, order: Order) -> bool:
         """A bracket's legs wait until its entry has filled completely."""
         parent = self.groups[order.group][0]
+        while parent.side == "buy" and parent.replaced_by:
+            parent = self._by_id[parent.replaced_by]
         return order.is_working and (order is parent or parent.side == "sell" or parent.status == "filled")
 
     def cancel_group(self, order: Order) -> None:
@@ -110,7 +114,8 @@ class OrderBook:
         return shares
 
     def view(self, order: Order) -> BrokerOrder:
-        members = self.groups[order.group][1:] if order.id == order.group else ()
+        is_parent = order.id == order.group or order.side == "buy"
+        members = [leg for leg in self.groups[order.group][1:] if leg.side == "sell"] if is_parent else ()
         return BrokerOrder(
             order.id,
             order.client_order_id,

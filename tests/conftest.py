@@ -12,7 +12,7 @@ from agency_assets.cli.main import main
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
 from resources.home import Home
-from resources.providers.settings import KEY_VARIABLES
+from resources.secrets import FOLDERS_VARIABLE, VARIABLES
 from tests.fake_models import FakeModels
 from tests.homes import replay
 
@@ -31,7 +31,8 @@ class Outcome(NamedTuple):
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("AGENCY_HOME", str(tmp_path / "home"))
-    for variable in ("LIVE_TRADING_ENABLED", "ALPACA_PAPER_TRADE", *chain(*KEY_VARIABLES.values())):
+    monkeypatch.setenv(FOLDERS_VARIABLE, str(tmp_path / "secrets"))
+    for variable in ("LIVE_TRADING_ENABLED", "ALPACA_PAPER_TRADE", *chain(*VARIABLES.values())):
         monkeypatch.delenv(variable, raising=False)
     resolve = socket.getaddrinfo
 

@@ -14,6 +14,7 @@ from agency_assets.core.policy.universe import Candidates
 from agency_assets.execution import projections
 from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing, Facts
+from agency_assets.execution.marks import closing_mark
 from agency_assets.execution.plan import plan_orders
 from agency_assets.execution.trader import Trader
 from agency_assets.universe.ethics import EthicsScreen
@@ -79,11 +80,11 @@ class UnreliableBroker:
         return write
 
 
-def scripted_briefing(session=MONDAY, facts=None, mode="replay", themes=None, **sections):
+def scripted_briefing(session=MONDAY, facts=None, mode="replay", themes=None, venue=None, **sections):
     reviews = {ticker: review(themes=(themes or {}).get(ticker, ["ai"])) for ticker in TICKERS}
     policy = Policy(**{"candidates": Candidates(reviews=reviews)} | sections)
     ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
-    return Briefing(session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics)
+    return Briefing(session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics, venue=venue)
 
 
 def buy_decisions(session, tickers):
@@ -108,9 +109,7 @@ class Desk:
     def restart(self):
         """As after a crash: all that is left is the ledger and the broker."""
         self.book = Book(self.ledger, self.broker, 1)
-        self.trader = Trader(
-            self.book, self.broker, self.broker, self.approver, self.signer, ACCOUNT_ID, lambda: self.is_halted
-        )
+        self.trader = Trader(self.book, self.broker, self.broker, self.signer, ACCOUNT_ID, lambda: self.is_halted)
 
     @property
     def briefing(self):
@@ -129,13 +128,13 @@ class Desk:
     def buy(self, *tickers):
         for order in self.plan(*tickers):
             if order.action == "buy":
-                self.trader.entries.enter(order, self.briefing, True)
-                self.trader.entries.settle()
+                self.trader.entries.enter(order, self.briefing, True, self.approver)
+                self.trader.fills.settle()
 
     def close(self):
         self.broker.run_to_close()
         self.trader.monitor.review(self.briefing, is_close=True)
-        self.trader.monitor.mark(self.briefing)
+        self.book.save_mark(closing_mark(self.book, self.broker, self.briefing))
 
     def day(self, *buys, **bars):
         self.open(**bars)

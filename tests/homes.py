@@ -13,7 +13,7 @@ from agency_assets import stages
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.universe import Answers, Candidates, Review
-from agency_assets.execution.jobs import replay_into
+from agency_assets.execution.jobs.replay import replay_into
 from agency_assets.ingest.jobs.files import import_files
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.wiring import new_batch
@@ -100,6 +100,6 @@ def edit_stored_row(home, table, session, change, where=lambda _: True):
 
 
 def fingerprint(home):
-    ignored = ("ledger.sqlite", ".lock", ".sync-lock")
+    ignored = ("ledger.sqlite", ".lock", ".sync-lock", ".audit.lock")
     files = [path for path in home.root.rglob("*") if path.is_file() and not path.name.startswith(ignored)]
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}, home.ledger.head()

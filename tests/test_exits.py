@@ -232,7 +232,7 @@ def test_fifteen_percent_halves_holdings_once_and_latches_until_a_resume(tmp_pat
     assert [sale for sale in desk.sales if sale[1] == "DRAWDOWN"] == [("2024-03-05", "DRAWDOWN", 50, 100)]
     assert desk.plan("DDD")[0].rejection_reason == "drawdown_halt"
     desk.open()
-    desk.trader.monitor.resume("test")
+    desk.book.resume(desk.broker.nav_usd(), "test")
     desk.close()
     desk.day("DDD")
     assert desk.book.risk.high_water_mark_usd < 85_000

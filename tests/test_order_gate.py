@@ -9,6 +9,8 @@ from agency_assets.core.broker import BrokerRejectedError, OrderRequest, Quote
 from agency_assets.core.ids import trace_id
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
 from agency_assets.core.records import EntryOrder
+from agency_assets.execution.briefing import Venue
+from agency_assets.execution.exposure import account_now
 from resources.simulated_broker import ACCOUNT_ID
 from tests.desk import MONDAY, Desk
 from tests.homes import day
@@ -122,6 +124,7 @@ def test_a_live_account_is_refused_and_a_paper_one_needs_a_person(desk):
 
 @pytest.mark.parametrize(("bid", "ask"), [(100, 100.2), (0, 100), (100.1, 100), (None, None)])
 def test_in_paper_a_wide_crossed_or_missing_spread_blocks(desk, bid, ask):
+    desk.settings["venue"] = Venue({}, {})
     desk.settings["mode"] = "paper"
     desk.broker.quote = lambda _: Quote(100, 100, bid, ask)
     assert refusal(desk) == "spread"
@@ -190,10 +193,12 @@ def test_an_unanswered_order_keeps_its_exposure_until_the_next_session(desk):
     desk.broker.lose_request = 1
     desk.buy("AAA")
     assert desk.results[0].status == "UNKNOWN"
-    assert desk.book.account(desk.broker.positions()).cash_usd == pytest.approx(100_000 - 99 * 100.15)
+    assert account_now(desk.book, desk.broker, desk.broker, desk.briefing).cash_usd == pytest.approx(
+        100_000 - 99 * 100.15
+    )
     desk.close()
     desk.open()
-    desk.trader.entries.settle()
+    desk.trader.fills.settle()
     assert desk.book.reserved() == []
 
 
@@ -208,7 +213,7 @@ def test_a_rejection_is_recorded_with_the_brokers_words(desk):
 
 def test_an_entry_that_does_not_fill_is_cancelled(desk):
     place(desk, ORDER.model_copy(update={"limit_price": 99.0}))
-    desk.trader.entries.settle()
+    desk.trader.fills.settle()
     assert (desk.results[0].status, desk.broker.order(desk.results[0].bracket_order_id).status) == (
         "EXPIRED",
         "canceled",
@@ -227,7 +232,7 @@ def test_a_partial_fill_gets_a_stop_for_the_shares_filled(desk):
     desk.broker.submit = fill_part
     place(desk)
     del desk.broker.submit
-    desk.trader.entries.settle()
+    desk.trader.fills.settle()
     stop = desk.broker.order(desk.book.positions["AAA"].stop_order_id)
     assert (desk.results[0].status, desk.results[0].filled_qty) == ("PARTIAL", 30)
     assert (stop.status, stop.qty, stop.price, desk.sales) == ("held", 30, 96, [])

@@ -1,7 +1,6 @@
 """`agency universe classify`. The assistant's proposals reach the review queue, and nothing else."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime
 from pathlib import Path
 
 import lxml.html
@@ -14,6 +13,7 @@ from agency_assets.ingest.sheet import as_text, require_readable_size
 from agency_assets.ingest.source import blaming
 from agency_assets.llm.classifier import classify
 from agency_assets.wiring import new_gateway
+from resources import clock
 from resources.home import Home
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
@@ -31,9 +31,9 @@ def classify_tickers(home: Home, given: Sequence[str], filing: Path | None) -> N
         with progress(f"Reading {ticker}'s filing"), blaming(ticker):
             source, text = _from_file(filing) if filing else _from_edgar(home, ticker)
             with home.locked():
-                now = datetime.now(UTC)
+                now = clock.now()
                 proposals = classify(
-                    ticker, text, source, models.pin("classifier"), new_gateway(home, models), date.today(), now
+                    ticker, text, source, models.pin("classifier"), new_gateway(home, models), clock.today(), now
                 )
                 if isinstance(proposals, str):
                     raise AgencyError(f"the model gave no usable answer ({proposals}). Nothing was proposed.")
@@ -56,7 +56,7 @@ def _from_file(path: Path) -> tuple[str, str]:
 
 
 def _from_edgar(home: Home, ticker: str) -> tuple[str, str]:
-    if home.mode == "demo" or (providers := Providers(home.provider_settings(), None)).why_off("sec"):
+    if home.mode == "demo" or (providers := Providers(home.provider_settings(), home.secrets, None)).why_off("sec"):
         raise AgencyError("this home does not ask the SEC. Pass the annual report with --filing FILE.")
     try:
         cik = providers.sec_ticker_map()[ticker]

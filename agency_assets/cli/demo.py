@@ -1,7 +1,6 @@
 """`agency demo`."""
 
 import shlex
-from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +11,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
 from agency_assets.ingest.jobs.files import import_files
 from agency_assets.ingest.options import ImportOptions
+from resources import clock
 from resources.home import Home, locate
 
 
@@ -20,7 +20,7 @@ def make_demo_home(root: Path) -> Home:
     with TemporaryDirectory() as folder, progress("Inventing a market"):
         for kind, rows in demo_market.demo_market().items():
             rows.to_parquet(Path(folder, f"synthetic-{kind}.parquet"), index=False)
-        import_files(home, [Path(folder)], ImportOptions(), datetime.now(UTC), lambda _: None)
+        import_files(home, [Path(folder)], ImportOptions(), clock.now(), lambda _: None)
     return home
 
 

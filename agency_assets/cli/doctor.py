@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from agency_assets.cli.models import model_alarms
@@ -20,11 +20,12 @@ from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
 from agency_assets.wiring import new_batch, plannable_span, require_independent_debaters
-from resources.home import KILL_SWITCH_FILE, Home
+from resources import clock
+from resources.home import Home
 from resources.litellm_client import missing_keys
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
-from resources.providers.settings import has_alpaca_keys
+from resources.providers.settings import ALPACA_KEYS
 
 _MIN_FREE_GB = 1
 _MAX_CLOCK_ERROR = timedelta(seconds=60)
@@ -43,8 +44,8 @@ _FIXES = {
         "see Market cap in docs/universe.md"
     ),
     "earnings_window": "agency sync, or set FINNHUB_API_KEY",
-    "kill_switch": f"delete {KILL_SWITCH_FILE} in the home",
-    "drawdown_halt": "wait for the resume",
+    "kill_switch": "agency resume",
+    "drawdown_halt": "agency resume",
 }
 
 
@@ -57,7 +58,7 @@ class Finding(NamedTuple):
 
 def run_doctor(home: Home) -> None:
     with progress("Checking"):
-        findings = list(_examine(home, datetime.now(UTC)))
+        findings = list(_examine(home, clock.now()))
     show_table(["Check", "Result", "Found", "Fix"], findings)
     if failures := [finding.topic for finding in findings if finding.level == "FAIL"]:
         raise AgencyError(f"Mend these first: {', '.join(failures)}.")
@@ -72,7 +73,9 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
     try:
         policy = home.policy()
         providers = (
-            None if home.mode == "demo" else Providers(home.provider_settings().model_copy(update={"retries": 0}), None)
+            None
+            if home.mode == "demo"
+            else Providers(home.provider_settings().model_copy(update={"retries": 0}), home.secrets, None)
         )
     except AgencyError as error:
         yield Finding("policy", "FAIL", str(error), "correct that file")
@@ -81,7 +84,7 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
     yield from _models(home, policy)
     is_halted = home.is_halted()
     yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", _FIXES["kill_switch"])
-    if providers and (home.mode == "paper" or has_alpaca_keys()):
+    if providers and (home.mode == "paper" or home.secrets.has(*ALPACA_KEYS)):
         yield from _providers(providers, policy, home.mode == "paper", now)
     else:
         yield Finding("providers", "off", "not asked, as this home works offline")

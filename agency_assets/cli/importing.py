@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from agency_assets.cli.terminal import heading, progress, say, show_table
@@ -12,6 +11,7 @@ from agency_assets.ingest.jobs.files import FileReport, forget_files, import_fil
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.sieve import Finding
 from agency_assets.ingest.source import Source
+from resources import clock
 from resources.home import Home
 
 _COLUMNS = ("File", "Kind", "Layout", "Rows", "Kept", "Already stored", "Set aside")
@@ -22,7 +22,7 @@ def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> N
     if home.mode == "demo":
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode replay")
     with progress("Importing") as steps:
-        result = import_files(home, paths, options, datetime.now(UTC), steps.describe)
+        result = import_files(home, paths, options, clock.now(), steps.describe)
     if len(result.files) > _FILES_LISTED:
         _summarise(result.files)
     else:
@@ -34,7 +34,7 @@ def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> N
 
 
 def forget_paths(home: Home, paths: Sequence[Path]) -> None:
-    changed = forget_files(home, [path.name for path in paths], datetime.now(UTC))
+    changed = forget_files(home, [path.name for path in paths], clock.now())
     say(f"Took back {', '.join(path.name for path in paths)}.")
     _say_what_changed(home, changed)
 

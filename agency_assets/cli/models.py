@@ -12,6 +12,7 @@ from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
+from resources import clock
 from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.litellm_client import price_of
@@ -36,7 +37,7 @@ def model_alarms(home: Home, models: ModelPolicy) -> list[str]:
         return []
     spend = home.call_log.spend()
     budget = f"Model budget {spend.state(models)}: {usd(spend.today_usd)} today, {usd(spend.month_usd)} this month."
-    return [budget] * (spend.state(models) != "OK") + models.retirement_warnings(date.today())
+    return [budget] * (spend.state(models) != "OK") + models.retirement_warnings(clock.today())
 
 
 def show_models(home: Home) -> None:

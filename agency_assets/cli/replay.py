@@ -11,7 +11,7 @@ from agency_assets.cli.models import say_estimated_cost
 from agency_assets.cli.report import show_report
 from agency_assets.cli.terminal import progress
 from agency_assets.core.errors import AgencyError
-from agency_assets.execution.jobs import history_lost_by, replay_into, sessions_to_replay
+from agency_assets.execution.jobs.replay import history_lost_by, replay_into, sessions_to_replay
 from resources.home import Home
 
 

@@ -3,7 +3,6 @@
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date
 from typing import Any
 
 import typer
@@ -15,6 +14,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import Answers, Review
 from agency_assets.universe.reviews import Waiting, concerns, review_queue
+from resources import clock
 from resources.home import Home
 
 _QUESTIONS = {"theme_is_core": Review.model_fields["theme_is_core"], **Answers.model_fields}
@@ -25,7 +25,7 @@ Proposals = dict[str, dict[str, dict[str, Any]]]
 
 def _queue(home: Home, proposals: Proposals) -> list[Waiting]:
     batch, entries = current_universe(home, None)
-    queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, date.today())}
+    queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, clock.today())}
     for ticker in proposals:
         review = batch.policy.candidates.reviews.get(ticker)
         waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
@@ -86,7 +86,7 @@ def review_all(home: Home, confirm: bool) -> None:
             + "\n".join(f"  {field.description}" for field in Answers.model_fields.values())
         )
         if confirm or (is_asking and typer.confirm("Confirm them together?")):
-            mine = {"reviewed_by": "operator", "reviewed_on": date.today(), "confirmed_in_bulk": True}
+            mine = {"reviewed_by": "operator", "reviewed_on": clock.today(), "confirmed_in_bulk": True}
             save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
             say(f"Confirmed {len(routine)} reviews.")
         elif not is_asking:
@@ -127,7 +127,7 @@ def _answers_of(draft: Review | None) -> dict[str, str]:
 
 def _review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Review:
     ethics = {topic: answers[topic] for topic in Answers.model_fields}
-    fields = {"themes": themes, "reason": checked_reason(reason), "answers": ethics, "reviewed_on": date.today()}
+    fields = {"themes": themes, "reason": checked_reason(reason), "answers": ethics, "reviewed_on": clock.today()}
     return Review.model_validate(fields | {"theme_is_core": answers["theme_is_core"]})
 
 

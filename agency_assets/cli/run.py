@@ -1,6 +1,6 @@
 """`agency run`."""
 
-from datetime import date, datetime
+from datetime import date
 
 import dagster as dg
 
@@ -13,6 +13,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
 from agency_assets.definitions import SESSION_JOB, build_definitions, partition_span
 from agency_assets.wiring import batches, plannable_span, require_plannable
+from resources import clock
 from resources.dagster_home import dagster_instance
 from resources.home import SETTINGS_FILE, Home
 
@@ -20,7 +21,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def run_session(home: Home, session: date | None, again: bool) -> None:
-    newest = min(plannable_span(home)[1], nyse().on_or_before(datetime.now(NEW_YORK).date()))
+    newest = min(plannable_span(home)[1], nyse().on_or_before(clock.today()))
     session = require_plannable(home, session or newest)
     if session > newest:
         raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or use --session {newest}.")
@@ -35,7 +36,7 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         say(f"{session} keeps the data and policy of {planned}. To plan it on today's, pass --again.")
     say(f"Materialized and checked every asset for {session}. No order was sent.")
     show_plan(home, session)
-    if home.mode == "paper" and session == newest and datetime.now(NEW_YORK) > nyse().close_of(session):
+    if home.mode == "paper" and session == newest and clock.now() > nyse().close_of(session):
         say(f"{session} has closed. The next session, {nyse().shift(session, 1)}, is planned on its own day.", "yellow")
 
 

@@ -9,7 +9,8 @@ from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.records import Entry, Mark
 from agency_assets.universe.size import size_alarm
-from resources.home import KILL_SWITCH_FILE, Home
+from resources import clock
+from resources.home import Home
 
 
 def show_status(home: Home) -> None:
@@ -21,8 +22,8 @@ def show_status(home: Home) -> None:
         if span
         else "No prices yet. Load some with agency import FOLDER, or agency sync."
     )
-    if conditions.is_halted:
-        say(f"The kill switch is set: nothing is bought until {home.root / KILL_SWITCH_FILE} is deleted.", "red")
+    if level := home.kill_switch.level():
+        say(f"The kill switch is set: {level.meaning}. {home.kill_switch.cause()}", "red")
     views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
     if mark := home.ledger.last(Mark):
         _show_account(mark, views)
@@ -35,7 +36,7 @@ def show_status(home: Home) -> None:
         days=conditions.policy.universe.review_valid_days - conditions.policy.universe.review_notice_days
     )
     reviews = conditions.policy.candidates.reviews.values()
-    due = sum(review.reviewed_by != "operator" or review.reviewed_on + notice <= date.today() for review in reviews)
+    due = sum(review.reviewed_by != "operator" or review.reviewed_on + notice <= clock.today() for review in reviews)
     if due and home.mode == "paper":
         say(f"{due} reviews are unconfirmed or falling due. See: agency universe review", "yellow")
     if newest := views.newest_session(tables.PORTFOLIO):

@@ -1,7 +1,6 @@
 """`agency sync`."""
 
 from collections import Counter
-from datetime import UTC, datetime
 
 import typer
 
@@ -12,6 +11,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.jobs.harvest import Outcome
 from agency_assets.ingest.jobs.sync import STEPS, Step, sync
 from agency_assets.universe.size import size_alarm
+from resources import clock
 from resources.home import Home
 
 DEGRADED_EXIT_CODE = 3
@@ -19,7 +19,7 @@ DEGRADED_EXIT_CODE = 3
 
 def run_sync(home: Home) -> None:
     with progress("Syncing") as steps:
-        result = sync(home, datetime.now(UTC), steps.describe)
+        result = sync(home, clock.now(), steps.describe)
     rows = [
         [
             step.dataset,

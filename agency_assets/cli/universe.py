@@ -18,6 +18,7 @@ from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.reviews import concerns
 from agency_assets.universe.size import size_alarm
 from agency_assets.wiring import new_batch, plannable_span, require_plannable
+from resources import clock
 from resources.home import Home
 from resources.policy_files import write_section
 
@@ -28,7 +29,7 @@ def current_universe(home: Home, session: date | None) -> tuple[Batch, list[dict
         require_plannable(home, session)
     elif home.lake.files(tables.BARS):
         session = plannable_span(home)[1]
-    batch = new_batch(home, [session or nyse().on_or_after(date.today())], home.conditions())
+    batch = new_batch(home, [session or nyse().on_or_after(clock.today())], home.conditions())
     return batch, batch.build(stages.UNIVERSE).to_pylist()
 
 
@@ -92,7 +93,7 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
             reason=checked_reason(reason),
             theme_is_core="yes",
             answers=Answers.clean(),
-            reviewed_on=date.today(),
+            reviewed_on=clock.today(),
         )
         exclusions = {ticker: why for ticker, why in before.exclusions.items() if ticker not in tickers}
         _save(home, Candidates(reviews=before.reviews | dict.fromkeys(tickers, review), exclusions=exclusions))

@@ -18,6 +18,10 @@ class BrokerRejectedError(Exception):
     """The broker answered no."""
 
 
+class BrokerFrozenError(Exception):
+    """The operator has frozen all writes, so the request was not sent."""
+
+
 class BrokerUnavailableError(Exception):
     """The broker did not answer, so the request may or may not have taken effect."""
 
@@ -68,8 +72,9 @@ class BrokerAccount:
 
 @dataclass(frozen=True, slots=True)
 class BrokerPosition:
-    qty: int
-    qty_available: int
+    qty: float
+    """Only the agency's own positions are sure to be whole shares, and long."""
+    qty_available: float
     """Open exits reserve shares, and reserved shares cannot be sold."""
     price: float
 
@@ -85,10 +90,14 @@ class Activity:
     cost_usd: Decimal = ZERO
     order_id: str | None = None
     ratio: float = 1.0
+    day: date | None = None
+    """When it happened, in New York; None for the current session."""
 
 
 @dataclass(frozen=True, slots=True)
 class Quote:
+    """The price is the last trade's. Bid and ask are consolidated, and may be delayed: they judge only the spread."""
+
     price: float
     session_high: float
     bid: float | None = None
@@ -97,6 +106,9 @@ class Quote:
 
 class Broker(Protocol):
     def account(self) -> BrokerAccount: ...
+
+    def nav_usd(self) -> Decimal:
+        """Cash and positions at one moment, so that a fill between two calls cannot look like a loss."""
 
     def positions(self) -> dict[str, BrokerPosition]: ...
 
@@ -109,14 +121,17 @@ class Broker(Protocol):
 
     def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None: ...
 
+    def open_orders(self) -> list[BrokerOrder]:
+        """Whoever made them. A held stop may be left out."""
+
     def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
         """Gives a new order with a new id; the old one ends as `replaced`."""
 
     def cancel(self, order_id: str) -> None:
         """Only asks, for the whole group. A fill can still overtake it, so read the order again."""
 
-    def activities(self, after_id: str | None) -> list[Activity]:
-        """Fills and other changes of cash or shares, oldest first."""
+    def activities(self, since: date) -> list[Activity]:
+        """Fills and other changes of cash or shares from that day on, oldest first. They can lag the orders."""
 
 
 class Quotes(Protocol):

@@ -66,6 +66,17 @@ class Calendar:
         moment: datetime = self.closes[self.position[session]].item()
         return moment.replace(tzinfo=UTC)
 
+    def last_opened(self, now: datetime) -> date:
+        session = self.on_or_before(now.astimezone(NEW_YORK).date())
+        return session if self.open_of(session) <= now else self.shift(session, -1)
+
+    def last_closed(self, now: datetime) -> date:
+        session = self.last_opened(now)
+        return session if self.close_of(session) <= now else self.shift(session, -1)
+
+    def is_open(self, now: datetime) -> bool:
+        return now < self.close_of(self.last_opened(now))
+
     def precedes_break(self, session: date) -> bool:
         """Whether a weekend or a holiday comes next."""
         return self.shift(session, 1) - session > timedelta(days=1)

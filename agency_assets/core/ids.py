@@ -22,3 +22,7 @@ def trace_id(session: date, ticker: str) -> str:
 
 def client_order_id(account_id: str, entry_session: date, ticker: str, intent: str) -> str:
     return f"{digest(f'{account_id}/{entry_session}/{ticker}')[:24]}-{intent}"
+
+
+def is_of_trade(client_id: str, account_id: str, entry_session: date, ticker: str) -> bool:
+    return client_id.startswith(client_order_id(account_id, entry_session, ticker, ""))

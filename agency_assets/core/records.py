@@ -2,8 +2,10 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Literal, Self
 
-from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason, FlowKind, Holding
+from agency_assets.core import ids
+from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason, FlowKind, Holding, OtherHolding
 from agency_assets.core.contracts.council import Action, Signal
 from agency_assets.core.money import ZERO
 from agency_assets.core.policy.trading import ExitPolicy
@@ -66,6 +68,7 @@ class EntryOrder(Model):
     max_hold_exit_date: date
     exit_plan: ExitPolicy
     data_snapshot_hash: str
+    is_override: bool = False
 
 
 class Entry(Record):
@@ -78,6 +81,7 @@ class Entry(Record):
     approved_by: str | None = None
     approved_at: datetime | None = None
     submitted_at: datetime | None = None
+    repriced_to: float | None = None
     bracket_order_id: str | None = None
     sl_leg_id: str | None = None
     tp_leg_id: str | None = None
@@ -86,6 +90,14 @@ class Entry(Record):
     block_reason: str | None = None
     block_detail: str | None = None
     not_evaluated: tuple[str, ...] = ()
+
+    @classmethod
+    def unsent(cls, order: EntryOrder, reason: str | None = None) -> Self:
+        client_id = ids.client_order_id(order.account_id, order.session, order.ticker, "entry")
+        where = {"session": order.session, "trace_id": order.trace_id}
+        return cls.model_validate(
+            where | {"order": order, "client_order_id": client_id, "status": "HOLD", "block_reason": reason}
+        )
 
 
 class PendingExit(Model):
@@ -122,12 +134,17 @@ class Position(Record):
     income_usd: Decimal = ZERO
     costs_usd: Decimal = ZERO
     exit_reason: ExitReason | None = None
+    others_qty: int = 0
+    """Shares of the same ticker that someone else has bought in this account since."""
+    closing_reviewed_on: date | None = None
 
 
 class Posting(Record):
     """One broker activity, booked."""
 
     activity_id: str
+    order_id: str | None
+    traded_on: date
     kind: FlowKind
     ticker: str | None
     qty: int
@@ -158,6 +175,7 @@ class Mark(Record):
     nav_usd: Decimal
     reserved_usd: Decimal
     holdings: list[Holding]
+    other_holdings: list[OtherHolding] = []  # noqa: RUF012
     risk: RiskState
     cooldowns: dict[str, date]
     agrees_with_broker: bool
@@ -185,3 +203,57 @@ class Calibration(Record):
     slope: float
     intercept: float
     decisions: int
+
+
+class Opening(Record):
+    """Pins a paper home to one broker account, whose earlier history is not the agency's."""
+
+    account_id: str
+    earlier_activity_ids: list[str]
+
+
+class MissedSplit(Record):
+    """A split that the broker left out of a position, so that its price fell but its shares did not grow."""
+
+    ticker: str
+    ex_date: date
+    ratio: float
+    false_loss_usd: Decimal
+
+
+class Card(Record):
+    """One question to the operator. It stays open until it is refused, lapses or has been acted on."""
+
+    id: str
+    kind: Literal["entry", "escalation", "exit"]
+    ticker: str
+    status: Literal["pending", "approved", "rejected", "expired", "withdrawn"] = "pending"
+    is_open: bool = True
+    order: EntryOrder | None = None
+    exit_reason: ExitReason | None = None
+    text: str
+    asked_at: datetime
+    expires_at: datetime
+    answered_by: str | None = None
+    answered_at: datetime | None = None
+    seconds_to_answer: float | None = None
+    is_rubber_stamp: bool = False
+    signature: str | None = None
+
+
+class Control(Record):
+    """Something that the operator ordered or agreed to."""
+
+    action: Literal["halt", "freeze", "flatten", "resume", "away", "exit_consent", "restore"]
+    by: str
+    at: datetime
+    detail: str = ""
+    away_until: date | None = None
+
+
+class Notice(Record):
+    """A message for the operator. There is never a second one with the same key."""
+
+    key: str
+    is_alert: bool
+    text: str

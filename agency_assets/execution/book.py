@@ -1,18 +1,33 @@
 """The account as the ledger has it. Each change is appended before it is believed."""
 
-from collections.abc import Mapping
-from datetime import date, timedelta
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from agency_assets.core.broker import Activity, BrokerPosition, Clock
-from agency_assets.core.calendar import NEW_YORK, nyse
-from agency_assets.core.contracts.account import ExitReason
+from agency_assets.core.broker import Activity, BrokerOrder, BrokerPosition, Clock
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.account import ExitReason, OtherHolding
 from agency_assets.core.money import ZERO, tick_nearest, tick_up, worth
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import Entry, Mark, Note, Position, Posting, Record, RiskChange, RiskState
+from agency_assets.core.records import (
+    Control,
+    Entry,
+    Mark,
+    Note,
+    Opening,
+    Position,
+    Posting,
+    Record,
+    RiskChange,
+    RiskState,
+)
 from agency_assets.execution import drawdown
-from agency_assets.execution.sizing import Account, Exposure
+from agency_assets.execution.sizing import Exposure
+
+_LATE_ACTIVITIES = timedelta(days=7)
+"""A broker may list a dividend or fee days after its date."""
 
 
 class Book:
@@ -20,7 +35,6 @@ class Book:
         self.ledger, self.clock, self._cooldown_sessions = ledger, clock, cooldown_sessions
         posting, change = ledger.last(Posting), ledger.last(RiskChange)
         self.cash_usd = posting.cash_after_usd if posting else ZERO
-        self.last_activity_id = posting.activity_id if posting else None
         self.positions = {position.ticker: position for position in ledger.still_open(Position)}
         self.open_entries = {entry.order.ticker: entry for entry in ledger.still_open(Entry)}
         self.last_mark = mark = ledger.last(Mark)
@@ -30,17 +44,60 @@ class Book:
         self.notes = [note.text for note in ledger.between(Note, since_mark, date.max)]
         for position in ledger.closed_between(Position, since_mark, date.max):
             self._start_cooldown(position)
+        self._session_at: tuple[datetime, date] | None = None
+        self._recall_postings()
+
+    def _recall_postings(self) -> None:
+        opening = self.ledger.last(Opening)
+        self._booked_ids = set(opening.earlier_activity_ids if opening else ())
+        self._booked_shares = Counter[str | None]()
+        began = [one.entry_session for one in self.positions.values()]
+        began += [entry.order.session for entry in self.open_entries.values()]
+        for posting in self.ledger.between(
+            Posting, min([self.activities_since if self.last_mark else date.min, *began]), date.max
+        ):
+            self._remember(posting)
+
+    def _remember(self, posting: Posting) -> None:
+        self._booked_ids.add(posting.activity_id)
+        self._booked_shares[posting.order_id] += abs(posting.qty)
+
+    @property
+    def activities_since(self) -> date:
+        return (self.last_mark.session if self.last_mark else self.session) - _LATE_ACTIVITIES
+
+    @property
+    def is_reconciled(self) -> bool:
+        """After a close at which it was not, only the operator's resume makes it so."""
+        if self.last_mark is None or self.last_mark.agrees_with_broker:
+            return True
+        since = self.last_mark.session + timedelta(days=1)
+        return any(control.action == "resume" for control in self.ledger.between(Control, since, date.max))
+
+    def has_booked(self, activity: Activity) -> bool:
+        return activity.id in self._booked_ids
+
+    def booked_shares(self, orders: Iterable[BrokerOrder]) -> int:
+        return sum(self._booked_shares[order.id] for order in orders)
 
     @property
     def session(self) -> date:
-        return self.clock.now().astimezone(NEW_YORK).date()
+        """The last one to have opened, or, once that is marked, the next."""
+        now = self.clock.now()
+        if self._session_at is None or self._session_at[0] != now:
+            self._session_at = now, nyse().last_opened(now)
+        opened = self._session_at[1]
+        return (
+            nyse().shift(self.last_mark.session, 1) if self.last_mark and self.last_mark.session >= opened else opened
+        )
 
     def append(self, record: Record) -> None:
         self.ledger.append(record, self.clock.now())
 
     def note(self, text: str, trace_id: str | None = None) -> None:
-        self.append(Note(session=self.session, trace_id=trace_id, text=text))
-        self.notes.append(text)
+        if text not in self.notes:
+            self.append(Note(session=self.session, trace_id=trace_id, text=text))
+            self.notes.append(text)
 
     def save_entry(self, entry: Entry, **changes: Any) -> Entry:
         entry = entry.model_copy(update=changes | {"session": self.session})
@@ -66,6 +123,10 @@ class Book:
             self.append(RiskChange(session=self.session, cause=cause, risk=risk))
             self.risk = risk
 
+    def resume(self, nav: Decimal, cause: str) -> None:
+        self.save_risk(drawdown.resumed(self.risk, nav), cause)
+        self.note(cause)
+
     def save_mark(self, mark: Mark) -> None:
         self.append(mark)
         self.last_mark, self.risk, self.cooldowns, self.notes = mark, mark.risk, dict(mark.cooldowns), []
@@ -73,39 +134,36 @@ class Book:
     def _start_cooldown(self, position: Position) -> None:
         self.cooldowns[position.ticker] = nyse().shift(position.session, self._cooldown_sessions)
 
-    def post(self, activity: Activity, exit_reason: ExitReason | None = None) -> None:
+    def post(self, activity: Activity, exit_reason: ExitReason | None = None, *, is_own: bool = True) -> None:
         """Books one broker activity: its cash, and its effect on the position that it concerns."""
-        position = self._position_for(activity)
-        cash = self.cash_usd + activity.amount_usd - activity.cost_usd
+        position = self.positions.get(activity.ticker or "")
+        if position is None and is_own and activity.kind == "buy":
+            position = _new_position(self.open_entries[activity.ticker or ""])
         posting = Posting(
             session=self.session,
-            trace_id=position.trace_id if position else None,
+            trace_id=position.trace_id if position and is_own else None,
             activity_id=activity.id,
+            order_id=activity.order_id,
+            traded_on=activity.day or self.session,
             kind=activity.kind,
             ticker=activity.ticker,
             qty=activity.qty,
             price=activity.price,
             amount_usd=activity.amount_usd,
             cost_usd=activity.cost_usd,
-            cash_after_usd=cash,
+            cash_after_usd=self.cash_usd + activity.amount_usd - activity.cost_usd,
             exit_reason=exit_reason,
         )
         with self.ledger.transaction():
             self.append(posting)
-            if position:
+            if position and is_own:
                 self.save_position(position, **_effect(activity, position, exit_reason))
+            elif position:
+                self.save_position(position, others_qty=position.others_qty + activity.qty)
             if activity.kind == "deposit":
                 self.save_risk(drawdown.after_deposit(self.risk, activity.amount_usd), "deposit")
-        self.cash_usd, self.last_activity_id = cash, activity.id
-
-    def _position_for(self, activity: Activity) -> Position | None:
-        position = self.positions.get(activity.ticker or "")
-        if activity.kind != "buy":
-            return position
-        entry = self.open_entries.get(activity.ticker or "")
-        if entry is None or entry.bracket_order_id != activity.order_id:
-            return None
-        return position or _new_position(entry)
+        self.cash_usd = posting.cash_after_usd
+        self._remember(posting)
 
     def reserved(self) -> list[Exposure]:
         """The unfilled part of each open buy, at its highest price."""
@@ -116,23 +174,14 @@ class Book:
             for order in orders
         ]
 
-    def nav_usd(self, held: Mapping[str, BrokerPosition]) -> Decimal:
-        return self.cash_usd + sum(worth(position.qty, position.price) for position in held.values())
-
-    def account(self, held: Mapping[str, BrokerPosition]) -> Account:
-        """For sizing. A gain since the last close raises no cap until it has been marked."""
-        reserved, session = self.reserved(), self.session
-        themes = {ticker: position.themes for ticker, position in self.positions.items()}
-        exposures = [Exposure(ticker, one.qty * one.price, themes.get(ticker, ())) for ticker, one in held.items()]
-        cash = float(self.cash_usd)
-        return Account(
-            nav_usd=min(cash + sum(one.value_usd for one in exposures), float(self.risk.last_close_nav_usd)),
-            cash_usd=cash - sum(one.value_usd for one in reserved),
-            exposures=(*exposures, *reserved),
-            tier=self.risk.tier,
-            is_daily_loss_halt=drawdown.is_halted(self.risk, session),
-            cooling_down=[ticker for ticker, until in self.cooldowns.items() if until >= session],
-        )
+    def others_among(self, held: Mapping[str, BrokerPosition]) -> list[OtherHolding]:
+        """The shares in the account that the agency did not buy."""
+        others = []
+        for ticker, position in held.items():
+            own = self.positions.get(ticker)
+            if (qty := position.qty - (own.qty if own else 0)) > 0 or own is None:
+                others.append(OtherHolding(ticker=ticker, qty=qty, value_usd=float(worth(qty, position.price))))
+        return others
 
 
 def _new_position(entry: Entry) -> Position:

@@ -1,6 +1,6 @@
 """What sizing, the order gate and the exits know about tickers in one session."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -53,17 +53,43 @@ class FactBook:
         return Facts(bool(self._is_member[row]), price, atr, adv, vix, *earnings, self._macro_events[session])
 
 
+class KnownSplit(NamedTuple):
+    ex_date: date
+    ratio: float
+
+
+class Venue(NamedTuple):
+    """What trading at a real broker must know besides. The simulator applies splits itself, and is never down."""
+
+    splits: Mapping[str, Sequence[KnownSplit]]
+    past_highs: Mapping[str, float]
+    """Each holding's highest price in the whole sessions since its entry."""
+
+
 class Briefing:
-    def __init__(self, session: date, conditions: Conditions, facts: FactBook, ethics: EthicsScreen) -> None:
-        self.session, self.conditions, self.policy = session, conditions, conditions.policy
-        self._book, self._ethics = facts, ethics
+    def __init__(
+        self,
+        session: date,
+        conditions: Conditions,
+        facts: FactBook | None,
+        ethics: EthicsScreen,
+        facts_of: date | None = None,
+        venue: Venue | None = None,
+    ) -> None:
+        """Exits go on in a session without a plan: on the facts of an earlier one, or on none."""
+        self.session, self.conditions, self.policy, self.venue = session, conditions, conditions.policy, venue
+        self._book, self._ethics, self._facts_of = facts, ethics, facts_of or session
         self._facts: dict[str, Facts] = {}
         self._unit_returns: dict[str, Array | None] = {}
 
     def facts(self, ticker: str) -> Facts:
         if ticker not in self._facts:
-            self._facts[ticker] = self._book.lookup(self.session, ticker)
+            self._facts[ticker] = self._book.lookup(self._facts_of, ticker) if self._book else Facts()
         return self._facts[ticker]
+
+    def splits_between(self, ticker: str, first: date, last: date) -> list[KnownSplit]:
+        known = self.venue.splits.get(ticker, ()) if self.venue else ()
+        return [split for split in known if first <= split.ex_date <= last]
 
     def is_ethical(self, ticker: str) -> bool:
         return self._ethics.objection(ticker, self.session) is None
@@ -79,6 +105,8 @@ class Briefing:
 
     def _standardised(self, ticker: str) -> Array | None:
         """Returns less their mean, at unit length, so that a dot product is Pearson's r."""
+        if self._book is None:
+            return None
         if ticker not in self._unit_returns:
             count = self.policy.risk.correlation_sessions
             returns = self._book.prices.returns_before(self.session, ticker, count)

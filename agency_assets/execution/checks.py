@@ -1,7 +1,7 @@
 """Asset checks on orders and holdings. They redo the sums instead of calling the code that they check."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -59,7 +59,7 @@ def unprotected_holding_faults(reports: pa.Table) -> Iterator[Fault]:
 
 
 def nav_faults(accounts: pa.Table) -> Iterator[Fault]:
-    holdings: Iterable[list[dict[str, float]]] = accounts["positions"].to_pylist()
-    invested = np.array([sum(holding["value_usd"] for holding in held) for held in holdings])
+    holdings = zip(accounts["positions"].to_pylist(), accounts["other_positions"].to_pylist(), strict=True)
+    invested = np.array([sum(holding["value_usd"] for holding in (*own, *others)) for own, others in holdings])
     difference = values(accounts, "nav_usd") - values(accounts, "cash_usd") - invested
     return faults_where(accounts, ~(np.abs(difference) < _CENT / 2), "cash and holdings do not add up to the NAV")

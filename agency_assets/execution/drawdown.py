@@ -46,5 +46,13 @@ def after_deposit(risk: RiskState, amount: Decimal) -> RiskState:
     return risk.model_copy(update={name: getattr(risk, name) + amount for name in marks})
 
 
+def after_false_loss(risk: RiskState, amount: Decimal, since: date) -> RiskState:
+    """Takes it out as if withdrawn, and undoes what it set off. The next assessment restores what was deserved."""
+    risk = after_deposit(risk, -amount)
+    if risk.latched_on and risk.latched_on >= since:
+        risk = risk.model_copy(update={"tier": "normal", "latched_on": None})
+    return risk.model_copy(update={"halted_through": None}) if is_halted(risk, nyse().shift(since, 1)) else risk
+
+
 def resumed(risk: RiskState, nav: Decimal) -> RiskState:
     return risk.model_copy(update={"tier": "normal", "latched_on": None, "high_water_mark_usd": nav})

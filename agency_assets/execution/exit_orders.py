@@ -5,12 +5,14 @@ protect the rest. The sequence is stored first and its client ids are fixed, so 
 again after any step without selling twice.
 """
 
+from contextlib import suppress
+
 from agency_assets.core import ids
 from agency_assets.core.broker import Broker, BrokerOrder, BrokerRejectedError, OrderRequest
 from agency_assets.core.records import PendingExit, Position
 from agency_assets.execution.book import Book
 from agency_assets.execution.exit_rules import Sale
-from agency_assets.execution.reconcile import catch_up, current_order
+from agency_assets.execution.reconcile import catch_up, current_order, is_booked, lineage
 
 
 class ExitOrders:
@@ -33,41 +35,50 @@ class ExitOrders:
     def advance(self, position: Position) -> None:
         """Goes as far as the broker allows now."""
         ticker, pending = position.ticker, position.pending_exit
-        if pending is None or not self._release_shares(position):
+        if pending is None:
             return
-        catch_up(self._book, self._broker)
-        if ticker in self._book.positions and not self._sell(self._book.positions[ticker], pending):
+        if not self._has_ended(self._release_shares(position)) or ticker not in self._book.positions:
             return
-        catch_up(self._book, self._broker)
-        if ticker in self._book.positions:
+        if self._has_ended(self._sell(self._book.positions[ticker], pending)) and ticker in self._book.positions:
             self._protect(self._book.positions[ticker], pending)
 
-    def _release_shares(self, position: Position) -> bool:
-        def working() -> list[BrokerOrder]:
-            order_ids = filter(None, (position.stop_order_id, position.target_order_id))
-            return [order for order_id in order_ids if not (order := current_order(self._broker, order_id)).is_final]
+    def _has_ended(self, lineages: list[list[BrokerOrder]]) -> bool:
+        """Whether these orders can trade no more, and the book knows every share that they did trade."""
+        if not all(orders[-1].is_final for orders in lineages):
+            return False
+        catch_up(self._book, self._broker)
+        return all(is_booked(self._book, orders) for orders in lineages)
 
-        if exits := working():
-            try:
-                self._broker.cancel(exits[0].id)
-            except BrokerRejectedError as refusal:
-                self._book.note(f"{position.ticker}: cancel refused: {refusal}", position.trace_id)
-            return not working()
-        return True
+    def _release_shares(self, position: Position) -> list[list[BrokerOrder]]:
+        def read() -> list[list[BrokerOrder]]:
+            return [lineage(self._broker, one) for one in (position.stop_order_id, position.target_order_id) if one]
 
-    def _sell(self, position: Position, pending: PendingExit) -> bool:
-        """Whether the sale is over, one way or the other."""
+        exits = read()
+        if not (working := [orders[-1] for orders in exits if not orders[-1].is_final]):
+            return exits
+        if working[0].status != "pending_cancel":
+            with suppress(BrokerRejectedError):  # Too late to cancel; reading again shows why.
+                self._broker.cancel(working[0].id)
+        return read()
+
+    def _sell(self, position: Position, pending: PendingExit) -> list[list[BrokerOrder]]:
         if sale := self._broker.order_by_client_id(pending.sell_client_id):
-            return sale.is_final
+            return [[sale]]
         held = self._broker.positions().get(position.ticker)
-        qty = min(position.qty - pending.keep_qty, held.qty_available if held else 0)
+        qty = min(position.qty - pending.keep_qty, int(held.qty_available) if held else 0)
         if qty <= 0:
-            return True
+            return []
+        sale = self._submit(OrderRequest(pending.sell_client_id, "market", position.ticker, qty), position, "sale")
+        return [[sale]] if sale else []
+
+    def _submit(self, request: OrderRequest, position: Position, what: str) -> BrokerOrder | None:
         try:
-            return self._broker.submit(OrderRequest(pending.sell_client_id, "market", position.ticker, qty)).is_final
+            return self._broker.submit(request)
         except BrokerRejectedError as refusal:
-            self._book.note(f"{position.ticker}: sale refused: {refusal}", position.trace_id)
-            return True
+            # An earlier try whose reply was lost may have arrived just now.
+            if (order := self._broker.order_by_client_id(request.client_order_id)) is None:
+                self._book.note(f"{position.ticker}: {what} refused: {refusal}", position.trace_id)
+            return order
 
     def _protect(self, position: Position, pending: PendingExit) -> None:
         request = OrderRequest(
@@ -78,10 +89,8 @@ class ExitOrders:
             stop_loss_price=position.stop_price,
             take_profit_price=position.take_profit_price,
         )
-        try:
-            exits = self._broker.order_by_client_id(request.client_order_id) or self._broker.submit(request)
-        except BrokerRejectedError as refusal:
-            self._book.note(f"{position.ticker}: stop refused: {refusal}", position.trace_id)
+        exits = self._broker.order_by_client_id(request.client_order_id) or self._submit(request, position, "stop")
+        if exits is None:
             if pending.keep_qty:
                 self.advance(self.begin(position, Sale("NO_SERVER_STOP")))
             else:
@@ -92,8 +101,8 @@ class ExitOrders:
 
     def raise_stop(self, position: Position, stop: BrokerOrder, price: float) -> None:
         if price > (stop.price or 0):
-            # The price is in the id, so a lost reply cannot use up the id of a later, higher stop.
-            client_id = self._client_id(position, f"stop{round(price * 10_000)}-")
+            # A lost reply must not use up the id of a later replacement.
+            client_id = self._client_id(position, f"stop{ids.digest(f'{stop.id}/{price}')[:8]}-")
             try:
                 self._broker.replace(stop.id, client_id, price)
             except BrokerRejectedError as refusal:

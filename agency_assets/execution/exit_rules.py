@@ -27,6 +27,15 @@ class Situation(NamedTuple):
     tier: DrawdownTier
     nav_usd: float
     mode: Mode
+    has_missed_close: bool = False
+    """Whether the last session's closing exits never ran."""
+    is_flattening: bool = False
+    split_dates: tuple[date, ...] = ()
+    """Since the entry, or ahead, at a broker that may not apply them."""
+
+    @property
+    def may_ratchet(self) -> bool:
+        return self.is_close or self.has_missed_close
 
 
 class Sale(NamedTuple):
@@ -42,6 +51,17 @@ def _trim(now: Situation, reason: ExitReason, share: float) -> Sale | None:
 
 def ethics_exclusion(now: Situation) -> Sale | None:
     return None if now.is_ethical else Sale("ETHICS_EXCLUSION")
+
+
+def flatten(now: Situation) -> Sale | None:
+    return Sale("FLATTEN") if now.is_flattening else None
+
+
+def split_ahead(now: Situation) -> Sale | None:
+    if not now.split_dates:
+        return None
+    horizon = nyse().shift(now.session, 1) if now.is_close else now.session
+    return Sale("SPLIT_RISK") if min(now.split_dates) <= horizon else None
 
 
 def drawdown(now: Situation) -> Sale | None:
@@ -66,7 +86,8 @@ def faces_earnings(position: Position, facts: Facts, session: date) -> bool:
 def earnings(now: Situation) -> Sale | None:
     is_blind = blocks_when_unknown(now.mode) and not now.facts.has_earnings_calendar
     is_at_risk = now.is_close and (is_blind or faces_earnings(now.position, now.facts, now.session))
-    return Sale("EARNINGS_RISK") if is_at_risk else None
+    is_overdue = now.has_missed_close and faces_earnings(now.position, now.facts, nyse().shift(now.session, -1))
+    return Sale("EARNINGS_RISK") if is_at_risk or is_overdue else None
 
 
 def holding_limit(now: Situation) -> Sale | None:
@@ -80,7 +101,7 @@ def stop_breached(now: Situation) -> Sale | None:
 
 
 def chandelier_above_market(now: Situation) -> Sale | None:
-    return Sale("CHANDELIER_STOP") if now.is_close and ratcheted_stop(now) >= now.price else None
+    return Sale("CHANDELIER_STOP") if now.may_ratchet and ratcheted_stop(now) >= now.price else None
 
 
 def profit_protection(now: Situation) -> Sale | None:
@@ -105,6 +126,8 @@ def weekend(now: Situation) -> Sale | None:
 
 
 MOST_URGENT_FIRST: tuple[Callable[[Situation], Sale | None], ...] = (
+    flatten,
+    split_ahead,
     ethics_exclusion,
     drawdown,
     missing_stop,
@@ -121,6 +144,12 @@ def most_urgent_sale(now: Situation) -> Sale | None:
     """Every rule is asked. One that closes the position beats any that would only trim it."""
     sales = [sale for rule in MOST_URGENT_FIRST if (sale := rule(now))]
     return min(sales, key=lambda sale: sale.keep_qty > 0, default=None)
+
+
+def sale_that_cannot_wait(now: Situation) -> Sale | None:
+    """Even a position whose exits need approval keeps a working stop, and obeys a confirmed flatten."""
+    rules = flatten, split_ahead, missing_stop, stop_breached, chandelier_above_market
+    return next((sale for rule in rules if (sale := rule(now))), None)
 
 
 def ratcheted_stop(now: Situation) -> float:

@@ -1,14 +1,18 @@
-"""Watches the holdings: drawdown, exits, the stop ratchet, and the mark at the close."""
+"""Watches the holdings: asks the exit rules, and ratchets the stops."""
 
-from agency_assets.core.broker import Broker, BrokerOrder, BrokerPosition, Quotes
-from agency_assets.core.contracts.account import Holding
-from agency_assets.core.money import cents, worth
-from agency_assets.core.records import Mark, Position
-from agency_assets.execution import drawdown, exit_rules
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, timedelta
+
+from agency_assets.core.broker import Broker, BrokerOrder, BrokerUnavailableError, Quote, Quotes
+from agency_assets.core.calendar import nyse
+from agency_assets.core.records import Position
+from agency_assets.execution import exit_rules
 from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.exit_orders import ExitOrders
-from agency_assets.execution.exit_rules import Situation
+from agency_assets.execution.exit_rules import Sale, Situation
+from agency_assets.execution.marks import assess_risk
 from agency_assets.execution.reconcile import catch_up, live_stop
 
 NO_PRICE = "no price"
@@ -16,44 +20,63 @@ _MOST_SALES_PER_ROUND = 4
 """Three rules can each trim, and a fourth can then close."""
 
 
-class Monitor:
-    def __init__(self, book: Book, broker: Broker, quotes: Quotes, exits: ExitOrders) -> None:
-        self._book, self._broker, self._quotes, self._exits = book, broker, quotes, exits
+Consent = Callable[[Position, Sale], bool]
 
-    def review(self, briefing: Briefing, *, is_close: bool) -> None:
+
+class Monitor:
+    def __init__(self, book: Book, broker: Broker, quotes: Quotes, exits: ExitOrders, consent: Consent) -> None:
+        self._book, self._broker, self._quotes, self._exits, self._consent = book, broker, quotes, exits, consent
+
+    def resume_sales(self) -> None:
+        for ticker in list(self._book.positions):
+            if position := self._book.positions.get(ticker):
+                self._exits.advance(position)
+
+    def review(self, briefing: Briefing, *, is_close: bool, is_flattening: bool = False) -> None:
         book = self._book
         catch_up(book, self._broker)
-        for position in list(book.positions.values()):
-            self._exits.advance(position)
-        held = self._broker.positions()
-        nav = book.nav_usd(held)
-        book.save_risk(drawdown.assess(book.risk, nav, briefing.session, briefing.policy.risk), "nav")
+        self.resume_sales()
+        held, nav = self._broker.positions(), assess_risk(book, self._broker, briefing)
         for ticker in [ticker for ticker in book.positions if ticker in held and ticker not in book.open_entries]:
-            self._review_position(ticker, held[ticker].price, float(nav), briefing, is_close)
+            self._review_position(ticker, held[ticker].price, float(nav), briefing, is_close, is_flattening)
 
-    def _review_position(self, ticker: str, last_price: float, nav: float, briefing: Briefing, is_close: bool) -> None:
-        quote = self._quotes.quote(ticker)
+    def _review_position(
+        self, ticker: str, last_price: float, nav: float, briefing: Briefing, is_close: bool, is_flattening: bool
+    ) -> None:
+        # A real broker knows its own last price, so an outage of the quotes stops no exit.
+        quote = Quote(last_price, last_price) if briefing.venue else None
+        with suppress(BrokerUnavailableError):
+            quote = self._quotes.quote(ticker) or quote
         for _ in range(_MOST_SALES_PER_ROUND):
             position = self._book.positions.get(ticker)
             if position is None or position.pending_exit:
                 return
-            if is_close and quote and quote.session_high > position.highest_high:
-                position = self._book.save_position(position, highest_high=quote.session_high)
+            has_missed_close = _has_missed_close(position, briefing)
+            if (high := _highest_high(position, quote, briefing, is_close, has_missed_close)) > position.highest_high:
+                position = self._book.save_position(position, highest_high=high)
             stop = live_stop(position, self._broker)
+            splits = briefing.splits_between(ticker, position.entry_session + timedelta(days=1), date.max)
             now = Situation(
                 position=position,
                 session=briefing.session,
                 is_close=is_close,
-                price=(quote.bid or quote.price) if quote else last_price,
+                price=quote.price if quote else last_price,
                 facts=briefing.facts(ticker),
                 is_ethical=briefing.is_ethical(ticker),
                 has_server_stop=stop is not None,
                 tier=self._book.risk.tier,
                 nav_usd=nav,
                 mode=briefing.conditions.mode,
+                has_missed_close=has_missed_close,
+                is_flattening=is_flattening,
+                split_dates=tuple(split.ex_date for split in splits),
             )
             if not self._act(now, stop, is_quoted=quote is not None):
-                return
+                break
+        if briefing.venue and (position := self._book.positions.get(ticker)) and not position.pending_exit:
+            reviewed = briefing.session if is_close else nyse().shift(briefing.session, -1)
+            if reviewed >= position.entry_session and reviewed > (position.closing_reviewed_on or date.min):
+                self._book.save_position(position, closing_reviewed_on=reviewed)
 
     def _act(self, now: Situation, stop: BrokerOrder | None, is_quoted: bool) -> bool:
         """Whether something was sold, so that the rules need asking again."""
@@ -63,56 +86,32 @@ class Monitor:
         if now.is_close and not is_quoted:
             outcome = "sold at its last price" if sale else "valued at its last price"
             self._book.note(f"{position.ticker}: {NO_PRICE}, {outcome}", position.trace_id)
+        if sale and position.exit_plan.ask_before_exits:
+            sale = exit_rules.sale_that_cannot_wait(now) or (sale if self._consent(position, sale) else None)
         if sale:
             self._exits.advance(self._exits.begin(position, sale))
             after = self._book.positions.get(position.ticker)
             return after is not None and after.qty < position.qty
-        if now.is_close and is_quoted and stop:
-            self._exits.raise_stop(position, stop, exit_rules.ratcheted_stop(now))
+        if is_quoted and stop:
+            # Between ratchets this restores a stop that someone has lowered at the broker.
+            self._exits.raise_stop(
+                position, stop, exit_rules.ratcheted_stop(now) if now.may_ratchet else position.stop_price
+            )
         return False
 
-    def resume(self, cause: str) -> None:
-        nav = self._book.nav_usd(self._broker.positions())
-        self._book.save_risk(drawdown.resumed(self._book.risk, nav), cause)
-        self._book.note(cause)
 
-    def mark(self, briefing: Briefing) -> None:
-        book, held = self._book, self._broker.positions()
-        nav = book.nav_usd(held)
-        book.save_risk(drawdown.assess(book.risk, nav, briefing.session, briefing.policy.risk), "nav")
-        booked = {ticker: position.qty for ticker, position in book.positions.items()}
-        book.save_mark(
-            Mark(
-                session=briefing.session,
-                cash_usd=book.cash_usd,
-                nav_usd=nav,
-                reserved_usd=cents(sum(exposure.value_usd for exposure in book.reserved())),
-                holdings=[
-                    self._holding(book.positions[ticker], held[ticker], briefing)
-                    for ticker in sorted(booked.keys() & held.keys())
-                ],
-                risk=drawdown.after_close(book.risk, nav),
-                cooldowns={ticker: until for ticker, until in sorted(book.cooldowns.items()) if until > book.session},
-                agrees_with_broker=book.cash_usd == self._broker.account().cash_usd
-                and booked == {ticker: position.qty for ticker, position in held.items()},
-                notes=book.notes,
-            )
-        )
+def _has_missed_close(position: Position, briefing: Briefing) -> bool:
+    if briefing.venue is None or position.entry_session == briefing.session:
+        return False
+    return (position.closing_reviewed_on or date.min) < nyse().shift(briefing.session, -1)
 
-    def _holding(self, position: Position, held: BrokerPosition, briefing: Briefing) -> Holding:
-        return Holding(
-            ticker=position.ticker,
-            trace_id=position.trace_id or "",
-            themes=position.themes,
-            entry_session=position.entry_session,
-            max_hold_exit_date=position.max_hold_exit_date,
-            qty=position.qty,
-            entry_price=position.entry_price,
-            last_price=held.price,
-            value_usd=float(worth(position.qty, held.price)),
-            atr_at_entry=position.atr_at_entry,
-            current_stop_price=position.stop_price,
-            take_profit_price=position.take_profit_price,
-            has_server_stop=live_stop(position, self._broker) is not None,
-            has_earnings_risk=exit_rules.faces_earnings(position, briefing.facts(position.ticker), briefing.session),
-        )
+
+def _highest_high(
+    position: Position, quote: Quote | None, briefing: Briefing, is_close: bool, has_missed_close: bool
+) -> float:
+    past = briefing.venue.past_highs.get(position.ticker, 0) if briefing.venue else 0
+    if quote is None or not is_close:
+        return past if has_missed_close else 0
+    # A paper home buys during the day, perhaps after its high.
+    is_high_too_early = briefing.conditions.mode == "paper" and position.entry_session == briefing.session
+    return max(past, quote.price if is_high_too_early else quote.session_high)

@@ -4,50 +4,78 @@ import math
 from collections.abc import Callable
 
 from agency_assets.compliance.approval import Approval, Signer
-from agency_assets.core import ids
-from agency_assets.core.broker import Broker, BrokerRejectedError, BrokerUnavailableError, OrderRequest, Quotes
+from agency_assets.core.broker import (
+    Broker,
+    BrokerFrozenError,
+    BrokerRejectedError,
+    BrokerUnavailableError,
+    OrderRequest,
+    Quote,
+    Quotes,
+)
+from agency_assets.core.calendar import nyse
 from agency_assets.core.gates import Gate, at_most, first_refusal, not_evaluated, require
 from agency_assets.core.money import tick_nearest
+from agency_assets.core.operations import Level
 from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing
+from agency_assets.execution.exposure import account_now
 from agency_assets.execution.reconcile import acknowledge
 from agency_assets.execution.sizing import entry_gates, headroom, spread_gate
 
 
-def new_entry(order: EntryOrder) -> Entry:
-    client_id = ids.client_order_id(order.account_id, order.session, order.ticker, "entry")
-    return Entry(session=order.session, trace_id=order.trace_id, order=order, client_order_id=client_id, status="HOLD")
+def drift_gate(order: EntryOrder, quote: Quote | None, briefing: Briefing) -> Gate:
+    if quote is None:
+        return require("quote", False)
+    drift_in_atr = abs(quote.price - order.limit_price) / order.atr
+    return at_most("price_drift", drift_in_atr, briefing.policy.risk.max_price_drift_atr)
+
+
+def refusal_among(gates: list[Gate], briefing: Briefing) -> Gate | None:
+    """The simulator has no spread to judge, in any mode. It charges slippage instead."""
+    judged = (gate for gate in gates if briefing.venue or gate[:2] != ("spread", "not_evaluated"))
+    return first_refusal(judged, briefing.conditions.mode)
 
 
 class OrderGate:
     def __init__(
-        self, book: Book, broker: Broker, quotes: Quotes, signer: Signer, is_halted: Callable[[], bool]
+        self, book: Book, broker: Broker, quotes: Quotes, signer: Signer, kill_switch: Callable[[], Level]
     ) -> None:
         self._book, self._broker, self._quotes = book, broker, quotes
-        self._signer, self._is_halted = signer, is_halted
+        self._signer, self._kill_switch = signer, kill_switch
 
     def review(self, order: EntryOrder, briefing: Briefing, is_plan_verified: bool) -> list[Gate]:
         """Everything but the approval. It trusts nothing that sizing has already checked."""
         risk, at_broker = briefing.policy.risk, self._broker.account()
-        account = self._book.account(self._broker.positions())
+        account = account_now(self._book, self._broker, self._quotes, briefing)
         notional = order.qty * order.price_ceiling
         room = headroom(account, briefing.themes(order.ticker), briefing.facts(order.ticker).adv_usd, risk)
         reserved = float(self._book.cash_usd) - account.cash_usd
+        quote = self._quotes.quote(order.ticker)
         return [
-            require("kill_switch", not self._is_halted()),
+            require("kill_switch", not self._kill_switch()),
             require("long_only", order.side == "buy"),
             require("well_formed", _is_well_formed(order)),
             require("current_session", order.session == briefing.session == self._book.session),
             require("verified_plan", is_plan_verified),
             require("paper_account", at_broker.kind != "live" and at_broker.id == order.account_id),
-            require("reconciled", self._book.last_mark is None or self._book.last_mark.agrees_with_broker),
+            require("reconciled", self._book.is_reconciled),
             *entry_gates(order.ticker, account, briefing),
             require("tradable", self._broker.is_tradable(order.ticker)),
-            spread_gate(self._quotes.quote(order.ticker), risk.max_spread_pct),
+            spread_gate(quote, risk.max_spread_pct),
+            *(self._venue_gates(order, quote, briefing) if briefing.venue else ()),
             at_most("emergency_cap", notional, risk.emergency_position_pct * account.nav_usd),
             at_most("cash", notional, float(at_broker.cash_usd) - reserved),
             *(at_most(cap, round(notional, 2), round(limit, 2)) for cap, limit in room.items()),
+        ]
+
+    def _venue_gates(self, order: EntryOrder, quote: Quote | None, briefing: Briefing) -> list[Gate]:
+        """At a real broker, minutes pass between pricing and placing."""
+        return [
+            require("market_open", nyse().is_open(self._book.clock.now())),
+            require("no_split", not briefing.splits_between(order.ticker, order.session, order.max_hold_exit_date)),
+            drift_gate(order, quote, briefing),
         ]
 
     def place(self, order: EntryOrder, approval: Approval, briefing: Briefing, is_plan_verified: bool) -> Entry:
@@ -58,11 +86,11 @@ class OrderGate:
             return earlier
         gates = self.review(order, briefing, is_plan_verified)
         gates += self._signer.gates(order, approval, self._broker.account(), now, briefing.policy.risk)
-        if refusal := first_refusal(gates, briefing.conditions.mode):
+        if refusal := refusal_among(gates, briefing):
             return self.block(order, refusal)
         # Until the broker answers, the order may exist. Recording it first also spends the approval.
         entry = book.save_entry(
-            new_entry(order),
+            Entry.unsent(order),
             status="UNKNOWN",
             is_open=True,
             approved_by=approval.approver,
@@ -74,7 +102,7 @@ class OrderGate:
 
     def block(self, order: EntryOrder, refusal: Gate) -> Entry:
         why = {"block_reason": refusal.name, "block_detail": refusal.explain()}
-        return self._book.save_entry(new_entry(order), status="BLOCKED", **why)
+        return self._book.save_entry(Entry.unsent(order), status="BLOCKED", **why)
 
     def _send(self, entry: Entry) -> Entry:
         order = entry.order
@@ -83,6 +111,8 @@ class OrderGate:
             sent = self._broker.submit(OrderRequest(entry.client_order_id, "bracket", order.ticker, order.qty, *prices))
         except BrokerUnavailableError:
             return entry
+        except BrokerFrozenError:
+            return self._book.save_entry(entry, status="BLOCKED", is_open=False, block_reason="kill_switch")
         except BrokerRejectedError as refusal:
             # A duplicate id is refused too, and then the order does exist.
             if existing := self._broker.order_by_client_id(entry.client_order_id):

@@ -25,7 +25,7 @@ def decisions_by_session(decisions: pa.Table) -> dict[date, list[Decision]]:
 
 
 def plan_orders(decisions: list[Decision], state: PortfolioState, briefing: Briefing) -> list[SizedOrder]:
-    account, orders = Account.at_plan_time(state), []
+    account, orders = Account.at_plan_time(state, briefing), []
     for decision in decisions:
         if decision["action"] != "buy":
             continue

@@ -10,7 +10,7 @@ from agency_assets.core.contracts.account import CashFlow, ExecutionResult, Port
 from agency_assets.core.money import ZERO, cents
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import Entry, Mark, Position, Posting, RiskState
+from agency_assets.core.records import Entry, Mark, MissedSplit, Position, Posting, RiskState
 from agency_assets.execution import drawdown
 
 
@@ -30,6 +30,7 @@ def portfolio_state(session: date, mark: Mark | None, policy: Policy) -> Portfol
         is_daily_loss_halt=drawdown.is_halted(risk, session),
         cooling_down=[ticker for ticker, until in (mark.cooldowns if mark else {}).items() if until >= session],
         positions=mark.holdings if mark else [],
+        other_positions=mark.other_holdings if mark else [],
     )
 
 
@@ -83,15 +84,21 @@ def _health(mark: Mark) -> PositionHealthReport:
         agrees_with_broker=mark.agrees_with_broker,
         exceptions=severe + mild,
         positions=holdings,
+        other_positions=mark.other_holdings,
     )
 
 
 def trades(ledger: Ledger, sessions: Sequence[date]) -> list[Trade]:
-    return [_trade(position) for position in ledger.closed_between(Position, sessions[0], sessions[-1])]
+    missed = ledger.between(MissedSplit, date.min, sessions[-1])
+    return [
+        _trade(position, [split for split in missed if split.trace_id == position.trace_id])
+        for position in ledger.closed_between(Position, sessions[0], sessions[-1])
+    ]
 
 
-def _trade(position: Position) -> Trade:
-    pnl = position.sold_usd + position.income_usd - position.bought_usd - position.costs_usd
+def _trade(position: Position, missed: list[MissedSplit]) -> Trade:
+    income = position.income_usd + sum(split.false_loss_usd for split in missed if split.session <= position.session)
+    pnl = position.sold_usd + income - position.bought_usd - position.costs_usd
     place = nyse().position
     return Trade.model_validate(
         {name: value for name, value in position if name in Trade.model_fields}
@@ -99,6 +106,7 @@ def _trade(position: Position) -> Trade:
             "exit_session": position.session,
             "holding_sessions": place[position.session] - place[position.entry_session],
             "shares": position.shares_bought,
+            "income_usd": income,
             "pnl_usd": pnl,
             "return_pct": pnl / position.bought_usd,
         }
@@ -106,4 +114,5 @@ def _trade(position: Position) -> Trade:
 
 
 def cash_flows(ledger: Ledger, sessions: Sequence[date]) -> list[CashFlow]:
-    return [CashFlow.model_validate(vars(posting)) for posting in ledger.between(Posting, sessions[0], sessions[-1])]
+    postings = ledger.between(Posting, sessions[0], sessions[-1])
+    return [CashFlow.model_validate(vars(posting)) for posting in postings]

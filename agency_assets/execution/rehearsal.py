@@ -42,7 +42,7 @@ def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Block
     approved = {entry["ticker"] for entry in universe if entry["status"] == "APPROVED"}
     tradable = [row["ticker"] for row in snapshot if row["tradability_status"] == "OK"]
     briefing = batch.briefing(batch.sessions[0])
-    account = Account.at_plan_time(PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0]))
+    account = Account.at_plan_time(PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0]), briefing)
     refusals = {
         ticker: size(ticker, briefing.facts(ticker).last_price, account, briefing).refusal for ticker in tradable
     }

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from agency_assets import stages
 from agency_assets.batch import Analysis, Batch, Stage, Verdict, verdict_table
+from agency_assets.compliance.approval import Approver
 from agency_assets.core import tables
 from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import as_of, nyse
@@ -15,6 +16,7 @@ from agency_assets.core.protocols import LakeWriter
 from agency_assets.core.records import Build
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.checks import cap_faults
+from agency_assets.execution.marks import closing_mark
 from agency_assets.execution.plan import Decision, decisions_by_session, plan_orders
 from agency_assets.execution.projections import portfolio_state
 from agency_assets.execution.trader import Trader
@@ -35,10 +37,16 @@ def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
 
 class Replay:
     def __init__(
-        self, trader: Trader, simulation: Simulation, writer: LakeWriter, build: Build, on_session: Callable[[], None]
+        self,
+        trader: Trader,
+        approver: Approver,
+        simulation: Simulation,
+        writer: LakeWriter,
+        build: Build,
+        on_session: Callable[[], None],
     ) -> None:
         self._trader, self._simulation, self._writer = trader, simulation, writer
-        self._build, self._on_session = build, on_session
+        self._approver, self._build, self._on_session = approver, build, on_session
 
     def trade(self, batch: Batch, analysis: Analysis) -> list[Verdict]:
         """Returns the verdicts that failed. Such a session buys nothing, and its exits go on."""
@@ -71,11 +79,11 @@ class Replay:
         self._simulation.open_session(briefing.session)
         monitor.review(briefing, is_close=False)
         for order in buys:
-            entries.enter(order, briefing, is_verified)
-            entries.settle()
+            entries.enter(order, briefing, is_verified, self._approver)
+            self._trader.fills.settle()
         self._simulation.run_to_close()
         monitor.review(briefing, is_close=True)
         latched_on = self._trader.book.risk.latched_on
         if latched_on and nyse().shift(latched_on, briefing.policy.simulation.auto_resume_sessions) <= briefing.session:
-            monitor.resume(AUTOMATIC_RESUME)
-        monitor.mark(briefing)
+            self._trader.book.resume(self._simulation.nav_usd(), AUTOMATIC_RESUME)
+        self._trader.book.save_mark(closing_mark(self._trader.book, self._simulation, briefing))

@@ -19,6 +19,11 @@ class Exposure(NamedTuple):
     ticker: str
     value_usd: float
     themes: Sequence[str]
+    is_own: bool = True
+
+
+def exposure_of_others(ticker: str, value_usd: float, briefing: Briefing) -> Exposure:
+    return Exposure(ticker, abs(value_usd), briefing.themes(ticker), is_own=False)
 
 
 class Account(NamedTuple):
@@ -32,8 +37,9 @@ class Account(NamedTuple):
     cooling_down: Sequence[str]
 
     @classmethod
-    def at_plan_time(cls, state: PortfolioState) -> "Account":
-        held = tuple(Exposure(holding.ticker, holding.value_usd, holding.themes) for holding in state.positions)
+    def at_plan_time(cls, state: PortfolioState, briefing: Briefing) -> "Account":
+        own = (Exposure(holding.ticker, holding.value_usd, holding.themes) for holding in state.positions)
+        held = (*own, *(exposure_of_others(one.ticker, one.value_usd, briefing) for one in state.other_positions))
         cash = state.cash_usd - state.reserved_usd
         return cls(state.nav_usd, cash, held, state.drawdown_tier, state.is_daily_loss_halt, state.cooling_down)
 
@@ -59,10 +65,13 @@ def entry_gates(ticker: str, account: Account, briefing: Briefing) -> list[Gate]
     facts = briefing.facts(ticker)
     held = [exposure.ticker for exposure in account.exposures]
     is_clear_of_earnings = facts.next_earnings_date is None or facts.next_earnings_date > last_holding_day(briefing)
-    correlations = briefing.correlations(ticker, (other for other in held if other != ticker))
+    others = [exposure for exposure in account.exposures if exposure.ticker != ticker]
+    correlations = briefing.correlations(ticker, (other.ticker for other in others))
     highest = max((value for value in correlations if value is not None), default=0.0)
     correlation = at_most("correlation", highest, briefing.policy.risk.max_correlation)
-    if correlation.outcome == "pass" and None in correlations:
+    # Someone else's holding may have no history here, and must not block every trade for that.
+    is_unknown = any(value is None and other.is_own for other, value in zip(others, correlations, strict=True))
+    if correlation.outcome == "pass" and is_unknown:
         correlation = correlation._replace(outcome="not_evaluated", value=None)
     return [
         require("ethics", briefing.is_ethical(ticker)),

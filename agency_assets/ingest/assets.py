@@ -1,7 +1,6 @@
 """The raw tables in Dagster. With providers to ask, materializing one fetches what is new."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
@@ -10,6 +9,7 @@ from agency_assets.asset_factory import column_schema
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
 from agency_assets.ingest.jobs.sync import STEPS, sync
+from resources import clock
 from resources.dagster_home import HomeResource
 
 
@@ -21,7 +21,7 @@ class ProvidersResource(dg.ConfigurableResource[None]):
     def sync(self, wanted: list[str]) -> dict[str, dict[str, Any]]:
         """Metadata for each of the wanted tables."""
         with self.home.open() as home:
-            result = sync(home, datetime.now(UTC), lambda _: None, wanted)
+            result = sync(home, clock.now(), lambda _: None, wanted)
             described = {}
             for table in (table for table in tables.RAW_TABLES if table.name in wanted):
                 feeding = [

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
+import requests
 from alpaca.common.enums import Sort
 from alpaca.common.rest import RESTClient
 from alpaca.data.enums import Adjustment, DataFeed
@@ -18,7 +19,8 @@ from alpaca.trading.enums import AssetClass, AssetStatus
 from alpaca.trading.requests import GetAssetsRequest
 
 from resources.providers.http import ProviderError, ProviderSession
-from resources.providers.settings import ProviderSettings, key
+from resources.providers.settings import ALPACA_KEYS, ProviderSettings
+from resources.secrets import Secrets
 
 Json = dict[str, Any]
 _MAX_PAGES = 5000
@@ -28,20 +30,20 @@ def _symbols(tickers: Sequence[str]) -> list[str]:
     return [ticker.replace("-", ".") for ticker in tickers]
 
 
-class Alpaca:
-    def __init__(self, session: ProviderSession, settings: ProviderSettings) -> None:
-        def client(kind: Any, url: str) -> Any:
-            made = kind(key("alpaca"), key("alpaca_secret"), raw_data=True, url_override=url)
-            # The SDK has no timeout and retries on its own; the session does both properly.
-            made._session, made._retry = session, 0
-            return made
+def sdk_client(kind: Any, url: str, session: requests.Session, secrets: Secrets) -> Any:
+    client = kind(*map(secrets.get, ALPACA_KEYS), raw_data=True, url_override=url)
+    # The SDK has no timeout, and on its own sends even an order again; the session decides both.
+    client._session, client._retry = session, 0
+    return client
 
-        data = settings.alpaca_data_url
-        self._stocks, self._news = client(StockHistoricalDataClient, data), client(NewsClient, data)
-        self._actions, self._trading = (
-            client(CorporateActionsClient, data),
-            client(TradingClient, settings.alpaca_trading_url),
+
+class Alpaca:
+    def __init__(self, session: ProviderSession, settings: ProviderSettings, secrets: Secrets) -> None:
+        self._stocks, self._news, self._actions = (
+            sdk_client(kind, settings.alpaca_data_url, session, secrets)
+            for kind in (StockHistoricalDataClient, NewsClient, CorporateActionsClient)
         )
+        self._trading = sdk_client(TradingClient, settings.alpaca_trading_url, session, secrets)
 
     def bars(self, tickers: Sequence[str], start: datetime, end: datetime) -> dict[str, list[Json]]:
         """As traded, from all exchanges. The free plan allows that for an end 15 minutes past."""

@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 from resources.providers.http import MAX_REPLY_BYTES, ProviderError, ProviderSession
 from resources.providers.replies import ReplyStore
-from resources.providers.settings import ProviderSettings, has_alpaca_keys, key
+from resources.providers.settings import ALPACA_KEYS, ProviderSettings
+from resources.secrets import Secrets
 
 if TYPE_CHECKING:
     from resources.providers.alpaca import Alpaca
@@ -20,8 +21,8 @@ _MAX_PAGES = 20
 
 
 class Providers:
-    def __init__(self, settings: ProviderSettings, replies: ReplyStore | None) -> None:
-        self.settings = settings
+    def __init__(self, settings: ProviderSettings, secrets: Secrets, replies: ReplyStore | None) -> None:
+        self.settings, self._secrets = settings, secrets
         names = ("alpaca", "sec", "financialdatasets", "finnhub", "public_files", "second_source")
         self.sessions = {name: ProviderSession(name, settings, replies) for name in names}
         for name, session in self.sessions.items():
@@ -33,17 +34,17 @@ class Providers:
         settings = self.settings
         has_key, variables, addresses = {
             "alpaca": (
-                has_alpaca_keys(),
+                self._secrets.has(*ALPACA_KEYS),
                 "ALPACA_API_KEY and ALPACA_SECRET_KEY",
                 [settings.alpaca_data_url, settings.alpaca_trading_url],
             ),
             "sec": (True, "", [settings.sec_url, settings.sec_data_url]),
             "financialdatasets": (
-                key("financialdatasets"),
+                self._secrets.has("financialdatasets"),
                 "FINANCIAL_DATASETS_API_KEY",
                 [settings.financialdatasets_url],
             ),
-            "finnhub": (key("finnhub"), "FINNHUB_API_KEY", [settings.finnhub_url]),
+            "finnhub": (self._secrets.has("finnhub"), "FINNHUB_API_KEY", [settings.finnhub_url]),
             "second_source": (True, "", [settings.second_price_url]),
             "ecb": (True, "", [settings.ecb_url]),
             "cboe": (True, "", [settings.vix_url]),
@@ -55,7 +56,7 @@ class Providers:
     def alpaca(self) -> "Alpaca":
         from resources.providers.alpaca import Alpaca
 
-        return Alpaca(self.sessions["alpaca"], self.settings)
+        return Alpaca(self.sessions["alpaca"], self.settings, self._secrets)
 
     def sec_ticker_map(self) -> dict[str, int]:
         listed = self.sessions["sec"].fetch(f"{self.settings.sec_url}/files/company_tickers.json").json()
@@ -74,7 +75,7 @@ class Providers:
         return self.sessions["sec"].fetch(f"{self.settings.sec_url}/Archives/edgar/data/{path}").content
 
     def financial_datasets(self, path: str, ticker: str, period: str, limit: int) -> Iterator[Any]:
-        base, headers = self.settings.financialdatasets_url, {"X-API-KEY": key("financialdatasets") or ""}
+        base, headers = self.settings.financialdatasets_url, {"X-API-KEY": self._secrets.get("financialdatasets") or ""}
         url, params = base + path, {"ticker": ticker.replace("-", "."), "period": period, "limit": limit}
         for _ in range(_MAX_PAGES):
             yield (page := self.sessions["financialdatasets"].fetch(url, params, headers).json())
@@ -86,7 +87,10 @@ class Providers:
         raise ProviderError("financialdatasets.ai's pages do not end")
 
     def earnings_calendar(self, first: date, last: date) -> list[dict[str, Any]]:
-        url, headers = f"{self.settings.finnhub_url}/calendar/earnings", {"X-Finnhub-Token": key("finnhub") or ""}
+        url, headers = (
+            f"{self.settings.finnhub_url}/calendar/earnings",
+            {"X-Finnhub-Token": self._secrets.get("finnhub") or ""},
+        )
         return list(
             self.sessions["finnhub"].fetch(url, {"from": first, "to": last}, headers).json()["earningsCalendar"] or []
         )
@@ -110,6 +114,6 @@ class Providers:
         url = self.settings.second_price_url.replace("{ticker}", ticker)
         return (
             self.sessions["second_source"]
-            .fetch(url.replace("{key}", quote(key("second_source") or "", safe="")))
+            .fetch(url.replace("{key}", quote(self._secrets.get("second_source") or "", safe="")))
             .content
         )

@@ -6,14 +6,15 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
 from resources.providers.replies import ReplyStore
-from resources.providers.settings import KEY_VARIABLES, ProviderSettings, key
+from resources.providers.settings import ProviderSettings
+from resources.secrets import redacted
 
 MAX_REPLY_BYTES = 200_000_000
 _LONGEST_RETRY_AFTER_SECONDS = 120
@@ -38,14 +39,6 @@ class ProviderError(Exception):
         """An outage is the provider's, so a request for another ticker would fail too."""
         super().__init__(redacted(message))
         self.status, self.is_outage = status, is_outage
-
-
-def redacted(text: str) -> str:
-    """By value, since libraries quote addresses and headers in their errors."""
-    for secret in filter(None, map(key, KEY_VARIABLES)):
-        for spelling in (secret, quote(secret, safe=""), repr(secret)[1:-1]):
-            text = text.replace(spelling, "[key]")
-    return text
 
 
 class ProviderSession(requests.Session):

@@ -2,11 +2,12 @@
 
 import gzip
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
 
 from agency_assets.core.contracts.raw import ProviderReply
+from resources import clock
 from resources.files import replacing, write_text
 
 _REUSABLE_FOR = timedelta(hours=2)
@@ -29,7 +30,7 @@ class ReplyStore:
         if not (note := self._note(url)).exists():
             return None
         reply = ProviderReply.model_validate_json(note.read_bytes())
-        if datetime.now(UTC) - reply.retrieved_at > _REUSABLE_FOR:
+        if clock.now() - reply.retrieved_at > _REUSABLE_FOR:
             return None
         self.received[url] = reply
         return gzip.decompress(self.body_path(reply.sha256).read_bytes())
@@ -39,9 +40,7 @@ class ReplyStore:
         if not self.body_path(body_hash).exists():
             with replacing(self.body_path(body_hash)) as scratch:
                 scratch.write_bytes(gzip.compress(body, 3))
-        reply = ProviderReply(
-            provider=provider, url=url, retrieved_at=datetime.now(UTC), sha256=body_hash, size=len(body)
-        )
+        reply = ProviderReply(provider=provider, url=url, retrieved_at=clock.now(), sha256=body_hash, size=len(body))
         write_text(self._note(url), reply.model_dump_json())
         self.received[url] = reply
 

@@ -1,6 +1,5 @@
-"""Where the providers are, and their keys. Keys come from the environment and are never stored."""
+"""Where the outside services are."""
 
-import os
 from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -10,13 +9,7 @@ from pydantic import AfterValidator, Field, field_validator
 from agency_assets.core.policy.setting import Ticker, setting
 from agency_assets.core.schema import Model
 
-KEY_VARIABLES = {
-    "alpaca": ("ALPACA_API_KEY", "APCA_API_KEY_ID"),
-    "alpaca_secret": ("ALPACA_SECRET_KEY", "APCA_API_SECRET_KEY"),
-    "financialdatasets": ("FINANCIAL_DATASETS_API_KEY",),
-    "finnhub": ("FINNHUB_API_KEY",),
-    "second_source": ("SECOND_PRICE_API_KEY",),
-}
+ALPACA_KEYS = ("alpaca_key", "alpaca_secret")
 _PAPER_HOST = "paper-api.alpaca.markets"
 _ARK = "https://assets.ark-funds.com/fund-documents/funds-etf-csv/ARK_{}_HOLDINGS.csv"
 _GLOBAL_X = "https://assets.globalxetfs.com/funds/holdings/{}_full-holdings_{{date}}.csv"
@@ -24,20 +17,18 @@ _FIRST_TRUST = "https://www.ftportfolios.com/Retail/Etf/EtfHoldings.aspx?Ticker=
 _ISHARES = "https://www.ishares.com/us/products/{}/latest-holdings.csv"
 
 
-def key(name: str) -> str | None:
-    return next((found for variable in KEY_VARIABLES[name] if (found := os.environ.get(variable, "").strip())), None)
-
-
-def has_alpaca_keys() -> bool:
-    return bool(key("alpaca") and key("alpaca_secret"))
-
-
 def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
+    parts = urlsplit(url)
+    # Parsers disagree on which host is meant by an address with a user name or a backslash.
+    host = "" if {"@", "\\"} & set(parts.netloc) else parts.hostname or ""
     try:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def is_paper_host(url: str) -> bool:
+    return url == f"https://{_PAPER_HOST}" or is_loopback(url)
 
 
 def _encrypted(url: str) -> str:
@@ -69,7 +60,8 @@ class ProviderSettings(Model):
     refresh_days: int = setting(7, "How often holdings and quiet companies' filings are asked for.", ge=1, le=90)
     max_holdings_age_days: int = setting(14, "An issuer's file that is older has stopped being updated.", ge=1, le=366)
     alpaca_data_url: Url = setting("https://data.alpaca.markets", "Bars, corporate actions, news and quotes.")
-    alpaca_trading_url: Url = setting(f"https://{_PAPER_HOST}", "The list of assets. Only the paper host is allowed.")
+    alpaca_trading_url: Url = setting(f"https://{_PAPER_HOST}", "Assets and orders. Only the paper host is allowed.")
+    telegram_url: Url = setting("https://api.telegram.org", "Approval cards and alerts, once a bot is paired.")
     sec_url: Url = setting("https://www.sec.gov", "The map from tickers to filers.")
     sec_data_url: Url = setting("https://data.sec.gov", "Filings and company facts.")
     financialdatasets_url: Url = setting("https://api.financialdatasets.ai", "Fundamentals and segments, with a key.")
@@ -104,6 +96,6 @@ class ProviderSettings(Model):
     @field_validator("alpaca_trading_url")
     @classmethod
     def _is_paper(cls, url: str) -> str:
-        if url and url != f"https://{_PAPER_HOST}" and not is_loopback(url):
+        if url and not is_paper_host(url):
             raise ValueError(f"It should be https://{_PAPER_HOST}; there is no live mode")
         return url

@@ -9,7 +9,7 @@ from agency_assets.core.schema import Model, col
 
 DrawdownTier = Literal["normal", "half_size", "reduced", "flattened"]
 EntryStatus = Literal["SUBMITTED", "UNKNOWN", "FILLED", "PARTIAL", "REJECTED", "BLOCKED", "HOLD", "EXPIRED"]
-FlowKind = Literal["deposit", "buy", "sell", "dividend", "split", "spinoff", "delisting"]
+FlowKind = Literal["deposit", "buy", "sell", "dividend", "withholding", "split", "spinoff", "delisting", "adjustment"]
 ExitReason = Literal[
     "ETHICS_EXCLUSION",
     "DRAWDOWN",
@@ -21,6 +21,9 @@ ExitReason = Literal[
     "TAKE_PROFIT",
     "WEEKEND_GAP",
     "DELISTED",
+    "SPLIT_RISK",
+    "FLATTEN",
+    "MANUAL",
 ]
 
 
@@ -41,6 +44,12 @@ class Holding(Model):
     has_earnings_risk: bool
 
 
+class OtherHolding(Model):
+    ticker: str
+    qty: float
+    value_usd: float
+
+
 class PortfolioState(SessionRow):
     """The account at 08:00 New York time: the last close that the ledger has before the session."""
 
@@ -55,6 +64,7 @@ class PortfolioState(SessionRow):
     is_daily_loss_halt: bool = col("Whether a daily loss forbids entries in this session.")
     cooling_down: list[str] = col("Tickers sold too recently to be bought again.")
     positions: list[Holding] = col("The holdings, each with its stop, target and last day.")
+    other_positions: list[OtherHolding] = col("What the account holds that the agency did not buy.", default=[])
 
 
 class SizedOrder(TracedRow):
@@ -96,7 +106,9 @@ class ExecutionResult(TracedRow):
     sl_leg_id: str | None = col("The broker's id of the first stop.")
     tp_leg_id: str | None = col("The broker's id of the first target.")
     approved_by: str | None = col("automatic in demo and replay homes.")
+    is_override: bool = col("Whether the operator bought what the CIO had escalated.")
     submitted_at: datetime | None = col("When it was sent.")
+    repriced_to: float | None = col("The limit after its one reprice.", gt=0)
     block_reason: str | None = col("The gate that stopped it.")
     block_detail: str | None = col("That gate's value and limit, or the broker's message.")
     not_evaluated: list[str] = col("Gates that had no data.")
@@ -120,6 +132,7 @@ class PositionHealthReport(SessionRow):
     agrees_with_broker: bool = col("Whether the ledger's cash and shares equal the broker's.")
     exceptions: list[str] = col("What was out of the ordinary.")
     positions: list[Holding] = col("The holdings, each with its stop, target and last day.")
+    other_positions: list[OtherHolding] = col("What the account holds that the agency did not buy.", default=[])
 
 
 class Trade(TracedRow):
@@ -133,7 +146,9 @@ class Trade(TracedRow):
     shares: int = col("Shares bought.", gt=0)
     bought_usd: float = col("Paid for the shares.")
     sold_usd: float = col("Received for the shares.")
-    income_usd: float = col("Dividends, spin-offs and cash for fractions.")
+    income_usd: float = col(
+        "Dividends, spin-offs, cash for fractions, and what a split that the broker missed seemed to cost."
+    )
     costs_usd: float = col("Commission and slippage.", ge=0)
     pnl_usd: float = col("sold_usd plus income_usd, less bought_usd and costs_usd.")
     return_pct: float = col("pnl_usd over bought_usd.")
@@ -143,12 +158,14 @@ class CashFlow(SessionRow):
     """One change of cash or shares: a deposit, a fill or a corporate action."""
 
     activity_id: str = col("The broker's id.")
+    order_id: str | None = col("The order that was filled.")
     ticker: str | None = col("The symbol; null for a deposit.")
-    trace_id: str | None = col("The position that it belongs to.")
-    kind: FlowKind = col("What happened.")
+    trace_id: str | None = col("The position that it belongs to; null if the agency did not cause it.")
+    traded_on: date = col("When it happened. After downtime it is booked in a later session.")
+    kind: FlowKind = col("What happened. An adjustment is a fee, rounding, or a difference that the operator accepted.")
     qty: int = col("Change in shares held.")
     price: float | None = col("The fill price, or the dividend per share.")
     amount_usd: float = col("Change in cash before costs.")
     cost_usd: float = col("Commission and slippage.", ge=0)
-    cash_after_usd: float = col("Cash afterwards.", ge=0)
+    cash_after_usd: float = col("Cash afterwards.")
     exit_reason: ExitReason | None = col("Why shares were sold.")

@@ -63,6 +63,9 @@ class ExitPolicy(Model):
     stressed_profit_protection_pct: float = setting(0.04, "The same, in a stressed market.", gt=0)
     stressed_vix: float = setting(25.0, "The market counts as stressed above this VIX.", gt=0)
     earnings_exit_window_hours: int = setting(48, "Sold this long before earnings; gaps jump stops.", ge=0, le=720)
+    ask_before_exits: bool = setting(
+        False, "At Alpaca, asks before each exit but a stop. Silence then keeps the risk, so this is not recommended."
+    )
     weekend_exposure_cap_pct_nav: float = fraction(0.03, "A larger position is cut before a weekend or holiday.")
     weekend_reduction_pct: float = setting(0.5, "By this share, once. Entries that day start so cut.", ge=0, lt=1)
 

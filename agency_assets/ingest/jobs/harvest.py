@@ -14,8 +14,9 @@ from agency_assets.core.ids import canonical_ticker
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.parse import parse_records
 from resources.providers.clients import Providers
-from resources.providers.http import ProviderError, redacted
+from resources.providers.http import ProviderError
 from resources.providers.replies import ReplyStore
+from resources.secrets import redacted
 
 Forget = Callable[[pd.DataFrame], pd.Series]
 """Picks the provider's stored rows that a delivery withdraws, such as a release that was moved."""

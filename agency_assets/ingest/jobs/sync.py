@@ -1,7 +1,7 @@
 """Fetches what is new from each configured provider, and stores it all at once."""
 
 from collections.abc import Callable, Collection, Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from agency_assets.ingest.options import Basis
 from agency_assets.ingest.source import Source
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.funds import ReferenceFunds
+from resources import clock
 from resources.home import Home
 from resources.import_store import ImportStore
 from resources.providers.clients import Providers
@@ -77,8 +78,7 @@ class SyncResult(NamedTuple):
 
 def last_closed_session(now: datetime) -> date:
     """The last one whose bars the free plan already serves."""
-    calendar, moment = nyse(), np.datetime64((now - SIP_DELAY).astimezone(UTC).replace(tzinfo=None))
-    return calendar.sessions[int(np.searchsorted(calendar.closes, moment, "right")) - 1]
+    return nyse().last_closed(now - SIP_DELAY)
 
 
 def sync(
@@ -112,7 +112,7 @@ def _start(home: Home, now: datetime) -> Harvest:
     renamed = [change["new_ticker"] for change in ethics.changes.values()]
     held = [position.ticker for position in home.ledger.still_open(Position)]
     return Harvest(
-        providers=Providers(home.provider_settings(), replies),
+        providers=Providers(home.provider_settings(), home.secrets, replies),
         replies=replies,
         progress=ImportStore(home.root).sync_progress(),
         session=session,
@@ -146,7 +146,7 @@ def _fetch(
 
 def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
     with home.locked():
-        sources, stored_at = Sources(home), datetime.now(UTC)
+        sources, stored_at = Sources(home), clock.now()
         for (provider, kind_name), deliveries in harvest.deliveries.items():
             source_id, kind = f"{provider}-{kind_name}", KINDS[kind_name]
             stored = sources.get(source_id).rows if source_id in sources.stored else None

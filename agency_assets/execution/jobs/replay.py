@@ -28,11 +28,10 @@ from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.model_cost import session_estimate
 from resources.pipeline import in_another_process, in_this_process
-from resources.simulated_broker import ACCOUNT_ID, SimulatedBroker
+from resources.simulated_broker import ACCOUNT_ID, STATE_KEY, SimulatedBroker
 from resources.staging import Staging
 from resources.tape import Tape
 
-_BROKER_STATE = "simulated_broker"
 _LONGEST_GAP = 3
 _COST_MARGIN = 3
 _SESSIONS_WORTH_A_PROCESS = 600
@@ -87,9 +86,9 @@ def replay_into(
             home.erase_history(change)
         home.keep_policy(conditions)
         tape = Tape(home.lake, sessions[-1])
-        broker = SimulatedBroker(tape, conditions.policy.simulation, ledger.recall(_BROKER_STATE))
+        broker = SimulatedBroker(tape, conditions.policy.simulation, ledger.recall(STATE_KEY))
         writer = home.staged_writer(change, replaces_history=replaces)
-        replay = Replay(simulated_trader(home, broker, conditions), broker, writer, current_build(), on_session)
+        replay = Replay(*_simulated_trader(home, broker, conditions), broker, writer, current_build(), on_session)
         if conditions.policy.models.council == "llm":
             earlier = [] if replaces else [home.lake.everything(tables.OUTCOME)]
             failed = _replay_with_models(home, sessions, conditions, replay, writer, earlier)
@@ -107,7 +106,7 @@ def replay_into(
                     for year, analysis in pairs
                     for verdict in replay.trade(new_batch(home, year, conditions), analysis)
                 ]
-        ledger.remember(_BROKER_STATE, broker.save())
+        ledger.remember(STATE_KEY, broker.save())
     return failed
 
 
@@ -146,10 +145,10 @@ def _ask_in_order(home: Home, sessions: list[date], conditions: Conditions) -> N
             batch.judge(stage)
 
 
-def simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> Trader:
+def _simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> tuple[Trader, AutomaticApprover]:
     book = Book(home.ledger, broker, conditions.policy.risk.reentry_cooldown_sessions)
     signer = Signer(secrets.token_bytes(32))
-    return Trader(book, broker, broker, AutomaticApprover(signer, broker), signer, ACCOUNT_ID, home.is_halted)
+    return Trader(book, broker, broker, signer, ACCOUNT_ID, home.kill_switch.level), AutomaticApprover(signer, broker)
 
 
 def _analyses(

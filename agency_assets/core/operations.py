@@ -1,0 +1,86 @@
+"""How a paper home is run. None of this changes what it would buy or sell."""
+
+from datetime import date, datetime, time, timedelta
+from enum import IntEnum
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator
+
+from agency_assets.core.calendar import NEW_YORK, as_of, nyse
+from agency_assets.core.policy.setting import setting
+from agency_assets.core.schema import Model
+
+_BARS_SERVED_AFTER = timedelta(minutes=20)
+
+
+class Level(IntEnum):
+    """The kill switch. Each level includes those below it, but that a freeze sells nothing either."""
+
+    RUNNING = 0
+    NO_ENTRIES = 1
+    HALTED = 2
+    FLATTENING = 3
+    FROZEN = 4
+
+    @property
+    def meaning(self) -> str:
+        return (
+            "running",
+            "no new entries; analysis, stops and exits go on",
+            "halted: no analysis and no entries; stops and exits go on",
+            "flattening: every position is sold, and nothing is bought",
+            "frozen: nothing is sent to the broker, whose stops stay in place",
+        )[self]
+
+
+def _known_zone(name: str) -> str:
+    if name == "UTC":
+        return name
+    if found := next((zone for zone in available_timezones() if zone.casefold() == name.strip().casefold()), None):
+        return found
+    raise ValueError("It should be a time zone such as Europe/Vienna")
+
+
+def _within_every_session(moment: time) -> time:
+    if moment.tzinfo or not time(9, 30) <= moment <= time(12):
+        raise ValueError("It should lie between 09:30 and 12:00, as some sessions end at 13:00")
+    return moment
+
+
+class Operations(Model):
+    """How `agency up` runs this paper home. `agency setup` writes it; you may edit it too. Keys are never here."""
+
+    broker: Literal["alpaca", "simulated"] = setting(
+        "simulated", "Alpaca's paper account, or the simulator on each day's real bars. Fixed once it has an account."
+    )
+    time_zone: Annotated[str, AfterValidator(_known_zone)] = setting("UTC", "Yours, for the times in messages.")
+    entry_time: Annotated[time, AfterValidator(_within_every_session)] = setting(
+        time(10), "New York time. Plans are priced from here on, once the opening's wide spreads have closed."
+    )
+    closing_minutes: int = setting(
+        30, "This long before the close, entries end and the closing exits begin.", ge=5, le=55
+    )
+    fill_timeout_minutes: int = setting(
+        10, "An unfilled entry is repriced once after this, and cancelled after as long again.", ge=1, le=60
+    )
+    monitor_seconds: int = setting(60, "How often holdings are checked against fresh quotes.", ge=5, le=120)
+    max_quote_age_seconds: int = setting(300, "An older last trade prices no order.", ge=10, le=900)
+    rubber_stamp_seconds: float = setting(5, "A quicker approval is logged as rubber-stamping.", ge=0)
+    telegram_chat_id: int = setting(0, "The one chat whose answers count; 0 for none.")
+    telegram_user_id: int = setting(0, "The one person whose answers count.")
+
+    def local(self, moment: datetime) -> str:
+        return f"{moment.astimezone(ZoneInfo(self.time_zone)):%a %H:%M %Z}"
+
+    def entries_open(self, session: date) -> datetime:
+        """The simulator has no quotes to wait for, so its cards follow the plan."""
+        return as_of(session) if self.broker == "simulated" else datetime.combine(session, self.entry_time, NEW_YORK)
+
+    def closing_begins(self, session: date) -> datetime:
+        return nyse().close_of(session) - timedelta(minutes=self.closing_minutes)
+
+
+def day_ends(session: date) -> datetime:
+    """When the session's bars are served, and its books are closed."""
+    return nyse().close_of(session) + _BARS_SERVED_AFTER

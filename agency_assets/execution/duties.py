@@ -1,0 +1,251 @@
+"""A paper day as duties. Each looks at the ledger, the broker and the clock, and does what is due now.
+
+None remembers anything, so any of them may run at any time, twice, or after any crash.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import Literal, Protocol
+
+from agency_assets.compliance import wording
+from agency_assets.compliance.approval import Signer
+from agency_assets.compliance.cards import ASKED_AGAIN, Cards, approval_of
+from agency_assets.compliance.notices import away_until, last_control, tell
+from agency_assets.core.broker import Broker, BrokerFrozenError, Quotes
+from agency_assets.core.calendar import nyse
+from agency_assets.core.operations import Level, Operations, day_ends
+from agency_assets.core.records import Card, Entry, EntryOrder, Mark, Position, Posting
+from agency_assets.execution import differences
+from agency_assets.execution.book import Book
+from agency_assets.execution.briefing import Briefing
+from agency_assets.execution.exit_rules import Sale
+from agency_assets.execution.marks import closing_mark
+from agency_assets.execution.offers import Offer
+from agency_assets.execution.reconcile import catch_up
+from agency_assets.execution.trader import Trader
+from agency_assets.execution.watch import Watch
+
+Duty = Literal["request_approvals", "place_orders", "follow_fills", "manage_exits", "closing_exits", "close_day"]
+_PAUSES_FOR_THE_BROKER = 20
+
+
+class Plans(Protocol):
+    def briefing(self, session: date) -> Briefing:
+        """Under today's policy, so that an exclusion acts at once. It never fails, since exits need it."""
+
+    def offers(self, session: date) -> list[Offer]: ...
+
+
+class Switch(Protocol):
+    def level(self) -> Level: ...
+
+    def trip(self, cause: str, level: Level) -> None: ...
+
+
+@dataclass
+class Duties:
+    book: Book
+    broker: Broker
+    quotes: Quotes
+    signer: Signer
+    account_id: str
+    plans: Plans
+    switch: Switch
+    operations: Operations
+    pause: Callable[[], None]
+    """Gives the broker half a second."""
+
+    def __post_init__(self) -> None:
+        self.cards = Cards(self.book.ledger)
+        self.watch = Watch(self.book, self.broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES))
+        self.trader = Trader(
+            self.book, self.broker, self.quotes, self.signer, self.account_id, self.switch.level, self._consents
+        )
+
+    def do(self, duty: Duty) -> None:
+        with suppress(BrokerFrozenError):
+            getattr(self, duty)()
+
+    @property
+    def _now(self) -> datetime:
+        return self.book.clock.now()
+
+    @property
+    def briefing(self) -> Briefing:
+        return self.plans.briefing(self.book.session)
+
+    @property
+    def _is_away(self) -> bool:
+        return away_until(self.book.ledger, self.book.session) is not None
+
+    @property
+    def _takes_entries(self) -> bool:
+        session = self.book.session
+        return self.operations.entries_open(session) <= self._now < self.operations.closing_begins(session)
+
+    @property
+    def is_flattening(self) -> bool:
+        """The file alone sells nothing: that takes the operator's confirmed order."""
+        if self.switch.level() is not Level.FLATTENING:
+            return False
+        order = last_control(self.book.ledger, "flatten", "resume")
+        return order is not None and order.action == "flatten" and order.at <= self._now
+
+    @cached_property
+    def _is_pinned_account(self) -> bool:
+        if self.broker.account().id == self.account_id:
+            return True
+        self.switch.trip("the keys belong to another account than this home's", Level.FROZEN)
+        return False
+
+    def _catch_up(self) -> None:
+        if not self._is_pinned_account:
+            raise BrokerFrozenError
+        catch_up(self.book, self.broker)
+
+    def request_approvals(self) -> None:
+        is_stopped = self.switch.level() > Level.RUNNING
+        self.cards.lapse(self._now, "kill_switch" if is_stopped else "away" if self._is_away else None)
+        if is_stopped or not self._takes_entries:
+            return
+        for offer in self.plans.offers(self.book.session):
+            earlier = self.book.ledger.last_of_trace(Entry, offer.plan.trace_id)
+            if earlier is None or earlier.block_reason == ASKED_AGAIN:
+                self._ask(offer)
+
+    def _ask(self, offer: Offer) -> None:
+        self._catch_up()
+        briefing, entries = self.briefing, self.trader.entries
+        planned = entries.as_planned(offer.plan, briefing).model_copy(update={"is_override": offer.is_escalation})
+        proposed = [card.order for card in self.cards.open() if card.order]
+        if isinstance(order := entries.price(planned, briefing, True, proposed), Entry):
+            return
+        if self._is_away:
+            self.book.save_entry(Entry.unsent(order, "away"))
+            return
+        nav = float(self.book.risk.last_close_nav_usd)
+        text = wording.entry_card(order, nav, briefing.policy, offer.case, self._warnings(order, offer, nav))
+        kind = "escalation" if offer.is_escalation else "entry"
+        deadline = self.operations.closing_begins(order.session)
+        self._put_card(order.ticker, order.trace_id, deadline, kind=kind, order=order, text=text)
+
+    def _put_card(self, ticker: str, trace_id: str | None, deadline: datetime, **fields: object) -> None:
+        expires_at = min(self._now + timedelta(minutes=self.briefing.policy.risk.approval_valid_minutes), deadline)
+        where = {"session": self.book.session, "trace_id": trace_id, "ticker": ticker}
+        self.cards.ask(self._now, expires_at=expires_at, **where, **fields)
+
+    def _warnings(self, order: EntryOrder, offer: Offer, nav: float) -> Iterator[str]:
+        policy = self.briefing.policy
+        if offer.is_escalation:
+            yield "The CIO would not decide this. Approving it is logged as your override."
+        if order.qty * order.limit_price > policy.risk.large_position_pct * nav:
+            yield f"Large position: over {policy.risk.large_position_pct * 100:g} % of the account."
+        for warning in (warning for warning in offer.plan.warnings if warning != "large_position"):
+            yield wording.one_line(warning.replace("_", " ").replace(":", ": ")) + "."
+        review = policy.candidates.reviews[order.ticker]
+        cards = self.book.ledger.between(Card, review.reviewed_on, date.max) if review.confirmed_in_bulk else None
+        if cards is not None and not any(card.ticker == order.ticker and card.answered_at for card in cards):
+            answers = ", ".join(f"{wording.in_words(topic)}: {answer}" for topic, answer in review.answers)
+            yield f"You confirmed this review among many. {wording.one_line(review.reason)} Answers: {answers}."
+
+    def place_orders(self) -> None:
+        for card in self.cards.open("approved"):
+            if card.order:
+                self._catch_up()
+                planned = {offer.plan.trace_id for offer in self.plans.offers(card.session)}
+                self.trader.gate.place(card.order, approval_of(card), self.briefing, card.trace_id in planned)
+            self.cards.mark_used(card, self._now)
+        self.follow_fills()
+
+    def follow_fills(self) -> None:
+        if not self.book.open_entries and not self._has_sales_under_way:
+            return
+        self._catch_up()
+        self._settle()
+        self._finish()
+
+    def _settle(self) -> None:
+        may_wait = self._takes_entries and self.switch.level() < Level.HALTED
+        self.trader.fills.settle(timedelta(minutes=self.operations.fill_timeout_minutes) if may_wait else None)
+
+    @property
+    def _has_sales_under_way(self) -> bool:
+        return any(position.pending_exit for position in self.book.positions.values())
+
+    def _finish(self) -> None:
+        """A cancel or a sale takes a moment, during which shares have no stop. That is not left to the next tick."""
+        self.trader.monitor.resume_sales()
+        for _ in range(_PAUSES_FOR_THE_BROKER if nyse().is_open(self._now) else 0):
+            if not self._has_sales_under_way and not self.book.open_entries.keys() & self.book.positions.keys():
+                return
+            self.pause()
+            self._settle()
+            self.trader.monitor.resume_sales()
+
+    def manage_exits(self) -> None:
+        if not self._is_closing:
+            self._review(is_close=False)
+
+    def closing_exits(self) -> None:
+        if self._is_closing:
+            self._review(is_close=True)
+
+    @property
+    def _is_closing(self) -> bool:
+        return nyse().is_open(self._now) and self._now >= self.operations.closing_begins(self.book.session)
+
+    def _review(self, is_close: bool) -> None:
+        self._catch_up()
+        self.watch.stops()
+        differences.book_splits(self.book, self.broker, self.briefing)
+        if self.switch.level() < Level.FROZEN:
+            self._settle()
+            if nyse().is_open(self._now):
+                self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)
+            self._finish()
+        self.watch.stops(even_during_a_sale=True)
+        self.watch.others()
+        if nyse().is_open(self._now):
+            self.watch.agreement()
+
+    def _consents(self, position: Position, sale: Sale) -> bool:
+        if self._is_away:
+            return True
+        card = self.book.ledger.last_of_trace(Card, position.trace_id or "")
+        if card and (card.session, card.exit_reason) == (self.book.session, sale.reason):
+            return card.status == "approved"
+        if not (card and card.is_open):
+            text, deadline = wording.exit_card(position, *sale), nyse().close_of(self.book.session)
+            self._put_card(
+                position.ticker, position.trace_id, deadline, kind="exit", exit_reason=sale.reason, text=text
+            )
+        return False
+
+    def close_day(self) -> None:
+        if self._now < day_ends(self.book.session):
+            return
+        self._catch_up()
+        with suppress(BrokerFrozenError):
+            self._settle()
+            self._finish()
+        differences.book_splits(self.book, self.broker, self.briefing)
+        self.watch.agreement()
+        self.mark_and_report()
+
+    def mark_and_report(self) -> None:
+        ledger, session, before = self.book.ledger, self.book.session, self.book.last_mark
+        mark = closing_mark(self.book, self.broker, self.briefing)
+        entries = {entry.trace_id: entry for entry in ledger.between(Entry, session, session)}
+        text = wording.daily_report(mark, before, ledger.between(Posting, _after(before), session), entries.values())
+        if until := away_until(ledger, session):
+            text = f"Daily digest, while you are away until {until}.\n{text}"
+        with ledger.transaction():
+            self.book.save_mark(mark)
+            tell(ledger, self._now, f"report/{session}", text, is_alert=not mark.agrees_with_broker)
+
+
+def _after(mark: Mark | None) -> date:
+    return mark.session + timedelta(days=1) if mark else date.min

@@ -1,0 +1,41 @@
+"""A broker and a ledger that ask before each write. That gives the freeze, and the sensors' dry run."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, cast
+
+from agency_assets.core.broker import Broker
+from agency_assets.core.protocols import Ledger
+
+
+class WouldActError(Exception):
+    """A dry run has reached its first write."""
+
+
+def refuse_to_act(*_: object) -> None:
+    raise WouldActError
+
+
+class _Guarded:
+    def __init__(self, inner: object, **replaced: Callable[..., Any]) -> None:
+        self._inner = inner
+        vars(self).update(replaced)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+
+def guarded_broker(broker: Broker, before_write: Callable[[], None]) -> Broker:
+    def guard(write: Callable[..., Any]) -> Callable[..., Any]:
+        def guarded(*arguments: object) -> Any:
+            before_write()
+            return write(*arguments)
+
+        return guarded
+
+    writes = {"submit": guard(broker.submit), "replace": guard(broker.replace), "cancel": guard(broker.cancel)}
+    return cast(Broker, _Guarded(broker, **writes))
+
+
+def dry_ledger(ledger: Ledger) -> Ledger:
+    return cast(Ledger, _Guarded(ledger, append=refuse_to_act, transaction=nullcontext))

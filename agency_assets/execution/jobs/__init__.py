@@ -1,0 +1,1 @@
+"""What acts: the replay, and the duties of a paper day."""

@@ -1,0 +1,178 @@
+"""Runs a paper home's duties, one at a time, and tells whether one has anything to do."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import date, datetime, timedelta
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, cast
+
+import pyarrow.compute as pc
+from filelock import FileLock, Timeout
+
+from agency_assets.compliance.approval import Signer
+from agency_assets.core import tables
+from agency_assets.core.broker import Broker, BrokerFrozenError, Clock
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.operations import Level
+from agency_assets.core.records import Mark, Opening
+from agency_assets.execution import differences
+from agency_assets.execution.book import Book
+from agency_assets.execution.duties import Duties, Duty
+from agency_assets.execution.guards import WouldActError, dry_ledger, guarded_broker, refuse_to_act
+from agency_assets.execution.jobs.plans import LastCloses, StoredPlans, conditions_for_exits
+from agency_assets.execution.marks import closing_mark
+from agency_assets.execution.simulated_duties import SimulatedDuties
+from resources import clock
+from resources.home import Home
+from resources.logs import log
+from resources.simulated_broker import ACCOUNT_ID, STATE_KEY, SimulatedBroker
+from resources.tape import Tape
+
+if TYPE_CHECKING:
+    from resources.alpaca_broker import AlpacaBroker
+
+LOCK_WAIT_SECONDS = 30.0
+_PAUSE_SECONDS = 0.5
+
+
+class BusyError(AgencyError):
+    """Another process is trading for this home."""
+
+
+def require_paper(home: Home) -> None:
+    if home.mode != "paper":
+        raise AgencyError(f"This is a {home.mode} home, and that needs a paper home: agency init --mode paper")
+
+
+def signer_of(home: Home) -> Signer:
+    if (secret := home.secrets.get("signing_secret")) is None:
+        raise AgencyError(f"There is no signing secret in {home.secrets.folder}. Run agency setup.")
+    return Signer(secret.encode())
+
+
+def alpaca_broker(home: Home) -> "AlpacaBroker":
+    from resources.alpaca_broker import AlpacaBroker
+
+    return AlpacaBroker(home.provider_settings(), home.secrets)
+
+
+@contextmanager
+def trading_lock(home: Home) -> Iterator[None]:
+    """Not the home's lock, which a backfill may hold for long."""
+    try:
+        held = FileLock(home.root / ".trading-lock").acquire(timeout=LOCK_WAIT_SECONDS)
+    except Timeout as error:
+        raise BusyError("Another job is trading for this home. Try again in a moment.") from error
+    with held:
+        yield
+
+
+@contextmanager
+def duties_of(home: Home) -> Iterator[Duties]:
+    require_paper(home)
+    is_simulated = home.operations().broker == "simulated"
+    # The simulator's state lies in the ledger's database, so both change together or not at all.
+    with trading_lock(home), home.ledger.transaction() if is_simulated else nullcontext():
+        duties = _duties(home, is_dry=False)
+        yield duties
+        if isinstance(duties, SimulatedDuties):
+            home.ledger.remember(STATE_KEY, cast(SimulatedBroker, duties.simulation).save())
+
+
+def perform(home: Home, duty: Duty) -> None:
+    before, _ = home.ledger.head()
+    try:
+        with duties_of(home) as duties:
+            duties.do(duty)
+    finally:
+        for row in home.ledger.rows(after=before):
+            log(home.root, "recorded", job=duty, kind=row.kind, seq=row.seq, session=row.session, trace_id=row.trace_id)
+
+
+def is_due(home: Home, duty: Duty) -> bool:
+    """Runs the duty itself, up to the first thing that it would change."""
+    try:
+        _duties(home, is_dry=True).do(duty)
+    except WouldActError:
+        return True
+    return False
+
+
+def _duties(home: Home, is_dry: bool) -> Duties:
+    def unless_frozen() -> None:
+        if home.kill_switch.level() is Level.FROZEN:
+            raise BrokerFrozenError
+        if is_dry:
+            refuse_to_act()
+
+    operations, conditions = home.operations(), conditions_for_exits(home)
+    ledger, cooldown = (
+        dry_ledger(home.ledger) if is_dry else home.ledger,
+        conditions.policy.risk.reentry_cooldown_sessions,
+    )
+    plans = StoredPlans(home, conditions, is_at_broker=operations.broker == "alpaca")
+    shared: dict[str, Any] = {
+        "signer": signer_of(home),
+        "plans": plans,
+        "switch": home.kill_switch,
+        "operations": operations,
+        "pause": refuse_to_act if is_dry else lambda: time.sleep(_PAUSE_SECONDS),
+    }
+    opening = home.ledger.last(Opening)
+    if operations.broker == "simulated":
+        if opening:
+            raise AgencyError("This home is pinned to an Alpaca account. Set broker: alpaca in operations.yaml.")
+        tape = Tape(home.lake, nyse().last_closed(clock.now()))
+        simulator = SimulatedBroker(tape, conditions.policy.simulation, home.ledger.recall(STATE_KEY))
+        simulator.wait_for_bars(clock.now())
+        book = Book(ledger, simulator, cooldown)
+        return SimulatedDuties(
+            book,
+            guarded_broker(simulator, unless_frozen),
+            _SimulatedQuotes(simulator, LastCloses(plans, book.session)),
+            account_id=ACCOUNT_ID,
+            simulation=simulator,
+            last_complete_session=lambda: _last_complete_session(home, book),
+            **shared,
+        )
+    from resources.alpaca_broker import AlpacaQuotes
+
+    if opening is None:
+        raise AgencyError("No Alpaca account is pinned to this home yet. Run agency setup.")
+    max_age = timedelta(seconds=operations.max_quote_age_seconds)
+    quotes = AlpacaQuotes(home.provider_settings(), home.secrets, max_age)
+    broker = guarded_broker(alpaca_broker(home), unless_frozen)
+    return Duties(Book(ledger, clock, cooldown), broker, quotes, account_id=opening.account_id, **shared)
+
+
+class _SimulatedQuotes:
+    def __init__(self, simulator: SimulatedBroker, last_closes: LastCloses) -> None:
+        self._simulator, self._last_closes = simulator, last_closes
+
+    def quote(self, ticker: str) -> Any:
+        return (self._last_closes if self._simulator.is_waiting else self._simulator).quote(ticker)
+
+
+def _last_complete_session(home: Home, book: Book) -> date | None:
+    """A session waits for the bars of its holdings and orders, but only until the next plan is due."""
+    if (span := home.lake.span(tables.BARS)) is None:
+        return None
+    last = min(nyse().on_or_before(span[1]), nyse().last_closed(clock.now()))
+    if clock.now() < as_of(nyse().shift(last, 1)) and (needed := {*book.positions, *book.open_entries}):
+        priced = home.lake.known(tables.BARS, nyse().close_of(last), last)["ticker"]
+        return last if needed <= set(pc.unique(priced).to_pylist()) else nyse().shift(last, -1)
+    return last
+
+
+def pin_account(home: Home, broker: Broker) -> None:
+    """Books the account's cash and holdings as they are now, as the close of the last session."""
+    with trading_lock(home), home.ledger.transaction():
+        if home.ledger.last(Mark):
+            raise AgencyError("This home already has an account's history. Use a new home for another account.")
+        conditions, session = home.conditions(), nyse().last_closed(clock.now())
+        close: datetime = nyse().close_of(session)
+        book = Book(home.ledger, cast(Clock, SimpleNamespace(now=lambda: close)), 0)
+        differences.open_account(book, broker)
+        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions, True).briefing(session)))

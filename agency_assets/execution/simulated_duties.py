@@ -1,0 +1,53 @@
+"""A paper day without a broker: orders rest until the day's bars have arrived, and the day is then played through."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from agency_assets.core.broker import Simulation
+from agency_assets.core.calendar import nyse
+from agency_assets.core.operations import Level
+from agency_assets.core.records import Position
+from agency_assets.execution.duties import Duties
+from agency_assets.execution.exit_rules import Sale
+
+
+@dataclass
+class SimulatedDuties(Duties):
+    simulation: Simulation
+    last_complete_session: Callable[[], date | None]
+
+    @property
+    def _takes_entries(self) -> bool:
+        mark = self.book.last_mark
+        return mark is not None and mark.session == nyse().shift(self.book.session, -1) and super()._takes_entries
+
+    def follow_fills(self) -> None:
+        """The one reprice needs quotes, so an entry rests for the day unless it is halted."""
+        if self.book.open_entries and self.switch.level() >= Level.HALTED:
+            self.trader.fills.settle()
+
+    def _review(self, is_close: bool) -> None:
+        """Exits happen when the day is played through."""
+
+    def _consents(self, _position: Position, _sale: Sale) -> bool:
+        """By then, nobody could answer in time."""
+        return True
+
+    def close_day(self) -> None:
+        if (last := self.last_complete_session()) is None:
+            return
+        first = nyse().shift(self.book.last_mark.session, 1) if self.book.last_mark else last
+        for session in nyse().between(first, last):
+            self.simulation.open_session(session)
+            self._play(is_close=False)
+            self.simulation.run_to_close()
+            self._play(is_close=True)
+            self.mark_and_report()
+
+    def _play(self, is_close: bool) -> None:
+        self._catch_up()
+        if self.switch.level() < Level.FROZEN:
+            if is_close:
+                self.trader.fills.settle()
+            self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)
