@@ -113,7 +113,8 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
     ) -> dg.MaterializeResult[None]:
         with home.open() as opened, opened.locked(), duckdb.get_connection() as connection:
             sessions, refusals = sessions_of(context.op_execution_context, opened), dict[date, str]()
-            open_sessions(opened, sessions)
+            if stage not in stages.PROJECTIONS:
+                open_sessions(opened, sessions)
             rewritten = list[date]()
             for batch in batches(opened, sessions):
                 store_stage(opened, batch, stage)

@@ -4,13 +4,16 @@ import warnings
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
 
+from agency_assets import stages
 from agency_assets.asset_factory import session_partitions
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.operations import Operations
 from agency_assets.decision import assets as decision
 from agency_assets.execution import assets as execution
 from agency_assets.features import assets as features
@@ -22,9 +25,10 @@ from resources.dagster_home import HomeResource
 from resources.home import Home, locate, read_settings
 from resources.providers.settings import ALPACA_KEYS
 from resources.secrets import Secrets
+from sensors.daily import PLAN_JOB, RECORD_JOB, SYNC_JOB
+from sensors.paper import paper_sensors
 from sensors.schedules import morning_plan
 
-SESSION_JOB = "plan_session"
 _FIRST_SESSION_WITHOUT_DATA = date(2016, 1, 4)
 
 
@@ -47,21 +51,41 @@ def _can_sync(root: Path) -> bool:
     return False
 
 
+def _is_paper(root: Path) -> bool:
+    with suppress(AgencyError):
+        return read_settings(root).mode == "paper"
+    return False
+
+
+def _unattended(root: Path, plan: Any, raw: list[dg.AssetSpec | dg.AssetsDefinition]) -> dict[str, Any]:
+    fetched = [one for one in raw if isinstance(one, dg.AssetsDefinition)]
+    sync = dg.define_asset_job(SYNC_JOB, fetched, description="Fetches what is new from each provider.")
+    records = dg.define_asset_job(
+        RECORD_JOB,
+        [stage.table.name for stage in stages.PROJECTIONS],
+        description="Restates a closed session's orders, holdings, trades and cash in the lake.",
+    )
+    monitor_seconds = Operations().monitor_seconds
+    with suppress(AgencyError):  # The sensors then say what is wrong with the file.
+        monitor_seconds = Home(root).operations().monitor_seconds
+    jobs = {job.name: job for job in (plan, sync, records)}
+    return {"jobs": list(jobs.values()), "sensors": paper_sensors(root, monitor_seconds, jobs)}
+
+
 def build_definitions(root: Path) -> dg.Definitions:
     partitions = session_partitions(*partition_span(root))
     job = dg.define_asset_job(
-        SESSION_JOB,
+        PLAN_JOB,
         dg.AssetSelection.assets(*(table.name for table in tables.CHAIN_TABLES)),
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         folders = universe, features, llm, decision, execution
-        stages = [one for folder in folders for one in folder.assets(partitions)]
-    home = HomeResource(path=str(root))
+        chain = [one for folder in folders for one in folder.assets(partitions)]
+    home, raw = HomeResource(path=str(root)), ingest.assets(_can_sync(root))
     return dg.Definitions(
-        assets=[*ingest.assets(_can_sync(root)), *stages],
-        jobs=[job],
-        schedules=[morning_plan(job)],
+        assets=[*raw, *chain],
+        **(_unattended(root, job, raw) if _is_paper(root) else {"jobs": [job], "schedules": [morning_plan(job)]}),
         resources={
             "home": home,
             "providers": ingest.ProvidersResource(home=home),

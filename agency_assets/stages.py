@@ -255,5 +255,7 @@ OUTCOME = Stage(
 
 ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SHADOW)
 """These do not depend on the account, so a replay builds them ahead of trading."""
-OUTCOMES = (EXECUTION, HEALTH, TRADES, CASH_FLOWS, OUTCOME)
+PROJECTIONS = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
+"""These restate the ledger, so in a paper home they grow until their session is closed."""
+OUTCOMES = (*PROJECTIONS, OUTCOME)
 CHAIN = (*ANALYSIS, PORTFOLIO, SIZED_ORDER, *OUTCOMES)

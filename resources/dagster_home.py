@@ -26,3 +26,12 @@ class HomeResource(dg.ConfigurableResource[None]):
 def dagster_instance(home: Home) -> dg.DagsterInstance:
     home.dagster_folder.mkdir(exist_ok=True)
     return dg.DagsterInstance.from_config(str(home.dagster_folder))
+
+
+def fail_abandoned_runs(home: Home) -> None:
+    """A sensor's run that a crash left unfinished would look as if it were still under way."""
+    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+    with dagster_instance(home) as instance:
+        for run in instance.get_runs(dg.RunsFilter(statuses=unfinished)):
+            if "dagster/sensor_name" in run.tags:
+                instance.report_run_failed(run, "Dagster stopped while this run was under way.")

@@ -8,29 +8,21 @@ import sys
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from agency_assets.cli import control_commands, setup_commands
+from agency_assets.cli.options import HomeOption, SessionOption, Tickers, open_home, parse_day
+from agency_assets.cli.setup_commands import CouncilKind
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.options import Basis, DateOrder, DecimalMark, ImportOptions
 
-if TYPE_CHECKING:
-    from resources.home import Home
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 universe_app = typer.Typer(no_args_is_help=True, help="Keep the list of candidates.")
+app.add_typer(setup_commands.app)
+app.add_typer(control_commands.app)
 app.add_typer(universe_app, name="universe")
-
-
-class NewMode(StrEnum):
-    REPLAY = "replay"
-    PAPER = "paper"
-
-
-class CouncilKind(StrEnum):
-    RULES = "rules"
-    LLM = "llm"
 
 
 class Format(StrEnum):
@@ -39,27 +31,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text.strip())
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is not a date. Write it as YYYY-MM-DD, such as 2024-03-04.") from None
-
-
-HomeOption = Annotated[
-    Path | None, typer.Option("--home", metavar="DIR", help="The home. Default: $AGENCY_HOME, else ./agency-home.")
-]
-SessionOption = Annotated[
-    date | None, typer.Option(parser=_day, metavar="DATE", help="An NYSE session, as YYYY-MM-DD. Default: the newest.")
-]
-Tickers = Annotated[list[str], typer.Argument(metavar="TICKER...")]
 Reason = Annotated[str, typer.Option(help="Why, in a sentence.")]
-
-
-def _open(path: Path | None) -> "Home":
-    from resources.home import Home, locate
-
-    return Home(locate(path))
 
 
 @app.callback()
@@ -77,28 +49,15 @@ def demo(home: HomeOption = None) -> None:
     run_demo(home)
 
 
-@app.command()
-def init(
-    mode: Annotated[NewMode, typer.Option(case_sensitive=False, help="A home keeps its mode for life.")],
-    llm_base_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server for every seat.")
-    ] = None,
-    llm_model: Annotated[str | None, typer.Option(metavar="NAME", help="The model on that server.")] = None,
-    home: HomeOption = None,
-) -> None:
-    """Write a new home, with commented policy files and the starter list."""
-    from agency_assets.cli.setup import init_home
-
-    init_home(home, "paper" if mode is NewMode.PAPER else "replay", llm_base_url, llm_model)
-
-
 @app.command("import")
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders of files.")],
     kind: Annotated[str | None, typer.Option(help="What the files hold, if neither name nor columns say.")] = None,
     ticker: Annotated[str | None, typer.Option(help="The ticker of a file without a ticker column.")] = None,
     fund: Annotated[str | None, typer.Option(help="The fund of a holdings file that does not name it.")] = None,
-    as_of: Annotated[date | None, typer.Option(parser=_day, metavar="DATE", help="The day of such a file.")] = None,
+    as_of: Annotated[
+        date | None, typer.Option(parser=parse_day, metavar="DATE", help="The day of such a file.")
+    ] = None,
     basis: Annotated[Basis | None, typer.Option(help="Whether prices are adjusted for splits.")] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2024.")] = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
@@ -110,9 +69,11 @@ def import_(
     from agency_assets.cli.importing import forget_paths, import_paths
 
     if forget:
-        forget_paths(_open(home), paths)
+        forget_paths(open_home(home), paths)
     else:
-        import_paths(_open(home), paths, ImportOptions(kind, ticker, fund, as_of, basis, date_order, decimal, replace))
+        import_paths(
+            open_home(home), paths, ImportOptions(kind, ticker, fund, as_of, basis, date_order, decimal, replace)
+        )
 
 
 @app.command()
@@ -120,7 +81,7 @@ def sync(home: HomeOption = None) -> None:
     """Fetch what is new from the configured providers. Exits with 3 if one of them failed."""
     from agency_assets.cli.sync import run_sync
 
-    run_sync(_open(home))
+    run_sync(open_home(home))
 
 
 @app.command()
@@ -128,7 +89,7 @@ def doctor(home: HomeOption = None) -> None:
     """Check keys, policy, clock, disk, data and providers, and rehearse the gates."""
     from agency_assets.cli.doctor import run_doctor
 
-    run_doctor(_open(home))
+    run_doctor(open_home(home))
 
 
 @universe_app.command("review")
@@ -148,11 +109,11 @@ def universe_review(
     from agency_assets.cli.review import review_all, review_tickers
 
     if tickers:
-        review_tickers(_open(home), tickers, answer or [], theme or [], reason, confirm)
+        review_tickers(open_home(home), tickers, answer or [], theme or [], reason, confirm)
     elif answer or theme or reason:
         raise AgencyError("Name the tickers that --answer, --theme and --reason are for.")
     else:
-        review_all(_open(home), confirm)
+        review_all(open_home(home), confirm)
 
 
 @app.command()
@@ -164,9 +125,9 @@ def models(
     from agency_assets.cli import models as command
 
     if promote:
-        command.promote(_open(home), promote)
+        command.promote(open_home(home), promote)
     else:
-        command.show_models(_open(home))
+        command.show_models(open_home(home))
 
 
 @universe_app.command("classify")
@@ -180,7 +141,7 @@ def universe_classify(
     """Let a model propose review answers, with quotations from a filing."""
     from agency_assets.cli.classify import classify_tickers
 
-    classify_tickers(_open(home), tickers, filing)
+    classify_tickers(open_home(home), tickers, filing)
 
 
 @universe_app.command("list")
@@ -188,7 +149,7 @@ def universe_list(session: SessionOption = None, home: HomeOption = None) -> Non
     """Show who is in, who is out and why, under today's policy."""
     from agency_assets.cli.universe import list_universe
 
-    list_universe(_open(home), session)
+    list_universe(open_home(home), session)
 
 
 @universe_app.command("add")
@@ -201,7 +162,7 @@ def universe_add(
     """Record your review: the theme is their core business, and every ethics question is a no."""
     from agency_assets.cli.universe import add_reviews
 
-    add_reviews(_open(home), tickers, theme, reason)
+    add_reviews(open_home(home), tickers, theme, reason)
 
 
 @universe_app.command("exclude")
@@ -209,13 +170,13 @@ def universe_exclude(tickers: Tickers, reason: Reason, home: HomeOption = None) 
     """Exclude tickers at once. A holding in one of them is sold."""
     from agency_assets.cli.universe import exclude
 
-    exclude(_open(home), tickers, reason)
+    exclude(open_home(home), tickers, reason)
 
 
 @app.command()
 def replay(
-    first: Annotated[date, typer.Option("--from", parser=_day, metavar="DATE", help="First day, as YYYY-MM-DD.")],
-    last: Annotated[date, typer.Option("--to", parser=_day, metavar="DATE", help="Last day, as YYYY-MM-DD.")],
+    first: Annotated[date, typer.Option("--from", parser=parse_day, metavar="DATE", help="First day, as YYYY-MM-DD.")],
+    last: Annotated[date, typer.Option("--to", parser=parse_day, metavar="DATE", help="Last day, as YYYY-MM-DD.")],
     council: Annotated[
         CouncilKind | None, typer.Option(help="Who screens and debates. Default: as in models.yaml.")
     ] = None,
@@ -225,7 +186,7 @@ def replay(
     """Run the whole chain over history, with a simulated broker."""
     from agency_assets.cli.replay import run_replay
 
-    run_replay(_open(home), first, last, council and council.value, yes)
+    run_replay(open_home(home), first, last, council and council.value, yes)
 
 
 @app.command()
@@ -237,15 +198,15 @@ def run(
     """Materialize one session's plan through Dagster. It sends no order."""
     from agency_assets.cli.run import run_session
 
-    run_session(_open(home), session, again)
+    run_session(open_home(home), session, again)
 
 
 @app.command()
 def up(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000, home: HomeOption = None) -> None:
-    """Start Dagit and Dagster's daemon for this home, on loopback."""
-    from agency_assets.cli.setup import start_dagit
+    """Start Dagit and Dagster's daemon on loopback. A paper home then trades, and sends its cards."""
+    from agency_assets.cli.up import run_up
 
-    start_dagit(_open(home), port)
+    run_up(open_home(home), port)
 
 
 @app.command()
@@ -257,7 +218,7 @@ def sql(
     """Query the views. To list them: agency sql "show tables" """
     from agency_assets.cli.sql import run_query
 
-    run_query(_open(home), query, format_.value)
+    run_query(open_home(home), query, format_.value)
 
 
 @app.command()
@@ -265,7 +226,7 @@ def status(home: HomeOption = None) -> None:
     """Show the account, the holdings and the newest plan."""
     from agency_assets.cli.status import show_status
 
-    show_status(_open(home))
+    show_status(open_home(home))
 
 
 @app.command()
@@ -273,7 +234,7 @@ def why(ticker: str, session: SessionOption = None, home: HomeOption = None) -> 
     """Explain why a ticker was or was not traded."""
     from agency_assets.cli.why import explain
 
-    explain(_open(home), ticker, session)
+    explain(open_home(home), ticker, session)
 
 
 @app.command()
@@ -281,7 +242,7 @@ def verify(home: HomeOption = None) -> None:
     """Prove that the audit chain is whole and that past sessions reproduce."""
     from agency_assets.cli.verify import verify_home
 
-    verify_home(_open(home))
+    verify_home(open_home(home))
 
 
 def main() -> None:

@@ -11,11 +11,12 @@ from agency_assets.cli.terminal import progress, say
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
-from agency_assets.definitions import SESSION_JOB, build_definitions, partition_span
+from agency_assets.definitions import build_definitions, partition_span
 from agency_assets.wiring import batches, plannable_span, require_plannable
 from resources import clock
 from resources.dagster_home import dagster_instance
 from resources.home import SETTINGS_FILE, Home
+from sensors.daily import PLAN_JOB
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -45,7 +46,7 @@ def materialize_session(home: Home, session: date) -> None:
         raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
     next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
     with progress(f"Materializing {session}"), dagster_instance(home) as instance:
-        job = build_definitions(home.root).resolve_job_def(SESSION_JOB)
+        job = build_definitions(home.root).resolve_job_def(PLAN_JOB)
         result = job.execute_in_process(_QUIET, instance, partition_key=str(session), raise_on_error=False)
     if not result.success:
         raise AgencyError(_first_problem(result))

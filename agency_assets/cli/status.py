@@ -7,7 +7,7 @@ from agency_assets.cli.models import model_alarms
 from agency_assets.cli.queries import Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
-from agency_assets.core.records import Entry, Mark
+from agency_assets.core.records import Mark
 from agency_assets.universe.size import size_alarm
 from resources import clock
 from resources.home import Home
@@ -24,10 +24,13 @@ def show_status(home: Home) -> None:
     )
     if level := home.kill_switch.level():
         say(f"The kill switch is set: {level.meaning}. {home.kill_switch.cause()}", "red")
+    if home.mode == "paper":
+        from agency_assets.compliance.jobs.controls import situation
+
+        say("\n".join(situation(home)))
     views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
     if mark := home.ledger.last(Mark):
         _show_account(mark, views)
-        say(f"Open buys: {', '.join(entry.order.ticker for entry in home.ledger.still_open(Entry)) or 'none'}.")
     elif span:
         say(
             "Nothing has been traded." + f" Try: agency replay --from {span[0]} --to {span[1]}" * (home.mode != "paper")
@@ -56,6 +59,8 @@ def _show_account(mark: Mark, views: Views) -> None:
     say(f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, drawdown {drawdown} ({mark.risk.tier}).")
     if health:
         say(f"Exit health: {health['portfolio_exit_health']}. {'; '.join(health['exceptions'])}".strip())
+    if others := [f"{held.qty:g} {held.ticker}" for held in mark.other_holdings]:
+        say(f"Not the agency's, and counted as exposure: {', '.join(others)}.")
     if not mark.holdings:
         say("No holdings.")
         return

@@ -14,11 +14,14 @@ from agency_assets.core.records import Plan
 def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
     plans = {plan.session: plan for plan in batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])}.values()
     recorded = {plan.session: plan.content_hashes for plan in plans}
+    closed = set(lake.read(tables.HEALTH, batch.sessions)["session"].to_pylist())
     for stage in stages.CHAIN:
         name = stage.table.name
+        # What went wrong at a real broker is history, and a session that is not closed is still growing.
+        is_live = batch.conditions.mode == "paper" and stage in stages.PROJECTIONS
         batch.build(stage)
         for verdict in batch.judge(stage):
-            if not verdict.passed:
+            if not verdict.passed and not is_live:
                 yield Fault(verdict.session, f"{name} fails its {verdict.check_name} check: {verdict.detail}")
         rebuilt, stored = (
             batch.hashes(stage.table),
@@ -27,7 +30,7 @@ def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
         for session, found in rebuilt.items():
             if recorded.get(session, {}).get(name, found) != found:
                 yield Fault(session, f"{name} no longer comes out as the ledger recorded it")
-            elif stored[session] != found:
+            elif stored[session] != found and (session in closed or not is_live):
                 yield Fault(session, f"the stored {name} differs from a rebuild")
 
     sized = batch.rows(tables.SIZED_ORDER)

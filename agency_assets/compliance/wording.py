@@ -1,5 +1,6 @@
 """The text of cards and of the daily report. It is plain text, so no model's words can act as markup."""
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -12,6 +13,7 @@ _LONGEST_QUOTE = 300
 def one_line(text: str) -> str:
     """Someone else's words must not pass for lines of the card."""
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    line = re.sub(r"(?<!\w)/(?=[A-Za-z])", "/ ", line)  # In Telegram, /freeze would be a button.
     return line if len(line) <= _LONGEST_QUOTE else f"{line[: _LONGEST_QUOTE - 1]}…"
 
 

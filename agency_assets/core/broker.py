@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Literal, Protocol
 
 from agency_assets.core.contracts.account import FlowKind
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import ZERO
 
 Side = Literal["buy", "sell"]
@@ -14,7 +15,7 @@ FINAL_STATUSES = frozenset({"filled", "canceled", "expired", "rejected", "replac
 """Any other status, known to us or not, can still trade. A healthy stop leg is `held`."""
 
 
-class BrokerRejectedError(Exception):
+class BrokerRejectedError(AgencyError):
     """The broker answered no."""
 
 
@@ -22,7 +23,7 @@ class BrokerFrozenError(Exception):
     """The operator has frozen all writes, so the request was not sent."""
 
 
-class BrokerUnavailableError(Exception):
+class BrokerUnavailableError(AgencyError):
     """The broker did not answer, so the request may or may not have taken effect."""
 
 

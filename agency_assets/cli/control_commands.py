@@ -1,0 +1,109 @@
+"""The operator's controls on the command line."""
+
+import sys
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from agency_assets.cli.options import HomeOption, open_home, parse_day
+from agency_assets.core.errors import AgencyError
+
+app = typer.Typer()
+BY = "the operator at the command line"
+CardId = Annotated[str, typer.Argument(metavar="ID", help="As agency approvals shows it.")]
+Why = Annotated[str, typer.Option(help="For the record.")]
+
+
+def _say(text: str) -> None:
+    from agency_assets.cli.terminal import say
+
+    say(text)
+
+
+@app.command()
+def approvals(
+    again: Annotated[str | None, typer.Option(metavar="TICKER", help="Ask for a missed card again, repriced.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Show the cards that wait for an answer, and those missed today."""
+    from agency_assets.cli.approvals import show_approvals
+    from agency_assets.compliance.jobs import controls
+
+    _say(controls.ask_again(open_home(home), again)) if again else show_approvals(open_home(home))
+
+
+@app.command()
+def approve(card: CardId, home: HomeOption = None) -> None:
+    """Approve a card. Its order then goes through the order gate to the broker."""
+    from agency_assets.cli.approvals import answer
+
+    answer(open_home(home), card, BY, approves=True)
+
+
+@app.command()
+def reject(card: CardId, home: HomeOption = None) -> None:
+    """Reject a card."""
+    from agency_assets.cli.approvals import answer
+
+    answer(open_home(home), card, BY, approves=False)
+
+
+@app.command()
+def halt(
+    soft: Annotated[bool, typer.Option("--soft", help="Stop only new entries.")] = False,
+    reason: Why = "",
+    home: HomeOption = None,
+) -> None:
+    """Stop analysis and entries, and cancel unfilled entries. Stops and exits go on."""
+    from agency_assets.compliance.jobs import controls
+    from agency_assets.core.operations import Level
+
+    _say(controls.stop(open_home(home), Level.NO_ENTRIES if soft else Level.HALTED, BY, reason))
+
+
+@app.command()
+def freeze(reason: Why = "", home: HomeOption = None) -> None:
+    """Send nothing more to the broker, not even an exit. Its stops stay in place."""
+    from agency_assets.compliance.jobs import controls
+    from agency_assets.core.operations import Level
+
+    _say(controls.stop(open_home(home), Level.FROZEN, BY, reason))
+
+
+@app.command()
+def resume(home: HomeOption = None) -> None:
+    """Lift the kill switch and a drawdown halt, and accept the broker's figures where they differ."""
+    from agency_assets.compliance.jobs import controls
+
+    _say(controls.resume(open_home(home), BY))
+
+
+@app.command()
+def flatten(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Sell every position of the agency at the market, and halt."""
+    from agency_assets.compliance.jobs import controls
+    from agency_assets.execution.jobs.paper import require_paper
+
+    require_paper(opened := open_home(home))
+    held = ", ".join(f"{one.qty} {one.ticker}" for one in controls.book_of(opened).positions.values()) or "no position"
+    if not yes and not (sys.stdin.isatty() and typer.confirm(f"Sell {held} at the market, and halt?")):
+        raise AgencyError(f"Nothing was sold. To sell {held}, confirm it, or pass --yes.")
+    _say(controls.flatten(opened, BY))
+
+
+@app.command()
+def away(
+    until: Annotated[date | None, typer.Option(parser=parse_day, metavar="DATE", help="Your last day away.")] = None,
+    back: Annotated[bool, typer.Option("--back", help="End the absence now.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Stop cards for a while. Analysis and exits go on, and a digest comes each day."""
+    from agency_assets.compliance.jobs import controls
+
+    if back == (until is not None):
+        raise AgencyError("Give either --until DATE or --back.")
+    _say(controls.go_away(open_home(home), until, BY))

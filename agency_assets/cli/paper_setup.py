@@ -1,0 +1,225 @@
+"""Sets up a paper home. Each step can be repeated, and a key is stored only once it has worked."""
+
+import secrets
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import typer
+
+from agency_assets.cli.one_server import one_server
+from agency_assets.cli.setup_commands import Answers, BrokerKind, CouncilKind, Exits
+from agency_assets.cli.terminal import say
+from agency_assets.compliance.jobs import controls
+from agency_assets.compliance.jobs.listener import TEST_PRESS
+from agency_assets.compliance.notices import AI_NOTICE, last_control
+from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.records import Mark, Opening
+from agency_assets.core.schema import Model
+from agency_assets.execution.jobs.paper import pin_account, require_paper
+from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, Home
+from resources.policy_files import validated, write_section
+from resources.providers.settings import ALPACA_KEYS
+from resources.secrets import Secrets
+from resources.telegram import Json, Telegram, TelegramError
+
+M = TypeVar("M", bound=Model)
+PAIRING_SECONDS = 300
+
+
+def is_at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def set_up(home: Home, answers: Answers) -> None:
+    require_paper(home)
+    if home.secrets.folder.resolve().is_relative_to(home.root):
+        raise AgencyError("AGENCY_SECRETS_DIR lies inside the home. Name a folder outside it.")
+    if not home.secrets.has("signing_secret"):
+        home.secrets.put("signing_secret", secrets.token_hex(32))
+    # Options are for changing one thing, so a finished home then asks for no more.
+    if is_at_terminal() and (answers == Answers() or not last_control(home.ledger, "exit_consent")):
+        answers = _ask(home, answers)
+    for step in (_settings, _council, _alerts, _broker, _exits, _telegram):
+        step(home, answers)
+    say(f"Keys are in {home.secrets.folder}, outside the home and its backups.")
+    say("Next: agency sync (or agency import FOLDER), agency universe review, agency doctor, and then agency up.")
+
+
+def _ask(home: Home, given: Answers) -> Answers:
+    found: dict[str, Any] = {}
+
+    def ask(
+        name: str, question: str, default: object = "", read: Callable[[str], Any] = str, secret: bool = False
+    ) -> Any:
+        def parsed(text: object) -> Any:
+            try:
+                return read(str(text).strip()) if str(text).strip() else None
+            except ValueError:
+                raise typer.BadParameter(f"{text!r} is not one of the answers.") from None
+
+        if getattr(given, name) is None:
+            found[name] = typer.prompt(question, default, secret, value_proc=parsed, show_default=bool(default))
+        return found.get(name) or getattr(given, name)
+
+    operations, policy = home.operations(), home.policy()
+    if not home.ledger.last(Mark):
+        ask("broker", "Broker: alpaca (a free paper account) or simulated", "alpaca", BrokerKind)
+    kept = " (empty keeps the known one)"
+    is_known = home.secrets.has(*ALPACA_KEYS)
+    if ask(
+        "alpaca_key", "Alpaca paper key, also for prices" + (kept if is_known else " (empty for none)"), secret=True
+    ):
+        ask("alpaca_secret", "Its secret", secret=True)
+    is_known = home.secrets.has("telegram_token")
+    ask(
+        "telegram_token",
+        "Telegram bot token" + (kept if is_known else ", from @BotFather (empty for none)"),
+        secret=True,
+    )
+    council = "llm" if given.llm_model else policy.models.council
+    if ask("council", "Council: rules (free) or llm", council, CouncilKind) is CouncilKind.LLM:
+        if not policy.models.seats:
+            ask("llm_base_url", "Address of an OpenAI-compatible server", "http://localhost:11434/v1")
+            ask("llm_model", "Model on that server")
+        ask("daily_budget", "Daily model budget in USD", policy.models.daily_budget_usd, float)
+    ask("time_zone", "Your time zone", operations.time_zone, lambda zone: type(operations)(time_zone=zone).time_zone)
+    ask("sec_contact", "Your name and e-mail address, which the SEC asks for", home.provider_settings().sec_contact)
+    if (found.get("broker") or given.broker or operations.broker) == "alpaca":
+        say("Each card states its exit plan. If approving the entry approves those exits, they run unattended.")
+        ask(
+            "exits",
+            "Exits: automatic (recommended) or ask",
+            "ask" if policy.exits.ask_before_exits else "automatic",
+            Exits,
+        )
+    return replace(given, **found)
+
+
+def _change(path: Path, current: M, **changes: object) -> None:
+    """Rewriting a file drops the operator's own comments, so one without a change is left alone."""
+    wanted = validated(
+        path, type(current), dict(current) | {name: one for name, one in changes.items() if one is not None}
+    )
+    if wanted != current:
+        write_section(path, wanted)
+
+
+def _settings(home: Home, answers: Answers) -> None:
+    alpaca = dict.fromkeys(("alpaca_trading_url", "alpaca_data_url"), answers.alpaca_url)
+    others = {"sec_contact": answers.sec_contact, "telegram_url": answers.telegram_url}
+    _change(home.root / PROVIDERS_FILE, home.provider_settings(), **alpaca, **others)
+    _change(home.root / OPERATIONS_FILE, home.operations(), time_zone=answers.time_zone)
+
+
+def _council(home: Home, answers: Answers) -> None:
+    changes: dict[str, object] = {"daily_budget_usd": answers.daily_budget}
+    if answers.llm_model or answers.llm_base_url:
+        changes |= one_server(answers.llm_base_url, answers.llm_model).model_dump(exclude_unset=True)
+    changes |= {"council": answers.council.value} if answers.council else {}
+    _change(home.policy_folder / "models.yaml", home.policy().models, **changes)
+
+
+def _alerts(home: Home, answers: Answers) -> None:
+    if answers.alert_address:
+        import apprise
+
+        for number, address in enumerate(answers.alert_address, 1):
+            if len(address.split()) != 1 or not apprise.Apprise().add(address):
+                raise AgencyError(f"Alert address {number} is not one that Apprise knows, such as ntfy://TOPIC.")
+        home.secrets.put("alert_addresses", " ".join(answers.alert_address))
+    if answers.heartbeat_url:
+        if not answers.heartbeat_url.startswith(("https://", "http://")):
+            raise AgencyError("--heartbeat-url should start with https://.")
+        home.secrets.put("heartbeat_url", answers.heartbeat_url)
+
+
+def _broker(home: Home, answers: Answers) -> None:
+    keys = home.secrets.trying(alpaca_key=answers.alpaca_key, alpaca_secret=answers.alpaca_secret)
+    current, has_keys = home.operations().broker, keys.has(*ALPACA_KEYS)
+    is_fixed = home.ledger.last(Mark) is not None
+    broker = answers.broker or (current if is_fixed or not has_keys else BrokerKind.ALPACA)
+    if is_fixed and broker != current:
+        raise AgencyError(f"This home has a history at the {current} broker. Use a new home for another.")
+    if not has_keys and (broker == "alpaca" or answers.alpaca_key or answers.alpaca_secret):
+        raise AgencyError("Alpaca needs both its key and its secret. Run agency setup again with them.")
+    _change(home.root / OPERATIONS_FILE, home.operations(), broker=str(broker))
+    if broker == "alpaca":
+        _pin(home, keys)
+    else:
+        say("Broker: the simulator. It plays each day through once that day's bars have arrived.")
+    for name in ALPACA_KEYS if has_keys else ():
+        home.secrets.put(name, keys.get(name) or "")
+
+
+def _pin(home: Home, keys: Secrets) -> None:
+    from resources.alpaca_broker import AlpacaBroker
+
+    try:
+        broker = AlpacaBroker(home.provider_settings(), keys)
+        account, opening = broker.account(), home.ledger.last(Opening)
+        if account.kind != "paper":
+            raise AgencyError("Those keys are not of a paper account.")
+        if opening and opening.account_id != account.id:
+            raise AgencyError("Those keys belong to another account than this home's. Use a new home for it.")
+        broker.forbid_shorts_and_margin()
+        if opening is None:
+            pin_account(home, broker)
+    except (BrokerUnavailableError, BrokerRejectedError) as error:
+        raise AgencyError(f"{error}. The home is there; finish it with agency setup.") from None
+    say(f"Broker: Alpaca paper account {account.id}, with ${account.cash_usd:,} in cash. Shorts and margin are off.")
+
+
+def _exits(home: Home, answers: Answers) -> None:
+    if answers.exits is None and last_control(home.ledger, "exit_consent"):
+        return
+    asks = answers.exits is Exits.ASK
+    if asks and home.operations().broker == "simulated":
+        raise AgencyError("The simulator plays a day through after its close, so it cannot ask before an exit.")
+    _change(home.policy_folder / "exits.yaml", home.policy().exits, ask_before_exits=asks)
+    text = "each exit but a stop needs approval" if asks else "approving an entry approves its exits"
+    controls.record(home, "exit_consent", "the operator", detail=text + " (the default)" * (answers.exits is None))
+    say(f"Exits: {text}.")
+
+
+def _telegram(home: Home, answers: Answers) -> None:
+    operations = home.operations()
+    token = home.secrets.trying(telegram_token=answers.telegram_token).get("telegram_token")
+    if token is None:
+        say("Telegram is not paired. Answer cards with agency approvals, approve and reject.")
+        return
+    if operations.telegram_chat_id and not (
+        answers.telegram_token or answers.telegram_chat_id or answers.telegram_user_id
+    ):
+        return
+    bot, chat = Telegram(home.provider_settings().telegram_url, token), answers.telegram_chat_id
+    if chat and chat < 0 and not answers.telegram_user_id:
+        raise AgencyError("That chat is a group. Name who may answer with --telegram-user-id.")
+    try:
+        chat, user = (chat, answers.telegram_user_id or chat) if chat else _pair(bot)
+        bot.send(
+            chat,
+            f"TEST CARD. Real ones look like this, and order nothing until you approve.\n\n{AI_NOTICE}",
+            [("Try me", TEST_PRESS)],
+        )
+    except TelegramError as error:
+        raise AgencyError(f"{error}. The home is there; finish it with agency setup.") from None
+    home.secrets.put("telegram_token", token)
+    _change(home.root / OPERATIONS_FILE, operations, telegram_chat_id=chat, telegram_user_id=user)
+    say("Telegram is paired, and a test card is in your chat. Its button answers once agency up runs.")
+
+
+def _pair(bot: Telegram) -> tuple[int, int]:
+    """Anyone can write to a bot, so the operator proves it with a code that only this terminal shows."""
+    code, deadline, updates = secrets.token_hex(4), time.monotonic() + PAIRING_SECONDS, list[Json]()
+    say(f"Open https://t.me/{bot.bot_name()}?start={code} and press Start, or send the bot: /start {code}")
+    while time.monotonic() < deadline:
+        for update in (updates := bot.updates(after=updates)):
+            if code in (message := update.get("message") or {}).get("text", "").split() and "from" in message:
+                bot.updates(after=[update], wait_seconds=0)
+                return message["chat"]["id"], message["from"]["id"]
+    raise AgencyError("The code did not arrive. The home is there; finish it with agency setup.")

@@ -1,0 +1,92 @@
+"""`agency up`: keeps Dagster running, and in a paper home the threads that talk to the operator."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from agency_assets.cli.terminal import say
+from agency_assets.core.errors import AgencyError
+from resources.home import Home
+from resources.logs import log
+
+_SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
+
+
+def run_up(home: Home, port: int) -> None:
+    stopping = threading.Event()
+    with _only_one(home), home.secrets.environment_without_secrets() as environment:
+        require_free(port)
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(ending, lambda *_: stopping.set())
+        say(f"Dagit is starting at http://127.0.0.1:{port}. Stop it with Ctrl-C.")
+        if home.mode == "paper":
+            _attend(home, stopping)
+        while not stopping.is_set():
+            with _dagster(home, port, environment) as dagster:
+                while dagster.poll() is None and not stopping.wait(0.5):
+                    pass
+            if not stopping.is_set():
+                if home.mode != "paper":
+                    raise AgencyError("Dagster has stopped. Its reason is above.")
+                log(home.root, "dagster_stopped", "error", exit_code=dagster.returncode)
+                say("Dagster has stopped, and is started again.", "red")
+                stopping.wait(_SECONDS_BEFORE_A_RESTART)
+
+
+def require_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise AgencyError(
+            f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Pass another with --port."
+        ) from None
+
+
+@contextmanager
+def _only_one(home: Home) -> Iterator[None]:
+    try:
+        held = FileLock(home.root / ".up-lock").acquire(timeout=0)
+    except Timeout:
+        raise AgencyError("agency up is already running for this home.") from None
+    with held:
+        yield
+
+
+def _attend(home: Home, stopping: threading.Event) -> None:
+    from agency_assets.compliance.jobs.attendants import start_attendants
+    from agency_assets.compliance.jobs.courier import bot_of
+
+    start_attendants(home, stopping)
+    where = "Telegram" if bot_of(home) else "agency approvals, as no Telegram bot is paired"
+    say(f"Trading on the {home.operations().broker} broker. Cards go to {where}.")
+
+
+@contextmanager
+def _dagster(home: Home, port: int, environment: dict[str, str]) -> Iterator["subprocess.Popen[bytes]"]:
+    from resources.dagster_home import fail_abandoned_runs
+
+    fail_abandoned_runs(home)
+    options = ["--module-name", "agency_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    process = subprocess.Popen(
+        [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *options, "--log-level", "warning"],
+        cwd=home.dagster_folder,
+        env=environment | {"AGENCY_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster_folder)},
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_STOP)
+        # A daemon that outlived its parent would run beside the next one.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

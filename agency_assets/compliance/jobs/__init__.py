@@ -1,0 +1,1 @@
+"""Between the operator and a home: controls, alerts and messages."""

@@ -1,0 +1,94 @@
+"""What is wrong with a paper home, each finding under a key so that it is told once."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from agency_assets.compliance.notices import tell
+from agency_assets.compliance.wording import dollars, one_line
+from agency_assets.core import tables
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Plan
+from agency_assets.execution import drawdown
+from agency_assets.execution.book import Book
+from resources import clock
+from resources.home import Home
+from resources.logs import log
+from resources.secrets import redacted
+
+Finding = tuple[str, str]
+PLAN_OVERDUE_AFTER = timedelta(minutes=75)
+_CHECKED_SESSIONS = 10
+
+
+def alert(home: Home, key: str, text: str) -> None:
+    before = home.ledger.head()
+    tell(home.ledger, clock.now(), key, redacted(text))
+    if home.ledger.head() != before:
+        log(home.root, "alert", "error", key=key, text=text)
+
+
+def findings(home: Home) -> Iterator[Finding]:
+    yield from _kill_switch(home)
+    yield from _missing_plan(home)
+    yield from _drawdown(home)
+    try:
+        yield from _failed_checks(home)
+        yield from _models(home, policy := home.policy())
+        yield from _reviews(policy)
+    except AgencyError as error:
+        yield f"unreadable/{clock.today()}", f"{error} Until then nothing is bought; exits go on."
+
+
+def _kill_switch(home: Home) -> Iterator[Finding]:
+    if (level := home.kill_switch.level()) and home.kill_switch.path.exists():
+        since = home.kill_switch.path.stat().st_mtime_ns
+        yield f"switch/{level:d}/{since}", f"Kill switch: {level.meaning}. {one_line(home.kill_switch.cause())}"
+
+
+def _missing_plan(home: Home) -> Iterator[Finding]:
+    today = clock.today()
+    is_overdue = today in nyse().position and clock.now() >= as_of(today) + PLAN_OVERDUE_AFTER
+    if is_overdue and not home.ledger.between(Plan, today, today) and not home.is_halted():
+        yield f"no_plan/{today}", f"There is no plan for {today}, so nothing is bought. Exits go on. See: agency doctor"
+
+
+def _drawdown(home: Home) -> Iterator[Finding]:
+    book = Book(home.ledger, clock, 0)
+    if book.risk.latched_on:
+        text = f"Drawdown: holdings are being {book.risk.tier}. Nothing is bought until agency resume."
+        yield f"drawdown/{book.risk.tier}/{book.risk.latched_on}", text
+    if drawdown.is_halted(book.risk, book.session):
+        until = book.risk.halted_through
+        yield f"daily_loss/{until}", f"The daily loss limit was reached. Nothing is bought through {until}."
+
+
+def _failed_checks(home: Home) -> Iterator[Finding]:
+    last = nyse().on_or_before(clock.today())
+    verdicts = home.lake.read(tables.VERDICTS, nyse().between(nyse().shift(last, -_CHECKED_SESSIONS), last))
+    for one in (verdict for verdict in verdicts.to_pylist() if not verdict["passed"]):
+        text = f"{one['asset']} failed its {one['check_name']} check for {one['session']}: {one_line(one['detail'])}"
+        yield f"check/{one['session']}/{one['asset']}/{one['check_name']}", text
+
+
+def _models(home: Home, policy: Policy) -> Iterator[Finding]:
+    if not policy.models.seats:
+        return
+    spend, today = home.call_log.spend(), clock.today()
+    if (state := spend.state(policy.models)) != "OK":
+        is_monthly = spend._replace(today_usd=0).state(policy.models) == state
+        text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
+        yield f"budget/{state}/{f'{today:%Y-%m}' if is_monthly else today}", text
+    for warning in policy.models.retirement_warnings(today):
+        yield f"retirement/{warning}", warning
+
+
+def _reviews(policy: Policy) -> Iterator[Finding]:
+    notice = timedelta(days=policy.universe.review_valid_days - policy.universe.review_notice_days)
+    reviewed = [one.reviewed_on for one in policy.candidates.reviews.values() if one.reviewed_by == "operator"]
+    if due := [day for day in reviewed if day + notice <= clock.today()]:
+        text = (
+            f"{len(due)} ethics reviews are falling due, and an overdue one blocks entry. Run: agency universe review"
+        )
+        yield f"reviews/{min(due)}", text

@@ -1,0 +1,106 @@
+"""Sensors for the day's data, plan and records. They follow the NYSE calendar, which no cron line can."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import dagster as dg
+
+from agency_assets.compliance.jobs.alerts import alert, findings
+from agency_assets.compliance.wording import one_line
+from agency_assets.core import tables
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.operations import day_ends
+from agency_assets.core.records import Mark, Plan
+from resources import clock
+from resources.home import Home
+from sensors.common import Verdict, runs_of, why_wait
+
+SYNC_JOB, PLAN_JOB, RECORD_JOB = "sync_providers", "plan_session", "record_session"
+_SLOT, _PARTITION = "agency/due_at", "dagster/partition"
+_QUICK_TRIES, _QUICK_REST_SECONDS, _SLOW_REST_SECONDS, _LONGEST_RUN_SECONDS = 3, 300, 1800, 7200
+_RECORDED_SESSIONS = 60
+
+
+def _why_not_again(runs: list[dg.RunRecord]) -> str | None:
+    return why_wait(runs, _LONGEST_RUN_SECONDS, _QUICK_REST_SECONDS if len(runs) < _QUICK_TRIES else _SLOW_REST_SECONDS)
+
+
+def _last_sync_time() -> datetime:
+    """Data is fetched after each close, and again for each plan."""
+    session, now = nyse().on_or_before(clock.today()), clock.now()
+    moments = day_ends(nyse().shift(session, -1)), as_of(session), day_ends(session)
+    return max(moment for moment in moments if moment <= now)
+
+
+def _syncs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
+    return runs_of(instance, SYNC_JOB, {_SLOT: _last_sync_time().isoformat()})
+
+
+def _is_synced(home: Home, runs: list[dg.RunRecord]) -> bool:
+    """A failed dataset that holds no ticker waits for the next sync."""
+    if not runs or not runs[0].dagster_run.is_success:
+        return False
+    closed = nyse().last_closed(_last_sync_time())
+    statuses = home.lake.everything(tables.SYNC_STATUS).to_pylist()
+    return not any(status["date"] == closed and status["held_tickers"] for status in statuses)
+
+
+def look_for_sync(home: Home, instance: dg.DagsterInstance) -> Verdict:
+    if _is_synced(home, runs := _syncs(instance)):
+        return "The data is up to date."
+    return _why_not_again(runs) or dg.RunRequest(tags={_SLOT: _last_sync_time().isoformat()})
+
+
+def _has_prices_before(home: Home, session: date) -> bool:
+    span = home.lake.span(tables.BARS)
+    return span is not None and span[0] <= session and span[1] >= nyse().shift(session, -1)
+
+
+def look_for_plan(home: Home, instance: dg.DagsterInstance) -> Verdict:
+    today, now, operations = clock.today(), clock.now(), home.operations()
+    if today not in nyse().position or not as_of(today) <= now < operations.closing_begins(today):
+        return "It is not the time for a plan."
+    if home.ledger.between(Plan, today, today):
+        return f"{today} is planned."
+    if home.is_halted():
+        return "HOLD: the kill switch is set."
+    syncs = _syncs(instance)
+    if not _is_synced(home, syncs) and sum(run.dagster_run.is_finished for run in syncs) < _QUICK_TRIES:
+        return "Waiting for the sync."
+    if not _has_prices_before(home, today):
+        return "The last session's prices have not arrived."
+    mark = home.ledger.last(Mark)
+    is_marked = mark is not None and mark.session >= nyse().shift(today, -1)
+    if not is_marked and (operations.broker == "simulated" or not nyse().is_open(now)):
+        return "Waiting for the last session to be closed."
+    return _why_not_again(runs_of(instance, PLAN_JOB, {_PARTITION: str(today)})) or dg.RunRequest(
+        partition_key=str(today)
+    )
+
+
+def look_for_records(home: Home, instance: dg.DagsterInstance) -> Verdict:
+    marked = sorted(home.ledger.sessions_with(Mark))[-_RECORDED_SESSIONS:]
+    recorded = set(home.lake.read(tables.HEALTH, marked)["session"].to_pylist()) if marked else set()
+    first = home.settings.first_session if isinstance(home.settings.first_session, date) else date.min
+    for session in (one for one in marked if one not in recorded and one >= first and _has_prices_before(home, one)):
+        runs = runs_of(instance, RECORD_JOB, {_PARTITION: str(session)})
+        return _why_not_again(runs) or dg.RunRequest(partition_key=str(session))
+    return "Every closed session is in the lake."
+
+
+def look_for_trouble(home: Home, instance: dg.DagsterInstance) -> Verdict:
+    # Dagster stamps its runs with its own clock.
+    lately = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], updated_after=datetime.now(UTC) - timedelta(days=1))
+    for record in instance.get_run_records(lately, limit=50):
+        run = record.dagster_run
+        text = f"A run of {run.job_name} failed{_cause(instance, run)} Run {run.run_id[:8]} in Dagit has the details."
+        alert(home, f"run/{run.job_name}/{record.create_timestamp.date()}", text)
+    for key, text in findings(home):
+        alert(home, key, text)
+    return "Alerts are recorded in the ledger, and agency up delivers them."
+
+
+def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
+        if entry.dagster_event and (failure := entry.dagster_event.step_failure_data.user_failure_data):
+            return f": {one_line((failure.description or '?').strip().splitlines()[-1]).rstrip('.')}."
+    return "."
