@@ -18,8 +18,7 @@ class Loopback:
             def do_GET(self):
                 serve(self)
 
-            def do_POST(self):
-                serve(self)
+            do_POST = do_PATCH = do_DELETE = do_GET  # noqa: N815
 
             def log_message(self, *_):
                 pass
