@@ -21,7 +21,7 @@ from agency_assets.ingest import assets as ingest
 from agency_assets.llm import assets as llm
 from agency_assets.universe import assets as universe
 from agency_assets.wiring import plannable_span
-from resources.dagster_home import HomeResource
+from resources.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.home import Home, locate, read_settings
 from resources.providers.settings import ALPACA_KEYS
 from resources.secrets import Secrets
@@ -59,10 +59,13 @@ def _is_paper(root: Path) -> bool:
 
 def _unattended(root: Path, plan: Any, raw: list[dg.AssetSpec | dg.AssetsDefinition]) -> dict[str, Any]:
     fetched = [one for one in raw if isinstance(one, dg.AssetsDefinition)]
-    sync = dg.define_asset_job(SYNC_JOB, fetched, description="Fetches what is new from each provider.")
+    sync = dg.define_asset_job(
+        SYNC_JOB, fetched, config=QUIET_CONSOLE, description="Fetches what is new from each provider."
+    )
     records = dg.define_asset_job(
         RECORD_JOB,
         [stage.table.name for stage in stages.PROJECTIONS],
+        config=QUIET_CONSOLE,
         description="Restates a closed session's orders, holdings, trades and cash in the lake.",
     )
     monitor_seconds = Operations().monitor_seconds
@@ -77,6 +80,7 @@ def build_definitions(root: Path) -> dg.Definitions:
     job = dg.define_asset_job(
         PLAN_JOB,
         dg.AssetSelection.assets(*(table.name for table in tables.CHAIN_TABLES)),
+        config=QUIET_CONSOLE,
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):

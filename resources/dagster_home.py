@@ -9,6 +9,9 @@ import dagster as dg
 from agency_assets.core.errors import AgencyError
 from resources.home import Home
 
+QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""Dagit has each run's whole log."""
+
 
 class HomeResource(dg.ConfigurableResource[None]):
     """The folder with the policy, the lake and the ledger."""

@@ -8,13 +8,17 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agency_assets.cli.demo import make_demo_home
-from agency_assets.cli.main import main
+from agency_assets.cli.main import app, main
+from agency_assets.cli.run import materialize_session
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
+from agency_assets.ingest.jobs.sync import sync
+from resources import clock
 from resources.home import Home
 from resources.secrets import FOLDERS_VARIABLE, VARIABLES
 from tests.fake_models import FakeModels
 from tests.homes import replay
+from tests.paper_world import TUESDAY, PaperWorld
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -84,6 +88,38 @@ def untraded_home(demo_data, tmp_path):
 @pytest.fixture
 def traded_home(demo_history, tmp_path):
     return Home(shutil.copytree(demo_history.root, tmp_path / "home"))
+
+
+@pytest.fixture
+def paper(tmp_path, monkeypatch):
+    """The outside services of a paper home that is yet to be made, with the product on their clock."""
+    with PaperWorld(tmp_path) as world:
+        monkeypatch.setattr(clock, "now", world.now)
+        yield world
+
+
+@pytest.fixture(scope="session")
+def planned_paper_folder(tmp_path_factory):
+    """Read-only: a paper home and its keys, synced and planned for TUESDAY."""
+    with PaperWorld(tmp_path_factory.mktemp("paper")) as world, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clock, "now", world.now)
+        patch.setenv(FOLDERS_VARIABLE, str(world.folder / "secrets"))
+        app([str(one) for one in world.init_arguments], standalone_mode=False)
+        home = world.connect()
+        world.set_time(TUESDAY, "08:01")
+        sync(home, world.now(), lambda _: None)
+        materialize_session(home, TUESDAY)
+    return world.folder
+
+
+@pytest.fixture
+def planned(planned_paper_folder, paper):
+    """That home at 10:00."""
+    for name in ("home", "secrets"):
+        shutil.copytree(planned_paper_folder / name, paper.folder / name)
+    paper.connect()
+    paper.set_time(TUESDAY, "10:00")
+    return paper
 
 
 @pytest.fixture

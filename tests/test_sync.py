@@ -47,6 +47,7 @@ def world(monkeypatch):
 @pytest.fixture
 def home(world, tmp_path):
     made = new_home(tmp_path / "home")
+    made.secrets.put("signing_secret", "signing-secret-123")
     world.configure(made)
     return made
 

@@ -11,6 +11,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Opening
 from agency_assets.execution.rehearsal import Blockage, rehearse
 from agency_assets.ingest import replies
 from agency_assets.ingest.jobs.harvest import MISUNDERSTANDINGS
@@ -26,6 +27,7 @@ from resources.litellm_client import missing_keys
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.providers.settings import ALPACA_KEYS
+from resources.telegram import TelegramError
 
 _MIN_FREE_GB = 1
 _MAX_CLOCK_ERROR = timedelta(seconds=60)
@@ -88,12 +90,35 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
         yield from _providers(providers, policy, home.mode == "paper", now)
     else:
         yield Finding("providers", "off", "not asked, as this home works offline")
+    if home.mode == "paper":
+        yield from _trading(home)
     if not home.lake.files(tables.BARS):
         yield Finding("prices", "FAIL", "there are none", _FIXES["no_price_data"])
         return
     yield from _freshness(home, now)
     yield from _fund_lists(home, policy)
     yield from _rehearsal(home, now)
+
+
+def _trading(home: Home) -> Iterator[Finding]:
+    from agency_assets.compliance.jobs.courier import bot_of
+    from agency_assets.execution.jobs.paper import alpaca_broker
+
+    has_secret = home.secrets.has("signing_secret")
+    yield _judged("approvals", has_secret, "FAIL", "can be signed" if has_secret else "no secret", "agency setup")
+    try:
+        if home.operations().broker == "alpaca":
+            opening = home.ledger.last(Opening)
+            is_pinned = opening is not None and alpaca_broker(home).account().id == opening.account_id
+            yield _judged(
+                "broker", is_pinned, "FAIL", f"{'the' if is_pinned else 'not the'} pinned account", "agency setup"
+            )
+        bot = bot_of(home)
+        yield Finding("telegram", "ok", f"@{bot.bot_name()}") if bot else Finding("telegram", "off", "not paired")
+    except AgencyError as error:
+        yield Finding("broker", "FAIL", str(error), "agency setup")
+    except TelegramError as error:
+        yield Finding("telegram", "WARN", str(error), "agency setup")
 
 
 def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Finding:

@@ -203,7 +203,7 @@ def _telegram(home: Home, answers: Answers) -> None:
         chat, user = (chat, answers.telegram_user_id or chat) if chat else _pair(bot)
         bot.send(
             chat,
-            f"TEST CARD. Real ones look like this, and order nothing until you approve.\n\n{AI_NOTICE}",
+            f"TEST CARD. Approval cards will arrive here. This one orders nothing.\n\n{AI_NOTICE}",
             [("Try me", TEST_PRESS)],
         )
     except TelegramError as error:

@@ -18,8 +18,6 @@ from resources.dagster_home import dagster_instance
 from resources.home import SETTINGS_FILE, Home
 from sensors.daily import PLAN_JOB
 
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-
 
 def run_session(home: Home, session: date | None, again: bool) -> None:
     newest = min(plannable_span(home)[1], nyse().on_or_before(clock.today()))
@@ -47,7 +45,7 @@ def materialize_session(home: Home, session: date) -> None:
     next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
     with progress(f"Materializing {session}"), dagster_instance(home) as instance:
         job = build_definitions(home.root).resolve_job_def(PLAN_JOB)
-        result = job.execute_in_process(_QUIET, instance, partition_key=str(session), raise_on_error=False)
+        result = job.execute_in_process(instance=instance, partition_key=str(session), raise_on_error=False)
     if not result.success:
         raise AgencyError(_first_problem(result))
     if any(

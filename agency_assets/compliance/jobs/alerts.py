@@ -51,7 +51,10 @@ def _missing_plan(home: Home) -> Iterator[Finding]:
     today = clock.today()
     is_overdue = today in nyse().position and clock.now() >= as_of(today) + PLAN_OVERDUE_AFTER
     if is_overdue and not home.ledger.between(Plan, today, today) and not home.is_halted():
-        yield f"no_plan/{today}", f"There is no plan for {today}, so nothing is bought. Exits go on. See: agency doctor"
+        yield (
+            f"no_plan/{today}",
+            f"There is no plan for {today} yet, so nothing is bought. Exits go on. See: agency doctor",
+        )
 
 
 def _drawdown(home: Home) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ import dagster as dg
 from agency_assets.core.errors import AgencyError
 from agency_assets.execution.duties import Duty
 from agency_assets.execution.jobs.paper import BusyError, perform
-from resources.dagster_home import HomeResource
+from resources.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.home import Home
 from resources.logs import log
 from resources.secrets import redacted
@@ -53,7 +53,7 @@ def duty_job(duty: Duty) -> dg.JobDefinition:
         with home.open() as opened:
             context.log.info(run_duty(opened, duty, context.run_id))
 
-    @dg.job(name=duty, description=DESCRIPTIONS[duty])
+    @dg.job(name=duty, config=QUIET_CONSOLE, description=DESCRIPTIONS[duty])
     def job() -> None:
         step()
 
