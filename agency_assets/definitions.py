@@ -9,6 +9,7 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from agency_assets.asset_factory import session_partitions
+from agency_assets.compliance import assets as compliance
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.decision import assets as decision
@@ -59,7 +60,7 @@ def build_definitions(root: Path) -> dg.Definitions:
         stages = [one for folder in folders for one in folder.assets(partitions)]
     home = HomeResource(path=str(root))
     return dg.Definitions(
-        assets=[*ingest.assets(_can_sync(root)), *stages],
+        assets=[*ingest.assets(_can_sync(root)), *stages, *compliance.assets()],
         jobs=[job],
         schedules=[morning_plan(job)],
         resources={

@@ -26,3 +26,13 @@ class HomeResource(dg.ConfigurableResource[None]):
 def dagster_instance(home: Home) -> dg.DagsterInstance:
     home.dagster_folder.mkdir(exist_ok=True)
     return dg.DagsterInstance.from_config(str(home.dagster_folder))
+
+
+def finished_runs(home: Home) -> list[bool]:
+    """Whether each succeeded. A run that someone cancelled is neither."""
+    if not (home.dagster_folder / "history").exists():
+        return []
+    with dagster_instance(home) as instance:
+        endings = ((True, dg.DagsterRunStatus.SUCCESS), (False, dg.DagsterRunStatus.FAILURE))
+        counts = {is_good: instance.get_runs_count(dg.RunsFilter(statuses=[status])) for is_good, status in endings}
+    return [is_good for is_good, count in counts.items() for _ in range(count)]

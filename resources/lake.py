@@ -113,6 +113,10 @@ class ParquetLake:
         if not (path := self.root / table.name / f"{name}.parquet").exists():
             write_file(path, rows)
 
+    def replace(self, table: Table, rows: pa.Table) -> None:
+        """For a table that is one file."""
+        write_file(self.root / table.name / WHOLE_FILE, rows)
+
     def row_count(self, table: Table) -> int:
         return sum(pq.read_metadata(path).num_rows for path in self.files(table))
 

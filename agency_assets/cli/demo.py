@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from agency_assets.cli.replay import replay_and_report
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, progress, say
+from agency_assets.compliance.jobs.kpis import store_kpis
 from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
 from agency_assets.ingest.jobs.files import import_files
@@ -29,11 +30,13 @@ def run_demo(path: Path | None) -> None:
     say(f"Made a demo home at {home.root}. Its market is synthetic: every ticker and price is invented.")
     replay_and_report(home, nyse().between(demo_market.FIRST_SESSION, demo_market.LAST_SESSION), may_replace=False)
     materialize_session(home, demo_market.LAST_SESSION)
+    store_kpis(home)
     heading("Look around")
     where = f" --home {shlex.quote(str(home.root))}" if path else ""
     bought_on = nyse().shift(demo_market.EVENT_DAYS[demo_market.SPLITTING], -2)
     for command in (
         "status",
+        f"tax {demo_market.FIRST_SESSION.year}",
         f"why {demo_market.SPLITTING} --session {bought_on}",
         'sql "select exit_reason, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
     ):

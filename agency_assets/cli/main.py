@@ -284,6 +284,30 @@ def verify(home: HomeOption = None) -> None:
     verify_home(_open(home))
 
 
+@app.command()
+def tax(year: int, home: HomeOption = None) -> None:
+    """Write a year's Austrian tax worksheet, as a page and a CSV."""
+    from agency_assets.cli.tax import write_worksheet
+
+    write_worksheet(_open(home), year)
+
+
+@app.command()
+def backup(file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None, home: HomeOption = None) -> None:
+    """Save the home as one archive, without its keys. `agency up` may keep running."""
+    from agency_assets.cli.backup import back_up
+
+    back_up(_open(home), file)
+
+
+@app.command()
+def restore(file: Path, home: HomeOption = None) -> None:
+    """Verify a backup, and unpack it into a new folder. A paper home comes back halted."""
+    from agency_assets.cli import backup as command
+
+    command.restore(file, home)
+
+
 def main() -> None:
     from agency_assets.cli.terminal import say
 

@@ -1,26 +1,30 @@
 """`agency sql`."""
 
-import csv
 import json
 import math
+import re
 import sys
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import duckdb
 
+from agency_assets.cli.spreadsheet import write_csv
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core.errors import AgencyError
 from resources import views
 from resources.home import Home
 
 MAX_TABLE_ROWS = 1000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def run_query(home: Home, query: str, format_: str) -> None:
+    if re.search(r"\bkpis\b", query, re.IGNORECASE):
+        from agency_assets.compliance.jobs.kpis import store_kpis
+
+        store_kpis(home)
     try:
         with views.connect(home.lake.root) as connection:
             statements = connection.extract_statements(query)
@@ -43,14 +47,9 @@ def _table(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
 
 def _csv(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
     def cell(value: Any) -> Any:
-        if isinstance(value, list | dict):
-            return json.dumps(_jsonable(value))
-        # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+        return json.dumps(_jsonable(value)) if isinstance(value, list | dict) else value
 
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(cell, names))
-    writer.writerows(map(cell, row) for row in rows)
+    write_csv(sys.stdout, chain([names], (map(cell, row) for row in rows)))
 
 
 def _json(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:

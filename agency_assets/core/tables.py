@@ -1,6 +1,6 @@
 """Every table of the lake. An asset, its folder and its view share the name."""
 
-from agency_assets.core.contracts import account, common, council, market, raw
+from agency_assets.core.contracts import account, common, council, market, raw, reports
 from agency_assets.core.schema import Table
 
 BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
@@ -48,6 +48,8 @@ HEALTH = Table("position_health", account.PositionHealthReport, ("session",))
 TRADES = Table("trades", account.Trade, ("session", "trace_id"))
 CASH_FLOWS = Table("cash_flows", account.CashFlow, ("session", "activity_id"))
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
+TAX = Table("tax_report", reports.TaxLine, ("activity_id",), month_column=None)
+KPIS = Table("kpis", reports.Kpi, ("role", "name"), month_column=None)
 
 RAW_TABLES = (
     BARS,
@@ -86,4 +88,4 @@ CHAIN_TABLES = (
     CASH_FLOWS,
     OUTCOME,
 )
-ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS)
+ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS, TAX, KPIS)

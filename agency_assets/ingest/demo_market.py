@@ -92,6 +92,7 @@ def demo_market(seed: int = SEED) -> dict[str, pd.DataFrame]:
         "fundamentals": pd.concat([_filings(ticker, random) for ticker in [*ORDINARY[:25], *EVENT_DAYS]]),
         "news": _quarterly(ORDINARY, days, random).assign(headline="Synthetic headline about an invented company"),
         "vix": pd.DataFrame({"date": days, "close": fear.round(2)}),
+        "fx": _euro_rates(random),
     }
 
 
@@ -144,6 +145,12 @@ def _with_events(ticker: str, bars: pd.DataFrame) -> pd.DataFrame:
 
 def _quarterly(tickers: list[str], days: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
     return pd.concat([pd.DataFrame({"ticker": ticker, "date": days[random.integers(63) :: 63]}) for ticker in tickers])
+
+
+def _euro_rates(random: np.random.Generator) -> pd.DataFrame:
+    days = pd.bdate_range(FIRST_BAR, LAST_SESSION)
+    rates = 1.1 * np.cumprod(1 + random.normal(0, 0.003, len(days)))
+    return pd.DataFrame({"date": days, "usd_per_eur": rates.round(4)})
 
 
 def _companies() -> pd.DataFrame:

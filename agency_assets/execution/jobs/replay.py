@@ -12,6 +12,7 @@ from agency_assets import stages
 from agency_assets.batch import Analysis, Verdict
 from agency_assets.bookkeeping import recalibrate
 from agency_assets.compliance.approval import AutomaticApprover, Signer
+from agency_assets.compliance.jobs.tax_report import stage_reports
 from agency_assets.core import tables
 from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import by_year, nyse
@@ -107,6 +108,7 @@ def replay_into(
                     for verdict in replay.trade(new_batch(home, year, conditions), analysis)
                 ]
         ledger.remember(STATE_KEY, broker.save())
+        stage_reports(home, change)
     return failed
 
 

@@ -1,0 +1,57 @@
+"""The tax lines and the key figures in Dagster. Both cover the whole history, and send nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from agency_assets.asset_factory import LEDGER, column_schema
+from agency_assets.compliance.jobs.kpis import store_kpis
+from agency_assets.compliance.jobs.tax_report import store_tax_report, stored_tax_faults
+from agency_assets.compliance.kpis import TABLES_READ
+from agency_assets.core import tables
+from agency_assets.core.schema import Table
+from resources.dagster_home import HomeResource
+
+REPORT_KEYS = [dg.AssetKey(tables.TAX.name), dg.AssetKey(tables.KPIS.name)]
+
+
+def _report(table: Table, *sources: Table) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    return dg.asset(
+        name=table.name,
+        description=table.description,
+        deps=[LEDGER, *(source.name for source in sources)],
+        group_name="reports",
+        kinds={"parquet", "duckdb"},
+        metadata=column_schema(table),
+    )
+
+
+@_report(tables.TAX, tables.FX)
+def tax_report(home: HomeResource) -> dg.MaterializeResult[None]:
+    with home.open() as opened:
+        rows = store_tax_report(opened)
+    waiting = sum(status != "OK" for status in rows["status"].to_pylist())
+    return dg.MaterializeResult(metadata={"dagster/row_count": len(rows), "lines_waiting_for_a_rate": waiting})
+
+
+@dg.asset_check(asset=tables.TAX.name, name="adds_up")
+def tax_report_adds_up(home: HomeResource) -> dg.AssetCheckResult:
+    """Every fill of a closed session has a line, converted at its rate, and each euro of cost is deducted once."""
+    with home.open() as opened:
+        faults = stored_tax_faults(opened)
+    first = {"first_fault": f"{faults[0].session}: {faults[0].detail}"} if faults else {}
+    return dg.AssetCheckResult(passed=not faults, metadata={"faults": len(faults), **first})
+
+
+@_report(tables.KPIS, *TABLES_READ)
+def kpis(home: HomeResource) -> dg.MaterializeResult[None]:
+    with home.open() as opened:
+        rows = store_kpis(opened).to_pylist()
+    missed = ", ".join(row["name"] for row in rows if row["is_met"] is False)
+    met = sum(row["is_met"] is True for row in rows)
+    return dg.MaterializeResult(metadata={"dagster/row_count": len(rows), "targets_met": met, "targets_missed": missed})
+
+
+def assets() -> list[dg.AssetsDefinition]:
+    return [tax_report, tax_report_adds_up, kpis]

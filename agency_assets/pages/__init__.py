@@ -1,0 +1,39 @@
+"""Self-contained HTML pages. Every value is escaped, and a page loads nothing from elsewhere."""
+
+from decimal import Decimal
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+Number = float | Decimal | None
+_UNKNOWN, _MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
+
+
+def _signed(value: float | Decimal, digits: int, symbol: str = "", plus: str = "") -> str:
+    rounded = round(float(value), digits)
+    return f"{_MINUS if rounded < 0 else plus if rounded else ''}{symbol}{abs(rounded):,.{digits}f}"
+
+
+def dollars(amount: Number) -> str:
+    return _UNKNOWN if amount is None else _signed(amount, 2, "$")
+
+
+def euros(amount: Number) -> str:
+    return _UNKNOWN if amount is None else _signed(amount, 2, "€")
+
+
+def percent(share: Number, digits: int = 1, signed: bool = False) -> str:
+    return _UNKNOWN if share is None else _signed(share * 100, digits, plus="+" * signed) + "\N{NO-BREAK SPACE}%"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(dollars=dollars, euros=euros, percent=percent)
+    return environment
+
+
+def render(template: str, /, **values: object) -> str:
+    return _environment().get_template(template).render(values)
