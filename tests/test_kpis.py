@@ -82,6 +82,18 @@ def test_cards_count_once_in_their_last_state(empty_home):
     assert found == [(0.5, 2, None), (5, 2, False), (1, 1, None), (1, 1, False)]
 
 
+def test_model_costs_are_summed_per_ticker_and_per_day(empty_home):
+    call = dict.fromkeys(["agent", "model", "family", "prompt_hash", "prompt"], "x")
+    call |= {"session": str(SESSION), "ticker": "AAA", "is_cost_estimated": False, "latency_ms": 2000}
+    budget = empty_home.policy().models.daily_budget_usd
+    for purpose, status, usd in (("screen", "ok", 0.1), ("screen", "ok", 0.2), ("ballot", "invalid", budget)):
+        empty_home.call_log.add(call | {"purpose": purpose, "status": status, "cost_usd": usd})
+    empty_home.call_log.publish(empty_home.lake)
+    rows = measured(empty_home)
+    names = "cost_per_screen", "scan_time", "cost_per_debate", "schema_validity", "budget_overruns"
+    assert [rows[name]["value"] for name in names] == pytest.approx([0.3, 4, budget, 2 / 3, 1])
+
+
 def test_a_query_measures_afresh_and_counts_failed_runs(agency, empty_home):
     @dg.asset
     def broken():

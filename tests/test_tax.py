@@ -127,8 +127,10 @@ def test_the_command_waits_for_a_rate_fills_it_in_and_keeps_text_as_text(agency,
         assert "EUR_RATE_MISSING" not in text
     assert "<script" not in page
     with (empty_home.reports_folder / "tax-2024.csv").open(encoding="utf-8") as file:
-        *_, sale = csv.DictReader(file)
+        _, _, sale, total, *rest = csv.DictReader(file)
     assert (sale["ticker"], sale["gain_eur"]) == ("'=1+1<script>", "85.45")
+    assert (total["e1kv_field"], total["total_eur"]) == ("994", "85.45")
+    assert any("Nothing is owed" in row["note"] for row in rest)
     assert "Name a year within" in agency("tax", 24).err
 
 

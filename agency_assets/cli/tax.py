@@ -1,6 +1,8 @@
 """`agency tax`."""
 
+from collections.abc import Sequence
 from datetime import date
+from decimal import Decimal
 from io import StringIO
 
 from agency_assets.cli.spreadsheet import write_csv
@@ -28,15 +30,16 @@ def write_worksheet(home: Home, year: int) -> None:
             f"Left out: fills and payments in the account that belong to no position of the agency ({others}). "
             "A tax return would need them too; they are in cash_flows, without a trace_id."
         )
-    summary = [*totals.fields, ("", "Taxable after netting", totals.taxable), ("", "Tax after credit", totals.tax)]
+    summary = [
+        *totals.fields,
+        ("", "Taxable after netting", totals.taxable),
+        ("", "Tax, had the fills been real", totals.tax),
+    ]
 
     page, sheet = (home.reports_folder / f"tax-{year}.{suffix}" for suffix in ("html", "csv"))
     values = {"lines": lines, "totals": totals, "provisional": provisional, "remarks": remarks}
     write_text(page, render("tax.html", year=year, tax_rate=tax.TAX_RATE, **values))
-    # One rectangular table, so that any program reads it; each row says how far it can be relied on.
-    caveat, text = " ".join(["Provisional year."] * bool(provisional) + [NOTHING_OWED]), StringIO()
-    write_csv(text, [[*TaxLine.model_fields, "caveat"], *([*dict(line).values(), caveat] for line in lines)])
-    write_text(sheet, text.getvalue())
+    write_text(sheet, _csv(year, lines, summary, [*(f"Provisional. {reason}" for reason in provisional), *remarks]))
 
     say(f"Austrian tax worksheet {year}{', provisional' * bool(provisional)}", "bold")
     show_table(["E1kv", "Total", "EUR"], [(field, label, f"{amount:,.2f}") for field, label, amount in summary])
@@ -47,6 +50,19 @@ def write_worksheet(home: Home, year: int) -> None:
         say("Fetch the rates with agency sync, or agency import the ECB's eurofxref-hist.csv, and run this again.")
     for remark in (*remarks, f"Wrote {page} and {sheet}"):
         say(remark)
+
+
+def _csv(year: int, lines: list[TaxLine], summary: Sequence[tuple[object, str, Decimal]], remarks: list[str]) -> str:
+    """One table. The totals have a column of their own, so that summing any other counts nothing twice."""
+    total: dict[str, object] = {"year": year, "kind": "total"}
+    rows: list[dict[str, object]] = [
+        *(line.model_dump() for line in lines),
+        *(total | {"note": label, "e1kv_field": field, "total_eur": eur} for field, label, eur in summary),
+        *({"year": year, "kind": "remark", "note": remark} for remark in remarks),
+    ]
+    columns, text = [*TaxLine.model_fields, "e1kv_field", "total_eur"], StringIO()
+    write_csv(text, [columns, *(map(row.get, columns) for row in rows)])
+    return text.getvalue()
 
 
 def _require_history(year: int, days: list[date]) -> None:
