@@ -9,6 +9,9 @@ import dagster as dg
 from agency_assets.core.errors import AgencyError
 from resources.home import Home
 
+QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""Dagit has each run's whole log."""
+
 
 class HomeResource(dg.ConfigurableResource[None]):
     """The folder with the policy, the lake and the ledger."""
@@ -36,3 +39,12 @@ def finished_runs(home: Home) -> list[bool]:
         endings = ((True, dg.DagsterRunStatus.SUCCESS), (False, dg.DagsterRunStatus.FAILURE))
         counts = {is_good: instance.get_runs_count(dg.RunsFilter(statuses=[status])) for is_good, status in endings}
     return [is_good for is_good, count in counts.items() for _ in range(count)]
+
+
+def fail_abandoned_runs(home: Home) -> None:
+    """A sensor's run that a crash left unfinished would look as if it were still under way."""
+    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+    with dagster_instance(home) as instance:
+        for run in instance.get_runs(dg.RunsFilter(statuses=unfinished)):
+            if "dagster/sensor_name" in run.tags:
+                instance.report_run_failed(run, "Dagster stopped while this run was under way.")

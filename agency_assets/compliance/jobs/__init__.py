@@ -1,1 +1,1 @@
-"""Builds the tax lines and the key figures from a home. Nothing here sends anything."""
+"""Between the operator and a home: controls, alerts, messages, tax lines and key figures."""
