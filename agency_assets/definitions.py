@@ -11,6 +11,7 @@ from dagster_duckdb import DuckDBResource
 
 from agency_assets import stages
 from agency_assets.asset_factory import session_partitions
+from agency_assets.compliance import assets as compliance
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Operations
@@ -88,7 +89,7 @@ def build_definitions(root: Path) -> dg.Definitions:
         chain = [one for folder in folders for one in folder.assets(partitions)]
     home, raw = HomeResource(path=str(root)), ingest.assets(_can_sync(root))
     return dg.Definitions(
-        assets=[*raw, *chain],
+        assets=[*raw, *chain, *compliance.assets()],
         **(_unattended(root, job, raw) if _is_paper(root) else {"jobs": [job], "schedules": [morning_plan(job)]}),
         resources={
             "home": home,

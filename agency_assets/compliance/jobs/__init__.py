@@ -1,1 +1,1 @@
-"""Between the operator and a home: controls, alerts and messages."""
+"""Between the operator and a home: controls, alerts, messages, tax lines and key figures."""
