@@ -12,6 +12,7 @@ from dagster_duckdb import DuckDBResource
 from agency_assets import stages
 from agency_assets.asset_factory import session_partitions
 from agency_assets.compliance import assets as compliance
+from agency_assets.compliance.assets import REPORT_KEYS
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Operations
@@ -65,9 +66,9 @@ def _unattended(root: Path, plan: Any, raw: list[dg.AssetSpec | dg.AssetsDefinit
     )
     records = dg.define_asset_job(
         RECORD_JOB,
-        [stage.table.name for stage in stages.PROJECTIONS],
+        dg.AssetSelection.assets(*(stage.table.name for stage in stages.PROJECTIONS), *REPORT_KEYS),
         config=QUIET_CONSOLE,
-        description="Restates a closed session's orders, holdings, trades and cash in the lake.",
+        description="Restates a closed session's orders, holdings, trades, cash, tax lines and KPIs.",
     )
     monitor_seconds = Operations().monitor_seconds
     with suppress(AgencyError):  # The sensors then say what is wrong with the file.

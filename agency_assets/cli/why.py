@@ -9,6 +9,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Gate
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.schema import Table
+from agency_assets.execution.projections import execution_results
 from resources.home import Home
 
 _LABEL_WIDTH = 11
@@ -28,7 +29,7 @@ def explain(home: Home, given: str, session: date | None) -> None:
     session = session or views.newest_session(tables.PORTFOLIO)
     if session is None:
         raise AgencyError("No session has been planned yet. First use agency replay, or agency run.")
-    story = _Story(views, ticker, session)
+    story = _Story(home, views, ticker, session)
     if not story.rows(tables.UNIVERSE):
         _explain_absence(views, ticker, session)
         return
@@ -61,8 +62,8 @@ def _explain_absence(views: Views, ticker: str, session: date) -> None:
 class _Story:
     """Each step prints its stage, and says whether the ticker went on to the next."""
 
-    def __init__(self, views: Views, ticker: str, session: date) -> None:
-        self._views, self._ticker, self._session = views, ticker, session
+    def __init__(self, home: Home, views: Views, ticker: str, session: date) -> None:
+        self._home, self._views, self._ticker, self._session = home, views, ticker, session
 
     def rows(self, table: Table) -> list[Row]:
         return self._views.rows(f"from {table.name} where session = ? and ticker = ?", self._session, self._ticker)
@@ -172,6 +173,8 @@ class _Story:
                 f"{row['council']}; calibration: {row['calibration_mode']}; "
                 f"judge: {row['judge_quality_flag']}{contaminated}",
             )
+        if row["action"] == "ESCALATE_HITL" and self._home.mode == "paper":
+            self.execution()
         return bool(row["action"] == "buy")
 
     def sizing(self) -> bool:
@@ -187,7 +190,9 @@ class _Story:
         return True
 
     def execution(self) -> None:
-        if not (rows := self.rows(tables.EXECUTION)):
+        # From the ledger, since a paper session reaches the lake only after its close.
+        results = execution_results(self._home.ledger, [self._session])
+        if not (rows := [result.model_dump() for result in results if result.ticker == self._ticker]):
             _line("Order", "only planned: this session has not been traded")
             return
         row = rows[0]
@@ -195,6 +200,8 @@ class _Story:
             _line("Order", f"{row['status']}: {row['block_detail'] or row['block_reason']}")
             return
         _line("Order", f"{row['status']}: {row['requested_qty']} shares {_prices(row)}; approval: {row['approved_by']}")
+        if row["is_override"]:
+            _line("", "the operator overrode the CIO's escalation")
         _line("", f"trace {row['trace_id']}; not evaluated: {', '.join(row['not_evaluated']) or 'nothing'}")
         self._flows("trace_id = ? and session >= ?", row["trace_id"], self._session)
         if trade := self._views.row("from trades where trace_id = ?", row["trace_id"]):
