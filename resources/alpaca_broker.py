@@ -1,5 +1,6 @@
 """Alpaca's paper account and its quotes, through alpaca-py. Nothing here is ever sent twice."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
@@ -59,6 +60,14 @@ def _client(kind: Any, url: str, secrets: Secrets, session: requests.Session | N
     return sdk_client(kind, url, session or _Session(), secrets)
 
 
+def _is_alpacas_own(body: str) -> bool:
+    """A proxy's error page says nothing about the request."""
+    try:
+        return {"code", "message"} <= set(json.loads(body))
+    except (ValueError, TypeError):
+        return False
+
+
 @contextmanager
 def _answered() -> Iterator[None]:
     """Only Alpaca's own refusal is a no. After anything else, the request may have taken effect."""
@@ -66,7 +75,7 @@ def _answered() -> Iterator[None]:
         yield
     except APIError as error:
         problem = redacted(str(error))[:300]
-        if error.status_code in _REFUSALS and '"code"' in problem:
+        if error.status_code in _REFUSALS and _is_alpacas_own(str(error)):
             raise BrokerRejectedError(problem) from None
         advice = ": check its keys with agency setup" * (error.status_code in (401, 403))
         raise BrokerUnavailableError(f"Alpaca answered {error.status_code}{advice}") from None
@@ -140,7 +149,7 @@ class AlpacaBroker:
     def account(self) -> BrokerAccount:
         with _answered():
             found = self._api.get_account()
-            is_paper = found["account_number"].startswith("PA")
+            is_paper = found.get("account_number", "").startswith("PA")
             return BrokerAccount(found["id"], "paper" if is_paper else "live", cents(Decimal(found["cash"])))
 
     def nav_usd(self) -> Decimal:

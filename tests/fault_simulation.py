@@ -30,10 +30,10 @@ from tests.fake_alpaca import DirectSession
 from tests.paper_desk import PaperDesk
 
 _REQUEST_FAULTS = ("death_before_call", "death_after_call", "lost_request", "lost_reply", "refused_429", "timeout_504")
-_WRITE_FAULTS = (*_REQUEST_FAULTS, "late_request", "duplicate_request", "fill_races_write", "fill_races_write")
+_WRITE_FAULTS = (*_REQUEST_FAULTS, *["late_request", "duplicate_request"] * 2)
 _LEDGER_FAULTS = ("death_before_write", "death_after_write", "full_disk", "full_disk_in_mirror")
 _EVENTS = ("late_activities", "partial_fill", "fill_raced_cancel", "split", "lost_stop", "two_workers", "double_press")
-FAULT_KINDS = sorted({*_WRITE_FAULTS, *_LEDGER_FAULTS, *_EVENTS, "duplicate_activities"} - {"fill_races_write"})
+FAULT_KINDS = sorted({*_WRITE_FAULTS, *_LEDGER_FAULTS, *_EVENTS, "duplicate_activities"})
 
 
 class Death(BaseException):
@@ -191,7 +191,7 @@ class Simulation(PaperDesk):
         self._die_if(fault, "death_after_call")
         if fault in ("lost_reply", "timeout_504"):
             return self._fail(fault)
-        if fault == "fill_races_write" and method != "POST" and status < 300:
+        if method in ("PATCH", "DELETE") and status < 300 and self._draw(["race"]):
             self._race(self.alpaca.find(path.rpartition("/")[2]))
         if path.endswith("activities") and text != "[]" and self._draw(["twice"], rarity=5):
             self.happen("duplicate_activities")
@@ -272,12 +272,13 @@ class Simulation(PaperDesk):
 
     def _enter(self, tickers):
         self.at("10:00").plan(*tickers)
-        self.run("request_approvals")
+        for _ in range(2):
+            self.run("request_approvals")
         self.wait(30)
         self.run("request_approvals", "place_orders", meanwhile=partial(self._answer_cards, self.cards))
         for ticker in tickers:
             self.move(ticker, *self.random.choice(((100, None), (100, None), (99.9, 30), (100.4, None))))
-        self.wait(self.random.choice((5, 5, 5, 5, 5, 20 * 60)))
+        self.wait(self.random.choice((*[5] * 9, 20 * 60)))
         self.run("place_orders")
         for _ in range(2):
             for ticker in tickers:
@@ -303,7 +304,7 @@ class Simulation(PaperDesk):
     def _overnight(self):
         for ticker in list(self.alpaca.positions):
             chance = self.random.random()
-            if chance < 0.08 and ticker not in self.plans.venue.splits:
+            if chance < 0.12 and ticker not in self.plans.venue.splits:
                 self.happen("split")
                 is_applied, is_known = self.random.choice(((False, False), (False, True), (True, True)))
                 self.plans.venue.splits[ticker] = [KnownSplit(self.session, 2)] * is_known
@@ -311,7 +312,7 @@ class Simulation(PaperDesk):
                 if is_applied and all(one.type != "market" for one in self.alpaca.working(ticker)):
                     self.applied_splits[ticker] = self.now
                 self.alpaca.split(ticker, 2, ticker in self.applied_splits)
-            elif chance < 0.14 and (stops := self.alpaca.stops(ticker)):
+            elif chance < 0.18 and (stops := self.alpaca.stops(ticker)):
                 self.happen("lost_stop")
                 self.alpaca.end_group(stops[0], "expired")
 

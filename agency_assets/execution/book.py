@@ -10,6 +10,7 @@ from agency_assets.core.broker import Activity, BrokerOrder, BrokerPosition, Clo
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import ExitReason, OtherHolding
 from agency_assets.core.money import ZERO, tick_nearest, tick_up, worth
+from agency_assets.core.operations import day_ends
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import (
     Control,
@@ -71,8 +72,9 @@ class Book:
         """After a close at which it was not, only the operator's resume makes it so."""
         if self.last_mark is None or self.last_mark.agrees_with_broker:
             return True
-        since = self.last_mark.session + timedelta(days=1)
-        return any(control.action == "resume" for control in self.ledger.between(Control, since, date.max))
+        marked = self.last_mark.session
+        controls = self.ledger.between(Control, marked, date.max)
+        return any(control.action == "resume" and control.at >= day_ends(marked) for control in controls)
 
     def has_booked(self, activity: Activity) -> bool:
         return activity.id in self._booked_ids

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 
+from agency_assets.compliance.notices import tell
+from agency_assets.compliance.wording import dollars
 from agency_assets.core.broker import Activity, Broker, BrokerPosition, BrokerUnavailableError
 from agency_assets.core.calendar import nyse
 from agency_assets.core.money import ZERO, cents, worth
@@ -11,6 +13,7 @@ from agency_assets.core.records import Mark, MissedSplit, Opening, Position, Pos
 from agency_assets.execution import drawdown
 from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing, KnownSplit
+from agency_assets.execution.reconcile import catch_up
 
 ROUNDING_USD = Decimal(1)
 _SPLITS_LEARNT_WITHIN = timedelta(days=45)
@@ -48,6 +51,7 @@ def book_rounding(book: Book, broker: Broker) -> None:
 
 def accept_broker_figures(book: Book, broker: Broker) -> list[str]:
     """Shares that are gone count as paid out at their last marked price, and extra ones as someone else's."""
+    catch_up(book, broker)
     held, cash = broker.positions(), broker.account().cash_usd
     found = differences(book, held, cash)
     for ticker, position in list(book.positions.items()):
@@ -87,17 +91,35 @@ def _book_split(book: Book, broker: Broker, position: Position, split: KnownSpli
     is_known = any(one.kind == "split" and one.traded_on >= split.ex_date for one in postings)
     if qty <= 0 or is_known or (missed and missed.ex_date >= split.ex_date):
         return
-    held = broker.positions().get(ticker) if position.is_open else None
-    if held and held.qty != position.qty and abs(held.qty - position.qty * split.ratio) < 1:
-        more = int(held.qty) - position.qty
+    held = broker.positions().get(ticker)
+    whole = position.qty + position.others_qty
+    if held and position.is_open and held.qty != whole and abs(held.qty - whole * split.ratio) < 1:
+        more = int(round(position.qty * split.ratio, 6)) - position.qty
         name = f"split/{ticker}/{split.ex_date}"
         book.post(Activity(name, "split", ZERO, ticker, more, ratio=split.ratio, day=split.ex_date))
         return
+    if held and abs(held.qty - position.qty - qty * (split.ratio - 1)) < 1:
+        # It was applied before anyone knew of it, so the new shares passed for someone else's, and nothing was lost.
+        text = (
+            f"{held.qty - position.qty:g} {ticker} from its split of {split.ex_date} have no stop. Sell them by hand."
+        )
+        _record_missed(book, position, split, ZERO, text)
+        return
     loss = cents(qty * _marked_price(book, position, split.ex_date) * (1 - 1 / split.ratio))
+    text = (
+        f"The broker did not apply {ticker}'s split of {split.ex_date}. "
+        f"The account shows a false {'loss' if loss > 0 else 'gain'} of {dollars(abs(loss))}; drawdown ignores it."
+    )
+    _record_missed(book, position, split, loss, text)
+
+
+def _record_missed(book: Book, position: Position, split: KnownSplit, loss: Decimal, text: str) -> None:
+    ticker, trace_id = position.ticker, position.trace_id
     where = {"session": book.session, "trace_id": trace_id, "ticker": ticker, "false_loss_usd": loss}
-    risk = drawdown.after_false_loss(book.risk, loss, split.ex_date)
+    risk = drawdown.after_false_loss(book.risk, loss, split.ex_date) if loss else book.risk
     if book.last_mark and book.last_mark.session >= split.ex_date:  # The last close has the false loss already.
         risk = risk.model_copy(update={"last_close_nav_usd": book.risk.last_close_nav_usd})
     with book.ledger.transaction():
         book.append(MissedSplit.model_validate(where | split._asdict()))
         book.save_risk(risk, f"the broker missed {ticker}'s split")
+        tell(book.ledger, book.clock.now(), f"missed_split/{trace_id}/{split.ex_date}", text, trace_id=trace_id)

@@ -98,7 +98,9 @@ class Duties:
     def _is_pinned_account(self) -> bool:
         if self.broker.account().id == self.account_id:
             return True
-        self.switch.trip("the keys belong to another account than this home's", Level.FROZEN)
+        cause = "the keys belong to another account than this home's"
+        self.switch.trip(cause, Level.FROZEN)
+        tell(self.book.ledger, self._now, f"wrong_account/{self.book.session}", f"Frozen: {cause}. Run agency setup.")
         return False
 
     def _catch_up(self) -> None:
@@ -152,38 +154,42 @@ class Duties:
             yield f"You confirmed this review among many. {wording.one_line(review.reason)} Answers: {answers}."
 
     def place_orders(self) -> None:
-        for card in self.cards.open("approved"):
+        approved = self.cards.open("approved")
+        for card in approved:
             if card.order:
                 self._catch_up()
                 planned = {offer.plan.trace_id for offer in self.plans.offers(card.session)}
                 self.trader.gate.place(card.order, approval_of(card), self.briefing, card.trace_id in planned)
             self.cards.mark_used(card, self._now)
-        self.follow_fills()
+        if approved:
+            self.follow_fills()
 
     def follow_fills(self) -> None:
         if not self.book.open_entries and not self._has_sales_under_way:
             return
         self._catch_up()
-        self._settle()
-        self._finish()
+        self._finish(self._settle())
 
-    def _settle(self) -> None:
+    def _settle(self) -> bool:
         may_wait = self._takes_entries and self.switch.level() < Level.HALTED
-        self.trader.fills.settle(timedelta(minutes=self.operations.fill_timeout_minutes) if may_wait else None)
+        return self.trader.fills.settle(timedelta(minutes=self.operations.fill_timeout_minutes) if may_wait else None)
 
     @property
     def _has_sales_under_way(self) -> bool:
         return any(position.pending_exit for position in self.book.positions.values())
 
-    def _finish(self) -> None:
+    def _finish(self, has_ending_entry: bool, *, waits_after_hours: bool = False) -> None:
         """A cancel or a sale takes a moment, during which shares have no stop. That is not left to the next tick."""
-        self.trader.monitor.resume_sales()
-        for _ in range(_PAUSES_FOR_THE_BROKER if nyse().is_open(self._now) else 0):
-            if not self._has_sales_under_way and not self.book.open_entries.keys() & self.book.positions.keys():
+        if self.switch.level() is Level.FROZEN:
+            return
+        is_open = nyse().is_open(self._now)
+        self.trader.monitor.resume_sales(is_market_open=is_open)
+        for _ in range(_PAUSES_FOR_THE_BROKER if is_open or waits_after_hours else 0):
+            if not has_ending_entry and not (is_open and self._has_sales_under_way):
                 return
             self.pause()
-            self._settle()
-            self.trader.monitor.resume_sales()
+            has_ending_entry = self._settle()
+            self.trader.monitor.resume_sales(is_market_open=is_open)
 
     def manage_exits(self) -> None:
         if not self._is_closing:
@@ -202,13 +208,14 @@ class Duties:
         self.watch.stops()
         differences.book_splits(self.book, self.broker, self.briefing)
         if self.switch.level() < Level.FROZEN:
-            self._settle()
+            has_ending_entry = self._settle()
             if nyse().is_open(self._now):
                 self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)
-            self._finish()
+            self._finish(has_ending_entry)
         self.watch.stops(even_during_a_sale=True)
-        self.watch.others()
+        # Overnight, a split may reach the account before it can be booked.
         if nyse().is_open(self._now):
+            self.watch.others()
             self.watch.agreement()
 
     def _consents(self, position: Position, sale: Sale) -> bool:
@@ -229,9 +236,9 @@ class Duties:
             return
         self._catch_up()
         with suppress(BrokerFrozenError):
-            self._settle()
-            self._finish()
+            self._finish(self._settle(), waits_after_hours=True)
         differences.book_splits(self.book, self.broker, self.briefing)
+        differences.book_rounding(self.book, self.broker)
         self.watch.agreement()
         self.mark_and_report()
 

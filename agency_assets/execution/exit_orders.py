@@ -37,8 +37,10 @@ class ExitOrders:
         ticker, pending = position.ticker, position.pending_exit
         if pending is None:
             return
-        if not self._has_ended(self._release_shares(position)) or ticker not in self._book.positions:
+        if not self._has_ended(exits := self._release_shares(position)) or ticker not in self._book.positions:
             return
+        for replaced in (orders[-1] for orders in exits if len(orders) > 1 and orders[-1].type == "stop"):
+            self.record_stop(self._book.positions[ticker], replaced)
         if self._has_ended(self._sell(self._book.positions[ticker], pending)) and ticker in self._book.positions:
             self._protect(self._book.positions[ticker], pending)
 
@@ -64,12 +66,15 @@ class ExitOrders:
     def _sell(self, position: Position, pending: PendingExit) -> list[list[BrokerOrder]]:
         if sale := self._broker.order_by_client_id(pending.sell_client_id):
             return [[sale]]
-        held = self._broker.positions().get(position.ticker)
-        qty = min(position.qty - pending.keep_qty, int(held.qty_available) if held else 0)
-        if qty <= 0:
+        if (qty := min(position.qty - pending.keep_qty, self._free_shares(position))) <= 0:
             return []
         sale = self._submit(OrderRequest(pending.sell_client_id, "market", position.ticker, qty), position, "sale")
         return [[sale]] if sale else []
+
+    def _free_shares(self, position: Position) -> int:
+        """The book can be behind, and an order for shares that are gone would open a short."""
+        held = self._broker.positions().get(position.ticker)
+        return int(held.qty_available) if held else 0
 
     def _submit(self, request: OrderRequest, position: Position, what: str) -> BrokerOrder | None:
         try:
@@ -89,7 +94,11 @@ class ExitOrders:
             stop_loss_price=position.stop_price,
             take_profit_price=position.take_profit_price,
         )
-        exits = self._broker.order_by_client_id(request.client_order_id) or self._submit(request, position, "stop")
+        exits = self._broker.order_by_client_id(request.client_order_id)
+        if exits is None and self._free_shares(position) >= position.qty:
+            exits = self._submit(request, position, "stop")
+        # Shares that are not free may be held by an earlier try, which has arrived just now.
+        exits = exits or self._broker.order_by_client_id(request.client_order_id)
         if exits is None:
             if pending.keep_qty:
                 self.advance(self.begin(position, Sale("NO_SERVER_STOP")))
@@ -100,7 +109,7 @@ class ExitOrders:
         self._book.save_position(position, pending_exit=None, **legs)
 
     def raise_stop(self, position: Position, stop: BrokerOrder, price: float) -> None:
-        if price > (stop.price or 0):
+        if price > (stop.price or 0) and stop.status != "pending_replace":
             # A lost reply must not use up the id of a later replacement.
             client_id = self._client_id(position, f"stop{ids.digest(f'{stop.id}/{price}')[:8]}-")
             try:
@@ -109,5 +118,11 @@ class ExitOrders:
                 self._book.note(f"{position.ticker}: higher stop refused: {refusal}", position.trace_id)
             # An accepted replace can still lose to a fill; only reading again tells.
             stop = current_order(self._broker, stop.id)
-        if not stop.is_final and (stop.price or 0) > position.stop_price:
-            self._book.save_position(position, stop_price=stop.price, stop_order_id=stop.id)
+        if not stop.is_final:
+            self.record_stop(position, stop)
+
+    def record_stop(self, position: Position, stop: BrokerOrder) -> Position:
+        """A replace can take effect after the job that asked for it has ended."""
+        if (stop.price or 0) > position.stop_price:
+            return self._book.save_position(position, stop_price=stop.price, stop_order_id=stop.id)
+        return position

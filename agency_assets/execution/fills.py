@@ -4,7 +4,14 @@ from contextlib import suppress
 from datetime import timedelta
 
 from agency_assets.core import ids
-from agency_assets.core.broker import Broker, BrokerOrder, BrokerRejectedError, Quotes
+from agency_assets.core.broker import (
+    Broker,
+    BrokerFrozenError,
+    BrokerOrder,
+    BrokerRejectedError,
+    BrokerUnavailableError,
+    Quotes,
+)
 from agency_assets.core.money import tick_up
 from agency_assets.core.records import Entry
 from agency_assets.execution.book import Book
@@ -17,26 +24,32 @@ class Fills:
     def __init__(self, book: Book, broker: Broker, quotes: Quotes, exits: ExitOrders) -> None:
         self._book, self._broker, self._quotes, self._exits = book, broker, quotes, exits
 
-    def settle(self, patience: timedelta | None = None) -> None:
-        """With patience, an entry that has no fill yet may wait that long, and after its reprice as long again."""
+    def settle(self, patience: timedelta | None = None) -> bool:
+        """With patience, an entry that has no fill yet may wait that long, and after its reprice as long again.
+
+        Returns whether an entry is about to end, and only its cancel or its activities are still awaited.
+        """
         catch_up(self._book, self._broker)
+        is_ending = False
         for entry in list(self._book.open_entries.values()):
             if entry.bracket_order_id:
-                self._follow(entry, entry.bracket_order_id, patience)
+                with suppress(BrokerFrozenError):  # The other entries may need no write.
+                    is_ending |= self._follow(entry, entry.bracket_order_id, patience)
             elif entry.order.session < self._book.session:
                 # The broker has just answered that it has no such order, a whole session on.
                 self._book.save_entry(entry, status="EXPIRED", is_open=False, block_reason="never_arrived")
+        return is_ending
 
-    def _follow(self, entry: Entry, order_id: str, patience: timedelta | None) -> None:
-        orders = lineage(self._broker, order_id)
+    def _follow(self, entry: Entry, order_id: str, patience: timedelta | None) -> bool:
+        orders, is_ending = lineage(self._broker, order_id), True
         if not orders[-1].is_final:
             waited = self._book.clock.now() - (entry.submitted_at or self._book.clock.now())
             # Partly filled shares have no stop, so they never wait.
             if patience and waited < 2 * patience and not any(order.filled_qty for order in orders):
                 if waited < patience or entry.repriced_to:
-                    return
-                entry = self._reprice(entry, orders[-1])
-            else:
+                    return False
+                entry, is_ending = self._reprice(entry, orders[-1]), False
+            elif orders[-1].status != "pending_cancel":
                 with suppress(BrokerRejectedError):  # Too late to cancel; reading again shows the fill.
                     self._broker.cancel(orders[-1].id)
             orders = lineage(self._broker, order_id)
@@ -44,10 +57,14 @@ class Fills:
             catch_up(self._book, self._broker)
             if is_booked(self._book, orders):
                 self._end(entry, orders)
+                return False
+        return is_ending
 
     def _reprice(self, entry: Entry, working: BrokerOrder) -> Entry:
         """By half the spread, and never above the approved ceiling. Recorded first, so that it happens once."""
-        order, quote = entry.order, self._quotes.quote(entry.order.ticker)
+        order, quote = entry.order, None
+        with suppress(BrokerUnavailableError):  # Exits run after this, and must not wait for the quotes.
+            quote = self._quotes.quote(order.ticker)
         half_spread = max(quote.ask - quote.bid, 0) / 2 if quote and quote.bid and quote.ask else 0
         price = min(tick_up(order.limit_price + half_spread), order.price_ceiling)
         entry = self._book.save_entry(entry, repriced_to=price)

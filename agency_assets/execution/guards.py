@@ -1,11 +1,13 @@
-"""A broker and a ledger that ask before each write. That gives the freeze, and the sensors' dry run."""
+"""A broker, a ledger and a kill switch that ask before each write. That gives the freeze, and the sensors' dry run."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, cast
 
 from agency_assets.core.broker import Broker
+from agency_assets.core.operations import Level
 from agency_assets.core.protocols import Ledger
+from agency_assets.execution.duties import Switch
 
 
 class WouldActError(Exception):
@@ -35,6 +37,14 @@ def guarded_broker(broker: Broker, before_write: Callable[[], None]) -> Broker:
 
     writes = {"submit": guard(broker.submit), "replace": guard(broker.replace), "cancel": guard(broker.cancel)}
     return cast(Broker, _Guarded(broker, **writes))
+
+
+def dry_switch(switch: Switch) -> Switch:
+    def trip(_cause: str, level: Level) -> None:
+        if level > switch.level():
+            refuse_to_act()
+
+    return cast(Switch, _Guarded(switch, trip=trip))
 
 
 def dry_ledger(ledger: Ledger) -> Ledger:

@@ -13,7 +13,7 @@ from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.exit_orders import ExitOrders
 from agency_assets.execution.exit_rules import Sale, Situation
 from agency_assets.execution.marks import assess_risk
-from agency_assets.execution.reconcile import catch_up, live_stop
+from agency_assets.execution.reconcile import catch_up, has_unbooked_exit, live_stop
 
 NO_PRICE = "no price"
 _MOST_SALES_PER_ROUND = 4
@@ -27,9 +27,12 @@ class Monitor:
     def __init__(self, book: Book, broker: Broker, quotes: Quotes, exits: ExitOrders, consent: Consent) -> None:
         self._book, self._broker, self._quotes, self._exits, self._consent = book, broker, quotes, exits, consent
 
-    def resume_sales(self) -> None:
+    def resume_sales(self, *, is_market_open: bool = True) -> None:
         for ticker in list(self._book.positions):
-            if position := self._book.positions.get(ticker):
+            if (position := self._book.positions.get(ticker)) is None or position.pending_exit is None:
+                continue
+            # A trim could not end before the open, and the shares that stay would have no stop until then.
+            if is_market_open or not (position.pending_exit.keep_qty and live_stop(position, self._broker)):
                 self._exits.advance(position)
 
     def review(self, briefing: Briefing, *, is_close: bool, is_flattening: bool = False) -> None:
@@ -55,6 +58,10 @@ class Monitor:
             if (high := _highest_high(position, quote, briefing, is_close, has_missed_close)) > position.highest_high:
                 position = self._book.save_position(position, highest_high=high)
             stop = live_stop(position, self._broker)
+            if stop:
+                position = self._exits.record_stop(position, stop)
+            elif has_unbooked_exit(position, self._book, self._broker):
+                return  # The stop is not lost; the book is behind.
             splits = briefing.splits_between(ticker, position.entry_session + timedelta(days=1), date.max)
             now = Situation(
                 position=position,

@@ -100,6 +100,11 @@ def is_booked(book: Book, orders: list[BrokerOrder]) -> bool:
     return book.booked_shares(orders) >= max(order.filled_qty for order in orders)
 
 
+def has_unbooked_exit(position: Position, book: Book, broker: Broker) -> bool:
+    exits = filter(None, (position.stop_order_id, position.target_order_id))
+    return not all(is_booked(book, lineage(broker, order_id)) for order_id in exits)
+
+
 def live_stop(position: Position, broker: Broker) -> BrokerOrder | None:
     """The stop at the broker, if one covers every share."""
     stop = current_order(broker, position.stop_order_id) if position.stop_order_id else None

@@ -1,10 +1,11 @@
 """A paper day without a broker: orders rest until the day's bars have arrived, and the day is then played through."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
-from agency_assets.core.broker import Simulation
+from agency_assets.core.broker import BrokerFrozenError, Simulation
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Position
@@ -47,7 +48,9 @@ class SimulatedDuties(Duties):
 
     def _play(self, is_close: bool) -> None:
         self._catch_up()
+        if is_close:
+            self.trader.fills.settle()
+        # A freeze must not end the job here: the simulator would keep half a day, and play it again.
         if self.switch.level() < Level.FROZEN:
-            if is_close:
-                self.trader.fills.settle()
-            self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)
+            with suppress(BrokerFrozenError):
+                self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)

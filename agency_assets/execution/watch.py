@@ -9,7 +9,7 @@ from agency_assets.core.records import Position
 from agency_assets.execution.book import Book
 from agency_assets.execution.differences import book_rounding, differences
 from agency_assets.execution.exposure import orders_of_others
-from agency_assets.execution.reconcile import catch_up, is_booked, lineage, live_stop
+from agency_assets.execution.reconcile import catch_up, has_unbooked_exit, live_stop
 
 _PAUSES_FOR_A_LATE_FILL = 20
 
@@ -24,14 +24,15 @@ class Watch:
         tell(self._book.ledger, self._book.clock.now(), key, text, is_alert=is_alert, trace_id=trace_id)
 
     def _has_unbooked_exit(self, position: Position) -> bool:
-        exits = filter(None, (position.stop_order_id, position.target_order_id))
-        return not all(is_booked(self._book, lineage(self._broker, order_id)) for order_id in exits)
+        return has_unbooked_exit(position, self._book, self._broker)
 
     def stops(self, *, even_during_a_sale: bool = False) -> None:
         for ticker, position in self._book.positions.items():
             if (ticker in self._book.open_entries or position.pending_exit is not None) != even_during_a_sale:
                 continue
-            if (even_during_a_sale or not live_stop(position, self._broker)) and not self._has_unbooked_exit(position):
+            if live_stop(position, self._broker) or self._has_unbooked_exit(position):
+                continue
+            if ticker in self._broker.positions():
                 text = f"{position.qty} {ticker} have no stop at the broker. They are sold as soon as that is possible."
                 self._tell(f"no_stop/{position.trace_id}/{self._book.session}", text, position.trace_id)
 

@@ -20,7 +20,7 @@ from agency_assets.core.records import Mark, Opening
 from agency_assets.execution import differences
 from agency_assets.execution.book import Book
 from agency_assets.execution.duties import Duties, Duty
-from agency_assets.execution.guards import WouldActError, dry_ledger, guarded_broker, refuse_to_act
+from agency_assets.execution.guards import WouldActError, dry_ledger, dry_switch, guarded_broker, refuse_to_act
 from agency_assets.execution.jobs.plans import LastCloses, StoredPlans, conditions_for_exits
 from agency_assets.execution.marks import closing_mark
 from agency_assets.execution.simulated_duties import SimulatedDuties
@@ -116,7 +116,7 @@ def _duties(home: Home, is_dry: bool) -> Duties:
     shared: dict[str, Any] = {
         "signer": signer_of(home),
         "plans": plans,
-        "switch": home.kill_switch,
+        "switch": dry_switch(home.kill_switch) if is_dry else home.kill_switch,
         "operations": operations,
         "pause": refuse_to_act if is_dry else lambda: time.sleep(_PAUSE_SECONDS),
     }
