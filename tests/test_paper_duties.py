@@ -312,16 +312,17 @@ def test_a_known_split_blocks_an_entry_and_sells_a_holding_the_session_before(ho
 
 @given(risk=RiskPolicy(daily_loss_halt_pct=0.03))
 @pytest.mark.parametrize("learnt", ["before the open", "that day", "the next day"])
-def test_a_split_that_the_broker_missed_alerts_and_its_false_loss_is_no_drawdown(holding, learnt):
+@pytest.mark.parametrize(("ratio", "false_loss"), [(10, 8910), (0.2, -39_600)])
+def test_a_split_that_the_broker_missed_alerts_and_causes_no_drawdown(holding, learnt, ratio, false_loss):
     holding.close()
-    holding.at("08:00", 1).alpaca.split("AAA", 10)
+    holding.at("08:00", 1).alpaca.split("AAA", ratio)
     for when, time, later in (("before the open", "09:31", 0), ("that day", "16:25", 0), ("the next day", "09:31", 1)):
         if when == learnt:
-            holding.plans.venue.splits["AAA"] = [KnownSplit(TUESDAY, 10)]
+            holding.plans.venue.splits["AAA"] = [KnownSplit(TUESDAY, ratio)]
         holding.at(time, later).tick()
     risk, [missed] = holding.book.risk, holding.records(MissedSplit)
-    assert (risk.tier, risk.halted_through, missed.false_loss_usd) == ("normal", None, 8910)
-    assert risk.high_water_mark_usd == risk.last_close_nav_usd == holding.alpaca.equity == 91_090
+    assert (risk.tier, risk.halted_through, missed.false_loss_usd) == ("normal", None, false_loss)
+    assert risk.high_water_mark_usd == risk.last_close_nav_usd == holding.alpaca.equity == 100_000 - false_loss
     assert (sum("split" in alert for alert in holding.alerts), holding.due()) == (1, [])
 
 

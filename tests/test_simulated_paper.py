@@ -1,9 +1,12 @@
 """A paper home without a broker account: real plans, cards and jobs, and the simulator on each day's bars."""
 
+import shutil
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 
+from agency_assets.cli.run import run_session
 from agency_assets.compliance.cards import Cards
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import Policy
@@ -13,8 +16,10 @@ from agency_assets.execution.jobs import paper
 from agency_assets.ingest.jobs.sync import sync
 from resources import clock
 from resources.home import Home
+from resources.secrets import FOLDERS_VARIABLE, Secrets
 from tests.desk import MONDAY
-from tests.fake_providers import KEYS, FakeProviders
+from tests.fake_models import FakeModels
+from tests.fake_providers import KEYS, OPTIONAL_KEYS, FakeProviders
 from tests.homes import day, review
 from tests.paper_desk import DUTIES, moment
 
@@ -67,7 +72,7 @@ class Operator:
 class World(FakeProviders):
     def __init__(self):
         super().__init__(["AAA", "SPY"], FRIDAY)
-        self.bars, self.calendar = {}, [("AAA", day("2024-05-01"))]
+        self.bars, self.calendar = {}, [("AAA", day("2024-03-20"))]
 
     def _bars(self, path, query):
         reply = super()._bars(path, query)
@@ -76,20 +81,36 @@ class World(FakeProviders):
         return reply
 
 
-@pytest.fixture
-def operator(monkeypatch, tmp_path, agency, models):
-    for name, secret in (KEYS | {"FINNHUB_API_KEY": "finnhub-789"}).items():
-        monkeypatch.setenv(name, secret)
-    home = Home.create(tmp_path / "home", "paper", Policy(candidates=Candidates(reviews={"AAA": review()})))
-    home.secrets.put("signing_secret", "signed-by-the-test")
-    with World() as world:
+@contextmanager
+def operating(home):
+    with pytest.MonkeyPatch.context() as monkeypatch, World() as world:
+        monkeypatch.setenv(FOLDERS_VARIABLE, str(home.root.parent / "secrets"))
+        for name, secret in (KEYS | {"FINNHUB_API_KEY": OPTIONAL_KEYS["FINNHUB_API_KEY"]}).items():
+            monkeypatch.setenv(name, secret)
+        Secrets(home.settings.id).put("signing_secret", "signed-by-the-test")
         world.configure(home)
-        models.configure(home)
-        operator = Operator(home, world)
+        operator = Operator(Home(home.root), world)
         monkeypatch.setattr(clock, "now", lambda: operator.now)
+        yield operator
+
+
+@pytest.fixture(scope="module")
+def planned(tmp_path_factory):
+    """Read-only: a home on Monday morning, with a plan to buy AAA."""
+    policy = Policy(candidates=Candidates(reviews={"AAA": review()}))
+    home = Home.create(tmp_path_factory.mktemp("planned") / "home", "paper", policy)
+    with operating(home) as operator, FakeModels() as models:
+        models.configure(home)
         operator.evening(FRIDAY)
         operator.now = moment(MONDAY, "08:00")
-        assert agency("run", "--session", MONDAY).code == 0
+        run_session(operator.home, MONDAY, again=False)
+        operator.home.ledger.close()
+    return home.root
+
+
+@pytest.fixture
+def operator(planned, tmp_path):
+    with operating(Home(shutil.copytree(planned, tmp_path / "home"))) as operator:
         yield operator
 
 

@@ -119,6 +119,9 @@ def _record_missed(book: Book, position: Position, split: KnownSplit, loss: Deci
     risk = drawdown.after_false_loss(book.risk, loss, split.ex_date) if loss else book.risk
     if book.last_mark and book.last_mark.session >= split.ex_date:  # The last close has the false loss already.
         risk = risk.model_copy(update={"last_close_nav_usd": book.risk.last_close_nav_usd})
+        if loss < 0 and (before := book.ledger.last(Mark, split.ex_date)):  # And a false gain has raised the mark.
+            high = max(book.risk.high_water_mark_usd, before.risk.high_water_mark_usd - loss)
+            risk = risk.model_copy(update={"high_water_mark_usd": high})
     with book.ledger.transaction():
         book.append(MissedSplit.model_validate(where | split._asdict()))
         book.save_risk(risk, f"the broker missed {ticker}'s split")
