@@ -168,3 +168,26 @@ def test_the_check_finds_planted_faults_and_materializing_mends_them(traded_home
 def test_amounts_on_a_page_have_no_negative_zero():
     shown = dollars(-1234.5), euros(-0.001), percent(0.0123, signed=True), euros(None)
     assert shown == ("\u2212$1,234.50", "€0.00", "+1.2\xa0%", "\u2013")
+
+
+@pytest.mark.parametrize(
+    ("ex_date", "paid", "counts"),
+    [
+        (TUE, "2024-03-28", True),
+        (WED, "2024-03-28", True),  # Sold on the ex-date.
+        (MON, "2024-03-28", False),  # Bought on it.
+        (THU, "2024-03-28", False),
+        (None, "2024-03-28", True),
+        (None, "2024-06-27", False),
+        (TUE, "2024-06-27", False),
+    ],
+)
+def test_a_dividend_paid_after_the_sale_counts_if_the_agency_earned_it(agency, empty_home, ex_date, paid, counts):
+    payments = [posting(day(paid), *one, trace_id=None) for one in (("dividend", 0, 50), ("withholding", 0, -5))]
+    book(empty_home, [posting(MON, "buy", 10, -1000), posting(WED, "sell", -10, 1000), *payments])
+    load(empty_home, "fx.csv", f"date,usd_per_eur\n{MON},1.25\n{WED},1.25\n{paid},1.25\n")
+    if ex_date:
+        load(empty_home, "dividends.csv", f"ticker,date,amount\nAAA,{ex_date},5\n")
+    assert ("Left out" in agency("tax", 2024).out) != counts
+    late = sql(empty_home, "select kind, amount_eur, trace_id from tax_report where qty = 0 order by kind")
+    assert late == [("dividend", 40, "t"), ("withholding", -4, "t")] * counts

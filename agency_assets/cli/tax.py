@@ -8,10 +8,10 @@ from io import StringIO
 from agency_assets.cli.spreadsheet import write_csv
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.compliance import tax
-from agency_assets.compliance.jobs.tax_report import store_tax_report
+from agency_assets.compliance.jobs.tax_report import attributed_postings, store_tax_report
 from agency_assets.core.contracts.reports import TaxLine
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.records import Mark, Posting
+from agency_assets.core.records import Mark
 from agency_assets.pages import render
 from resources.files import write_text
 from resources.home import Home
@@ -20,7 +20,7 @@ NOTHING_OWED = "Nothing is owed on simulated or paper fills, and these are such 
 
 
 def write_worksheet(home: Home, year: int) -> None:
-    postings, mark = home.ledger.between(Posting, date.min, date.max), home.ledger.last(Mark)
+    postings, mark = attributed_postings(home), home.ledger.last(Mark)
     _require_history(year, [posting.traded_on for posting in postings] + ([mark.session] if mark else []))
     lines = [TaxLine(**row) for row in store_tax_report(home).to_pylist() if row["year"] == year]
     totals, provisional = tax.totals(lines), [*tax.why_provisional(year, lines, mark.session if mark else None)]

@@ -22,7 +22,9 @@ from agency_assets.core.records import MissedSplit, Posting
 
 TAX_RATE, TREATY_RATE = Decimal("0.275"), Decimal("0.15")
 _SALES, _CAPITAL_MEASURES = ("sell", "delisting"), ("split", "spinoff")
-_TAXED = ("buy", *_SALES, *_CAPITAL_MEASURES, "dividend", "withholding")
+_PAYMENTS = ("dividend", "withholding")
+_TAXED = ("buy", *_SALES, *_CAPITAL_MEASURES, *_PAYMENTS)
+_PAID_WITHIN = timedelta(days=75)
 _ECB_CLOSED_YEARLY = ((1, 1), (5, 1), (12, 25), (12, 26))
 _ECB_CLOSED_ONCE = (date(1999, 12, 31), date(2001, 12, 31))
 
@@ -43,6 +45,29 @@ def rate_date(day: date, rates: Mapping[date, float]) -> date:
 def taxed(postings: Iterable[Posting], *, own: bool = True) -> list[Posting]:
     """The agency's postings that belong on a worksheet, or those of others that would."""
     return [posting for posting in postings if posting.kind in _TAXED and (posting.trace_id is not None) == own]
+
+
+def with_late_payments(postings: Sequence[Posting], ex_dates: Mapping[str, Sequence[date]]) -> list[Posting]:
+    """A dividend is paid weeks after its ex-date, and then belongs to the position that earned it, though closed."""
+    return [
+        one.model_copy(update={"trace_id": _earned_by(one, postings, ex_dates.get(one.ticker, ()))})
+        if one.kind in _PAYMENTS and one.ticker and one.trace_id is None
+        else one
+        for one in postings
+    ]
+
+
+def _earned_by(payment: Posting, postings: Sequence[Posting], ex_dates: Sequence[date]) -> str | None:
+    """Without a known ex-date, any recent holding counts: income is rather listed than left out."""
+    earliest, paid_on = payment.traded_on - _PAID_WITHIN, payment.traded_on
+    trades = [one for one in postings if one.ticker == payment.ticker and one.trace_id and one.qty]
+    known = max((day for day in ex_dates if earliest <= day <= paid_on), default=None)
+    sale_days = sorted({one.traded_on for one in trades if one.qty < 0 and earliest <= one.traded_on <= paid_on})
+    for day in [known] if known else reversed(sale_days):
+        before = [one for one in trades if one.traded_on < day]
+        if sum(one.qty for one in before) > 0:
+            return before[-1].trace_id
+    return None
 
 
 @dataclass
