@@ -81,10 +81,16 @@ def look_for_records(home: Home, instance: dg.DagsterInstance) -> Verdict:
     marked = sorted(home.ledger.sessions_with(Mark))[-_RECORDED_SESSIONS:]
     recorded = set(home.lake.read(tables.HEALTH, marked)["session"].to_pylist()) if marked else set()
     first = home.settings.first_session if isinstance(home.settings.first_session, date) else date.min
+    verdict = "Every closed session is in the lake."
     for session in (one for one in marked if one not in recorded and one >= first and _has_prices_before(home, one)):
         runs = runs_of(instance, RECORD_JOB, {_PARTITION: str(session)})
-        return _why_not_again(runs) or dg.RunRequest(partition_key=str(session))
-    return "Every closed session is in the lake."
+        if (reason := _why_not_again(runs)) is None:
+            return dg.RunRequest(partition_key=str(session))
+        verdict = reason
+        # One at a time, but a session that keeps failing must not hold up those after it.
+        if not runs[0].dagster_run.is_finished:
+            break
+    return verdict
 
 
 def look_for_trouble(home: Home, instance: dg.DagsterInstance) -> Verdict:
@@ -93,7 +99,7 @@ def look_for_trouble(home: Home, instance: dg.DagsterInstance) -> Verdict:
     for record in instance.get_run_records(lately, limit=50):
         run = record.dagster_run
         text = f"A run of {run.job_name} failed{_cause(instance, run)} Run {run.run_id[:8]} in Dagit has the details."
-        alert(home, f"run/{run.job_name}/{record.create_timestamp.date()}", text)
+        alert(home, f"run/{run.job_name}/{run.tags.get(_PARTITION) or record.create_timestamp.date()}", text)
     for key, text in findings(home):
         alert(home, key, text)
     return "Alerts are recorded in the ledger, and agency up delivers them."

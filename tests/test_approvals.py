@@ -203,3 +203,12 @@ def test_a_long_message_is_split_and_each_part_has_the_notice():
     parts = courier.parts_of("\n".join(["🤖" * 900] * 9))
     assert sum(part.count("🤖") - 1 for part in parts) == 8100
     assert all(len(part.encode("utf-16-le")) // 2 <= 4096 and part.endswith(AI_NOTICE) for part in parts)
+
+
+def test_halt_is_obeyed_while_the_operations_file_is_broken(planned):
+    one_round = attendants.telegram_listener(planned.home)
+    (planned.root / "operations.yaml").write_text("broker: [")
+    planned.telegram.type("/halt")
+    one_round()
+    assert planned.home.is_halted()
+    assert planned.telegram.texts("The kill switch is set")

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from datetime import date
+from datetime import date, timedelta
 
 import dagster as dg
 import pytest
@@ -12,7 +12,7 @@ from agency_assets.compliance.cards import Cards
 from agency_assets.compliance.jobs import attendants, controls, courier
 from agency_assets.core import tables
 from agency_assets.core.operations import Level
-from agency_assets.core.records import Control, Notice, Position, RiskChange
+from agency_assets.core.records import Control, Entry, Notice, Position, RiskChange
 from agency_assets.definitions import build_definitions
 from agency_assets.execution.jobs import paper as paper_jobs
 from agency_assets.execution.jobs.ops import DESCRIPTIONS, run_duty
@@ -22,6 +22,7 @@ from resources.call_log import Spend
 from resources.dagster_home import dagster_instance
 from resources.home import Home
 from resources.logs import log
+from sensors import daily
 from tests.fake_providers import KEYS
 from tests.homes import set_policy
 from tests.loopback import Loopback
@@ -286,3 +287,60 @@ def test_verify_finds_a_changed_removed_or_cut_off_record(planned, agency, tampe
 def test_the_switch_file_names_its_level(empty_home, content, level):
     empty_home.kill_switch.path.write_text(content)
     assert empty_home.kill_switch.level() == level
+
+
+def test_an_approval_that_cannot_be_placed_stops_launching_runs(daemon):
+    world, card = daemon.world, approve_first(daemon.world)
+    world.alpaca.fail("GET /v2/account", 503, times=99)
+    world.set_time(TUESDAY, "10:16")
+    perform(world.home, "request_approvals")
+    assert daemon.tick("approved_orders").run_requests
+    world.set_time(TUESDAY, "11:10")
+    assert daemon.run("approval_requests").success
+    assert daemon.tick("approved_orders").skip_message == "Nothing is due."
+    assert (world.entry(card.ticker).block_reason, world.alpaca.orders) == ("approval_age", [])
+
+
+def test_an_old_approval_whose_order_went_out_keeps_that_order(planned, monkeypatch):
+    card = approve_first(planned)
+    with monkeypatch.context() as crash:
+        crash.setattr(Cards, "mark_used", lambda *_: None)
+        perform(planned.home, "place_orders")
+    sent = planned.entry(card.ticker)
+    Cards(planned.home.ledger).lapse(planned.now() + timedelta(hours=2))
+    assert sent.submitted_at
+    assert (planned.home.ledger.last_of_trace(Entry, card.trace_id), Cards(planned.home.ledger).open()) == (sent, [])
+
+
+def test_a_session_that_cannot_be_recorded_holds_up_no_later_one(daemon):
+    daemon.world.set_time(TUESDAY, "16:30")
+    perform(daemon.world.home, "close_day")
+    [first] = daemon.tick("daily_records").run_requests
+    run = daemon.instance.add_run(dg.DagsterRun(daily.RECORD_JOB, tags=first.tags, status=dg.DagsterRunStatus.STARTED))
+    assert daemon.tick("daily_records").skip_message == "A run is under way."
+    daemon.instance.report_run_failed(run)
+    assert daemon.tick("daily_records").run_requests[0].partition_key == str(TUESDAY) != first.partition_key
+    daemon.alerts()
+    assert daemon.world.home.ledger.last(Notice).key == f"run/{daily.RECORD_JOB}/{first.partition_key}"
+
+
+def test_a_start_after_the_close_misses_no_plan(daemon):
+    daemon.world.set_time(WEDNESDAY, "19:00")
+    assert daemon.alerts() == []
+
+
+def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, agency, monkeypatch):
+    monkeypatch.setattr(paper_jobs, "_PAUSE_SECONDS", 0)
+    held, alpaca = buy(planned), planned.alpaca
+    alpaca.cash -= 50
+    perform(planned.home, "manage_exits")
+    alpaca.activity_lag = timedelta(minutes=5)
+    planned.set_time(TUESDAY, "10:10")
+    alpaca.set_price(held.ticker, held.stop_price)
+    assert "does not list yet" in agency("resume").err
+    assert planned.home.kill_switch.level() is Level.NO_ENTRIES
+    planned.set_time(TUESDAY, "10:20")
+    assert "Accepted the broker's figure for cash" in agency("resume").out
+    assert planned.home.ledger.last(Position).exit_reason == "STOP_HIT"
+    assert controls.book_of(planned.home).cash_usd == alpaca.cash
+    assert agency("resume").out == "Nothing was halted.\n"

@@ -33,6 +33,7 @@ def restore(file: Path, path: Path | None) -> None:
     if home.mode == "paper":
         say(f"The broker has moved on since the backup, so this home is {home.kill_switch.level().meaning}.", "yellow")
         say("Stop the old home first: both would manage one account. On a new machine, agency setup stores the keys.")
+        say("Shares bought since the backup will count as someone else's. They keep their stops; sell them by hand.")
         say("Then, in this home, run agency up, compare agency status with the broker, and run agency resume.")
 
 

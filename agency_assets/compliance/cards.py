@@ -11,6 +11,8 @@ from agency_assets.core.records import Card, Entry
 
 ASKED_AGAIN = "asked_again"
 _REMEMBERED_FOR = timedelta(days=14)
+_UNUSABLE_AFTER = timedelta(minutes=65)
+"""Longer than any policy lets an approval last."""
 
 
 class Answer(NamedTuple):
@@ -75,6 +77,18 @@ class Cards:
                     if (card := self.find(seen.id, seen.asked_at)).status == "pending":
                         reason = withdraw_because if is_withdrawn else None
                         self._end(card, "withdrawn" if reason else "expired", reason or "no_answer", now)
+        for seen in self.open("approved"):
+            if now - approval_of(seen).issued_at > _UNUSABLE_AFTER:
+                self._drop_approval(seen, now)
+
+    def _drop_approval(self, seen: Card, now: datetime) -> None:
+        """The order gate would refuse it, but cannot while the broker or the policy is out of reach."""
+        with self._ledger.transaction():
+            card, entry = self.find(seen.id, seen.asked_at), self._ledger.last_of_trace(Entry, seen.trace_id or "")
+            if card.is_open and entry and entry.submitted_at:
+                self.mark_used(card, now)
+            elif card.is_open:
+                self._end(card, "expired", "approval_age", now)
 
     def mark_used(self, card: Card, now: datetime) -> None:
         self._save(card, now, is_open=False)

@@ -12,6 +12,7 @@ import requests
 from agency_assets.compliance.jobs import listener
 from agency_assets.compliance.jobs.alerts import alert
 from agency_assets.compliance.jobs.courier import Message, UndeliveredError, bot_of, channels_of, deliver_new
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level
 from resources import clock, heartbeat
 from resources.home import Home
@@ -54,9 +55,10 @@ def courier(number: int, home: Home) -> Round:
 
 
 def telegram_listener(home: Home) -> Round:
-    bot, handled = bot_of(home), list[Json]()
+    bot, operations, handled = bot_of(home), home.operations(), list[Json]()
 
     def listen() -> None:
+        nonlocal operations
         if bot is None:
             return
         try:
@@ -66,9 +68,11 @@ def telegram_listener(home: Home) -> Round:
                 alert(home, f"telegram/{error.status}/{clock.today()}", f"Button presses may be lost. {error}.")
             raise
         handled.clear()
+        with suppress(AgencyError):  # A file that is being edited must not swallow a /halt.
+            operations = home.operations()
         for update in fresh:
             handled.append(update)
-            listener.handle(home, bot, update)
+            listener.handle(home, bot, operations, update)
 
     return listen
 

@@ -8,6 +8,7 @@ from typing import Any
 from agency_assets.compliance.cards import Cards
 from agency_assets.compliance.notices import away_until
 from agency_assets.compliance.wording import dollars, one_line
+from agency_assets.core.broker import Broker
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
@@ -18,7 +19,7 @@ from agency_assets.execution.differences import accept_broker_figures
 from agency_assets.execution.drawdown import LATCHED_TIERS
 from agency_assets.execution.duties import Duty
 from agency_assets.execution.jobs.paper import duties_of, perform, require_paper, signer_of
-from agency_assets.execution.reconcile import catch_up
+from agency_assets.execution.reconcile import catch_up, has_unbooked_exit, is_booked, lineage
 from resources import clock, heartbeat
 from resources.home import Home
 from resources.logs import log
@@ -88,6 +89,7 @@ def resume(home: Home, by: str) -> str:
                 raise AgencyError("The keys belong to another account than this home's. Run agency setup.")
             catch_up(duties.book, duties.broker)
             if disagrees:
+                _require_no_late_fill(duties.book, duties.broker)
                 said += [
                     f"Accepted the broker's figure for {one}."
                     for one in accept_broker_figures(duties.book, duties.broker)
@@ -95,9 +97,26 @@ def resume(home: Home, by: str) -> str:
             if is_latched:
                 duties.book.resume(nav := duties.broker.nav_usd(), f"{by} resumed trading after a drawdown halt")
                 said.append(f"Drawdown now counts from {dollars(nav)}.")
+    if not (level or said) and book.is_reconciled:
+        return "Nothing was halted."
     home.kill_switch.lift()
     record(home, "resume", by, detail=" ".join(said))
     return " ".join(["Trading is resumed.", *said])
+
+
+def _require_no_late_fill(book: Book, broker: Broker) -> None:
+    """Accepting it as a difference would book it twice. One that has outlasted a close is not coming."""
+    buys = (lineage(broker, one.bracket_order_id) for one in book.open_entries.values() if one.bracket_order_id)
+    sales = (
+        lineage(broker, order.id)
+        for one in book.positions.values()
+        if one.pending_exit and (order := broker.order_by_client_id(one.pending_exit.sell_client_id))
+    )
+    if book.is_reconciled and (
+        any(has_unbooked_exit(position, book, broker) for position in book.positions.values())
+        or not all(is_booked(book, orders) for orders in (*buys, *sales))
+    ):
+        raise AgencyError("The broker has filled an order that it does not list yet. Resume again in a minute.")
 
 
 def _has_disagreed_today(home: Home, book: Book) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from agency_assets.compliance.jobs import controls
 from agency_assets.compliance.jobs.courier import parts_of
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.operations import Level
+from agency_assets.core.operations import Level, Operations
 from resources.home import Home
 from resources.logs import log
 from resources.telegram import Json, Telegram, TelegramError
@@ -15,9 +15,9 @@ TEST_PRESS = "test"
 _HELP = "I answer /status, /halt, /freeze and /again TICKER. To resume, run agency resume on the machine."
 
 
-def handle(home: Home, bot: Telegram, update: Json) -> None:
+def handle(home: Home, bot: Telegram, operations: Operations, update: Json) -> None:
     """A reply that fails undoes nothing."""
-    operations, press = home.operations(), update.get("callback_query")
+    press = update.get("callback_query")
     message = (press or update).get("message") or {}
     sender, chat = ((press or message).get("from") or {}).get("id"), (message.get("chat") or {}).get("id")
     if (sender, chat) != (operations.telegram_user_id, operations.telegram_chat_id):
