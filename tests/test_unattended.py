@@ -344,3 +344,14 @@ def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, 
     assert planned.home.ledger.last(Position).exit_reason == "STOP_HIT"
     assert controls.book_of(planned.home).cash_usd == alpaca.cash
     assert agency("resume").out == "Nothing was halted.\n"
+
+
+def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned, agency):
+    assert agency("backup", archive := planned.folder / "backup.zip").code == 0
+    held, sent = buy(planned), len(planned.alpaca.writes)
+    assert "count as someone else's" in agency("restore", archive, "--home", root := planned.folder / "new").out
+    assert agency("resume", "--home", root).out == "Trading is resumed.\n"
+    for duty in DESCRIPTIONS:
+        perform(restored := Home(root), duty)
+    assert held.ticker not in [card.ticker for card in Cards(restored.ledger).open()]
+    assert (len(planned.alpaca.writes), controls.book_of(restored).cash_usd) == (sent, planned.alpaca.cash)

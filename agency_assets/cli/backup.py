@@ -5,7 +5,7 @@ from pathlib import Path
 from agency_assets.cli.terminal import progress, say
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.records import Control
+from agency_assets.core.records import Control, Opening
 from resources import archive, clock
 from resources.home import Home, locate, read_settings
 from resources.kill_switch import KillSwitch
@@ -33,7 +33,8 @@ def restore(file: Path, path: Path | None) -> None:
     if home.mode == "paper":
         say(f"The broker has moved on since the backup, so this home is {home.kill_switch.level().meaning}.", "yellow")
         say("Stop the old home first: both would manage one account. On a new machine, agency setup stores the keys.")
-        say("Shares bought since the backup will count as someone else's. They keep their stops; sell them by hand.")
+        if home.ledger.last(Opening):
+            say("Shares bought since the backup count as someone else's. They keep their stops; sell them by hand.")
         say("Then, in this home, run agency up, compare agency status with the broker, and run agency resume.")
 
 
