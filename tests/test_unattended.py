@@ -347,9 +347,10 @@ def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, 
 
 
 def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned, agency):
-    assert agency("backup", archive := planned.folder / "backup.zip").code == 0
+    archive, root = planned.folder / "backup.zip", planned.folder / "new"
+    assert agency("backup", archive).code == 0
     held, sent = buy(planned), len(planned.alpaca.writes)
-    assert "count as someone else's" in agency("restore", archive, "--home", root := planned.folder / "new").out
+    assert "count as someone else's" in agency("restore", archive, "--home", root).out
     assert agency("resume", "--home", root).out == "Trading is resumed.\n"
     for duty in DESCRIPTIONS:
         perform(restored := Home(root), duty)

@@ -85,10 +85,12 @@ class Cards:
         """The order gate would refuse it, but cannot while the broker or the policy is out of reach."""
         with self._ledger.transaction():
             card, entry = self.find(seen.id, seen.asked_at), self._ledger.last_of_trace(Entry, seen.trace_id or "")
-            if card.is_open and entry and entry.submitted_at:
-                self.mark_used(card, now)
-            elif card.is_open:
-                self._end(card, "expired", "approval_age", now)
+            if not card.is_open:
+                return
+            if card.order and not (entry and entry.submitted_at):
+                blocked = Entry.unsent(card.order, "approval_age").model_copy(update={"status": "BLOCKED"})
+                self._ledger.append(blocked, now)
+            self.mark_used(card, now)
 
     def mark_used(self, card: Card, now: datetime) -> None:
         self._save(card, now, is_open=False)
