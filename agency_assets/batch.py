@@ -212,6 +212,11 @@ class Batch:
         self.verdicts[stage.table] = [self._origin(stage, session) for session in self.sessions]
         return self._rows[stage.table]
 
+    def assume(self, stage: Stage, rows: pa.Table | None = None) -> None:
+        """Builds the stage's rows and lets them pass unchecked. Only for studies, which store and send nothing."""
+        self._rows[stage.table] = stage.build(self) if rows is None else rows
+        self._hashes[stage.table], self._unverified[stage.table] = dict.fromkeys(self.sessions, "unchecked"), {}
+
     def judge(self, stage: Stage) -> list[Verdict]:
         rows, hashes, verdicts = self.rows(stage.table), self.hashes(stage.table), list[Verdict]()
         malformed: dict[date, str] = {}

@@ -64,12 +64,23 @@ def _debate(batch: Batch, council: Council, sentiments: pa.Table) -> pa.Table:
     return debate(screened, batch.finder(tables.SNAPSHOT), sentiments, batch.library, council)
 
 
-def _decide(batch: Batch, council: Council, sentiments: pa.Table, debates: pa.Table, models: ModelPolicy) -> pa.Table:
+def _decide(
+    batch: Batch, council: Council, sentiments: pa.Table, debates: pa.Table, models: ModelPolicy, screened: pa.Table
+) -> pa.Table:
     fitted = batch.ledger.between(Calibration, date.min, batch.sessions[-1]) if models.council == "llm" else []
     curves = [curve for curve in fitted if curve.model_set == models.model_set]
     snapshots, hashes = batch.finder(tables.SNAPSHOT), batch.hashes(tables.SNAPSHOT)
     cio = Cio(snapshots, hashes, batch.ethics, batch.conditions, council, batch.library, sentiments, curves)
-    return cio.decide(batch.verified(tables.SCREEN), debates)
+    return cio.decide(screened, debates)
+
+
+def debate_alone(batch: Batch) -> pa.Table:
+    """The decisions if the best-ranked tickers were debated, whatever the personas said of them."""
+    screened, sentiments = batch.verified(tables.SCREEN), tables.SENTIMENT.schema.empty_table()
+    best = screened.filter(values(screened, "screen_rank") <= batch.policy.council.shortlist_size)
+    best = best.drop_columns(["shortlist_rank"]).append_column("shortlist_rank", best["screen_rank"])
+    debates = debate(best, batch.finder(tables.SNAPSHOT), sentiments, batch.library, batch.council)
+    return _decide(batch, batch.council, sentiments, debates, batch.policy.models, best)
 
 
 def _shadow(batch: Batch) -> pa.Table:
@@ -79,7 +90,9 @@ def _shadow(batch: Batch) -> pa.Table:
     council = batch.seat(shadowing, "shadow_")
     names = {shadowing.pin(role).name for role, alias in seated.seats.items() if shadowing.seats[role] != alias}
     sentiments = _sentiment(batch, council)
-    decisions = _decide(batch, council, sentiments, _debate(batch, council, sentiments), shadowing)
+    decisions = _decide(
+        batch, council, sentiments, _debate(batch, council, sentiments), shadowing, batch.verified(tables.SCREEN)
+    )
     seen = batch.verified(tables.SCREEN), batch.verified(tables.DECISION)
     return compare(*seen, _screen(batch, council), decisions, " + ".join(sorted(names)))
 
@@ -194,7 +207,12 @@ DECISION = Stage(
     tables.DECISION,
     inputs=(DEBATE, SENTIMENT, SCREEN, SNAPSHOT),
     build=lambda batch: _decide(
-        batch, batch.council, batch.verified(tables.SENTIMENT), batch.verified(tables.DEBATE), batch.policy.models
+        batch,
+        batch.council,
+        batch.verified(tables.SENTIMENT),
+        batch.verified(tables.DEBATE),
+        batch.policy.models,
+        batch.verified(tables.SCREEN),
     ),
     checks=(_ethics_check("action", "buy", "ESCALATE_HITL"),),
 )

@@ -1,6 +1,6 @@
 """Every table of the lake. An asset, its folder and its view share the name."""
 
-from agency_assets.core.contracts import account, common, council, market, raw, reports
+from agency_assets.core.contracts import account, common, council, market, raw, reports, validation
 from agency_assets.core.schema import Table
 
 BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
@@ -47,6 +47,9 @@ EXECUTION = Table("execution_result", account.ExecutionResult, _PER_TICKER)
 HEALTH = Table("position_health", account.PositionHealthReport, ("session",))
 TRADES = Table("trades", account.Trade, ("session", "trace_id"))
 CASH_FLOWS = Table("cash_flows", account.CashFlow, ("session", "activity_id"))
+BACKTEST = Table("backtest_report", validation.BacktestReport, ("session",), headline=("pbo", "dsr", "edge_vs_d"))
+GO_NO_GO = Table("go_no_go", validation.GoNoGo, ("session",), headline=("verdict", "finding"))
+TRIALS = Table("trials", validation.Trial, ("run_id",), month_column=None)
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
 TAX = Table("tax_report", reports.TaxLine, ("activity_id",), month_column=None)
 KPIS = Table("kpis", reports.Kpi, ("role", "name"), month_column=None)
@@ -88,4 +91,17 @@ CHAIN_TABLES = (
     CASH_FLOWS,
     OUTCOME,
 )
-ALL_TABLES = (*RAW_TABLES, *CHAIN_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS, TAX, KPIS)
+ALL_TABLES = (
+    *RAW_TABLES,
+    *CHAIN_TABLES,
+    VERDICTS,
+    ARCHIVE,
+    REPLIES,
+    LLM_CALLS,
+    PROPOSALS,
+    BACKTEST,
+    GO_NO_GO,
+    TRIALS,
+    TAX,
+    KPIS,
+)

@@ -12,6 +12,7 @@ from agency_assets.core.policy.analysis import CouncilPolicy, DataPolicy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy, SimulationPolicy
 from agency_assets.core.policy.universe import Candidates, UniversePolicy
+from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.core.schema import Model
 
 
@@ -26,6 +27,7 @@ class Policy(Model):
     risk: RiskPolicy = RiskPolicy()
     exits: ExitPolicy = ExitPolicy()
     simulation: SimulationPolicy = SimulationPolicy()
+    validation: ValidationPolicy = ValidationPolicy()
 
     @model_validator(mode="after")
     def _reviews_use_known_themes(self) -> Self:

@@ -1,0 +1,176 @@
+"""What the validator found, and its verdict. An edge is a daily net return less that of exposure-matched momentum."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from agency_assets.core.contracts.common import SessionRow
+from agency_assets.core.schema import Model, col
+
+Verdict = Literal["NO_GO", "CONDITIONAL_GO", "GO"]
+Finding = Literal["unsound", "evidence_against", "too_early", "edge_unproven", "edge_shown"]
+
+
+class Performance(Model):
+    """Sharpe ratios here are per year."""
+
+    name: str
+    """A, B, C, C_approximated, C_walk_forward, D, D_matched or the benchmark's ticker."""
+    description: str
+    sessions: int
+    total_return: float
+    yearly_return: float
+    sharpe: float | None
+    max_drawdown: float
+    mean_exposure: float
+    yearly_edge: float | None
+    sharpe_difference_pvalue: float | None
+    diebold_mariano_pvalue: float | None
+
+
+class Day(Model):
+    session: date
+    traded: float
+    momentum: float
+    matched_momentum: float
+    benchmark: float | None
+
+
+class Fold(Model):
+    train_from: date
+    train_to: date
+    test_from: date
+    test_to: date
+    chosen: str
+    in_sample_yearly_edge: float
+    out_of_sample_yearly_edge: float
+    traded_yearly_edge: float
+
+
+class SlippageLevel(Model):
+    slippage: float
+    yearly_return: float
+    matched_momentum_yearly_return: float
+    yearly_edge: float
+
+
+class Period(Model):
+    name: str
+    sessions: int
+    traded_return: float
+    matched_momentum_return: float
+    benchmark_return: float | None
+    traded_yearly_return: float
+
+
+class ExitQuality(Model):
+    exit_reason: str
+    trades: int
+    win_rate: float
+    mean_return: float
+    mean_move_5d_after: float | None
+
+
+class Bin(Model):
+    low: float
+    high: float
+    count: int
+    mean: float | None = None
+    hit_rate: float | None = None
+
+
+class BacktestReport(SessionRow):
+    """One validation, on all data through its session. Gates judge the out-of-sample sessions, at 0.2 % slippage."""
+
+    subject: str = col("What was judged: the rule council on history, or a set of models on paper sessions.")
+    policy_hash: str = col("The policy that was judged.")
+    strategy_hash: str = col("Its part that decides trades.")
+    first_session: date | None = col("The first session judged; null with too little data.", default=None)
+    sessions: int = col("Sessions judged.", default=0)
+    out_of_sample_sessions: int = col("Those in the folds' test windows; for models, all.", default=0)
+    tickers: int = col("Tickers that were ever tradable.", default=0)
+    trades: int = col("Closed trades of the traded system, C.", default=0)
+    caveats: list[str] = col("Survivorship, and data that is missing.", default=[])
+    survivorship_free: bool = col("Whether each session's universe was archived on its day.", default=False)
+    missing_bars_pct: float | None = col("Share of tradable ticker-sessions without a bar.", default=None)
+    ethics_faults: int | None = col("Tradable rows that the ethics gate refuses.", default=None)
+    look_ahead_faults: list[str] = col("Features that differ when later data is withheld.", default=[])
+    lockbox_hash: str | None = col("Hash of the out-of-sample prices.", default=None)
+    lockbox_uses: int = col("Strategies that have been tried on any of them.", default=0)
+    unseen_sessions: int | None = col("Out-of-sample sessions that no earlier strategy was tried on.", default=None)
+    n_trials_logged: int = col("Distinct configurations ever tried in this home.", default=0)
+    pbo: float | None = col("Probability of backtest overfitting, of the sweep's edges, by CSCV.", default=None)
+    whites_rc_pvalue: float | None = col("White's Reality Check, of all trials' edges.", default=None)
+    dsr: float | None = col("Deflated Sharpe ratio of C's edge.", default=None)
+    psr: float | None = col("Probability that the Sharpe ratio of C's edge is above 0.", default=None)
+    min_track_record_years: float | None = col("Needed to show that at 95 %; null without an edge.", default=None)
+    edge_vs_d: float | None = col("C's edge per year; 0.01 is 1 %.", default=None)
+    approximation_correlation: float | None = col("Of C's daily returns in the sweep and the replay.", default=None)
+    approximation_yearly_gap: float | None = col("The sweep's yearly return for C less the replay's.", default=None)
+    cost_per_signal_usd: float | None = col("Model spend over buy decisions.", default=None)
+    brier: float | None = col("Of the CIO's confidence against the five-session direction.", default=None)
+    base_rate_brier: float | None = col("The same, of always stating the hit rate.", default=None)
+    ece: float | None = col("Expected calibration error.", default=None)
+    brier_interval: list[float] = col("Its 95 % interval.", default=[])
+    ece_interval: list[float] = col("Its 95 % interval.", default=[])
+    systems: list[Performance] = col("Each system over all sessions, at the policy's costs.", default=[])
+    days: list[Day] = col("Daily net returns of C, D and the benchmark, at the policy's costs.", default=[])
+    folds: list[Fold] = col("The walk-forward.", default=[])
+    slippage_sensitivity: list[SlippageLevel] = col("C out of sample, at five levels.", default=[])
+    regime_breakdown: list[Period] = col("C out of sample, by the regime known that morning.", default=[])
+    crisis_windows: list[Period] = col("C in the named windows that the data covers.", default=[])
+    exit_quality: list[ExitQuality] = col("C's trades by exit reason.", default=[])
+    pbo_logits: list[Bin] = col("Histogram of CSCV's logits; those up to 0 are overfit.", default=[])
+    calibration: list[Bin] = col("Decisions by confidence, with their mean confidence and hit rate.", default=[])
+
+
+class VerdictGate(Model):
+    name: str
+    kind: Literal["integrity", "evidence", "time", "significance"]
+    outcome: Literal["pass", "fail", "not_evaluated"]
+    value: float | None
+    comparison: Literal["<", "<=", ">", ">="]
+    limit: float
+    meaning: str
+
+
+class GoNoGo(SessionRow):
+    """The verdict on one backtest_report and the paper record. It switches nothing on."""
+
+    verdict: Verdict = col("CONDITIONAL_GO means that the edge is unproven.")
+    finding: Finding = col("Why: a broken test, evidence against, too little evidence, or significance.")
+    summary: str = col("The same in plain words.")
+    gate_checks: list[VerdictGate] = col("Each gate, with its value and limit. Missing evidence fails.")
+    blocking_reasons: list[str] = col("The gates that did not pass.")
+    paper_since: date | None = col("The first paper session of the present strategy.")
+    paper_trades: int = col("Its closed trades.")
+    earliest_decision_date: date | None = col("The next review date; null once all have passed.")
+    profit_after_model_costs_usd: float | None = col("Its paper profit, less model spend.")
+    rejected_cards: int = col("Cards that the operator rejected.")
+    rejected_cards_pnl_usd: float = col("What they would have made; a loss is what rejecting saved.")
+    missed_cards: int = col("Cards that got no answer, or were not sent during an absence.")
+    missed_cards_pnl_usd: float = col("What they would have made.")
+    model_review: list[str] = col("What each reviewing model said.")
+    requires_human_confirmation: bool = col("Always true.", default=True)
+    auto_live_trigger: bool = col("Always false: there is no live mode.", default=False)
+
+
+class TrialDay(Model):
+    session: date
+    gross_return: float
+    turnover: float
+    exposure: float
+
+
+class Trial(Model):
+    """One run of one configuration. Nothing removes it, since each that was ever tried counts against the best."""
+
+    run_id: str = col("Hash of the policy, the code, the data and the span.")
+    configuration_id: str = col("The same for runs of one configuration.")
+    kind: Literal["sweep", "replay", "validate", "compare"] = col("What tried it.")
+    description: str = col("What sets it apart.")
+    policy_hash: str = col("The policy that it ran under.")
+    strategy_hash: str = col("Its part that decides trades.")
+    tried_at: datetime = col("When.")
+    last_session: date = col("The last session that it saw.")
+    trades: int | None = col("Closed trades; null in a sweep.")
+    days: list[TrialDay] = col("Daily returns before costs, traded share of NAV, and exposure. Empty in a sweep.")

@@ -1,0 +1,1 @@
+"""Validation on a home."""

@@ -1,0 +1,121 @@
+"""From the chain's tables to the panel: who was tradable, what each system would buy, and the prices that followed."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets import stages
+from agency_assets.batch import Batch
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, days, is_among, positions_in, values
+from agency_assets.core.calendar import nyse
+from agency_assets.core.protocols import Lake
+from agency_assets.execution.briefing import FactBook
+from agency_assets.features.checks import look_ahead_faults
+from agency_assets.universe.checks import ethics_faults
+from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.validation.panel import Panel
+
+_KEY = ["session", "ticker"]
+FEATURES = ["atr_pct", "momentum_12_1", "trend_strength", "rsi_14", "last_price"]
+
+
+class Findings(NamedTuple):
+    """One year's analysis, without its bulk."""
+
+    sessions: Sequence[date]
+    eligible: pa.Table
+    decisions: pa.Table
+    buys: dict[str, pa.Table]
+    facts: FactBook
+    ethics: EthicsScreen
+    ethics_faults: int
+    look_ahead_faults: list[str]
+
+
+def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool) -> Findings:
+    """With the rule council, which can be asked about any past session."""
+    for stage in (stages.UNIVERSE, stages.SNAPSHOT):
+        batch.assume(stage, batch.rows(stage.table) if has_stored_features else None)
+    for stage in (stages.SCREEN, stages.SENTIMENT, stages.DEBATE, stages.DECISION):
+        batch.assume(stage)
+    rivals = {"B": _buys(stages.debate_alone(batch))} if with_rivals else {}
+    return findings_of(batch, rivals)
+
+
+def findings_of(batch: Batch, rivals: Mapping[str, pa.Table]) -> Findings:
+    snapshot, screened, decisions = map(batch.verified, (tables.SNAPSHOT, tables.SCREEN, tables.DECISION))
+    is_tradable = is_among(snapshot["tradability_status"], "OK")
+    candidates = screened.filter(is_among(screened["recommendation"], "BUY_CANDIDATE")).drop_null()
+    return Findings(
+        sessions=batch.sessions,
+        eligible=_plain(snapshot.select([*_KEY, *FEATURES]).filter(is_tradable)),
+        decisions=decisions,
+        buys={"A": _plain(candidates.select([*_KEY, "shortlist_rank"])), **rivals, "C": _buys(decisions)},
+        facts=batch.facts,
+        ethics=batch.ethics,
+        ethics_faults=len(list(ethics_faults(snapshot, is_tradable, batch.ethics))),
+        look_ahead_faults=[f"{fault.session}: {fault.detail}" for fault in look_ahead_faults(snapshot)],
+    )
+
+
+def _plain(rows: pa.Table) -> pa.Table:
+    return rows.set_column(1, "ticker", rows["ticker"].cast(pa.string()))
+
+
+def _buys(decisions: pa.Table) -> pa.Table:
+    return _plain(decisions.filter(is_among(decisions["action"], "buy")).select([*_KEY, "shortlist_rank"]))
+
+
+def spread_out(rows: pa.Table, column: str, sessions: Array, tickers: list[str], fill: float, on: str) -> Array:
+    """A column as sessions by tickers. A row dated on a day off belongs to the next session."""
+    grid = np.full((len(sessions), len(tickers)), fill, float)
+    row, place = np.searchsorted(sessions, values(rows, on)), positions_in(rows["ticker"], tickers)
+    is_inside = (place >= 0) & (row < len(sessions)) & (values(rows, on) >= sessions[0])
+    grid[row[is_inside], place[is_inside]] = values(rows, column)[is_inside]
+    return grid
+
+
+def adjusted_prices(lake: Lake, sessions: Sequence[date], tickers: list[str]) -> dict[str, Array]:
+    end, axis = nyse().close_of(sessions[-1]), days(sessions)
+    bars, splits, dividends = (
+        lake.known(one, end, sessions[0]) for one in (tables.BARS, tables.SPLITS, tables.DIVIDENDS)
+    )
+    bars, factor = (
+        bars.filter(pc.field("volume") > 0),
+        spread_out(splits, "ratio", axis, tickers, 1, "date").cumprod(axis=0),
+    )
+    prices = {
+        name: spread_out(bars, name, axis, tickers, np.nan, "date") * factor
+        for name in ("open", "high", "low", "close")
+    }
+    # Some vendors' highs and lows leave out the open or the close.
+    extremes = {"high": np.maximum.reduce(list(prices.values())), "low": np.minimum.reduce(list(prices.values()))}
+    return prices | extremes | {"dividends": spread_out(dividends, "amount", axis, tickers, 0, "date") * factor}
+
+
+def panel_of(years: Sequence[Findings], lake: Lake) -> Panel:
+    sessions = nyse().between(years[0].sessions[0], years[-1].sessions[-1])
+    eligible = pa.concat_tables([year.eligible for year in years])
+    tickers, axis = sorted(pc.unique(eligible["ticker"]).to_pylist()), days(sessions)
+
+    def grid(rows: pa.Table, column: str, fill: float = np.nan) -> Array:
+        return spread_out(rows, column, axis, tickers, fill, "session")
+
+    signals = {
+        system: sum(grid(year.buys[system], "shortlist_rank", 0).astype(np.int16) for year in years)
+        for system in years[0].buys
+    }
+    return Panel(
+        sessions,
+        tickers,
+        **adjusted_prices(lake, sessions, tickers),
+        is_eligible=~np.isnan(grid(eligible, "last_price")),
+        atr_pct=grid(eligible, "atr_pct"),
+        momentum=grid(eligible, "momentum_12_1"),
+        signals={system: np.asarray(ranks) for system, ranks in signals.items()},
+    )
