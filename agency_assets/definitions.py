@@ -22,6 +22,7 @@ from agency_assets.features import assets as features
 from agency_assets.ingest import assets as ingest
 from agency_assets.llm import assets as llm
 from agency_assets.universe import assets as universe
+from agency_assets.validation import assets as validation
 from agency_assets.wiring import plannable_span
 from resources.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.home import Home, locate, read_settings
@@ -29,7 +30,7 @@ from resources.providers.settings import ALPACA_KEYS
 from resources.secrets import Secrets
 from sensors.daily import PLAN_JOB, RECORD_JOB, SYNC_JOB
 from sensors.paper import paper_sensors
-from sensors.schedules import morning_plan
+from sensors.schedules import VALIDATION_JOB, morning_plan, weekly_validation
 
 _FIRST_SESSION_WITHOUT_DATA = date(2016, 1, 4)
 
@@ -59,7 +60,7 @@ def _is_paper(root: Path) -> bool:
     return False
 
 
-def _unattended(root: Path, plan: Any, raw: list[dg.AssetSpec | dg.AssetsDefinition]) -> dict[str, Any]:
+def _paper_jobs(raw: list[dg.AssetSpec | dg.AssetsDefinition]) -> list[Any]:
     fetched = [one for one in raw if isinstance(one, dg.AssetsDefinition)]
     sync = dg.define_asset_job(
         SYNC_JOB, fetched, config=QUIET_CONSOLE, description="Fetches what is new from each provider."
@@ -70,11 +71,13 @@ def _unattended(root: Path, plan: Any, raw: list[dg.AssetSpec | dg.AssetsDefinit
         config=QUIET_CONSOLE,
         description="Restates a closed session's orders, holdings, trades, cash, tax lines and KPIs.",
     )
-    monitor_seconds = Operations().monitor_seconds
+    return [sync, records]
+
+
+def _monitor_seconds(root: Path) -> int:
     with suppress(AgencyError):  # The sensors then say what is wrong with the file.
-        monitor_seconds = Home(root).operations().monitor_seconds
-    jobs = {job.name: job for job in (plan, sync, records)}
-    return {"jobs": list(jobs.values()), "sensors": paper_sensors(root, monitor_seconds, jobs)}
+        return Home(root).operations().monitor_seconds
+    return Operations().monitor_seconds
 
 
 def build_definitions(root: Path) -> dg.Definitions:
@@ -86,12 +89,19 @@ def build_definitions(root: Path) -> dg.Definitions:
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        folders = universe, features, llm, decision, execution
+        folders = universe, features, llm, decision, execution, validation
         chain = [one for folder in folders for one in folder.assets(partitions)]
     home, raw = HomeResource(path=str(root)), ingest.assets(_can_sync(root))
+    is_paper = _is_paper(root)
+    jobs = {one.name: one for one in (job, *(_paper_jobs(raw) if is_paper else ()))}
+    validate = dg.define_asset_job(
+        VALIDATION_JOB, validation.KEYS, config=QUIET_CONSOLE, description="The backtest report and its verdict."
+    )
     return dg.Definitions(
         assets=[*raw, *chain, *compliance.assets()],
-        **(_unattended(root, job, raw) if _is_paper(root) else {"jobs": [job], "schedules": [morning_plan(job)]}),
+        jobs=[*jobs.values(), validate],
+        sensors=paper_sensors(root, _monitor_seconds(root), jobs) if is_paper else [],
+        schedules=[weekly_validation(validate, is_paper), *([] if is_paper else [morning_plan(job)])],
         resources={
             "home": home,
             "providers": ingest.ProvidersResource(home=home),

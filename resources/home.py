@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
@@ -24,7 +25,7 @@ from agency_assets.core.policy.setting import setting
 from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
 from resources import clock, policy_files, staging
-from resources.audit import Mirror
+from resources.audit import Mirror, first_break
 from resources.call_log import CallLog
 from resources.files import write_text
 from resources.kill_switch import KILL_SWITCH_FILE, KillSwitch
@@ -220,11 +221,11 @@ class Home:
         }
         for (_, then), run in groupby(sessions, key=lambda session: (session.year, recorded.get(session))):
             yield (
-                Conditions(self._kept_policy(then[0]), then[0], self.mode, *then[1:]) if then else self.conditions(),
+                Conditions(self.kept_policy(then[0]), then[0], self.mode, *then[1:]) if then else self.conditions(),
                 list(run),
             )
 
-    def _kept_policy(self, policy_hash: str) -> Policy:
+    def kept_policy(self, policy_hash: str) -> Policy:
         text = self.ledger.recall(f"policy/{policy_hash}") or ""
         if digest(text) != policy_hash:
             raise AgencyError(
@@ -240,6 +241,15 @@ class Home:
             for session in sessions:
                 pin = Pin(session=session, policy_hash=policy_hash, is_halted=is_halted, arrived_by=now)
                 self.ledger.append(pin, now)
+
+    def audit_break(self) -> str | None:
+        """In a paper home, a job may have committed a record that it is about to mirror, so this looks twice."""
+        for seconds in (0, 0.5) if self.mode == "paper" else (0,):
+            time.sleep(seconds)
+            with self.ledger.transaction(mirror=False):
+                if (problem := first_break(self.ledger.rows(), self.ledger.mirror)) is None:
+                    return None
+        return problem
 
     def bar_span(self) -> tuple[date, date]:
         if (span := self.lake.span(tables.BARS)) is None:

@@ -4,9 +4,10 @@ The audit trail is not a copy of the account's state; it is that state. So no fi
 approval can change without breaking the chain.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -129,3 +130,12 @@ class SqliteLedger:
     def recall(self, key: str) -> str | None:
         found = self._db.execute("select value from stash where key = ?", (key,)).fetchone()
         return str(found[0]) if found else None
+
+
+@contextmanager
+def scratch_ledger() -> Iterator[SqliteLedger]:
+    """In memory, as one transaction, and so never mirrored."""
+    with closing(SqliteLedger(Path(":memory:"), Mirror(Path(os.devnull)))) as ledger:
+        ledger.create()
+        with ledger.transaction(mirror=False):
+            yield ledger

@@ -1,10 +1,13 @@
-"""The morning plan. It only plans, and stays off until someone switches it on in Dagit."""
+"""The weekly validation, and a morning plan for homes that have no sensors. Neither sends an order."""
 
 from typing import Any
 
 import dagster as dg
 
 from agency_assets.core.calendar import NEW_YORK, PLAN_TIME, nyse
+from resources.dagster_home import HomeResource
+
+VALIDATION_JOB = "validate"
 
 
 def morning_plan(job: Any) -> dg.ScheduleDefinition:
@@ -20,5 +23,24 @@ def morning_plan(job: Any) -> dg.ScheduleDefinition:
         if today not in nyse().position:
             return dg.SkipReason(f"{today} is a market holiday.")
         return dg.RunRequest(run_key=str(today), partition_key=str(today))
+
+    return request
+
+
+def weekly_validation(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name="weekly_validation",
+        job=job,
+        cron_schedule="0 18 * * 0",
+        execution_timezone=NEW_YORK.key,
+        default_status=dg.DefaultScheduleStatus.RUNNING if is_paper else dg.DefaultScheduleStatus.STOPPED,
+        description="Validates on Sundays at 18:00 New York time, through the week's last session.",
+    )
+    def request(context: dg.ScheduleEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
+        with home.open() as opened:
+            if opened.is_halted():
+                return dg.SkipReason("The kill switch is set.")
+            session = nyse().on_or_before(min(context.scheduled_execution_time.date(), opened.bar_span()[1]))
+        return dg.RunRequest(run_key=str(session), partition_key=str(session))
 
     return request

@@ -238,6 +238,24 @@ def why(ticker: str, session: SessionOption = None, home: HomeOption = None) -> 
 
 
 @app.command()
+def validate(home: HomeOption = None) -> None:
+    """Test whether the strategy has an edge over plain momentum, and write the report."""
+    from agency_assets.cli.validate import show_validation
+
+    show_validation(open_home(home))
+
+
+@app.command()
+def compare(
+    changes: Annotated[list[str], typer.Argument(metavar="SETTING=VALUE[,VALUE]...")], home: HomeOption = None
+) -> None:
+    """Replay the history with one setting changed, beside the policy as it is. Nothing is overwritten."""
+    from agency_assets.cli.validate import show_comparison
+
+    show_comparison(open_home(home), changes)
+
+
+@app.command()
 def verify(home: HomeOption = None) -> None:
     """Prove that the audit chain is whole and that past sessions reproduce."""
     from agency_assets.cli.verify import verify_home

@@ -39,12 +39,12 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         say(f"{session} has closed. The next session, {nyse().shift(session, 1)}, is planned on its own day.", "yellow")
 
 
-def materialize_session(home: Home, session: date) -> None:
+def materialize_session(home: Home, session: date, job_name: str = PLAN_JOB, title: str = "Materializing") -> None:
     if session < partition_span(home.root)[0]:
         raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
     next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
-    with progress(f"Materializing {session}"), dagster_instance(home) as instance:
-        job = build_definitions(home.root).resolve_job_def(PLAN_JOB)
+    with progress(f"{title} {session}"), dagster_instance(home) as instance:
+        job = build_definitions(home.root).resolve_job_def(job_name)
         result = job.execute_in_process(instance=instance, partition_key=str(session), raise_on_error=False)
     if not result.success:
         raise AgencyError(_first_problem(result))

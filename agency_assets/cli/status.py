@@ -26,8 +26,11 @@ def show_status(home: Home) -> None:
         say(f"The kill switch is set: {level.meaning}. {home.kill_switch.cause()}", "red")
     if home.mode == "paper":
         from agency_assets.compliance.jobs.controls import situation
+        from agency_assets.validation.jobs.paper_record import clock_warning
 
         say("\n".join(situation(home)))
+        if warning := clock_warning(home, conditions.policy):
+            say(warning, "yellow")
     views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
     if mark := home.ledger.last(Mark):
         _show_account(mark, views)

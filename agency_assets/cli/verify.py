@@ -1,6 +1,5 @@
 """`agency verify`."""
 
-import time
 from dataclasses import replace
 
 from agency_assets.cli.terminal import progress, say
@@ -9,26 +8,14 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
 from agency_assets.wiring import new_batch
-from resources.audit import first_break
 from resources.home import Home
 
 _FAULTS_SHOWN = 5
 
 
-def _lasting_break(home: Home) -> str | None:
-    """A job may have committed a record that it is about to mirror."""
-    problem = None
-    for seconds in (0, 0.5):
-        time.sleep(seconds)
-        with home.ledger.transaction(mirror=False):
-            if not (problem := first_break(home.ledger.rows(), home.ledger.mirror)) or home.mode != "paper":
-                break
-    return problem
-
-
 def verify_home(home: Home) -> None:
     with home.locked():
-        if problem := _lasting_break(home):
+        if problem := home.audit_break():
             mend_mirror = "Move that file away; the next import or replay writes it again from the ledger."
             advice = mend_mirror if problem.endswith(home.ledger.mirror.path.name) else "Restore the home from a copy."
             raise AgencyError(f"The audit trail is broken: {problem}. {advice}")

@@ -125,7 +125,8 @@ _FAILED_PLANS = """(
 _NO_CALLS = "No model has been asked; the rule council costs nothing."
 _NO_CARDS = "No such card has been answered or has lapsed; a replay approves automatically."
 _VERIFY = "It takes a rebuild, whose result is not stored. Run: agency verify"
-_VALIDATION = "It belongs to a validation run, and none is read here."
+_VALIDATION = "No validation has had enough data for it. Run: agency validate"
+_NEWEST_REPORT = "backtest_report where session = (select max(session) from backtest_report)"
 _UNTIMED = "The home does not store both of the moments."
 
 CATALOGUE: dict[str, list[Figure]] = {
@@ -668,10 +669,38 @@ CATALOGUE: dict[str, list[Figure]] = {
         ),
     ],
     "validation": [
-        Figure("reproducibility", "share", ("=", 1), "Evaluations that repeat bit for bit.", None, _VALIDATION),
-        Figure("trial_completeness", "share", ("=", 1), "Tried configurations that are on record.", None, _VALIDATION),
-        Figure("slippage_sweep_coverage", "count", ("=", 5), "Cost levels that were tried.", None, _VALIDATION),
-        Figure("lockbox_violations", "count", ("=", 0), "Looks at data that was held back.", None, _VALIDATION),
+        Figure(
+            "reproducibility",
+            "share",
+            ("=", 1),
+            "Evaluations that repeat bit for bit.",
+            None,
+            "It takes two runs of agency validate, side by side.",
+        ),
+        Figure(
+            "trial_completeness",
+            "share",
+            ("=", 1),
+            "Tried configurations that are on record.",
+            _mean("policy_hash in (select policy_hash from trials)", "backtest_report where sessions > 0"),
+            _VALIDATION,
+        ),
+        Figure(
+            "slippage_sweep_coverage",
+            "count",
+            ("=", 5),
+            "Cost levels that were tried.",
+            _mean("nullif(len(slippage_sensitivity), 0)", _NEWEST_REPORT),
+            _VALIDATION,
+        ),
+        Figure(
+            "lockbox_violations",
+            "count",
+            ("=", 0),
+            "Test sessions that an earlier strategy had been tried on.",
+            _mean("out_of_sample_sessions - unseen_sessions", _NEWEST_REPORT),
+            _VALIDATION,
+        ),
         Figure(
             "false_go_rate",
             "share",
@@ -680,10 +709,31 @@ CATALOGUE: dict[str, list[Figure]] = {
             None,
             "It would take trading with real money after a GO.",
         ),
-        Figure("pbo", "score", ("<", 0.2), "Probability of backtest overfitting.", None, _VALIDATION),
-        Figure("whites_rc_pvalue", "score", ("<", 0.05), "White's Reality Check.", None, _VALIDATION),
-        Figure("edge_over_momentum", "share", (">", 0), "Return above momentum at 0.2 % slippage.", None, _VALIDATION),
-        Figure("evaluation_time", "seconds", ("<", 1800), "Time for one validation.", None, _VALIDATION),
+        Figure(
+            "pbo",
+            "score",
+            ("<", 0.2),
+            "Probability of backtest overfitting.",
+            _mean("pbo", _NEWEST_REPORT),
+            _VALIDATION,
+        ),
+        Figure(
+            "whites_rc_pvalue",
+            "score",
+            ("<", 0.05),
+            "White's Reality Check.",
+            _mean("whites_rc_pvalue", _NEWEST_REPORT),
+            _VALIDATION,
+        ),
+        Figure(
+            "edge_over_momentum",
+            "share",
+            (">", 0),
+            "Return above momentum at 0.2 % slippage.",
+            _mean("edge_vs_d", _NEWEST_REPORT),
+            _VALIDATION,
+        ),
+        Figure("evaluation_time", "seconds", ("<", 1800), "Time for one validation.", None, _UNTIMED),
         Figure(
             "council_cost_per_session",
             "usd",

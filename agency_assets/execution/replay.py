@@ -1,5 +1,6 @@
 """Runs the chain over history: a year's analysis at once, then its sessions one by one."""
 
+import secrets
 from collections.abc import Callable
 from datetime import date
 
@@ -7,13 +8,16 @@ import pyarrow as pa
 
 from agency_assets import stages
 from agency_assets.batch import Analysis, Batch, Stage, Verdict, verdict_table
-from agency_assets.compliance.approval import Approver
+from agency_assets.compliance.approval import AutomaticApprover, Signer
 from agency_assets.core import tables
 from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
-from agency_assets.core.protocols import LakeWriter
+from agency_assets.core.operations import Level
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.protocols import LakeWriter, Ledger
 from agency_assets.core.records import Build
+from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing
 from agency_assets.execution.checks import cap_faults
 from agency_assets.execution.marks import closing_mark
@@ -35,18 +39,35 @@ def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
     return batch.hand_over()
 
 
-class Replay:
+class SimulatedDay:
+    """The order and exit code at the simulated broker, with an operator who approves everything."""
+
     def __init__(
-        self,
-        trader: Trader,
-        approver: Approver,
-        simulation: Simulation,
-        writer: LakeWriter,
-        build: Build,
-        on_session: Callable[[], None],
+        self, ledger: Ledger, simulation: Simulation, policy: Policy, kill_switch: Callable[[], Level]
     ) -> None:
-        self._trader, self._simulation, self._writer = trader, simulation, writer
-        self._approver, self._build, self._on_session = approver, build, on_session
+        self.book, self._simulation = Book(ledger, simulation, policy.risk.reentry_cooldown_sessions), simulation
+        signer = Signer(secrets.token_bytes(32))
+        self._trader = Trader(self.book, simulation, simulation, signer, simulation.account().id, kill_switch)
+        self._approver = AutomaticApprover(signer, simulation)
+
+    def trade(self, orders: list[SizedOrder], briefing: Briefing, is_verified: bool) -> None:
+        book, monitor = self.book, self._trader.monitor
+        self._simulation.open_session(briefing.session)
+        monitor.review(briefing, is_close=False)
+        for order in (order for order in orders if order.action == "buy"):
+            self._trader.entries.enter(order, briefing, is_verified, self._approver)
+            self._trader.fills.settle()
+        self._simulation.run_to_close()
+        monitor.review(briefing, is_close=True)
+        latched_on = book.risk.latched_on
+        if latched_on and nyse().shift(latched_on, briefing.policy.simulation.auto_resume_sessions) <= briefing.session:
+            book.resume(self._simulation.nav_usd(), AUTOMATIC_RESUME)
+        book.save_mark(closing_mark(book, self._simulation, briefing))
+
+
+class Replay:
+    def __init__(self, day: SimulatedDay, writer: LakeWriter, build: Build, on_session: Callable[[], None]) -> None:
+        self._day, self._writer, self._build, self._on_session = day, writer, build, on_session
 
     def trade(self, batch: Batch, analysis: Analysis) -> list[Verdict]:
         """Returns the verdicts that failed. Such a session buys nothing, and its exits go on."""
@@ -62,7 +83,7 @@ class Replay:
         return [verdict for verdict in verdicts if not verdict.passed]
 
     def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
-        book, briefing = self._trader.book, batch.briefing(session)
+        book, briefing = self._day.book, batch.briefing(session)
         state = portfolio_state(session, book.last_mark, batch.policy)
         orders = plan_orders(decisions, state, briefing)
         is_verified = session not in batch.unverified(tables.DECISION) and not any(
@@ -70,20 +91,6 @@ class Replay:
         )
         plan = stages.plan_record(batch, session, decisions, orders, is_verified, self._build)
         book.ledger.append(plan, as_of(session))
-        self._trade([order for order in orders if order.action == "buy"], briefing, is_verified)
+        self._day.trade(orders, briefing, is_verified)
         self._on_session()
         return orders
-
-    def _trade(self, buys: list[SizedOrder], briefing: Briefing, is_verified: bool) -> None:
-        entries, monitor = self._trader.entries, self._trader.monitor
-        self._simulation.open_session(briefing.session)
-        monitor.review(briefing, is_close=False)
-        for order in buys:
-            entries.enter(order, briefing, is_verified, self._approver)
-            self._trader.fills.settle()
-        self._simulation.run_to_close()
-        monitor.review(briefing, is_close=True)
-        latched_on = self._trader.book.risk.latched_on
-        if latched_on and nyse().shift(latched_on, briefing.policy.simulation.auto_resume_sessions) <= briefing.session:
-            self._trader.book.resume(self._simulation.nav_usd(), AUTOMATIC_RESUME)
-        self._trader.book.save_mark(closing_mark(self._trader.book, self._simulation, briefing))

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
+import numpy as np
+
 from agency_assets.core.arrays import Array
 
 
@@ -40,4 +42,4 @@ class Run(NamedTuple):
 
     def edge(self, momentum: "Run", cost_rate: float) -> Array:
         """Over momentum at the same exposure and costs."""
-        return self.net(cost_rate) - self.exposure * momentum.net(cost_rate)
+        return np.asarray(self.net(cost_rate) - self.exposure * momentum.net(cost_rate))

@@ -98,8 +98,8 @@ def adjusted_prices(lake: Lake, sessions: Sequence[date], tickers: list[str]) ->
     return prices | extremes | {"dividends": spread_out(dividends, "amount", axis, tickers, 0, "date") * factor}
 
 
-def panel_of(years: Sequence[Findings], lake: Lake) -> Panel:
-    sessions = nyse().between(years[0].sessions[0], years[-1].sessions[-1])
+def panel_of(years: Sequence[Findings], lake: Lake, last: date | None = None) -> Panel:
+    sessions = nyse().between(years[0].sessions[0], last or years[-1].sessions[-1])
     eligible = pa.concat_tables([year.eligible for year in years])
     tickers, axis = sorted(pc.unique(eligible["ticker"]).to_pylist()), days(sessions)
 

@@ -12,6 +12,8 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.execution import drawdown
 from agency_assets.execution.book import Book
+from agency_assets.validation.jobs.paper_record import clock_warning
+from agency_assets.validation.strategy import strategy_hash
 from resources import clock
 from resources.home import Home
 from resources.logs import log
@@ -19,12 +21,12 @@ from resources.secrets import redacted
 
 Finding = tuple[str, str]
 PLAN_OVERDUE_AFTER = timedelta(minutes=75)
-_CHECKED_SESSIONS = 10
+_CHECKED_SESSIONS, _VERDICT_IS_NEWS_FOR = 10, timedelta(days=14)
 
 
 def alert(home: Home, key: str, text: str) -> None:
     before = home.ledger.head()
-    tell(home.ledger, clock.now(), key, redacted(text))
+    tell(home.ledger, clock.now(), key, redacted(text), is_alert=not key.startswith("verdict/"))
     if home.ledger.head() != before:
         log(home.root, "alert", "error", key=key, text=text)
 
@@ -37,6 +39,7 @@ def findings(home: Home) -> Iterator[Finding]:
         yield from _failed_checks(home)
         yield from _models(home, policy := home.policy())
         yield from _reviews(policy)
+        yield from _validation(home, policy)
     except AgencyError as error:
         yield f"unreadable/{clock.today()}", f"{error} Until then nothing is bought; exits go on."
 
@@ -95,3 +98,12 @@ def _reviews(policy: Policy) -> Iterator[Finding]:
             f"{len(due)} ethics reviews are falling due, and an overdue one blocks entry. Run: agency universe review"
         )
         yield f"reviews/{min(due)}", text
+
+
+def _validation(home: Home, policy: Policy) -> Iterator[Finding]:
+    if warning := clock_warning(home, policy):
+        yield f"clock/{strategy_hash(policy)[:12]}", warning
+    if span := home.lake.span(tables.GO_NO_GO):
+        [found] = home.lake.read(tables.GO_NO_GO, [span[1]]).to_pylist()
+        if clock.today() - span[1] < _VERDICT_IS_NEWS_FOR:
+            yield f"verdict/{span[1]}/{found['verdict']}", f"Validation: {found['verdict']}. {found['summary']}"

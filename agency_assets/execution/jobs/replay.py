@@ -1,6 +1,5 @@
 """Replays history into a home: all of it, or, if interrupted, none."""
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from itertools import groupby
@@ -11,25 +10,22 @@ import pyarrow as pa
 from agency_assets import stages
 from agency_assets.batch import Analysis, Verdict
 from agency_assets.bookkeeping import recalibrate
-from agency_assets.compliance.approval import AutomaticApprover, Signer
 from agency_assets.compliance.jobs.tax_report import stage_reports
 from agency_assets.core import tables
-from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import LakeWriter
 from agency_assets.core.records import Mark
-from agency_assets.execution.book import Book
-from agency_assets.execution.replay import Replay, analyse
-from agency_assets.execution.trader import Trader
+from agency_assets.execution.replay import Replay, SimulatedDay, analyse
+from agency_assets.validation.jobs.trials import keep_replay
 from agency_assets.wiring import new_batch
 from resources.build_info import current_build
 from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.model_cost import session_estimate
 from resources.pipeline import in_another_process, in_this_process
-from resources.simulated_broker import ACCOUNT_ID, STATE_KEY, SimulatedBroker
+from resources.simulated_broker import STATE_KEY, SimulatedBroker
 from resources.staging import Staging
 from resources.tape import Tape
 
@@ -89,7 +85,8 @@ def replay_into(
         tape = Tape(home.lake, sessions[-1])
         broker = SimulatedBroker(tape, conditions.policy.simulation, ledger.recall(STATE_KEY))
         writer = home.staged_writer(change, replaces_history=replaces)
-        replay = Replay(*_simulated_trader(home, broker, conditions), broker, writer, current_build(), on_session)
+        day = SimulatedDay(ledger, broker, conditions.policy, home.kill_switch.level)
+        replay = Replay(day, writer, current_build(), on_session)
         if conditions.policy.models.council == "llm":
             earlier = [] if replaces else [home.lake.everything(tables.OUTCOME)]
             failed = _replay_with_models(home, sessions, conditions, replay, writer, earlier)
@@ -109,6 +106,7 @@ def replay_into(
                 ]
         ledger.remember(STATE_KEY, broker.save())
         stage_reports(home, change)
+    keep_replay(home, sessions, conditions.policy)
     return failed
 
 
@@ -145,12 +143,6 @@ def _ask_in_order(home: Home, sessions: list[date], conditions: Conditions) -> N
         for stage in stages.ANALYSIS:
             batch.build(stage)
             batch.judge(stage)
-
-
-def _simulated_trader(home: Home, broker: Simulation, conditions: Conditions) -> tuple[Trader, AutomaticApprover]:
-    book = Book(home.ledger, broker, conditions.policy.risk.reentry_cooldown_sessions)
-    signer = Signer(secrets.token_bytes(32))
-    return Trader(book, broker, broker, signer, ACCOUNT_ID, home.kill_switch.level), AutomaticApprover(signer, broker)
 
 
 def _analyses(

@@ -1,20 +1,32 @@
-"""A home's history, analysed by the rule council under some policy. Nothing is stored."""
+"""A home's history, analysed by the rule council under some policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
+from hashlib import sha256
+
+import numpy as np
+import pyarrow.compute as pc
 
 from agency_assets.batch import Batch
 from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
+from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.records import Plan
 from agency_assets.validation.panel import Panel
+from agency_assets.validation.record import Record
+from agency_assets.validation.scratch import replay_on
 from agency_assets.validation.signals import Findings, analyse, panel_of
 from agency_assets.wiring import new_batch
+from resources.build_info import current_build
 from resources.home import Home
+from resources.ledger import scratch_ledger
+from resources.simulated_broker import SimulatedBroker
+from resources.tape import Tape
 
 MOMENTUM_SESSIONS = 253
+_PROBED_SESSIONS = 4
 _BEHIND_FEATURES = ("universe", "candidates", "data")
 
 
@@ -54,3 +66,35 @@ def analyse_history(home: Home, sessions: Sequence[date], policy: Policy, with_r
 def history_panel(home: Home) -> Panel:
     years = analyse_history(home, judgeable_sessions(home, date.max), home.policy(), with_rivals=True)
     return panel_of(years, home.lake)
+
+
+def look_ahead_faults(home: Home, years: Sequence[Findings], policy: Policy) -> Iterator[str]:
+    """Analyses a few sessions again, each with nothing that came after it. Any difference came from the future."""
+    sessions = [(year, session) for year in years for session in year.sessions]
+    for place in sorted(set(np.linspace(0, len(sessions) - 1, _PROBED_SESSIONS + 2).astype(int)[1:-1])):
+        year, session = sessions[place]
+        alone = analyse(batch_under(home, [session], policy), has_stored_features=False, with_rivals=False)
+        for name, used, rebuilt in (
+            ("features", year.eligible, alone.eligible),
+            ("buys", year.buys["C"], alone.buys["C"]),
+        ):
+            if used.filter(pc.field("session") == session).to_pylist() != rebuilt.to_pylist():
+                yield f"{session}: its {name} differ when later data is withheld"
+
+
+def real_replay(home: Home, years: Sequence[Findings], policy: Policy) -> Record:
+    broker = SimulatedBroker(Tape(home.lake, years[-1].sessions[-1]), policy.simulation)
+    with scratch_ledger() as ledger:
+        return replay_on(years, replay_conditions(policy), ledger, broker)
+
+
+def data_hash(home: Home) -> str:
+    """With the code, since a stored run may stand for a new one only if both are the same."""
+    found = sha256(current_build().model_dump_json().encode())
+    for path in (path for table in tables.RAW_TABLES for path in home.lake.files(table)):
+        found.update(path.read_bytes())
+    return found.hexdigest()
+
+
+def run_id(policy: Policy, sessions: Sequence[date], data: str) -> str:
+    return digest(f"{policy.model_dump_json()}/{sessions[0]}/{sessions[-1]}/{data}")[:16]

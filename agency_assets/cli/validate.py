@@ -1,0 +1,77 @@
+"""`agency validate` and `agency compare`."""
+
+from datetime import date
+
+from agency_assets.cli.run import materialize_session
+from agency_assets.cli.terminal import heading, percent, progress, say, show_table, usd
+from agency_assets.core import tables
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance
+from agency_assets.validation.jobs import compare, trials
+from agency_assets.validation.jobs.go_no_go import page_path, stored_report
+from agency_assets.validation.study import cost_rates, performance
+from resources import clock
+from resources.home import Home
+from sensors.schedules import VALIDATION_JOB
+
+_MEASURES = ["Return", "Per year", "Sharpe", "Max drawdown", "Exposure"]
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.4g}"
+
+
+def _measures(one: Performance) -> list[str]:
+    sharpe = "n/a" if one.sharpe is None else f"{one.sharpe:.2f}"
+    returns = percent(one.total_return, "+"), percent(one.yearly_return, "+")
+    return [*returns, sharpe, percent(one.max_drawdown), percent(one.mean_exposure)]
+
+
+def run_validation(home: Home) -> tuple[BacktestReport, GoNoGo]:
+    session: date = nyse().on_or_before(min(home.bar_span()[1], clock.today()))
+    materialize_session(home, session, VALIDATION_JOB, "Validating through")
+    return stored_report(home, session), GoNoGo.model_validate(
+        home.lake.read(tables.GO_NO_GO, [session]).to_pylist()[0]
+    )
+
+
+def show_validation(home: Home) -> None:
+    report, found = run_validation(home)
+    say(f"{found.verdict}, for {report.subject}", "bold")
+    say(found.summary)
+    for caveat in (caveat for caveat in report.caveats if caveat not in found.summary):
+        say(f"  {caveat}", "yellow")
+    if report.systems:
+        heading(f"{report.first_session} to {report.session}, at the policy's costs")
+        rows = [[one.name, *_measures(one), percent(one.yearly_edge, "+")] for one in report.systems]
+        show_table(["System", *_MEASURES, "Edge a year"], rows)
+    heading("Gates")
+    gates = [
+        [one.name, one.outcome, _number(one.value), f"{one.comparison} {_number(one.limit)}"]
+        for one in found.gate_checks
+    ]
+    show_table(["Gate", "Outcome", "Value", "Limit"], gates)
+    if found.paper_since:
+        say(f"\nPaper profit since {found.paper_since}, after model costs: {usd(found.profit_after_model_costs_usd)}.")
+    if found.earliest_decision_date:
+        say(f"The next review date is {found.earliest_decision_date}.")
+    elif home.mode != "paper":
+        say("\nOnly a paper home can earn a GO: the first review comes after 63 paper sessions.")
+    say(f"The report: {page_path(home, report.session)}")
+
+
+def show_comparison(home: Home, changes: list[str]) -> None:
+    variants = compare.variants_of(home, changes)
+    with progress("Replaying variants", len(variants)) as steps:
+        results = compare.run_variants(home, variants, steps.advance)
+    sessions = [day.session for day in results[compare.BASELINE].days]
+    rows = []
+    for name, trial in results.items():
+        measured = performance(name, name, trials.run_on(trial, sessions), cost_rates(variants[name])[1])
+        rows.append([name, *_measures(measured), f"{trial.trades:,}", trial.run_id])
+    heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, after costs")
+    show_table(["Variant", *_MEASURES, "Trades", "Run"], rows)
+    say(
+        "\nThe policy files and the account are unchanged. Each run is kept in the view trials, with its daily returns."
+    )
+    say("Each counts as a trial, and adopting one uses up the test data: see agency validate.")

@@ -1,0 +1,66 @@
+"""The validator in Dagster. Its replay has a ledger and a broker of its own, so it sends nothing."""
+
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from agency_assets.asset_factory import LEDGER, column_schema, sessions_of
+from agency_assets.core import tables
+from agency_assets.core.schema import Model, Table
+from resources.dagster_home import HomeResource
+from resources.home import Home
+
+KEYS = [dg.AssetKey(tables.BACKTEST.name), dg.AssetKey(tables.GO_NO_GO.name)]
+_FIGURES = ("sessions", "trades", "n_trials_logged", "edge_vs_d", "pbo", "dsr", "whites_rc_pvalue")
+
+
+def _last_session(context: dg.AssetExecutionContext, home: Home) -> date:
+    """Each report covers all history, so a backfill makes one, for its last session."""
+    return sessions_of(context.op_execution_context, home)[-1]
+
+
+def _store(home: Home, table: Table, session: date, row: Model) -> None:
+    with home.locked():
+        home.writer.write(table, [session], table.from_rows([row]))
+
+
+def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
+    def declared(table: Table, *sources: str) -> dict[str, Any]:
+        return {
+            "name": table.name,
+            "description": table.description,
+            "deps": [LEDGER, *sources],
+            "partitions_def": partitions,
+            "backfill_policy": dg.BackfillPolicy.single_run(),
+            "group_name": "validation",
+            "kinds": {"parquet", "duckdb"},
+            "metadata": column_schema(table),
+        }
+
+    @dg.asset(**declared(tables.BACKTEST, tables.BARS.name, tables.SNAPSHOT.name, tables.OUTCOME.name))
+    def backtest_report(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
+        from agency_assets.validation.jobs.backtest import backtest
+
+        with home.open() as opened:
+            report = backtest(opened, _last_session(context, opened))
+            _store(opened, tables.BACKTEST, report.session, report)
+        return dg.MaterializeResult(
+            metadata=report.model_dump(include={*_FIGURES}) | {"caveats": " ".join(report.caveats)}
+        )
+
+    @dg.asset(**declared(tables.GO_NO_GO, tables.BACKTEST.name))
+    def go_no_go(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
+        from agency_assets.validation.jobs.go_no_go import judge, stored_report, write_page
+
+        with home.open() as opened:
+            found = judge(opened, report := stored_report(opened, _last_session(context, opened)))
+            _store(opened, tables.GO_NO_GO, found.session, found)
+            page = write_page(opened, report, found)
+        gates = [dg.TableRecord(gate.model_dump(exclude={"kind"})) for gate in found.gate_checks]
+        summary = found.model_dump(include={"verdict", "finding", "summary"})
+        return dg.MaterializeResult(
+            metadata=summary | {"gates": dg.MetadataValue.table(gates), "report": dg.MetadataValue.path(page)}
+        )
+
+    return [backtest_report, go_no_go]

@@ -1,0 +1,63 @@
+"""Replays a home's history under several policies. Each result is stored by itself, so none is made twice."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from difflib import get_close_matches
+
+from agency_assets.core.contracts.validation import Trial
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.schema import Model
+from agency_assets.validation.jobs import history, trials
+from agency_assets.validation.signals import Findings
+from agency_assets.validation.strategy import signal_hash
+from resources.home import Home
+from resources.policy_files import validated
+
+BASELINE = "the policy files"
+MAX_VARIANTS = 200
+_SECTIONS = ("universe", "data", "council", "risk", "exits", "simulation")
+
+
+def variants_of(home: Home, changes: Sequence[str]) -> dict[str, Policy]:
+    """Each value of each change is one variant, which differs from the policy files in that setting alone."""
+    policy = home.policy()
+    settings = {f"{section}.{name}" for section in _SECTIONS for name in type(getattr(policy, section)).model_fields}
+    found = {BASELINE: policy}
+    for change in changes:
+        given, _, values = (part.strip() for part in change.partition("="))
+        matches = [setting for setting in settings if given.lower() in (setting, setting.partition(".")[2])]
+        if len(matches) != 1 or not values:
+            similar = get_close_matches(
+                given.lower(), [setting.partition(".")[2] for setting in sorted(settings)], 1, 0.4
+            )
+            example = similar[0] if similar else "max_hold_trading_days"
+            raise AgencyError(f"{change[:60]} is not a setting with values. Write it as {example}=VALUE,VALUE.")
+        section, _, name = matches[0].partition(".")
+        current: Model = getattr(policy, section)
+        for value in (value.strip() for value in values.split(",")):
+            changed = validated(home.policy_folder / f"{section}.yaml", type(current), dict(current) | {name: value})
+            if changed != current:
+                found[f"{name}={value}"] = policy.model_copy(update={section: changed})
+    if not 1 < len(found) <= MAX_VARIANTS + 1:
+        raise AgencyError(f"Give from 1 to {MAX_VARIANTS} values that differ from the policy files.")
+    return found
+
+
+def run_variants(home: Home, variants: dict[str, Policy], on_each: Callable[[], None]) -> dict[str, Trial]:
+    if not (sessions := history.judgeable_sessions(home, date.max)):
+        raise AgencyError(f"A comparison needs more than {history.MOMENTUM_SESSIONS} sessions of prices. Import more.")
+    if variants[BASELINE].models.council == "llm":
+        raise AgencyError("Models may know the past, so only the rule council is compared on it. Set council: rules.")
+    data, analyses, found = history.data_hash(home), dict[str, list[Findings]](), {}
+    for name, policy in variants.items():
+        run_id = history.run_id(policy, sessions, data)
+        if (trial := trials.stored_trial(home, run_id)) is None:
+            # Variants that differ only in sizing or exits share their analysis.
+            key = signal_hash(policy) + policy.universe.model_dump_json()
+            analyses = {key: analyses.get(key) or history.analyse_history(home, sessions, policy)}
+            trial = trials.trial_of(history.real_replay(home, analyses[key], policy), policy, run_id, "compare", name)
+            trials.keep(home, trial)
+        found[name] = trial
+        on_each()
+    return found

@@ -1,0 +1,213 @@
+"""The figures of a backtest report. Every statistic is of an edge: net returns less exposure-matched momentum."""
+
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core.arrays import Array, days
+from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
+from agency_assets.decision import calibration
+from agency_assets.validation import harness, statistics, stress, walk_forward
+from agency_assets.validation.harness import Configuration
+from agency_assets.validation.overfitting import overfitting, reality_check
+from agency_assets.validation.panel import Panel, Run
+from agency_assets.validation.record import Record
+from agency_assets.validation.stress import SESSIONS_PER_YEAR, Benchmark, compounded, yearly
+
+Figures = dict[str, Any]
+_RIVALS = {"A": "The screen alone, approximated", "B": "The debate alone, approximated"}
+_HISTOGRAM_BINS = 20
+
+
+def cost_rates(policy: Policy) -> tuple[float, float, float]:
+    """Commission; with the policy's slippage; and with the conservative slippage that the gates judge."""
+    commission = policy.simulation.commission_bps / 10_000
+    return commission, commission + policy.simulation.slippage_bps / 10_000, commission + CONSERVATIVE_SLIPPAGE
+
+
+def performance(name: str, description: str, run: Run, cost: float, momentum: Run | None = None) -> Performance:
+    net = np.nan_to_num(run.net(cost))
+    curve, sharpe = np.cumprod(np.insert(1 + net, 0, 1)), statistics.sharpe(net)
+    edge = run.edge(momentum, cost) if momentum else None
+    return Performance(
+        name=name,
+        description=description,
+        sessions=len(net),
+        total_return=compounded(net),
+        yearly_return=max(curve[-1], 0) ** (SESSIONS_PER_YEAR / len(net)) - 1,
+        sharpe=None if sharpe is None else sharpe * SESSIONS_PER_YEAR**0.5,
+        max_drawdown=(curve / np.maximum.accumulate(curve)).min() - 1,
+        mean_exposure=run.exposure.mean(),
+        yearly_edge=None if edge is None else yearly(edge),
+        sharpe_difference_pvalue=None if edge is None else statistics.sharpe_difference(net, net - edge),
+        diebold_mariano_pvalue=None if edge is None else statistics.diebold_mariano(edge),
+    )
+
+
+class Study:
+    def __init__(
+        self,
+        panel: Panel,
+        traded: Record,
+        sweep: Mapping[Configuration, Run],
+        benchmark: Benchmark,
+        policy: Policy,
+        is_forward: bool,
+    ) -> None:
+        self.panel, self.traded, self.sweep, self.benchmark, self.policy = panel, traded, sweep, benchmark, policy
+        self.commission, self.cost, self.strict_cost = cost_rates(policy)
+        self.momentum = harness.momentum(panel)
+        self.splits = walk_forward.splits(len(panel.sessions), policy.validation)
+        # Paper sessions were decided before their prices existed, so all of them are out of sample.
+        self.is_test = np.full(len(panel.sessions), is_forward)
+        for split in self.splits:
+            self.is_test[split.test] = True
+        self._variants = [configuration for configuration in sweep if configuration.system == "C"]
+        self._edge = self._strict_edge(traded.run)
+
+    def _strict_edge(self, run: Run) -> Array:
+        return run.edge(self.momentum, self.strict_cost)
+
+    def figures(self, other_trials: Sequence[Run], trial_count: int) -> Figures:
+        panel, run = self.panel, self.traded.run
+        regimes = {name: self.is_test & (self.benchmark.regimes == name) for name in stress.REGIMES}
+        folds, tuned = self._walk_forward()
+        crises = stress.crisis_windows(panel.sessions)
+        return {
+            "first_session": panel.sessions[0],
+            "sessions": len(panel.sessions),
+            "out_of_sample_sessions": int(self.is_test.sum()),
+            "tickers": len(panel.tickers),
+            "trades": len(self.traded.trades),
+            "missing_bars_pct": np.isnan(panel.close[panel.is_eligible]).mean(),
+            "systems": self._systems(tuned),
+            "days": self._days(),
+            "folds": folds,
+            "regime_breakdown": stress.periods(regimes, run, self.momentum, self.strict_cost, self.benchmark),
+            "crisis_windows": stress.periods(crises, run, self.momentum, self.cost, self.benchmark),
+            "exit_quality": stress.exit_quality(self.traded.trades, panel),
+            **self._approximation(),
+            **(self._statistics(other_trials, trial_count) if self.is_test.any() else {}),
+        }
+
+    def _walk_forward(self) -> tuple[list[Fold], Run]:
+        """Each fold's test window trades the exits that did best in its training window."""
+        sessions, runs = self.panel.sessions, [self.sweep[variant] for variant in self._variants]
+        edges = np.column_stack([self._strict_edge(run) for run in runs])
+        folds, tuned = [], np.zeros((len(Run._fields), len(sessions)))
+        for split, chosen in zip(self.splits, walk_forward.choose(edges, self.splits), strict=True):
+            tuned[:, split.test] = np.array(runs[chosen])[:, split.test]
+            train, test = sessions[split.train], sessions[split.test]
+            folds.append(
+                Fold(
+                    train_from=train[0],
+                    train_to=train[-1],
+                    test_from=test[0],
+                    test_to=test[-1],
+                    chosen=self._variants[chosen].label,
+                    in_sample_yearly_edge=yearly(edges[split.train, chosen]),
+                    out_of_sample_yearly_edge=yearly(edges[split.test, chosen]),
+                    traded_yearly_edge=yearly(self._edge[split.test]),
+                )
+            )
+        return folds, Run(*tuned)
+
+    def _own(self, system: str) -> Run:
+        return self.sweep[harness.configuration_of(self.policy, system)]
+
+    def _systems(self, tuned: Run) -> list[Performance]:
+        momentum, run, cost, count = self.momentum, self.traded.run, self.cost, len(self.panel.sessions)
+        approximated = {name: text for name, text in _RIVALS.items() if name in self.panel.signals}
+        matched = Run(run.exposure * momentum.gross_returns, run.exposure * momentum.turnover, run.exposure)
+        found = [
+            performance("C", "The traded chain, with its real sizing and exits", run, cost, momentum),
+            performance("C_approximated", "The same, as the sweep approximates it", self._own("C"), cost, momentum),
+            *(performance(name, text, self._own(name), cost, momentum) for name, text in approximated.items()),
+            performance("D", "Momentum: the best quarter, fully invested", momentum, cost),
+            performance("D_matched", "Momentum at C's exposure", matched, cost),
+        ]
+        if self.splits:
+            tested = slice(self.splits[0].test.start, self.splits[-1].test.stop)
+            own, rival = (Run(*np.array(one)[:, tested]) for one in (tuned, momentum))
+            found.append(performance("C_walk_forward", "C with each fold's exits, in test windows", own, cost, rival))
+        if not np.isnan(self.benchmark.returns).all():
+            held = Run(self.benchmark.returns, np.zeros(count), np.ones(count))
+            found.append(performance(self.benchmark.ticker, "Bought and held", held, 0))
+        return found
+
+    def _days(self) -> list[Day]:
+        run, momentum = self.traded.run, self.momentum.net(self.cost)
+        columns = self.panel.sessions, run.net(self.cost), momentum, run.exposure * momentum, self.benchmark.returns
+        return [
+            Day(
+                session=session,
+                traded=own,
+                momentum=rival,
+                matched_momentum=matched,
+                benchmark=held if held == held else None,
+            )
+            for session, own, rival, matched, held in zip(*columns, strict=True)
+        ]
+
+    def _approximation(self) -> Figures:
+        real, approximated = self.traded.run.net(self.cost), self._own("C").net(self.cost)
+        has_moved = real.std() > 0 and approximated.std() > 0
+        return {
+            "approximation_correlation": np.corrcoef(real, approximated)[0, 1] if has_moved else None,
+            "approximation_yearly_gap": yearly(approximated - real),
+        }
+
+    def _statistics(self, other_trials: Sequence[Run], trial_count: int) -> Figures:
+        swept = np.column_stack([self._strict_edge(run) for run in self.sweep.values()])
+        tested = np.column_stack([swept, self._edge, *map(self._strict_edge, other_trials)])[self.is_test]
+        found: Figures = {
+            "lockbox_hash": sha256(np.nan_to_num(self.panel.close[self.is_test]).tobytes()).hexdigest(),
+            "edge_vs_d": yearly(self._edge[self.is_test]),
+            "whites_rc_pvalue": reality_check(tested),
+            "slippage_sensitivity": stress.slippage_curve(
+                self.traded.run, self.momentum, self.commission, self.is_test
+            ),
+        }
+        if overfit := overfitting(swept):
+            counts, bounds = np.histogram(overfit.logits, _HISTOGRAM_BINS)
+            bins = [Bin(low=low, high=high, count=n) for (low, high), n in zip(pairwise(bounds), counts, strict=True)]
+            found |= {"pbo": overfit.pbo, "pbo_logits": bins}
+        if moments := statistics.moments(self._edge[self.is_test]):
+            sharpe, skew, kurtosis = moments
+            variance = float(np.var([statistics.sharpe(column) or 0.0 for column in tested.T], ddof=1))
+            needed = statistics.min_track_record(sharpe, skew, kurtosis)
+            found |= {
+                "psr": statistics.probabilistic_sharpe(sharpe, len(tested), skew, kurtosis),
+                "dsr": statistics.deflated_sharpe(sharpe, len(tested), skew, kurtosis, variance, trial_count),
+                "min_track_record_years": needed and needed / SESSIONS_PER_YEAR,
+            }
+        return found
+
+
+def calibration_figures(decisions: pa.Table, panel: Panel) -> Figures:
+    rows = decisions.select(["session", "ticker", "majority_signal", "calibrated_confidence"]).drop_null().to_pylist()
+    cells = [(row["session"], row["ticker"]) for row in rows]
+    moves = stress.later_moves(panel, cells, -1, calibration.HORIZON_SESSIONS - 1)
+    if not (is_known := ~np.isnan(moves)).any():
+        return {}
+    confidence = np.array([row["calibrated_confidence"] for row in rows])[is_known]
+    is_right = ((moves > 0) == np.array([row["majority_signal"] == "buy" for row in rows]))[is_known]
+    score = calibration.score(confidence, is_right, days(session for session, _ in cells)[is_known])
+    bands = ((low, high, (confidence >= low) & (confidence < high)) for low, high in pairwise(np.linspace(0, 1, 21)))
+    return {
+        name: getattr(score, name) for name in ("brier", "base_rate_brier", "ece", "brier_interval", "ece_interval")
+    } | {
+        "calibration": [
+            Bin(
+                low=low, high=high, count=within.sum(), mean=confidence[within].mean(), hit_rate=is_right[within].mean()
+            )
+            for low, high, within in bands
+            if within.any()
+        ]
+    }

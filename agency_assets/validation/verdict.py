@@ -1,0 +1,140 @@
+"""The gates, and the verdict that follows from them. Missing evidence fails, and nothing here switches anything on."""
+
+import operator
+from collections.abc import Iterator
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+from agency_assets.core.arrays import Array
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.validation import BacktestReport, Finding, Verdict, VerdictGate
+from agency_assets.core.policy.validation import ValidationPolicy
+from agency_assets.validation import statistics
+from agency_assets.validation.stress import SESSIONS_PER_YEAR
+
+REVIEW_SESSIONS = (63, 126, 252, 504, 756)
+"""Significance is tested only after this many paper sessions. Testing each week would find it by chance."""
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class PaperEvidence(NamedTuple):
+    since: date | None
+    edges: Array
+    """One for each session from then on, at conservative costs."""
+    trades: int
+    strategies_tried: int
+    """On paper, this one included. They share the alpha too."""
+
+
+class OperatingRecord(NamedTuple):
+    secret_leaks: int
+    ungated_orders: int
+    budget_breaches: int
+    audit_breaks: int
+
+
+def _gate(name: str, kind: str, value: float | None, comparison: str, limit: float, meaning: str) -> VerdictGate:
+    outcome = "not_evaluated" if value is None else "pass" if _COMPARISONS[comparison](value, limit) else "fail"
+    fields: dict[str, Any] = {"name": name, "kind": kind, "outcome": outcome, "value": value, "meaning": meaning}
+    return VerdictGate.model_validate(fields | {"comparison": comparison, "limit": limit})
+
+
+def integrity_gates(report: BacktestReport, record: OperatingRecord, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+    look_ahead = len(report.look_ahead_faults) if report.sessions else None
+    for name, value, limit, meaning in (
+        ("ethics_universe_clean", report.ethics_faults, 0, "No excluded ticker was tradable in the test"),
+        ("no_look_ahead", look_ahead, 0, "No feature changes when later data is withheld"),
+        ("missing_bars", report.missing_bars_pct, policy.max_missing_bars_pct, "Few prices are missing"),
+        ("no_secret_leak", record.secret_leaks, 0, "No secret was found in the home"),
+        ("no_ungated_order", record.ungated_orders, 0, "Every order had an approval"),
+        ("no_budget_breach", record.budget_breaches, 0, "Models never cost more than their budget"),
+        ("audit_trail_whole", record.audit_breaks, 0, "The audit trail is unbroken"),
+    ):
+        yield _gate(name, "integrity", value, "<=", limit, meaning)
+
+
+def evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+    yield _gate(
+        "edge_at_conservative_slippage", "evidence", report.edge_vs_d, ">", 0, "It beats momentum at 0.2 % slippage"
+    )
+    yield _gate("pbo_below_threshold", "evidence", report.pbo, "<", policy.max_pbo, "The sweep's best is not just luck")
+    meaning = "Some trial beats momentum by more than trying so many would explain"
+    yield _gate("whites_rc_significant", "evidence", report.whites_rc_pvalue, "<", policy.alpha, meaning)
+    if report.out_of_sample_sessions >= policy.dsr_sessions:
+        yield _gate("deflated_sharpe", "evidence", report.dsr, ">", policy.min_dsr, "Its own edge survives that too")
+    returns = {period.name: period.traded_yearly_return for period in report.regime_breakdown}
+    for regime, market in (("bull", "a rising"), ("chop", "a trendless")):
+        yield _gate(f"positive_in_{regime}", "evidence", returns.get(regime), ">", 0, f"It gains in {market} market")
+    meaning = "It loses little in a falling market"
+    yield _gate("neutral_in_bear", "evidence", returns.get("bear"), ">=", -policy.max_bear_loss_pct, meaning)
+
+
+def time_gates(report: BacktestReport, paper: PaperEvidence, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+    days = (nyse().shift(paper.since, len(paper.edges) - 1) - paper.since).days + 1 if paper.since else 0
+    yield _gate("min_paper_days", "time", days, ">=", policy.min_paper_days, "It has traded on paper for long enough")
+    yield _gate(
+        "min_paper_trades", "time", paper.trades, ">=", policy.min_paper_trades, "It has closed enough paper trades"
+    )
+    enough = min(policy.test_sessions, max(report.out_of_sample_sessions, 1))
+    meaning = "Enough of the test data was unseen when this strategy was chosen"
+    yield _gate("no_oos_contamination", "time", report.unseen_sessions, ">=", enough, meaning)
+
+
+def significance_gate(paper: PaperEvidence, policy: ValidationPolicy) -> VerdictGate:
+    reviewed = max((count for count in REVIEW_SESSIONS if count <= len(paper.edges)), default=None)
+    pvalue = statistics.diebold_mariano(paper.edges[:reviewed]) if reviewed else None
+    share = policy.alpha / len(REVIEW_SESSIONS) / max(paper.strategies_tried, 1)
+    return _gate(
+        "paper_edge_significant",
+        "significance",
+        pvalue,
+        "<",
+        share,
+        "At the last review date, its paper edge was no chance",
+    )
+
+
+def next_review(paper: PaperEvidence, session: date, policy: ValidationPolicy) -> date | None:
+    """Without a paper record, as if one began with the next session."""
+    since = paper.since or nyse().shift(session, 1)
+    dates = (nyse().shift(since, count - 1) for count in REVIEW_SESSIONS if count > len(paper.edges))
+    return next(
+        (max(day, nyse().on_or_after(since + timedelta(days=policy.min_paper_days - 1))) for day in dates), None
+    )
+
+
+def decide(gates: list[VerdictGate], report: BacktestReport) -> tuple[Verdict, Finding, str]:
+    def failing(kind: str) -> str:
+        return "; ".join(
+            gate.meaning[0].lower() + gate.meaning[1:] for gate in gates if (gate.kind, gate.outcome) == (kind, "fail")
+        )
+
+    blocking = [gate for gate in gates if gate.outcome != "pass"]
+    if failing("integrity"):
+        return "NO_GO", "unsound", f"The test cannot be trusted, because this is not so: {failing('integrity')}."
+    if failing("evidence") and report.out_of_sample_sessions >= SESSIONS_PER_YEAR:
+        return "NO_GO", "evidence_against", f"{_result(report)} The evidence does not show that {failing('evidence')}."
+    if any(gate.kind != "significance" for gate in blocking):
+        lacking = ", ".join(gate.name for gate in blocking if gate.kind != "significance")
+        return "NO_GO", "too_early", f"It is too early to say. {_result(report)} Evidence is lacking for: {lacking}."
+    if blocking:
+        return (
+            "CONDITIONAL_GO",
+            "edge_unproven",
+            f"Edge unproven: no gate speaks against it, but its paper result may be chance. {_result(report)}",
+        )
+    return (
+        "GO",
+        "edge_shown",
+        f"Every gate is met, and the paper edge was significant at its review date. {_result(report)}",
+    )
+
+
+def _result(report: BacktestReport) -> str:
+    if report.edge_vs_d is None:
+        return report.caveats[0] if report.caveats else "Nothing has been tested out of sample."
+    return (
+        f"Over {report.out_of_sample_sessions:,} out-of-sample sessions at 0.2 % slippage, the strategy made "
+        f"{abs(report.edge_vs_d) * 100:.1f} % a year {'more' if report.edge_vs_d > 0 else 'less'} than plain momentum "
+        "at the same exposure."
+    )
