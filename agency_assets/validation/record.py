@@ -45,7 +45,7 @@ def record_of(ledger: Ledger, sessions: Sequence[date]) -> Record:
         pending += flows[session], traded[session]
         mark, gain, turnover, exposure = marks.get(session), 0.0, 0.0, held
         if mark:
-            (gain, turnover), pending = pending + (_invested(mark) - held, 0), np.zeros(2)
+            gain, turnover, pending = pending[0] + _invested(mark) - held, pending[1], np.zeros(2)
             held, profit = _invested(mark), profit + gain
         rows.append(np.array([gain, turnover, exposure]) / nav if nav > 0 else np.zeros(3))
         nav = float(mark.nav_usd) if mark else nav

@@ -39,7 +39,9 @@ def _gate(name: str, kind: str, value: float | None, comparison: str, limit: flo
     return VerdictGate.model_validate(fields | {"comparison": comparison, "limit": limit})
 
 
-def integrity_gates(report: BacktestReport, record: OperatingRecord, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+def _integrity_gates(
+    report: BacktestReport, record: OperatingRecord, policy: ValidationPolicy
+) -> Iterator[VerdictGate]:
     look_ahead = len(report.look_ahead_faults) if report.sessions else None
     for name, value, limit, meaning in (
         ("ethics_universe_clean", report.ethics_faults, 0, "No excluded ticker was tradable in the test"),
@@ -53,7 +55,7 @@ def integrity_gates(report: BacktestReport, record: OperatingRecord, policy: Val
         yield _gate(name, "integrity", value, "<=", limit, meaning)
 
 
-def evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+def _evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator[VerdictGate]:
     yield _gate(
         "edge_at_conservative_slippage", "evidence", report.edge_vs_d, ">", 0, "It beats momentum at 0.2 % slippage"
     )
@@ -69,7 +71,7 @@ def evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator
     yield _gate("neutral_in_bear", "evidence", returns.get("bear"), ">=", -policy.max_bear_loss_pct, meaning)
 
 
-def time_gates(report: BacktestReport, paper: PaperEvidence, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+def _time_gates(report: BacktestReport, paper: PaperEvidence, policy: ValidationPolicy) -> Iterator[VerdictGate]:
     days = (nyse().shift(paper.since, len(paper.edges) - 1) - paper.since).days + 1 if paper.since else 0
     yield _gate("min_paper_days", "time", days, ">=", policy.min_paper_days, "It has traded on paper for long enough")
     yield _gate(
@@ -80,7 +82,7 @@ def time_gates(report: BacktestReport, paper: PaperEvidence, policy: ValidationP
     yield _gate("no_oos_contamination", "time", report.unseen_sessions, ">=", enough, meaning)
 
 
-def significance_gate(paper: PaperEvidence, policy: ValidationPolicy) -> VerdictGate:
+def _significance_gate(paper: PaperEvidence, policy: ValidationPolicy) -> VerdictGate:
     reviewed = max((count for count in REVIEW_SESSIONS if count <= len(paper.edges)), default=None)
     pvalue = statistics.diebold_mariano(paper.edges[:reviewed]) if reviewed else None
     share = policy.alpha / len(REVIEW_SESSIONS) / max(paper.strategies_tried, 1)
@@ -92,6 +94,17 @@ def significance_gate(paper: PaperEvidence, policy: ValidationPolicy) -> Verdict
         share,
         "At the last review date, its paper edge was no chance",
     )
+
+
+def all_gates(
+    report: BacktestReport, paper: PaperEvidence, record: OperatingRecord, policy: ValidationPolicy
+) -> list[VerdictGate]:
+    return [
+        *_evidence_gates(report, policy),
+        *_time_gates(report, paper, policy),
+        _significance_gate(paper, policy),
+        *_integrity_gates(report, record, policy),
+    ]
 
 
 def next_review(paper: PaperEvidence, session: date, policy: ValidationPolicy) -> date | None:

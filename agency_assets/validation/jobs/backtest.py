@@ -123,7 +123,7 @@ def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bo
     ]
     filed = home.lake.everything(tables.FUNDAMENTALS)["filed"].to_pylist()
     found = {
-        f"One walk-forward fold needs {needed} sessions, and {len(panel.sessions)} can be judged.": not study.is_test.any(),
+        f"A walk-forward fold needs {needed} sessions; {len(panel.sessions)} can be judged.": not study.is_test.any(),
         "The market is synthetic, so the result says nothing about real ones.": home.mode == "demo",
         "Survivorship-biased: today's tickers, reviews and industry codes are applied to every session. "
         "That flatters momentum and the strategy alike.": not is_forward,
@@ -137,6 +137,6 @@ def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bo
             (study.benchmark.regimes == "unknown").all()
         ),
         "System B is left out: it would take model calls that were never made.": "B" not in years[0].buys,
-        "Daily bars have no quotes, so spreads are charged as slippage and not judged. Cash earns nothing.": not is_forward,
+        "Daily bars have no quotes, so spreads are charged as slippage. Cash earns nothing.": not is_forward,
     }
     return [text for text, applies in found.items() if applies]

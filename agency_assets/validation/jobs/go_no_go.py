@@ -46,12 +46,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
         edges = record.run.edge(harness.momentum(panel), cost_rates(policy)[2])
         paper = paper._replace(since=sessions[0], edges=edges, trades=len(record.trades))
         profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, panel, policy)
-    gates = [
-        *verdict.evidence_gates(report, limits),
-        *verdict.time_gates(report, paper, limits),
-        verdict.significance_gate(paper, limits),
-        *verdict.integrity_gates(report, operating_record(home, policy, paper.since or date.min), limits),
-    ]
+    gates = verdict.all_gates(report, paper, operating_record(home, policy, paper.since or date.min), limits)
     decided, finding, summary = verdict.decide(gates, report)
     found = GoNoGo(
         session=report.session,
