@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from functools import cache
+from math import isfinite
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -10,6 +11,8 @@ _UNKNOWN, _MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
 
 
 def _signed(value: float | Decimal, digits: int, symbol: str = "", plus: str = "") -> str:
+    if not isfinite(value):
+        return _UNKNOWN
     rounded = round(float(value), digits)
     return f"{_MINUS if rounded < 0 else plus if rounded else ''}{symbol}{abs(rounded):,.{digits}f}"
 
@@ -22,6 +25,14 @@ def euros(amount: Number) -> str:
     return _UNKNOWN if amount is None else _signed(amount, 2, "€")
 
 
+def number(value: Number, digits: int = 0) -> str:
+    return _UNKNOWN if value is None else _signed(value, digits)
+
+
+def p_value(value: float | None) -> str:
+    return "<\N{NO-BREAK SPACE}0.001" if value is not None and value < 0.001 else number(value, 3)
+
+
 def percent(share: Number, digits: int = 1, signed: bool = False) -> str:
     return _UNKNOWN if share is None else _signed(share * 100, digits, plus="+" * signed) + "\N{NO-BREAK SPACE}%"
 
@@ -31,7 +42,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(dollars=dollars, euros=euros, percent=percent)
+    environment.filters.update(dollars=dollars, euros=euros, number=number, p_value=p_value, percent=percent)
     return environment
 
 
