@@ -105,7 +105,9 @@ def test_report_without_data_is_a_short_page():
     [
         ("paper_trades", 1200, 30, ("1,200", "30")),
         ("edge_vs_d", 0.021, 0, ("2.1\xa0%", "0.0\xa0%")),
-        ("edge_pvalue", 0.05004, 0.05, ("0.05004", "0.05000")),
+        ("missing_bars", 0, 0.02, ("0.0\xa0%", "2.0\xa0%")),
+        ("neutral_in_bear", 0.1, 0.05, ("10.0\xa0%", "5.0\xa0%")),
+        ("paper_edge_significant", 0.05004, 0.05, ("0.05004", "0.05000")),
         ("pbo", None, 0.5, ("\N{EN DASH}", "0.500")),
     ],
 )

@@ -11,11 +11,12 @@ from itertools import accumulate
 from markupsafe import Markup
 
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, VerdictGate
-from agency_assets.pages import charts, dollars, number, percent, render
+from agency_assets.pages import charts, number, percent, render
 from agency_assets.pages.charts import Series
 
-_SHARE_WORDS = {"pct", "share", "edge", "return", "drawdown", "rate"}
-_STATISTIC_WORDS = {"p", "pvalue", "pbo", "dsr", "psr", "sharpe", "significance", "significant"}
+# A gate carries no unit, so the words of its name decide how its figures read.
+_SHARE_WORDS = {"pct", "edge", "bars", "bull", "chop", "bear"}
+_STATISTIC_WORDS = {"pbo", "sharpe", "significant"}
 
 
 def validation_page(report: BacktestReport, verdict: GoNoGo) -> str:
@@ -35,8 +36,6 @@ def gate_rows(verdict: GoNoGo) -> list[tuple[VerdictGate, str, str]]:
 
 def _gate_figures(gate: VerdictGate) -> tuple[str, str]:
     words = set(re.split(r"[\W_]+", gate.name.lower()))
-    if "usd" in words:
-        return dollars(gate.value), dollars(gate.limit)
     is_statistic = bool(words & _STATISTIC_WORDS)
     is_whole = all(float(figure or 0).is_integer() for figure in (gate.value, gate.limit))
     is_share = not is_statistic and words & _SHARE_WORDS and abs(gate.limit) <= 1
