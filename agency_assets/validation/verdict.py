@@ -128,8 +128,8 @@ def decide(gates: list[VerdictGate], report: BacktestReport) -> tuple[Verdict, F
     if failing("evidence") and report.out_of_sample_sessions >= SESSIONS_PER_YEAR:
         return "NO_GO", "evidence_against", f"{_result(report)} The evidence does not show that {failing('evidence')}."
     if any(gate.kind != "significance" for gate in blocking):
-        lacking = ", ".join(gate.name for gate in blocking if gate.kind != "significance")
-        return "NO_GO", "too_early", f"It is too early to say. {_result(report)} Evidence is lacking for: {lacking}."
+        lacking = sum(gate.kind != "significance" for gate in blocking)
+        return "NO_GO", "too_early", f"{_result(report)} It is too early: {lacking} of {len(gates)} gates still lack their evidence."
     if blocking:
         return (
             "CONDITIONAL_GO",

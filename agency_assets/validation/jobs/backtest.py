@@ -115,7 +115,6 @@ def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: 
 def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bool) -> list[str]:
     policy, panel, limits = study.policy, study.panel, study.policy.validation
     needed = limits.train_sessions + limits.purge_sessions + limits.embargo_sessions + limits.test_sessions
-    gaps = int((panel.is_eligible & (panel.close != panel.close)).sum())
     lacking = [
         table.name
         for table in (tables.DIVIDENDS, tables.EARNINGS, tables.FUNDAMENTALS, tables.VIX)
@@ -127,7 +126,6 @@ def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bo
         "The market is synthetic, so the result says nothing about real ones.": home.mode == "demo",
         "Survivorship-biased: today's tickers, reviews and industry codes are applied to every session. "
         "That flatters momentum and the strategy alike.": not is_forward,
-        f"{gaps:,} of {int(panel.is_eligible.sum()):,} tradable ticker-sessions have no bar.": gaps > 0,
         f"The home has no {', no '.join(lacking)}.": bool(lacking),
         f"Fundamentals begin on {min(filed, default=None)}; before that, the council judged on prices alone.": bool(
             filed
