@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import cached_property
 from typing import Literal, Protocol
 
 from agency_assets.compliance import wording
@@ -59,7 +58,7 @@ class Duties:
     """Gives the broker half a second."""
 
     def __post_init__(self) -> None:
-        self.cards = Cards(self.book.ledger)
+        self.cards, self._is_pinned_account = Cards(self.book.ledger), False
         self.watch = Watch(self.book, self.broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES))
         self.trader = Trader(
             self.book, self.broker, self.quotes, self.signer, self.account_id, self.switch.level, self._consents
@@ -94,18 +93,18 @@ class Duties:
         order = last_control(self.book.ledger, "flatten", "resume")
         return order is not None and order.action == "flatten" and order.at <= self._now
 
-    @cached_property
-    def _is_pinned_account(self) -> bool:
-        if self.broker.account().id == self.account_id:
-            return True
+    def _require_pinned_account(self) -> None:
+        # Not a cached_property, whose lock would make every thread wait for this call.
+        self._is_pinned_account = self._is_pinned_account or self.broker.account().id == self.account_id
+        if self._is_pinned_account:
+            return
         cause = "the keys belong to another account than this home's"
         self.switch.trip(cause, Level.FROZEN)
         tell(self.book.ledger, self._now, f"wrong_account/{self.book.session}", f"Frozen: {cause}. Run agency setup.")
-        return False
+        raise BrokerFrozenError
 
     def _catch_up(self) -> None:
-        if not self._is_pinned_account:
-            raise BrokerFrozenError
+        self._require_pinned_account()
         catch_up(self.book, self.broker)
 
     def request_approvals(self) -> None:
