@@ -24,4 +24,5 @@ def test_a_seed_replays_exactly_even_with_two_workers():
 
 @pytest.mark.parametrize("name", BUGS)
 def test_a_planted_bug_is_found(name):
-    assert first_seed_that_finds(name, range(200)) is not None
+    likeliest_first = (13, 6, 20, 7, *range(200))
+    assert first_seed_that_finds(name, likeliest_first) is not None
