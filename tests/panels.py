@@ -59,3 +59,8 @@ def market(seed, sessions=800, tickers=20, edge=0.0):
         momentum=close[WARM_UP - 22 : -22] / close[:sessions] - 1,
         signals={system: ranks[now] for system, ranks in signals.items()},
     )
+
+
+def first_sessions(panel, count):
+    grids = {name: grid[:count] for name, grid in panel._asdict().items() if name not in ("tickers", "signals")}
+    return panel._replace(**grids, signals={system: ranks[:count] for system, ranks in panel.signals.items()})

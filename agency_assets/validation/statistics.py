@@ -141,7 +141,7 @@ def _bootstrap_weights(periods: int) -> Array:
 
 
 def diebold_mariano(differences: Array) -> float | None:
-    """The p-value for "the mean is not above 0": Newey-West variance, with Harvey, Leybourne and Newbold's correction."""
+    """The p-value for "the mean is not above 0": a Newey-West variance, corrected for small samples."""
     from scipy.stats import t
 
     if not _is_usable(differences, MIN_TEST_PERIODS):
