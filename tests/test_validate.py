@@ -113,7 +113,8 @@ def test_an_edited_policy_counts_even_after_its_replay_is_replaced(home):
         ("max_hold_trading_days=7", "differ from the policy files"),
     ],
 )
-def test_a_wrong_comparison_says_what_to_write(home, agency, change, complaint):
+@pytest.mark.usefixtures("empty_home")
+def test_a_wrong_comparison_says_what_to_write(agency, change, complaint):
     assert complaint in agency("compare", change).err
 
 

@@ -1,5 +1,6 @@
 """The validator in Dagster. Its replay has a ledger and a broker of its own, so it sends nothing."""
 
+from collections.abc import Callable
 from datetime import date
 from typing import Any
 
@@ -26,19 +27,19 @@ def _store(home: Home, table: Table, session: date, row: Model) -> None:
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    def declared(table: Table, *sources: str) -> dict[str, Any]:
-        return {
-            "name": table.name,
-            "description": table.description,
-            "deps": [LEDGER, *sources],
-            "partitions_def": partitions,
-            "backfill_policy": dg.BackfillPolicy.single_run(),
-            "group_name": "validation",
-            "kinds": {"parquet", "duckdb"},
-            "metadata": column_schema(table),
-        }
+    def declared(table: Table, *sources: str) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+        return dg.asset(
+            name=table.name,
+            description=table.description,
+            deps=[LEDGER, *sources],
+            partitions_def=partitions,
+            backfill_policy=dg.BackfillPolicy.single_run(),
+            group_name="validation",
+            kinds={"parquet", "duckdb"},
+            metadata=column_schema(table),
+        )
 
-    @dg.asset(**declared(tables.BACKTEST, tables.BARS.name, tables.SNAPSHOT.name, tables.OUTCOME.name))
+    @declared(tables.BACKTEST, tables.BARS.name, tables.SNAPSHOT.name, tables.OUTCOME.name)
     def backtest_report(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
         from agency_assets.validation.jobs.backtest import backtest
 
@@ -49,7 +50,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
             metadata=report.model_dump(include={*_FIGURES}) | {"caveats": " ".join(report.caveats)}
         )
 
-    @dg.asset(**declared(tables.GO_NO_GO, tables.BACKTEST.name))
+    @declared(tables.GO_NO_GO, tables.BACKTEST.name)
     def go_no_go(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
         from agency_assets.validation.jobs.go_no_go import judge, stored_report, write_page
 

@@ -15,7 +15,6 @@ from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
 from agency_assets.decision import calibration
 from agency_assets.validation import harness, statistics, stress, walk_forward
 from agency_assets.validation.harness import Configuration
-from agency_assets.validation.overfitting import overfitting, reality_check
 from agency_assets.validation.panel import Panel, Run
 from agency_assets.validation.record import Record
 from agency_assets.validation.stress import SESSIONS_PER_YEAR, Benchmark, compounded, yearly
@@ -169,18 +168,21 @@ class Study:
         found: Figures = {
             "lockbox_hash": sha256(np.nan_to_num(self.panel.close[self.is_test]).tobytes()).hexdigest(),
             "edge_vs_d": yearly(self._edge[self.is_test]),
-            "whites_rc_pvalue": reality_check(tested),
+            "whites_rc_pvalue": statistics.reality_check(tested),
             "slippage_sensitivity": stress.slippage_curve(
                 self.traded.run, self.momentum, self.commission, self.is_test
             ),
         }
-        if overfit := overfitting(swept):
+        if overfit := statistics.overfitting(swept):
             counts, bounds = np.histogram(overfit.logits, _HISTOGRAM_BINS)
             bins = [Bin(low=low, high=high, count=n) for (low, high), n in zip(pairwise(bounds), counts, strict=True)]
             found |= {"pbo": overfit.pbo, "pbo_logits": bins}
         if moments := statistics.moments(self._edge[self.is_test]):
             sharpe, skew, kurtosis = moments
-            variance = float(np.var([statistics.sharpe(column) or 0.0 for column in tested.T], ddof=1))
+            # A and B are other strategies: their distance from a good C is no measure of luck, and would sink it.
+            is_variant = [one.system == "C" for one in self.sweep] + [True] * (1 + len(other_trials))
+            sharpes = [statistics.sharpe(column) or 0.0 for column in tested.T[is_variant]]
+            variance = max(float(np.var(sharpes, ddof=1)), 1 / len(tested))
             needed = statistics.min_track_record(sharpe, skew, kurtosis)
             found |= {
                 "psr": statistics.probabilistic_sharpe(sharpe, len(tested), skew, kurtosis),

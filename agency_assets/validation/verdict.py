@@ -63,7 +63,14 @@ def _evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterato
     meaning = "Some trial beats momentum by more than trying so many would explain"
     yield _gate("whites_rc_significant", "evidence", report.whites_rc_pvalue, "<", policy.alpha, meaning)
     if report.out_of_sample_sessions >= policy.dsr_sessions:
-        yield _gate("deflated_sharpe", "evidence", report.dsr, ">", policy.min_dsr, "Its own edge survives that too")
+        yield _gate(
+            "deflated_sharpe",
+            "evidence",
+            report.dsr,
+            ">",
+            policy.min_dsr,
+            "Its own edge is more than the best of so many trials would show by luck",
+        )
     returns = {period.name: period.traded_yearly_return for period in report.regime_breakdown}
     for regime, market in (("bull", "a rising"), ("chop", "a trendless")):
         yield _gate(f"positive_in_{regime}", "evidence", returns.get(regime), ">", 0, f"It gains in {market} market")
@@ -117,19 +124,19 @@ def next_review(paper: PaperEvidence, session: date, policy: ValidationPolicy) -
 
 
 def decide(gates: list[VerdictGate], report: BacktestReport) -> tuple[Verdict, Finding, str]:
-    def failing(kind: str) -> str:
-        return "; ".join(
-            gate.meaning[0].lower() + gate.meaning[1:] for gate in gates if (gate.kind, gate.outcome) == (kind, "fail")
-        )
-
     blocking = [gate for gate in gates if gate.outcome != "pass"]
-    if failing("integrity"):
-        return "NO_GO", "unsound", f"The test cannot be trusted, because this is not so: {failing('integrity')}."
-    if failing("evidence") and report.out_of_sample_sessions >= SESSIONS_PER_YEAR:
-        return "NO_GO", "evidence_against", f"{_result(report)} The evidence does not show that {failing('evidence')}."
+    if broken := [gate.meaning for gate in gates if (gate.kind, gate.outcome) == ("integrity", "fail")]:
+        return "NO_GO", "unsound", f"The test cannot be trusted, because this is not so: {'; '.join(broken).lower()}."
+    evidence = [gate.outcome for gate in gates if gate.kind == "evidence"]
+    if (failed := evidence.count("fail")) and report.out_of_sample_sessions >= SESSIONS_PER_YEAR:
+        return "NO_GO", "evidence_against", f"{_result(report)} {failed} of the {len(evidence)} tests of an edge fail."
     if any(gate.kind != "significance" for gate in blocking):
         lacking = sum(gate.kind != "significance" for gate in blocking)
-        return "NO_GO", "too_early", f"{_result(report)} It is too early: {lacking} of {len(gates)} gates still lack their evidence."
+        return (
+            "NO_GO",
+            "too_early",
+            f"{_result(report)} It is too early: {lacking} of {len(gates)} gates still lack their evidence.",
+        )
     if blocking:
         return (
             "CONDITIONAL_GO",

@@ -101,7 +101,7 @@ def _why_nothing(sessions: Sequence[date], is_forward: bool) -> str:
     return f"There are too few prices: momentum needs {history.MOMENTUM_SESSIONS} sessions before any can be judged."
 
 
-def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: bool) -> dict[str, int]:
+def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: bool) -> dict[str, Any]:
     """Test data that another strategy's run had shown before this one was first tried may have shaped it."""
     if not tested:
         return {}

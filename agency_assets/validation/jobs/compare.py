@@ -28,9 +28,8 @@ def variants_of(home: Home, changes: Sequence[str]) -> dict[str, Policy]:
         given, _, values = (part.strip() for part in change.partition("="))
         matches = [setting for setting in settings if given.lower() in (setting, setting.partition(".")[2])]
         if len(matches) != 1 or not values:
-            similar = get_close_matches(
-                given.lower(), [setting.partition(".")[2] for setting in sorted(settings)], 1, 0.4
-            )
+            names = sorted(setting.partition(".")[2] for setting in settings)
+            similar = [name for name in names if given.lower() in name] or get_close_matches(given.lower(), names)
             example = similar[0] if similar else "max_hold_trading_days"
             raise AgencyError(f"{change[:60]} is not a setting with values. Write it as {example}=VALUE,VALUE.")
         section, _, name = matches[0].partition(".")

@@ -5,9 +5,10 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array
+from agency_assets.core.arrays import Array, positions_in
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.errors import AgencyError
@@ -81,15 +82,14 @@ def _unsent_cards(home: Home, panel: Panel, policy: Policy) -> dict[str, Array]:
 
 def _would_have_made(orders: Sequence[EntryOrder], panel: Panel, policy: Policy) -> Array:
     """In dollars, if bought at that day's open with the card's stop, target and holding limit."""
-    made = []
-    for order in orders:
-        row, column, limit = panel.sessions.index(order.session), panel.tickers.index(order.ticker), order.limit_price
-        stop, target = 1 - order.stop_loss_price / limit, order.take_profit_price / limit - 1
-        holding = len(nyse().between(order.session, order.max_hold_exit_date)) - 1
-        cell = np.array([row]), np.array([column])
-        [change] = harness.follow(panel, *cell, None, np.array([stop]), np.array([target]), holding)
-        made.append((change - 2 * cost_rates(policy)[1]) * order.qty * limit)
-    return np.array(made)
+    place = nyse().position
+    rows = np.array([place[order.session] - place[panel.sessions[0]] for order in orders], int)
+    columns = positions_in(pa.array([order.ticker for order in orders], pa.string()), panel.tickers)
+    terms = [(one.qty, one.limit_price, one.stop_loss_price, one.take_profit_price) for one in orders]
+    qty, limit, stop, target = np.array(terms).reshape(-1, 4).T
+    holding = np.array([place[order.max_hold_exit_date] - place[order.session] for order in orders], int)
+    changes = harness.follow(panel, rows, columns, None, 1 - stop / limit, target / limit - 1, holding)
+    return np.asarray((changes - 2 * cost_rates(policy)[1]) * qty * limit)
 
 
 def page_path(home: Home, session: date) -> Path:

@@ -57,7 +57,7 @@ def keep_sweep(home: Home, labels: Iterable[str], policy: Policy, last_session: 
     known = set(home.lake.everything(tables.TRIALS)["configuration_id"].to_pylist())
     signals = signal_hash(policy)
     fresh = {name: label for label in labels if (name := digest(f"{signals}/{label}")[:16]) not in known}
-    fixed = {"kind": "sweep", "trades": None, "days": []}
+    fixed: dict[str, object] = {"kind": "sweep", "trades": None, "days": []}
     keep(
         home,
         *(
