@@ -53,10 +53,12 @@ def show_validation(home: Home) -> None:
     show_table(["Gate", "Outcome", "Value", "Limit"], gates)
     if found.paper_since:
         say(f"\nPaper profit since {found.paper_since}, after model costs: {usd(found.profit_after_model_costs_usd)}.")
-    if found.earliest_decision_date:
-        say(f"The next review date is {found.earliest_decision_date}.")
-    elif home.mode != "paper":
-        say("\nOnly a paper home can earn a GO: the first review comes after 63 paper sessions.")
+        if found.earliest_decision_date:
+            say(f"The next review date is {found.earliest_decision_date}.")
+    else:
+        say(
+            f"\nA GO needs a paper record. Begun now, it would have its first review on {found.earliest_decision_date}."
+        )
     say(f"The report: {page_path(home, report.session)}")
 
 

@@ -48,7 +48,7 @@ class ProviderSettings(Model):
         "", "Your name and email address. The SEC may refuse requests without them.", pattern=r"^[ -~]*$"
     )
     history_years: int = setting(
-        3, "How far back a new ticker's bars are fetched. Features need over one.", ge=2, le=30
+        5, "How far back a new ticker's bars are fetched. The validator needs almost four.", ge=2, le=30
     )
     timeout_seconds: float = setting(20, "A provider that is silent for this long has failed that try.", gt=0, le=300)
     retries: int = setting(4, "Further tries after a timeout, a 429 or a server error.", ge=0, le=10)

@@ -143,7 +143,9 @@ class GoNoGo(SessionRow):
     blocking_reasons: list[str] = col("The gates that did not pass.")
     paper_since: date | None = col("The first paper session of the present strategy.")
     paper_trades: int = col("Its closed trades.")
-    earliest_decision_date: date | None = col("The next review date; null once all have passed.")
+    earliest_decision_date: date | None = col(
+        "The next review date, or the first if paper trading began now; null once all have passed."
+    )
     profit_after_model_costs_usd: float | None = col("Its paper profit, less model spend.")
     rejected_cards: int = col("Cards that the operator rejected.")
     rejected_cards_pnl_usd: float = col("What they would have made; a loss is what rejecting saved.")

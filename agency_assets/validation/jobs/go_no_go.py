@@ -24,6 +24,7 @@ from agency_assets.validation.review import reviewed
 from agency_assets.validation.signals import panel_of
 from agency_assets.validation.study import cost_rates
 from agency_assets.wiring import new_gateway
+from resources import clock
 from resources.files import write_text
 from resources.home import Home
 
@@ -58,7 +59,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
         blocking_reasons=[gate.name for gate in gates if gate.outcome != "pass"],
         paper_since=paper.since,
         paper_trades=paper.trades,
-        earliest_decision_date=verdict.next_review(paper, report.session, limits) if home.mode == "paper" else None,
+        earliest_decision_date=verdict.next_review(paper, nyse().on_or_before(clock.today()), limits),
         profit_after_model_costs_usd=profit,
         rejected_cards=len(unsent["rejected"]),
         rejected_cards_pnl_usd=round(float(np.nansum(unsent["rejected"])), 2),
