@@ -144,6 +144,8 @@ def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon,
     daemon.alerts()
     assert daemon.alerts() == ["Model budget BLOCKED_100: $5.00 today, $5.00 this month."]
     (world.home.policy_folder / "risk.yaml").write_text("max_position_pct: [")
+    (world.root / "operations.yaml").write_text("broker: [")
+    (world.home.secrets.folder / "signing_secret").unlink()
     world.alpaca.cancel(held.stop_order_id)
     with FileLock(world.root / ".lock"):
         assert daemon.run("position_monitor").success

@@ -202,11 +202,15 @@ def run(
 
 
 @app.command()
-def up(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000, home: HomeOption = None) -> None:
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65534)] = 3000,
+    host: Annotated[str, typer.Option(help="Only for a container: Dagit has no login.")] = "127.0.0.1",
+    home: HomeOption = None,
+) -> None:
     """Start Dagit and Dagster's daemon on loopback. A paper home then trades, and sends its cards."""
     from agency_assets.cli.up import run_up
 
-    run_up(open_home(home), port)
+    run_up(open_home(home), host, port)
 
 
 @app.command()

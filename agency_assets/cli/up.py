@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,14 +14,15 @@ from filelock import FileLock, Timeout
 
 from agency_assets.cli.terminal import say
 from agency_assets.core.errors import AgencyError
+from resources import heartbeat, systemd
 from resources.home import Home
 from resources.logs import log
 
 _SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
 
 
-def run_up(home: Home, port: int) -> None:
-    stopping = threading.Event()
+def run_up(home: Home, host: str, port: int) -> None:
+    stopping, started = threading.Event(), time.monotonic()
     with _only_one(home), home.secrets.environment_without_secrets() as environment:
         require_free(port)
         for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -29,9 +31,11 @@ def run_up(home: Home, port: int) -> None:
         if home.mode == "paper":
             _attend(home, stopping)
         while not stopping.is_set():
-            with _dagster(home, port, environment) as dagster:
+            with _dagster(home, host, port, environment) as dagster:
                 while dagster.poll() is None and not stopping.wait(0.5):
-                    pass
+                    is_starting = time.monotonic() - started < heartbeat.STALE_AFTER_SECONDS
+                    if home.mode != "paper" or is_starting or heartbeat.is_alive(home.root):
+                        systemd.notify("READY=1\nWATCHDOG=1")
             if not stopping.is_set():
                 if home.mode != "paper":
                     raise AgencyError("Dagster has stopped. Its reason is above.")
@@ -69,11 +73,11 @@ def _attend(home: Home, stopping: threading.Event) -> None:
 
 
 @contextmanager
-def _dagster(home: Home, port: int, environment: dict[str, str]) -> Iterator["subprocess.Popen[bytes]"]:
+def _dagster(home: Home, host: str, port: int, environment: dict[str, str]) -> Iterator["subprocess.Popen[bytes]"]:
     from resources.dagster_home import fail_abandoned_runs
 
     fail_abandoned_runs(home)
-    options = ["--module-name", "agency_assets.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    options = ["--module-name", "agency_assets.definitions", "--host", host, "--port", str(port)]
     process = subprocess.Popen(
         [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *options, "--log-level", "warning"],
         cwd=home.dagster_folder,

@@ -1,6 +1,7 @@
 """An approval is a signature over the whole order: account, size, price ceiling and exit plan."""
 
 import hmac
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
@@ -24,12 +25,13 @@ class Approver(Protocol):
 
 
 class Signer:
-    def __init__(self, secret: bytes) -> None:
-        self._secret = secret
+    def __init__(self, secret: bytes | Callable[[], bytes]) -> None:
+        """A stored secret is read only when it is needed, which an exit never does."""
+        self._secret = secret if callable(secret) else lambda: secret
 
     def sign(self, order: EntryOrder, approver: str, at: datetime) -> Approval:
         message = f"{order.model_dump_json()}\n{at.isoformat()}\n{approver}".encode()
-        return Approval(approver, at, hmac.digest(self._secret, message, "sha256").hex())
+        return Approval(approver, at, hmac.digest(self._secret(), message, "sha256").hex())
 
     def gates(
         self, order: EntryOrder, approval: Approval, account: BrokerAccount, now: datetime, policy: RiskPolicy

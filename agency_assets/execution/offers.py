@@ -48,10 +48,10 @@ def offers_of(batch: Batch) -> list[Offer]:
 
 
 def _best(ballot: Row) -> str:
-    """The claim with which it ended, among those whose citation holds."""
+    """A seat leads with its best claim. One whose citation does not hold is passed over."""
     seat = ballot["seat"].capitalize()
     if ballot["failure"]:
         return f"{seat}: no ballot."
     supported = [argument for argument in ballot["arguments"] if argument["is_supported"]]
-    best = max(supported, key=lambda argument: argument["round"], default=None)
+    best = min(supported, key=lambda argument: argument["round"], default=None)
     return f"{seat} ({ballot['final_signal']}): {one_line(best['claim']) if best else 'no supported argument.'}"

@@ -15,7 +15,7 @@ from agency_assets.core import tables
 from agency_assets.core.broker import Broker, BrokerFrozenError, Clock
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.operations import Level
+from agency_assets.core.operations import Level, Operations
 from agency_assets.core.records import Mark, Opening
 from agency_assets.execution import differences
 from agency_assets.execution.book import Book
@@ -47,9 +47,20 @@ def require_paper(home: Home) -> None:
 
 
 def signer_of(home: Home) -> Signer:
-    if (secret := home.secrets.get("signing_secret")) is None:
-        raise AgencyError(f"There is no signing secret in {home.secrets.folder}. Run agency setup.")
-    return Signer(secret.encode())
+    def read() -> bytes:
+        if (secret := home.secrets.get("signing_secret")) is None:
+            raise AgencyError(f"There is no signing secret in {home.secrets.folder}. Run agency setup.")
+        return secret.encode()
+
+    return Signer(read)
+
+
+def operations_for_exits(home: Home) -> Operations:
+    """A file that is being edited must not stop an exit."""
+    try:
+        return home.operations()
+    except AgencyError:
+        return Operations(broker="alpaca" if home.ledger.last(Opening) else "simulated")
 
 
 def alpaca_broker(home: Home) -> "AlpacaBroker":
@@ -72,7 +83,7 @@ def trading_lock(home: Home) -> Iterator[None]:
 @contextmanager
 def duties_of(home: Home) -> Iterator[Duties]:
     require_paper(home)
-    is_simulated = home.operations().broker == "simulated"
+    is_simulated = operations_for_exits(home).broker == "simulated"
     # The simulator's state lies in the ledger's database, so both change together or not at all.
     with trading_lock(home), home.ledger.transaction() if is_simulated else nullcontext():
         duties = _duties(home, is_dry=False)
@@ -107,7 +118,7 @@ def _duties(home: Home, is_dry: bool) -> Duties:
         if is_dry:
             refuse_to_act()
 
-    operations, conditions = home.operations(), conditions_for_exits(home)
+    operations, conditions = operations_for_exits(home), conditions_for_exits(home)
     ledger, cooldown = (
         dry_ledger(home.ledger) if is_dry else home.ledger,
         conditions.policy.risk.reentry_cooldown_sessions,

@@ -46,7 +46,9 @@ class StoredPlans:
         plans = self._home.ledger.between(Plan, session, session)
         if not plans or not any(idea.shares or idea.action == "ESCALATE_HITL" for idea in plans[-1].ideas):
             return []
-        self._home.policy()  # Unlike an exit, an entry does wait for a broken policy file to be mended.
+        # Unlike an exit, an entry does wait for a broken file to be mended.
+        self._home.policy()
+        self._home.operations()
         return offers_of(self._batch(session))
 
     def briefing(self, session: date) -> Briefing:
