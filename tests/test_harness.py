@@ -185,6 +185,14 @@ def test_momentum_waits_for_a_ranking_and_sells_a_delisted_ticker_at_its_last_pr
     assert run.turnover == pytest.approx([0, 1, 0, 1])
 
 
+def test_momentum_keeps_its_holdings_through_a_session_without_analysis():
+    panel = panel_of([FLAT, FLAT, (100, 110, 100, 110), (110, 121, 110, 121)], first=date(2023, 3, 30))
+    panel.is_eligible[2] = False
+    run = momentum(panel)
+    assert run.gross_returns == pytest.approx([0, 0, 0.1, 0.1])
+    assert run.turnover == pytest.approx([1, 0, 0, 0])
+
+
 def test_follow_takes_each_trades_own_terms():
     panel = panel_of([(100, 103, 99, 102), (102, 106, 101, 105), NO_BAR, (104, 108, 103, 107)])
     rows, columns = np.array([0, 0, 1, 2, 4, 0]), np.array([0, 0, 0, 0, 0, -1])

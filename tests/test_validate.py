@@ -4,8 +4,10 @@ import shutil
 from datetime import date
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from agency_assets.cli.run import materialize_session
 from agency_assets.compliance.cards import Cards
 from agency_assets.compliance.jobs import alerts, controls
 from agency_assets.core import tables
@@ -159,6 +161,30 @@ def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency)
     set_policy(home, "exits", max_hold_trading_days=9)
     assert "restarts" in clock_warning(home, home.policy())
     assert paper_span(home, home.policy(), TUESDAY).sessions == []
+
+
+def test_a_return_to_an_earlier_strategy_is_a_new_attempt(planned):
+    home, thursday = planned.home, date(2024, 3, 7)
+    for session, limit in ((WEDNESDAY, 9), (thursday, 7)):
+        set_policy(home, "exits", max_hold_trading_days=limit)
+        planned.set_time(session, "08:01")
+        sync(home, planned.now(), lambda _: None)
+        materialize_session(home, session)
+    span = paper_span(home, home.policy(), thursday)
+    assert (len(span.strategies), span.attempts) == (2, 3)
+
+
+@pytest.mark.parametrize(("times_budget", "later_times", "breaches"), [(0.5, 0.1, 0), (2, 3, 1)])
+def test_model_costs_are_held_against_the_budget_of_their_day(
+    planned, monkeypatch, times_budget, later_times, breaches
+):
+    home, budget = planned.home, planned.home.policy().models.daily_budget_usd
+    calls = pa.table({"called_at": [planned.now()], "cost_usd": [budget * times_budget]})
+    planned.set_time(WEDNESDAY, "08:01")
+    home.pin([WEDNESDAY], home.conditions())
+    set_policy(home, "models", daily_budget_usd=budget * later_times)
+    monkeypatch.setattr(home.lake, "everything", lambda _: calls)
+    assert operating_record(home, home.policy(), TUESDAY).budget_breaches == breaches
 
 
 def test_a_session_that_was_planned_after_its_day_is_no_evidence(traded_day, agency):

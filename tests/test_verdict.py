@@ -5,14 +5,15 @@ from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Peri
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.validation import harness, verdict
 from agency_assets.validation.record import Record
 from agency_assets.validation.review import Opinion, reviewed
-from agency_assets.validation.strategy import strategy_hash
+from agency_assets.validation.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.validation.stress import Benchmark, benchmark_of
-from agency_assets.validation.study import Study, cost_rates
-from tests.homes import day
+from agency_assets.validation.study import Study, cost_rates, missing_share
+from tests.homes import day, review
 from tests.panels import market
 
 LIMITS, POLICY, SINCE = ValidationPolicy(), Policy(), day("2024-01-02")
@@ -33,9 +34,9 @@ def passing_report(**changes):
     return BacktestReport(**HEAD | figures | changes)
 
 
-def judged(report=None, edges=STRONG, trades=40, record=CLEAN, tried=1):
+def judged(report=None, edges=STRONG, trades=40, record=CLEAN, tried=1, limits=LIMITS):
     report, paper = report or passing_report(), verdict.PaperEvidence(SINCE, edges, trades, tried)
-    gates = verdict.all_gates(report, paper, record, LIMITS)
+    gates = verdict.all_gates(report, paper, record, limits)
     return *verdict.decide(gates, report)[:2], [gate.name for gate in gates if gate.outcome != "pass"]
 
 
@@ -55,7 +56,7 @@ def test_with_every_gate_met_it_is_a_go():
         ({"regime_breakdown": regimes(bear=-0.06)}, "evidence_against", "neutral_in_bear"),
         ({"regime_breakdown": regimes(bear=None)}, "too_early", "neutral_in_bear"),
         ({"pbo": None}, "too_early", "pbo_below_threshold"),
-        ({"pbo": 0.6, "out_of_sample_sessions": 126, "dsr": 0}, "too_early", "pbo_below_threshold"),
+        ({"pbo": 0.6, "sessions": 650, "out_of_sample_sessions": 126, "dsr": 0}, "too_early", "pbo_below_threshold"),
         ({"unseen_sessions": 125}, "too_early", "no_oos_contamination"),
         ({"ethics_faults": 1}, "unsound", "ethics_universe_clean"),
         ({"look_ahead_faults": ["planted"]}, "unsound", "no_look_ahead"),
@@ -76,6 +77,27 @@ def test_ninety_days_and_thirty_trades_earn_only_a_conditional_go():
     assert judged(edges=noise) == ("CONDITIONAL_GO", "edge_unproven", ["paper_edge_significant"])
     assert judged(trades=29) == ("NO_GO", "too_early", ["min_paper_trades"])
     assert judged(edges=STRONG[:60]) == ("NO_GO", "too_early", ["min_paper_days", "paper_edge_significant"])
+
+
+def test_a_significant_loss_on_paper_is_evidence_against_whatever_history_says():
+    blocking = ["paper_edge_significant", "no_significant_paper_loss"]
+    assert judged(edges=-STRONG) == ("NO_GO", "evidence_against", blocking)
+    assert judged(edges=-STRONG, limits=ValidationPolicy(alpha=1e-30))[1] == "evidence_against"
+
+
+def test_other_folds_loosen_no_gate():
+    late = passing_report(out_of_sample_sessions=378, dsr=0.5)
+    assert judged(late, limits=ValidationPolicy(train_sessions=1000))[2] == ["deflated_sharpe"]
+    seen = passing_report(unseen_sessions=20)
+    assert judged(seen, limits=ValidationPolicy(test_sessions=20))[2] == ["no_oos_contamination"]
+
+
+def test_a_long_gap_in_the_bars_counts_in_full_and_a_delisting_does_not():
+    panel = market(0, sessions=100)
+    panel.is_eligible[:] = True
+    panel.close[10:60, 0], panel.is_eligible[11:61, 0] = np.nan, False
+    panel.close[50:, 1], panel.is_eligible[50:, 1] = np.nan, False
+    assert missing_share(panel) == pytest.approx(50 / (panel.close.size - 51))
 
 
 def test_luck_between_review_dates_does_not_count():
@@ -159,5 +181,29 @@ def test_a_model_review_only_tightens(before, opinions, after):
     ],
 )
 def test_only_a_change_of_strategy_restarts_the_clock(section, change, restarts):
-    changed = POLICY.model_copy(update={section: getattr(POLICY, section).model_copy(update=change)})
-    assert (strategy_hash(changed) != strategy_hash(POLICY)) == restarts
+    assert (strategy_hash(changed(section, **change)) != strategy_hash(POLICY)) == restarts
+
+
+def changed(section, **change):
+    return POLICY.model_copy(update={section: getattr(POLICY, section).model_copy(update=change)})
+
+
+def test_whatever_can_change_the_result_is_another_trial():
+    variants = [
+        POLICY,
+        changed("candidates", exclusions={"LOSER": Exclusion(reason="hindsight")}),
+        changed("candidates", reviews={"AAA": review()}),
+        changed("candidates", reviews={"AAA": review(theme_is_core="no")}),
+        changed("universe", excluded_tickers={"weapons": ["LOSER"]}),
+        changed("simulation", auto_resume_sessions=1),
+        changed("validation", train_sessions=1000),
+        changed("validation", sweep_stop_atr=[2.0]),
+    ]
+    assert len({configuration_id(one) for one in variants}) == len(variants)
+    renewed = changed("candidates", reviews={"AAA": review(reviewed_on=day("2024-04-02"))})
+    assert configuration_id(renewed) == configuration_id(variants[2])
+
+
+def test_a_sweep_under_other_sizes_is_new_but_not_one_under_another_of_its_own_points():
+    assert sweep_id(changed("risk", max_position_pct=0.05), "C") != sweep_id(POLICY, "C")
+    assert sweep_id(changed("exits", max_hold_trading_days=9), "C") == sweep_id(POLICY, "C")

@@ -147,14 +147,15 @@ def _admit(
 def momentum(panel: Panel) -> Run:
     """System D: the top quarter of the eligible tickers in equal parts, bought at each month's first open.
 
-    Fully invested, with dividends reinvested. While it holds nothing, it tries again each session.
+    Fully invested, with dividends reinvested. While it holds nothing, it tries again each session. On a session
+    without analysis, as when a paper home was down, it keeps what it holds.
     """
     closes = last_closes(panel)
     opens = np.where(panel.open > 0, panel.open, np.roll(closes, 1, axis=0))
     is_ranked = panel.is_eligible & (panel.open > 0) & np.isfinite(panel.momentum)
     held, bought, month = np.zeros(len(panel.tickers)), np.zeros(closes.shape), None
     for row, session in enumerate(panel.sessions):
-        if (session.year, session.month) == month:
+        if (session.year, session.month) == month or not panel.is_eligible[row].any():
             continue
         ranked = np.flatnonzero(is_ranked[row])
         best = ranked[

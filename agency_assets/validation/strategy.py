@@ -1,11 +1,17 @@
 """Which part of a policy is its strategy. Exclusions, budgets and operating settings are not."""
 
+from collections.abc import Collection
+
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.llm import rulebook
 
 _UNIVERSE = {"min_price_usd", "min_adv_usd", "min_market_cap_usd", "consensus_issuers", "reference_funds"}
 _PIN = {"name", "temperature"}
+_SWEPT = {"max_hold_trading_days", "initial_stop_atr_mult", "take_profit_r_mult"}
+_REVIEW = {"themes", "theme_is_core", "answers"}
+_WINDOWS = {"train_sessions", "purge_sessions", "embargo_sessions", "test_sessions"}
+_GRID = {"sweep_holding_sessions", "sweep_stop_atr", "sweep_target_r"}
 
 
 def signal_hash(policy: Policy) -> str:
@@ -23,12 +29,26 @@ def signal_hash(policy: Policy) -> str:
     return digest("\n".join([council, *parts]))
 
 
-def strategy_hash(policy: Policy) -> str:
+def strategy_hash(policy: Policy, without_exits: Collection[str] = ()) -> str:
     risk = policy.risk.model_dump_json(exclude={"approval_valid_minutes"})
-    return digest("\n".join([signal_hash(policy), risk, policy.exits.model_dump_json(exclude={"ask_before_exits"})]))
+    exits = policy.exits.model_dump_json(exclude={"ask_before_exits", *without_exits})
+    return digest("\n".join([signal_hash(policy), risk, exits]))
+
+
+def sweep_id(policy: Policy, label: str) -> str:
+    """The same point of the grid is another trial under other signals, sizes or remaining exits."""
+    return digest(f"{strategy_hash(policy, _SWEPT)}/{label}")[:16]
 
 
 def configuration_id(policy: Policy) -> str:
-    """Trying other tickers is a trial too, though it restarts no clock."""
-    listed = sorted((ticker, review.themes) for ticker, review in policy.candidates.reviews.items())
-    return digest(f"{strategy_hash(policy)}\n{listed}")[:16]
+    """Whatever can change the result is a trial: other tickers, costs or folds too, though they restart no clock."""
+    candidates = policy.candidates
+    parts = (
+        strategy_hash(policy),
+        sorted((ticker, review.model_dump_json(include=_REVIEW)) for ticker, review in candidates.reviews.items()),
+        sorted((ticker, exclusion.since) for ticker, exclusion in candidates.exclusions.items()),
+        policy.universe.model_dump_json(),
+        policy.simulation.model_dump_json(),
+        policy.validation.model_dump_json(include=_WINDOWS | _GRID),
+    )
+    return digest("\n".join(map(str, parts)))[:16]

@@ -49,6 +49,14 @@ def performance(name: str, description: str, run: Run, cost: float, momentum: Ru
     )
 
 
+def missing_share(panel: Panel) -> float:
+    """A gap makes its ticker untradable, so it counts in full, until the bars resume. A delisting is no gap."""
+    has_bar = ~np.isnan(panel.close)
+    was_eligible = np.logical_or.accumulate(panel.is_eligible)
+    resumes = np.logical_or.accumulate(has_bar[::-1])[::-1]
+    return float((~has_bar)[panel.is_eligible | (~has_bar & was_eligible & resumes)].mean())
+
+
 class Study:
     def __init__(
         self,
@@ -84,7 +92,7 @@ class Study:
             "out_of_sample_sessions": int(self.is_test.sum()),
             "tickers": len(panel.tickers),
             "trades": len(self.traded.trades),
-            "missing_bars_pct": np.isnan(panel.close[panel.is_eligible]).mean(),
+            "missing_bars_pct": missing_share(panel),
             "systems": self._systems(tuned),
             "days": self._days(),
             "folds": folds,

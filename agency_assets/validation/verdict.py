@@ -9,11 +9,13 @@ from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, Finding, Verdict, VerdictGate
 from agency_assets.core.policy.validation import ValidationPolicy
-from agency_assets.validation import statistics
+from agency_assets.validation import statistics, walk_forward
 from agency_assets.validation.stress import SESSIONS_PER_YEAR
 
 REVIEW_SESSIONS = (63, 126, 252, 504, 756)
 """Significance is tested only after this many paper sessions. Testing each week would find it by chance."""
+_DEFAULTS = ValidationPolicy()
+_PAPER_LOSS = "no_significant_paper_loss"
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -22,8 +24,8 @@ class PaperEvidence(NamedTuple):
     edges: Array
     """One for each session from then on, at conservative costs."""
     trades: int
-    strategies_tried: int
-    """On paper, this one included. They share the alpha too."""
+    attempts: int
+    """How many paper records the home has begun, this one included. The alpha is divided by it."""
 
 
 class OperatingRecord(NamedTuple):
@@ -62,7 +64,9 @@ def _evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterato
     yield _gate("pbo_below_threshold", "evidence", report.pbo, "<", policy.max_pbo, "The sweep's best is not just luck")
     meaning = "Some trial beats momentum by more than trying so many would explain"
     yield _gate("whites_rc_significant", "evidence", report.whites_rc_pvalue, "<", policy.alpha, meaning)
-    if report.out_of_sample_sessions >= policy.dsr_sessions:
+    # Longer training would leave fewer test sessions, and must not be a way round this gate.
+    by_default = len(walk_forward.splits(report.sessions, _DEFAULTS)) * _DEFAULTS.test_sessions
+    if max(report.out_of_sample_sessions, by_default) >= policy.dsr_sessions:
         yield _gate(
             "deflated_sharpe",
             "evidence",
@@ -84,23 +88,21 @@ def _time_gates(report: BacktestReport, paper: PaperEvidence, policy: Validation
     yield _gate(
         "min_paper_trades", "time", paper.trades, ">=", policy.min_paper_trades, "It has closed enough paper trades"
     )
-    enough = min(policy.test_sessions, max(report.out_of_sample_sessions, 1))
+    enough = min(max(policy.test_sessions, _DEFAULTS.test_sessions), report.sessions or _DEFAULTS.test_sessions)
     meaning = "Enough of the test data was unseen when this strategy was chosen"
     yield _gate("no_oos_contamination", "time", report.unseen_sessions, ">=", enough, meaning)
 
 
-def _significance_gate(paper: PaperEvidence, policy: ValidationPolicy) -> VerdictGate:
+def _review_gates(paper: PaperEvidence, policy: ValidationPolicy) -> Iterator[VerdictGate]:
     reviewed = max((count for count in REVIEW_SESSIONS if count <= len(paper.edges)), default=None)
     pvalue = statistics.diebold_mariano(paper.edges[:reviewed]) if reviewed else None
-    share = policy.alpha / len(REVIEW_SESSIONS) / max(paper.strategies_tried, 1)
-    return _gate(
-        "paper_edge_significant",
-        "significance",
-        pvalue,
-        "<",
-        share,
-        "At the last review date, its paper edge was no chance",
-    )
+    share = policy.alpha / len(REVIEW_SESSIONS) / max(paper.attempts, 1)
+    meaning = "At the last review date, its paper edge was no chance"
+    yield _gate("paper_edge_significant", "significance", pvalue, "<", share, meaning)
+    if pvalue is not None:
+        # The default alpha, since a smaller one would loosen this gate.
+        meaning = "On paper, it has not trailed momentum by more than chance explains"
+        yield _gate(_PAPER_LOSS, "evidence", 1 - pvalue, ">=", _DEFAULTS.alpha / len(REVIEW_SESSIONS), meaning)
 
 
 def all_gates(
@@ -109,7 +111,7 @@ def all_gates(
     return [
         *_evidence_gates(report, policy),
         *_time_gates(report, paper, policy),
-        _significance_gate(paper, policy),
+        *_review_gates(paper, policy),
         *_integrity_gates(report, record, policy),
     ]
 
@@ -127,6 +129,9 @@ def decide(gates: list[VerdictGate], report: BacktestReport) -> tuple[Verdict, F
     blocking = [gate for gate in gates if gate.outcome != "pass"]
     if broken := [gate.meaning for gate in gates if (gate.kind, gate.outcome) == ("integrity", "fail")]:
         return "NO_GO", "unsound", f"The test cannot be trusted, because this is not so: {'; '.join(broken).lower()}."
+    if any(gate.name == _PAPER_LOSS for gate in blocking):
+        summary = f"On paper, it trailed momentum by more than chance explains. {_result(report)}"
+        return "NO_GO", "evidence_against", summary
     evidence = [gate.outcome for gate in gates if gate.kind == "evidence"]
     if (failed := evidence.count("fail")) and report.out_of_sample_sessions >= SESSIONS_PER_YEAR:
         return "NO_GO", "evidence_against", f"{_result(report)} {failed} of the {len(evidence)} tests of an edge fail."

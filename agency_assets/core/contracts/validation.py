@@ -91,7 +91,7 @@ class BacktestReport(SessionRow):
     trades: int = col("Closed trades of the traded system, C.", default=0)
     caveats: list[str] = col("Survivorship, and data that is missing.", default=[])
     survivorship_free: bool = col("Whether each session's universe was archived on its day.", default=False)
-    missing_bars_pct: float | None = col("Share of tradable ticker-sessions without a bar.", default=None)
+    missing_bars_pct: float | None = col("Share of bars that tradable tickers lack.", default=None)
     ethics_faults: int | None = col("Tradable rows that the ethics gate refuses.", default=None)
     look_ahead_faults: list[str] = col("Features that differ when later data is withheld.", default=[])
     lockbox_hash: str | None = col("Hash of the out-of-sample prices.", default=None)

@@ -13,7 +13,7 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class ValidationPolicy(Model):
-    """The validator. Its limits can be tightened, but not loosened."""
+    """The validator. Its limits can be tightened, but not loosened. Other folds or another grid count as a trial."""
 
     train_sessions: int = setting(504, "Two years on which a fold chooses its parameters.", ge=60)
     purge_sessions: int = setting(10, "Dropped after them, as their trades are still open.", ge=10)

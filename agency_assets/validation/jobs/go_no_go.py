@@ -40,7 +40,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     policy, limits, priced = home.policy(), home.policy().validation, home.lake.span(tables.BARS)
     span = paper_span(home, policy, report.session)
     sessions = [session for session in span.sessions if priced and session <= priced[1]]
-    paper = verdict.PaperEvidence(None, np.empty(0), 0, len(span.strategies))
+    paper = verdict.PaperEvidence(None, np.empty(0), 0, span.attempts)
     profit, unsent = None, {"rejected": np.empty(0), "missed": np.empty(0)}
     years = stored_findings(home, [session for session in span.planned if session in set(sessions)], policy)
     if any(len(year.eligible) for year in years):

@@ -1,9 +1,10 @@
 """A paper home's own record: the sessions that count as forward evidence, and how it was operated."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from agency_assets.core import tables
@@ -20,6 +21,8 @@ class PaperSpan(NamedTuple):
     """From the present strategy's first plan that counts to the last close."""
     planned: list[date]
     strategies: set[str]
+    attempts: int
+    """Each restart is one, also a return to an earlier strategy."""
 
 
 def _strategies(home: Home, last: date) -> Iterator[tuple[date, str]]:
@@ -43,7 +46,8 @@ def paper_span(home: Home, policy: Policy, last: date) -> PaperSpan:
         if mark and session <= mark.session and not (models.council == "llm" and models.may_remember(session))
     )
     sessions = nyse().between(planned[0], mark.session) if planned and mark else []
-    return PaperSpan(sessions, planned, {strategy for _, strategy in plans})
+    strategies = [strategy for _, strategy in plans]
+    return PaperSpan(sessions, planned, set(strategies), len(list(groupby([*strategies, present]))))
 
 
 def clock_warning(home: Home, policy: Policy) -> str | None:
@@ -68,6 +72,30 @@ def model_spend_usd(home: Home, sessions: list[date]) -> float:
     )
 
 
+def _budget_breaches(home: Home, policy: Policy, since: date) -> int:
+    """Days and months over the budget of their time, so that a later edit neither makes nor hides one.
+
+    Only paper plans record the budget, so a day gets the higher of those of the plans before and after it.
+    """
+    by_day = Counter[date]()
+    for call in home.lake.everything(tables.LLM_CALLS).select(["called_at", "cost_usd"]).to_pylist():
+        by_day.update({call["called_at"].astimezone(NEW_YORK).date(): call["cost_usd"]})
+    hashes = {pin.session: pin.policy_hash for pin in home.ledger.between(Pin, date.min, date.max)}
+    kept = {one: home.kept_policy(one).models for one in set(hashes.values())}
+    planned = sorted(hashes)
+    budgets = [*(kept[hashes[session]] for session in planned), policy.models]
+    by_month, breaches = Counter[date](), set[tuple[str, date]]()
+    for day, usd in sorted(by_day.items()):
+        by_month.update({(month := day.replace(day=1)): usd})
+        after = bisect_right(planned, day)
+        around = budgets[max(after - 1, 0) : after + 1]
+        if day >= since and usd > max(one.daily_budget_usd for one in around):
+            breaches.add(("day", day))
+        if day >= since and usd and by_month[month] > max(one.monthly_budget_usd for one in around):
+            breaches.add(("month", month))
+    return len(breaches)
+
+
 def operating_record(home: Home, policy: Policy, since: date) -> OperatingRecord:
     ledger = home.ledger
     approved = {card.trace_id for card in ledger.between(Card, since, date.max) if card.signature}
@@ -77,15 +105,9 @@ def operating_record(home: Home, policy: Policy, since: date) -> OperatingRecord
         if entry.submitted_at
         and (entry.approved_by is None or (home.mode == "paper" and entry.trace_id not in approved))
     }
-    by_day, by_month = Counter[date](), Counter[date]()
-    for call in home.lake.everything(tables.LLM_CALLS).select(["called_at", "cost_usd"]).to_pylist():
-        if (day := call["called_at"].astimezone(NEW_YORK).date()) >= since:
-            by_day[day] += call["cost_usd"]
-            by_month[day.replace(day=1)] += call["cost_usd"]
-    budgets = (by_day, policy.models.daily_budget_usd), (by_month, policy.models.monthly_budget_usd)
     return OperatingRecord(
         secret_leaks=sum(notice.key.startswith("leak/") for notice in ledger.between(Notice, since, date.max)),
         ungated_orders=len(ungated),
-        budget_breaches=sum(usd > budget for spent, budget in budgets for usd in spent.values()),
+        budget_breaches=_budget_breaches(home, policy, since),
         audit_breaks=int(home.audit_break() is not None),
     )

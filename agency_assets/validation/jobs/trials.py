@@ -11,7 +11,7 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.validation.panel import Run
 from agency_assets.validation.record import Record, record_of
-from agency_assets.validation.strategy import configuration_id, signal_hash, strategy_hash
+from agency_assets.validation.strategy import configuration_id, strategy_hash, sweep_id
 from resources import clock
 from resources.home import Home
 from resources.lake import read_file
@@ -55,8 +55,7 @@ def keep_replay(home: Home, sessions: Sequence[date], policy: Policy) -> None:
 
 def keep_sweep(home: Home, labels: Iterable[str], policy: Policy, last_session: date) -> None:
     known = set(home.lake.everything(tables.TRIALS)["configuration_id"].to_pylist())
-    signals = signal_hash(policy)
-    fresh = {name: label for label in labels if (name := digest(f"{signals}/{label}")[:16]) not in known}
+    fresh = {name: label for label in labels if (name := sweep_id(policy, label)) not in known}
     fixed: dict[str, object] = {"kind": "sweep", "trades": None, "days": []}
     keep(
         home,
