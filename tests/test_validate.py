@@ -17,7 +17,7 @@ from agency_assets.execution.jobs.paper import perform
 from agency_assets.features import technical
 from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.jobs.sync import sync
-from agency_assets.validation.jobs import history, trials
+from agency_assets.validation.jobs import compare, history, trials
 from agency_assets.validation.jobs.backtest import backtest
 from agency_assets.validation.jobs.go_no_go import judge
 from agency_assets.validation.jobs.paper_record import clock_warning, operating_record, paper_span
@@ -68,13 +68,32 @@ def test_features_that_peek_at_the_next_bar_are_caught(untraded_home, monkeypatc
     assert (found.verdict, found.finding, "no_look_ahead" in found.blocking_reasons) == ("NO_GO", "unsound", True)
 
 
-def test_stored_features_are_used_and_probed(home):
-    def shifted(rows):
-        place = rows.column_names.index("momentum_12_1")
-        return rows.set_column(place, "momentum_12_1", [np.roll(rows["momentum_12_1"].to_numpy(), -1)])
+def shifted_momentum(rows):
+    place = rows.column_names.index("momentum_12_1")
+    return rows.set_column(place, "momentum_12_1", [np.roll(rows["momentum_12_1"].to_numpy(), -1)])
 
-    rewrite(home, tables.SNAPSHOT, shifted)
+
+def test_stored_features_are_used_and_probed(home):
+    rewrite(home, tables.SNAPSHOT, shifted_momentum)
     assert "features differ" in backtest(home, LAST_SESSION).look_ahead_faults[0]
+
+
+def test_features_that_older_code_stored_are_not_mistaken_for_look_ahead(validated, home, monkeypatch):
+    rewrite(home, tables.SNAPSHOT, shifted_momentum)
+    upgraded = history.current_build().model_copy(update={"code_version": "later"})
+    monkeypatch.setattr(history, "current_build", lambda: upgraded)
+    report = backtest(home, LAST_SESSION)
+    assert (report.look_ahead_faults, report.days) == ([], validated[1].days)
+
+
+def test_a_wait_that_would_outrun_the_calendar_is_refused(empty_home, agency):
+    load(empty_home, "bars.csv", bars("AAA", np.linspace(10, 20, 100)))
+    (empty_home.policy_folder / "validation.yaml").write_text("min_paper_days: 99999999999")
+    assert "validation.yaml: min_paper_days" in agency("validate").err
+
+
+def test_one_value_written_twice_is_one_variant(empty_home):
+    assert len(compare.variants_of(empty_home, ["max_hold_trading_days=5,5.0,7"])) == 2
 
 
 def test_too_little_data_is_a_no_go_with_its_reason(empty_home, agency):
@@ -111,7 +130,7 @@ def test_an_edited_policy_counts_even_after_its_replay_is_replaced(home):
     [
         ("max_hold=3", "max_hold_trading_days=VALUE"),
         ("max_hold_trading_days", "not a setting with values"),
-        ("max_hold_trading_days=soon", "valid integer"),
+        ("max_hold_trading_days=soon", "Error: max_hold_trading_days is 'soon'"),
         ("max_hold_trading_days=7", "differ from the policy files"),
     ],
 )

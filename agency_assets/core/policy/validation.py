@@ -32,6 +32,6 @@ class ValidationPolicy(Model):
         0.05, "A yearly loss up to this counts as neutral in a bear market.", ge=0, le=0.05
     )
     max_missing_bars_pct: float = setting(0.02, "With more gaps in the prices, no figure is trusted.", ge=0, le=0.02)
-    min_paper_days: int = setting(90, "Calendar days of paper trading under one strategy.", ge=90)
+    min_paper_days: int = setting(90, "Calendar days of paper trading under one strategy.", ge=90, le=1830)
     min_paper_trades: int = setting(30, "Closed paper trades under it.", ge=30)
     model_review: bool = setting(False, "Lets the three debaters read the figures. They can only tighten the verdict.")

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from difflib import get_close_matches
 
+from pydantic import ValidationError
+
 from agency_assets.core.contracts.validation import Trial
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
@@ -12,7 +14,7 @@ from agency_assets.validation.jobs import history, trials
 from agency_assets.validation.signals import Findings
 from agency_assets.validation.strategy import signal_hash
 from resources.home import Home
-from resources.policy_files import validated
+from resources.policy_files import complaint
 
 BASELINE = "the policy files"
 MAX_VARIANTS = 200
@@ -35,12 +37,19 @@ def variants_of(home: Home, changes: Sequence[str]) -> dict[str, Policy]:
         section, _, name = matches[0].partition(".")
         current: Model = getattr(policy, section)
         for value in (value.strip() for value in values.split(",")):
-            changed = validated(home.policy_folder / f"{section}.yaml", type(current), dict(current) | {name: value})
-            if changed != current:
-                found[f"{name}={value}"] = policy.model_copy(update={section: changed})
+            variant = policy.model_copy(update={section: _changed(current, name, value)})
+            if variant not in found.values():
+                found[f"{name}={value}"] = variant
     if not 1 < len(found) <= MAX_VARIANTS + 1:
         raise AgencyError(f"Give from 1 to {MAX_VARIANTS} values that differ from the policy files.")
     return found
+
+
+def _changed(section: Model, name: str, value: str) -> Model:
+    try:
+        return type(section).model_validate(dict(section) | {name: value})
+    except ValidationError as error:
+        raise AgencyError(complaint(error, list(error.errors()[0]["loc"][:1]), type(section))) from error
 
 
 def run_variants(home: Home, variants: dict[str, Policy], on_each: Callable[[], None]) -> dict[str, Trial]:

@@ -45,8 +45,9 @@ def batch_under(home: Home, sessions: Sequence[date], policy: Policy) -> Batch:
 
 
 def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
-    """Whether a replay has stored them, from these reviews and settings, since the raw data last changed."""
-    if home.mode == "paper" or len(home.ledger.between(Plan, sessions[0], sessions[-1])) != len(sessions):
+    """Whether a replay has stored them, from this code, these reviews and settings, since the raw data last changed."""
+    plans, build = home.ledger.between(Plan, sessions[0], sessions[-1]), current_build()
+    if home.mode == "paper" or len(plans) != len(sessions) or any(plan.build != build for plan in plans):
         return False
     then = [conditions.policy for conditions, _ in home.conditions_of(sessions)]
     if any(getattr(earlier, name) != getattr(policy, name) for earlier in then for name in _BEHIND_FEATURES):

@@ -73,7 +73,7 @@ def model_spend_usd(home: Home, sessions: list[date]) -> float:
 
 
 def _budget_breaches(home: Home, policy: Policy, since: date) -> int:
-    """Days and months over the budget of their time, so that a later edit neither makes nor hides one.
+    """Days and months over the budget of their time, not that of today.
 
     Only paper plans record the budget, so a day gets the higher of those of the plans before and after it.
     """
