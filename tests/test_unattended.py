@@ -144,6 +144,8 @@ def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon,
     daemon.alerts()
     assert daemon.alerts() == ["Model budget BLOCKED_100: $5.00 today, $5.00 this month."]
     (world.home.policy_folder / "risk.yaml").write_text("max_position_pct: [")
+    (world.root / "operations.yaml").write_text("broker: [")
+    (world.home.secrets.folder / "signing_secret").unlink()
     world.alpaca.cancel(held.stop_order_id)
     with FileLock(world.root / ".lock"):
         assert daemon.run("position_monitor").success
@@ -347,9 +349,10 @@ def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, 
 
 
 def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned, agency):
-    assert agency("backup", archive := planned.folder / "backup.zip").code == 0
+    archive, root = planned.folder / "backup.zip", planned.folder / "new"
+    assert agency("backup", archive).code == 0
     held, sent = buy(planned), len(planned.alpaca.writes)
-    assert "count as someone else's" in agency("restore", archive, "--home", root := planned.folder / "new").out
+    assert "count as someone else's" in agency("restore", archive, "--home", root).out
     assert agency("resume", "--home", root).out == "Trading is resumed.\n"
     for duty in DESCRIPTIONS:
         perform(restored := Home(root), duty)
