@@ -131,7 +131,7 @@ def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bo
             filed
         )
         and min(filed) > panel.sessions[0],
-        f"There are no bars of {policy.data.benchmark}, so regimes are unknown, and no GO can come until you import them.": bool(
+        f"There are no bars of {policy.data.benchmark}, so regimes are unknown. A GO needs them: import them.": bool(
             (study.benchmark.regimes == "unknown").all()
         ),
         "System B is left out: it would take model calls that were never made.": "B" not in years[0].buys,
