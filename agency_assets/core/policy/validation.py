@@ -13,7 +13,7 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class ValidationPolicy(Model):
-    """The validator. Its limits can be tightened, but not loosened."""
+    """The validator. Its limits can be tightened, but not loosened. Other folds or another grid count as a trial."""
 
     train_sessions: int = setting(504, "Two years on which a fold chooses its parameters.", ge=60)
     purge_sessions: int = setting(10, "Dropped after them, as their trades are still open.", ge=10)
@@ -32,6 +32,6 @@ class ValidationPolicy(Model):
         0.05, "A yearly loss up to this counts as neutral in a bear market.", ge=0, le=0.05
     )
     max_missing_bars_pct: float = setting(0.02, "With more gaps in the prices, no figure is trusted.", ge=0, le=0.02)
-    min_paper_days: int = setting(90, "Calendar days of paper trading under one strategy.", ge=90)
+    min_paper_days: int = setting(90, "Calendar days of paper trading under one strategy.", ge=90, le=1830)
     min_paper_trades: int = setting(30, "Closed paper trades under it.", ge=30)
     model_review: bool = setting(False, "Lets the three debaters read the figures. They can only tighten the verdict.")
