@@ -19,12 +19,14 @@ from resources.files import replacing
 from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, SETTINGS_FILE, Home, read_settings
 from resources.kill_switch import KILL_SWITCH_FILE
 from resources.ledger import SqliteLedger
+from resources.tools.settings import TOOLS_FILE
 
 MANIFEST = "checksums.json"
 _LEDGER, _MIRROR = "ledger.sqlite", "audit.jsonl"
 _DATABASES = (_LEDGER, "llm.sqlite")
 # Named one by one, so that whatever else lies in the folder, such as a file of keys, stays out.
 _FILES_AND_FOLDERS = (
+    TOOLS_FILE,
     *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
     *("policy", "lake", "imports", "replies", "reports", "dagster/dagster.yaml"),
 )

@@ -33,6 +33,7 @@ from resources.lake import MonthWriter, ParquetLake, write_file
 from resources.ledger import SqliteLedger
 from resources.providers.settings import ProviderSettings
 from resources.secrets import Secrets
+from resources.tools.settings import TOOLS_FILE, write_examples
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "home.yaml"
@@ -57,7 +58,7 @@ retention:
 """
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF),
+    *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF, TOOLS_FILE),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
 
@@ -87,7 +88,7 @@ def read_settings(root: Path) -> Settings:
 
 
 class Home:
-    def __init__(self, root: Path, *, recover: bool = True) -> None:
+    def __init__(self, root: Path, *, recover: bool = True, read_only: bool = False) -> None:
         """A helper that works inside a change must not recover from it."""
         self.root, self.settings = root, read_settings(root)
         self.mode = self.settings.mode
@@ -96,6 +97,8 @@ class Home:
         self.database, self.reports_folder = root / "agency.duckdb", root / "reports"
         self.kill_switch, self.secrets = KillSwitch(root), Secrets(self.settings.id)
         self._lock = FileLock(root / ".lock", is_singleton=True)
+        if read_only:
+            return
         if recover and (root / staging.FOLDER).exists():
             # If the lock is taken, the change is not left over but under way.
             with suppress(Timeout), self._lock.acquire(timeout=0):
@@ -118,6 +121,7 @@ class Home:
         policy_files.write_policy(root / "policy", policy)
         if mode != "demo":
             policy_files.write_section(root / PROVIDERS_FILE, ProviderSettings())
+            write_examples(root)
         if mode == "paper":
             policy_files.write_section(root / OPERATIONS_FILE, Operations())
         ParquetLake(root / "lake").create()

@@ -1,0 +1,1 @@
+"""The parts behind `resources.mcp_client`."""
