@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp.types import Tool
@@ -188,6 +188,8 @@ class _Tools:
     def _ask_jina(self, arguments: Mapping[str, Any]) -> str:
         url, base = _url_of(arguments), self._settings.jina_url
         Guard(self._resolve).check(url)  # No allow-list: a third party is not told of private pages.
+        if ".." in unquote(url).split("/"):  # Within Jina's path, that could climb out of the host just judged.
+            raise ToolError("Give the address without /../ in it.")
 
         def check(address: str) -> list[str]:
             """Jina's own address is the operator's choice. Where it redirects is not."""

@@ -28,6 +28,7 @@ from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.providers.settings import ALPACA_KEYS
 from resources.telegram import TelegramError
+from resources.tools.settings import TOOLS_FILE, read_tool_settings
 
 _MIN_FREE_GB = 1
 _MAX_CLOCK_ERROR = timedelta(seconds=60)
@@ -84,6 +85,7 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
         return
     yield Finding("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
     yield from _models(home, policy)
+    yield _outside_tools(home)
     is_halted = home.is_halted()
     yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", _FIXES["kill_switch"])
     if providers and (home.mode == "paper" or home.secrets.has(*ALPACA_KEYS)):
@@ -145,6 +147,22 @@ def _models(home: Home, policy: Policy) -> Iterator[Finding]:
                 "no key" if lacking else "configured; not asked",
                 f"set {' or '.join(lacking)}",
             )
+
+
+def _outside_tools(home: Home) -> Finding:
+    """Starts no server, since that may download one. Trading needs none, so nothing here is a FAIL."""
+    try:
+        settings = read_tool_settings(home.root)
+    except AgencyError as error:
+        return Finding(TOOLS_FILE, "WARN", str(error), "correct that file")
+    enabled = [*settings.enabled, *["Jina"] * bool(settings.jina_url), *["parse_pdf"] * settings.read_pdfs]
+    if not enabled:
+        return Finding(TOOLS_FILE, "off", "no outside tool is enabled")
+    from resources.mcp_client import setup_problems
+
+    problems = "; ".join(setup_problems(home, settings))
+    text = problems or f"{', '.join(enabled)} configured; not started"
+    return _judged(TOOLS_FILE, not problems, "WARN", text, "see docs/tools.md")
 
 
 def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tuple[str, Callable[[], object]]]:

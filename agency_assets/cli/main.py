@@ -238,6 +238,15 @@ def why(ticker: str, session: SessionOption = None, home: HomeOption = None) -> 
 
 
 @app.command()
+def mcp(home: HomeOption = None) -> None:
+    """Serve read-only tools to your own assistant, over MCP on stdio."""
+    from agency_assets.cli.mcp_server import serve
+    from resources.home import locate
+
+    serve(locate(home))
+
+
+@app.command()
 def validate(home: HomeOption = None) -> None:
     """Test whether the strategy has an edge over plain momentum, and write the report."""
     from agency_assets.cli.validate import show_validation

@@ -47,7 +47,7 @@ def _table(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
 
 def _csv(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
     def cell(value: Any) -> Any:
-        return json.dumps(_jsonable(value)) if isinstance(value, list | dict) else value
+        return json.dumps(jsonable(value)) if isinstance(value, list | dict) else value
 
     write_csv(sys.stdout, chain([names], (map(cell, row) for row in rows)))
 
@@ -57,15 +57,15 @@ def _json(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
         raise AgencyError("Two columns have the same name, and JSON would keep only one. Rename one with AS.")
     sys.stdout.write("[")
     for index, row in enumerate(rows):
-        sys.stdout.write(",\n" * (index > 0) + json.dumps(_jsonable(dict(zip(names, row, strict=True)))))
+        sys.stdout.write(",\n" * (index > 0) + json.dumps(jsonable(dict(zip(names, row, strict=True)))))
     sys.stdout.write("]\n")
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _jsonable(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
+        return [jsonable(item) for item in value]
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     if value is None or isinstance(value, int | str):

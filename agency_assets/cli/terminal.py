@@ -4,6 +4,8 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from io import StringIO
 
 from rich import box
 from rich.console import Console
@@ -14,14 +16,27 @@ from rich.text import Text
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 2
 _PIPED_WIDTH = 10_000
+_capture: ContextVar[StringIO | None] = ContextVar("capture", default=None)
 
 
 def plain(value: object) -> str:
     return _CONTROL.sub("\ufffd", "" if value is None else str(value))
 
 
+@contextmanager
+def captured() -> Iterator[StringIO]:
+    """What this thread prints meanwhile goes there, as plain text."""
+    token = _capture.set(text := StringIO())
+    try:
+        yield text
+    finally:
+        _capture.reset(token)
+
+
 def _console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    file = _capture.get()
+    is_terminal = None if file is None else False
+    console = Console(file=file, force_terminal=is_terminal, stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     return console

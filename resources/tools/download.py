@@ -25,7 +25,7 @@ def download(address: str, check: Check, limits: ToolSettings) -> bytes:
         return anyio.run(_follow, address, check, limits)
     except TimeoutError:
         raise UnreachableError(f"The download took more than {limits.call_seconds:g} s.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise UnreachableError(f"The download failed: {str(error) or type(error).__name__}.") from None
 
 
