@@ -23,11 +23,14 @@ ROUNDS = 2
 # The peer knows no splits, so it gets adjusted prices.
 _BARS = f"""
     with adjusted as (
-        select bars.*, (select coalesce(product(ratio), 1) from splits s where s.ticker = bars.ticker and s.date > bars.date) as factor
+        select bars.*, (
+            select coalesce(product(ratio), 1) from splits s where s.ticker = bars.ticker and s.date > bars.date
+        ) as factor
         from bars where date between '{FIRST}' and '{LAST}' and volume > 0
     )
     select ticker, date + interval 21 hour as closed_at, round(open / factor, 2) as open,
-        round(greatest(open, high, low, close) / factor, 2) as high, round(least(open, high, low, close) / factor, 2) as low,
+        round(greatest(open, high, low, close) / factor, 2) as high,
+        round(least(open, high, low, close) / factor, 2) as low,
         round(close / factor, 2) as close, ceil(volume * factor) as volume
     from adjusted order by ticker, date
 """

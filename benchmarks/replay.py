@@ -16,6 +16,10 @@ THEMES = ("ai", "tech", "cleantech", "space", "peace_cyber", "robotics", "biotec
 def prepare(home: Path) -> None:
     timed(home, "init", "--mode", "replay")
     timed(home, "import", data_folder())
+    review_everything(home)
+
+
+def review_everything(home: Path) -> None:
     tickers = [row["ticker"] for row in query(home, "select distinct ticker from bars order by ticker")]
     # With one theme for all, its cap would stop most trades and flatter the time.
     for index, theme in enumerate(THEMES):

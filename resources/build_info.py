@@ -1,5 +1,6 @@
 """Which code and which dependencies are running."""
 
+from functools import cache
 from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
@@ -19,6 +20,7 @@ _DEPENDENCIES = (
 )
 
 
+@cache
 def current_build() -> Build:
     source = sha256()
     for package in (Path(agency_assets.__file__).parent, Path(__file__).parent):

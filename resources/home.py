@@ -58,7 +58,7 @@ retention:
 """
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF, TOOLS_FILE),
+    *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", staging.FOLDER, _VIEWS_OF, TOOLS_FILE),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
 

@@ -7,9 +7,7 @@ from functools import cache
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
-import exchange_calendars
 import numpy as np
-import pandas as pd
 
 from agency_assets.core.arrays import Array
 from agency_assets.core.errors import AgencyError
@@ -23,6 +21,8 @@ LAST_TRADES = timedelta(days=7)
 
 def new_york_moments(days: Array, hour: int = 0) -> Array:
     """That hour of each day in New York, as UTC."""
+    import pandas as pd
+
     local = pd.DatetimeIndex(days) + pd.Timedelta(hours=hour)
     return np.asarray(local.tz_localize(NEW_YORK).tz_convert(None), dtype="datetime64[us]")
 
@@ -38,6 +38,8 @@ def by_year(sessions: Sequence[date]) -> list[list[date]]:
 
 class Calendar:
     def __init__(self) -> None:
+        import exchange_calendars  # With pandas it takes a third of a second, which a query need not wait for.
+
         schedule = exchange_calendars.get_calendar("XNYS", start=FIRST_DAY, end=LAST_DAY).schedule
         self.days: Array = schedule.index.to_numpy("datetime64[D]")
         self.opens: Array = schedule["open"].dt.tz_convert(None).to_numpy("datetime64[us]")
@@ -82,8 +84,8 @@ class Calendar:
         return self.shift(session, 1) - session > timedelta(days=1)
 
     def holidays(self, first: date) -> list[date]:
-        weekdays = pd.bdate_range(first, LAST_DAY).to_numpy("datetime64[D]")
-        return list(np.setdiff1d(weekdays, self.days).tolist())
+        days = np.arange(np.datetime64(first), np.datetime64(LAST_DAY) + 1)
+        return list(np.setdiff1d(days[np.is_busday(days)], self.days).tolist())
 
     def require_session(self, day: date) -> date:
         if day in self.position:

@@ -11,9 +11,9 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport, Trial
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.validation import harness
 from agency_assets.validation.jobs import history, trials
 from agency_assets.validation.jobs.paper_record import model_spend_usd, paper_span
+from agency_assets.validation.jobs.sweeps import stored_sweep
 from agency_assets.validation.record import record_of
 from agency_assets.validation.signals import Findings, adjusted_prices, findings_of, panel_of
 from agency_assets.validation.strategy import configuration_id, strategy_hash
@@ -43,8 +43,8 @@ def backtest(home: Home, session: date) -> BacktestReport:
         return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
 
     panel = panel_of(years, home.lake)
-    traded = record_of(home.ledger, panel.sessions) if is_forward else history.real_replay(home, years, policy)
-    sweep = harness.sweep(panel, harness.grid(policy, list(panel.signals)), policy)
+    traded = record_of(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
+    sweep = stored_sweep(home, panel, policy)
     run_id = history.run_id(policy, panel.sessions, history.data_hash(home))
     trials.keep(home, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
     trials.keep_sweep(home, (configuration.label for configuration in sweep), policy, panel.sessions[-1])
@@ -83,7 +83,7 @@ def stored_findings(home: Home, sessions: Sequence[date], policy: Policy) -> lis
     """What models said at the time. Asked now, they might know what came after."""
     found = []
     for year in by_year(sessions):
-        batch = history.batch_under(home, year, policy)
+        batch = history.batch_under(home.lake, year, policy)
         for stage in (stages.UNIVERSE, stages.SNAPSHOT, stages.SCREEN, stages.DECISION):
             batch.assume(stage, batch.rows(stage.table))
         found.append(findings_of(batch, {}))

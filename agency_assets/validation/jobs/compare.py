@@ -1,18 +1,23 @@
 """Replays a home's history under several policies. Each result is stored by itself, so none is made twice."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
 
 from pydantic import ValidationError
 
+from agency_assets.core.calendar import by_year
 from agency_assets.core.contracts.validation import Trial
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.schema import Model
 from agency_assets.validation.jobs import history, trials
-from agency_assets.validation.signals import Findings
+from agency_assets.validation.record import Record
+from agency_assets.validation.signals import Findings, analyse
 from agency_assets.validation.strategy import signal_hash
+from resources import clock
+from resources.cluster import PortableLake, map_trials
 from resources.home import Home
 from resources.policy_files import complaint
 
@@ -57,15 +62,31 @@ def run_variants(home: Home, variants: dict[str, Policy], on_each: Callable[[], 
         raise AgencyError(f"A comparison needs more than {history.MOMENTUM_SESSIONS} sessions of prices. Import more.")
     if variants[BASELINE].models.council == "llm":
         raise AgencyError("Models may know the past, so only the rule council is compared on it. Set council: rules.")
-    data, analyses, found = history.data_hash(home), dict[str, list[Findings]](), {}
-    for name, policy in variants.items():
-        run_id = history.run_id(policy, sessions, data)
-        if (trial := trials.stored_trial(home, run_id)) is None:
-            # Variants that differ only in sizing or exits share their analysis.
-            key = signal_hash(policy) + policy.universe.model_dump_json()
-            analyses = {key: analyses.get(key) or history.analyse_history(home, sessions, policy)}
-            trial = trials.trial_of(history.real_replay(home, analyses[key], policy), policy, run_id, "compare", name)
-            trials.keep(home, trial)
-        found[name] = trial
+    data = history.data_hash(home)
+    run_ids = {name: history.run_id(policy, sessions, data) for name, policy in variants.items()}
+    found = {name: trial for name, run_id in run_ids.items() if (trial := trials.stored_trial(home, run_id))}
+    # The policy in force must be on record first, or the lockbox would take a variant for the earlier strategy.
+    began = clock.now()
+    missing = {name: policy for name, policy in variants.items() if name not in found}
+    for name, record in map_trials(_Replays.run, _Replays(PortableLake(home.lake), sessions), missing):
+        trial = trials.trial_of(record, variants[name], run_ids[name], "compare", name)
+        found[name] = trial.model_copy(update={"tried_at": began}) if name == BASELINE else trial
+        trials.keep(home, found[name])
         on_each()
-    return found
+    return {name: found[name] for name in variants}
+
+
+@dataclass
+class _Replays:
+    source: PortableLake
+    sessions: list[date]
+    last_analysis: tuple[str, list[Findings]] = ("", [])
+    """Variants that differ only in sizing or exits share it."""
+
+    def run(self, policy: Policy) -> Record:
+        lake, key = self.source.lake, signal_hash(policy) + policy.universe.model_dump_json()
+        known, years = self.last_analysis
+        if known != key:
+            years = [analyse(history.batch_under(lake, year, policy), False, False) for year in by_year(self.sessions)]
+            self.last_analysis = key, years
+        return history.real_replay(lake, years, policy)

@@ -3,22 +3,25 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 from hashlib import sha256
+from typing import cast
 
 import numpy as np
 import pyarrow.compute as pc
 
+from agency_assets import stages
 from agency_assets.batch import Batch
 from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.protocols import Lake, Ledger
 from agency_assets.core.records import Plan
+from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.validation.panel import Panel
 from agency_assets.validation.record import Record
 from agency_assets.validation.scratch import replay_on
 from agency_assets.validation.signals import Findings, analyse, panel_of
-from agency_assets.wiring import new_batch
 from resources.build_info import current_build
 from resources.home import Home
 from resources.ledger import scratch_ledger
@@ -40,8 +43,9 @@ def replay_conditions(policy: Policy) -> Conditions:
     return Conditions.of(policy.model_copy(update={"models": ModelPolicy()}), "replay")
 
 
-def batch_under(home: Home, sessions: Sequence[date], policy: Policy) -> Batch:
-    return new_batch(home, sessions, replay_conditions(policy))
+def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Batch:
+    """The rule council's analysis reads no ledger."""
+    return Batch(sessions, replay_conditions(policy), lake, cast(Ledger, None), lambda *_: RuleCouncil(), stages.CHAIN)
 
 
 def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
@@ -59,7 +63,7 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
 
 def analyse_history(home: Home, sessions: Sequence[date], policy: Policy, with_rivals: bool = False) -> list[Findings]:
     return [
-        analyse(batch_under(home, year, policy), _has_stored_features(home, year, policy), with_rivals)
+        analyse(batch_under(home.lake, year, policy), _has_stored_features(home, year, policy), with_rivals)
         for year in by_year(sessions)
     ]
 
@@ -74,7 +78,7 @@ def look_ahead_faults(home: Home, years: Sequence[Findings], policy: Policy) -> 
     sessions = [(year, session) for year in years for session in year.sessions]
     for place in sorted(set(np.linspace(0, len(sessions) - 1, _PROBED_SESSIONS + 2).astype(int)[1:-1])):
         year, session = sessions[place]
-        alone = analyse(batch_under(home, [session], policy), has_stored_features=False, with_rivals=False)
+        alone = analyse(batch_under(home.lake, [session], policy), has_stored_features=False, with_rivals=False)
         for name, used, rebuilt in (
             ("features", year.eligible, alone.eligible),
             ("buys", year.buys["C"], alone.buys["C"]),
@@ -83,8 +87,8 @@ def look_ahead_faults(home: Home, years: Sequence[Findings], policy: Policy) -> 
                 yield f"{session}: its {name} differ when later data is withheld"
 
 
-def real_replay(home: Home, years: Sequence[Findings], policy: Policy) -> Record:
-    broker = SimulatedBroker(Tape(home.lake, years[-1].sessions[-1]), policy.simulation)
+def real_replay(lake: Lake, years: Sequence[Findings], policy: Policy) -> Record:
+    broker = SimulatedBroker(Tape(lake, years[-1].sessions[-1]), policy.simulation)
     with scratch_ledger() as ledger:
         return replay_on(years, replay_conditions(policy), ledger, broker)
 
