@@ -1,0 +1,52 @@
+"""The research report in Dagster: a leaf that no other asset reads."""
+
+import dagster as dg
+from pydantic import Field
+
+from agency_assets.asset_factory import column_schema, sessions_of
+from agency_assets.core import tables
+from resources.dagster_home import HomeResource
+from resources.watchlists import read_research_settings
+
+KEY = dg.AssetKey(tables.RESEARCH.name)
+_SOURCES = (tables.BARS, tables.DIVIDENDS, tables.FILINGS, tables.FUNDAMENTALS, tables.NEWS)
+_PREVIEW = {"ticker", "label", "status", "stance", "rule_text", "exclusion"}
+
+
+class ResearchConfig(dg.Config):
+    tickers: list[str] = Field(default=[], description="Without any, the watchlists that are due in the session.")
+
+
+def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
+    @dg.asset(
+        key=KEY,
+        description=tables.RESEARCH.description,
+        # The features and votes are built afresh by those stages' code, since they cover only reviewed tickers.
+        deps=[table.name for table in (*_SOURCES, tables.SNAPSHOT, tables.SCREEN)],
+        partitions_def=partitions,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        group_name="research",
+        kinds={"parquet", "duckdb"},
+        metadata=column_schema(tables.RESEARCH),
+    )
+    def research_report(
+        context: dg.AssetExecutionContext, config: ResearchConfig, home: HomeResource
+    ) -> dg.MaterializeResult[None]:
+        from agency_assets.research.jobs.reports import run_research
+
+        with home.open() as opened:
+            settings, preview = read_research_settings(opened), []
+            sessions = sessions_of(context.op_execution_context, opened)
+            for session in sessions:
+                if not (tickers := config.tickers or settings.due(session)):
+                    continue
+                # One delisted ticker must not end a watchlist's reports.
+                reports = run_research(opened, tickers, session, skip_unknown=not config.tickers)
+                preview += [dg.TableRecord(report.model_dump(include=_PREVIEW)) for report in reports]
+                if not config.tickers and (skipped := set(tickers) - {report.ticker for report in reports}):
+                    context.log.warning(f"No recent prices before {session}: {', '.join(sorted(skipped))}.")
+            count = len(opened.lake.read(tables.RESEARCH, sessions))
+        shown = {"preview": dg.MetadataValue.table(preview)} if preview else {}
+        return dg.MaterializeResult(metadata={"dagster/row_count": count, **shown})
+
+    return [research_report]

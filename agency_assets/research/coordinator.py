@@ -1,0 +1,127 @@
+"""Runs the agents in their order, and assembles the report. It is code, and asks no model."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from math import isnan
+from typing import Any, NamedTuple
+
+import talib
+
+from agency_assets.core.contracts.research import (
+    Document,
+    FetchedDocument,
+    Figure,
+    PricePoint,
+    ResearchReport,
+    ToolCall,
+    ToolUse,
+)
+from agency_assets.research import agents
+from agency_assets.research.backtest import in_words
+from agency_assets.research.case import Case, Evidence, World
+from agency_assets.research.layers import layers
+from agency_assets.research.prices import YEAR, Bars
+from agency_assets.research.seat import Seat
+
+_EXCERPT_CHARACTERS = 4000
+
+
+class Outcome(NamedTuple):
+    report: ResearchReport
+    calls: list[ToolCall]
+    documents: list[FetchedDocument]
+
+
+def investigate(case: Case, world: World) -> Outcome:
+    agents.screen(screener := Seat("screener", case, world, Evidence()))
+    screened = screener.box.evidence
+    researcher, analyst = Seat("researcher", case, world, screened), Seat("analyst", case, world, screened)
+    with ThreadPoolExecutor(1) as beside:
+        analysed = beside.submit(agents.analyse, analyst)
+        agents.research(researcher)
+        analysed.result()
+
+        strategist = Seat("strategist", case, world, researcher.box.evidence | analyst.box.evidence)
+        findings = {"RESEARCH": agents.words_of(researcher), "ANALYSIS": agents.words_of(analyst)}
+        strategy = agents.propose(strategist, findings)
+
+        # The figures of a void strategy must not be cited either.
+        known = strategist.box.evidence if strategy else researcher.box.evidence | analyst.box.evidence
+        rule = strategy.rule if strategy else None
+        critic, risk = Seat("critic", case, world, known), Seat("risk", case, world, known, rule)
+        handed = {"STRATEGY": strategy and _in_brief(strategy, strategist)}
+        assessed = beside.submit(agents.assess, risk, handed)
+        cut = agents.criticise(critic, handed, strategist.pin)
+        assessed.result()
+
+    if world.outside:
+        researcher.problems += world.outside.problems()
+    seats = screener, researcher, analyst, strategist, critic, risk
+    evidence, calls = critic.box.evidence | risk.box.evidence, [call for seat in seats for call in seat.box.calls]
+    assert risk.box.profile, "the risk agent always calls compute_risk_metrics"
+    report = ResearchReport(
+        session=case.session,
+        ticker=case.ticker,
+        company=case.company,
+        as_of=case.snapshot["as_of"],
+        label="llm" if any(seat.pin for seat in seats) else "rules",
+        status="DEGRADED" if any(seat.section.problems for seat in seats) else "COMPLETE",
+        exclusion=case.entry["detail"] if case.entry["status"] == "EXCLUDED" else None,
+        caveats=list(_caveats(case, seats, evidence, world)),
+        last_price=case.snapshot["last_price"],
+        screen_rank=case.screen_rank,
+        persona_votes=case.votes,
+        research=researcher.statements,
+        analysis=analyst.statements,
+        stance=strategy.stance if strategy else None,
+        rule=rule,
+        rule_text=in_words(rule) if rule else None,
+        reasoning=strategist.statements,
+        backtest=strategy.backtest if strategy else None,
+        confidence=strategy.confidence if strategy else None,
+        adjusted_confidence=strategy.confidence * (1 - cut) if strategy else None,
+        concerns=critic.statements,
+        risk=risk.box.profile,
+        risk_notes=risk.statements,
+        figures=[Figure(name=name, value=value) for name, value in evidence.numbers.items()],
+        sources=[_excerpt(document) for document in evidence.documents.values()],
+        prices=_last_year(case.bars),
+        sections=[seat.section for seat in seats],
+        layers=layers(seats, strategy, risk.box.profile),
+        catches=[catch for seat in seats for catch in seat.catches],
+        tool_uses=[ToolUse(**call.model_dump(include=set(ToolUse.model_fields))) for call in calls],
+        policy_hash=case.conditions.policy_hash,
+    )
+    new = [document for name, document in evidence.documents.items() if name not in case.documents]
+    return Outcome(report, calls, [FetchedDocument(session=case.session, ticker=case.ticker, **dict(d)) for d in new])
+
+
+def _in_brief(strategy: agents.Strategy, strategist: Seat) -> dict[str, Any]:
+    return {
+        "rule": in_words(strategy.rule),
+        "stance": strategy.stance,
+        "confidence": strategy.confidence,
+        "reasons": agents.words_of(strategist),
+        "backtest_method": strategy.backtest.method,
+    }
+
+
+def _caveats(case: Case, seats: Sequence[Seat], evidence: Evidence, world: World) -> Iterator[str]:
+    if failures := case.snapshot["data_quality_failures"]:
+        yield f"Its data fail these quality gates, so the figures may be wrong: {', '.join(failures)}."
+    if any(document.available_at > case.snapshot["as_of"] for document in evidence.documents.values()):
+        yield "Some sources were fetched after 08:00 New York time. Each shows when."
+    cutoffs = [seat.pin.training_cutoff for seat in seats if seat.pin]
+    if not world.outside and any(cutoff == "unknown" or case.session <= cutoff for cutoff in cutoffs):
+        yield "A model's training may include what happened after this session."
+
+
+def _excerpt(document: Document) -> Document:
+    is_long = len(document.text) > _EXCERPT_CHARACTERS
+    return document.model_copy(update={"text": document.text[:_EXCERPT_CHARACTERS] + " …" * is_long})
+
+
+def _last_year(bars: Bars) -> list[PricePoint]:
+    means = ([None if isnan(mean) else mean for mean in talib.SMA(bars.close, span)] for span in (50, 200))
+    rows = list(zip(bars.days.tolist(), bars.close, *means, strict=True))[-YEAR:]
+    return [PricePoint(day=day, close=close, sma_50=short, sma_200=long) for day, close, short, long in rows]

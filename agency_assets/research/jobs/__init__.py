@@ -1,0 +1,1 @@
+"""Connects the research rules to a home."""

@@ -1,0 +1,96 @@
+"""One agent at work: its bounded tool loop, and the check of everything that it says."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agency_assets.core.contracts.research import Agent, Catch, Rule, Section, Statement, ToolCall
+from agency_assets.core.gateway import Failure, Question
+from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPin, ResearchRole
+from agency_assets.llm.citations import is_supported
+from agency_assets.llm.prompts import Point
+from agency_assets.research import prompts
+from agency_assets.research.case import Case, Evidence, World
+from agency_assets.research.toolbox import GRANTS, Toolbox
+
+RULES, PURPOSE = "rules", "research"
+SCHEMA, GROUNDING, FACTS, BACKTEST, CRITIC, RISK, LOG = range(1, 8)
+BUDGET_SHARE = 0.5
+"""Research stops here, so that it cannot spend what the council needs."""
+
+
+class Seat:
+    def __init__(self, agent: Agent, case: Case, world: World, evidence: Evidence, rule: Rule | None = None) -> None:
+        models = case.conditions.policy.models
+        self.agent, self.case, self.box = agent, case, Toolbox(agent, case, world, evidence, rule)
+        self._role: ResearchRole | None = next((role for role in RESEARCH_ROLES if role == agent), None)
+        alias = models.research_seats.get(self._role) if self._role else None
+        self.pin: ModelPin | None = models.models[alias] if alias else None
+        self.statements: list[Statement] = []
+        self.catches: list[Catch] = []
+        self.problems: list[str] = []
+
+    @property
+    def section(self) -> Section:
+        problems = dict.fromkeys([*self.problems, *(catch.reason for catch in self.catches)])
+        return Section(agent=self.agent, author=self.pin.name if self.pin else RULES, problems=list(problems))
+
+    def caught(self, layer: int, reason: str, withheld: str | None = None) -> None:
+        self.catches.append(Catch(layer=layer, agent=self.agent, reason=reason, withheld=withheld))
+
+    def call(self, tool: str, arguments: str = "{}", refusal: str | None = None) -> ToolCall:
+        call = self.box.call(tool, arguments, refusal)
+        if call.status == "refused":
+            self.caught(LOG, f"A call of {tool[:60]!r} was refused: {call.result}.")
+        elif call.status == "failed" and (tool in GRANTS["researcher"] or not self.pin):
+            # A model can mend its own bad arguments, but nobody a server that fails.
+            self.problems.append(f"{tool} failed: {call.result[:300].rstrip('.')}.")
+        return call
+
+    def state(self, points: Iterable[Point], author: str = RULES) -> None:
+        """Keeps the points that their sources bear out. The rules' own are checked too."""
+        numbers = self.box.evidence.numbers
+        texts = {name: one.text for name, one in self.box.evidence.documents.items()}
+        for point in points:
+            claim, source = point.claim, point.source
+            value, quote = (None, point.evidence) if isinstance(point.evidence, str) else (point.evidence, None)
+            if source not in texts and (source not in numbers or self.agent == "researcher"):
+                self.caught(GROUNDING, f"A statement cites {source[:60]!r}, which is no stored source.", claim)
+            elif is_supported(claim, source, value, quote, numbers, texts):
+                self.statements.append(Statement(claim=claim, source=source, quote=quote, author=author))
+            elif source in texts:
+                self.caught(GROUNDING, f"A statement has words or figures that are not in {source}.", claim)
+            else:
+                self.caught(FACTS, f"A statement gets {source} wrong: it is {numbers[source]:.5g}.", claim)
+
+    def consult(self, handed: Mapping[str, Any]) -> prompts.Findings | None:
+        """The seated model's answer, still unchecked. None if there is no model, or with a stated reason."""
+        gateway, calls = self.box.world.gateway, list[ToolCall]()
+        if not (self.pin and self._role and gateway):
+            return None
+        for turn in range(prompts.MAX_TOOL_CALLS + 1):
+            question = Question(
+                *(self.pin, self.agent, PURPOSE, self.case.session, self.case.ticker),
+                instructions=prompts.instructions(self._role),
+                prompt=prompts.prompt(self.box, handed, calls),
+                schema=prompts.STEPS.get(self._role, prompts.Step),
+                is_deep=True,
+                budget_share=BUDGET_SHARE,
+            )
+            [step] = gateway.ask([question])
+            if isinstance(step, Failure):
+                reason = f"{self.pin.name} gave no usable answer: {step}."
+                self.caught(SCHEMA, reason) if step.reply else self.problems.append(reason)
+                return None
+            if (step.tool is None) == (step.answer is None):
+                self.caught(SCHEMA, f"{self.pin.name} must either call a tool or answer.")
+                return None
+            if step.tool is None:
+                return step.answer
+            spent = f"no answer came within {turn} tool calls" if turn == prompts.MAX_TOOL_CALLS else None
+            calls.append(self.call(step.tool, step.arguments or "{}", spent))
+        return None
+
+    def add_model_points(self, handed: Mapping[str, Any]) -> prompts.Findings | None:
+        if (answer := self.consult(handed)) and self.pin:
+            self.state(answer.points, self.pin.name)
+        return answer
