@@ -21,6 +21,7 @@ from agency_assets.execution import assets as execution
 from agency_assets.features import assets as features
 from agency_assets.ingest import assets as ingest
 from agency_assets.llm import assets as llm
+from agency_assets.research import assets as research
 from agency_assets.universe import assets as universe
 from agency_assets.validation import assets as validation
 from agency_assets.wiring import plannable_span
@@ -30,7 +31,7 @@ from resources.providers.settings import ALPACA_KEYS
 from resources.secrets import Secrets
 from sensors.daily import PLAN_JOB, RECORD_JOB, SYNC_JOB
 from sensors.paper import paper_sensors
-from sensors.schedules import VALIDATION_JOB, morning_plan, weekly_validation
+from sensors.schedules import RESEARCH_JOB, VALIDATION_JOB, morning_plan, watchlist_research, weekly_validation
 
 _FIRST_SESSION_WITHOUT_DATA = date(2016, 1, 4)
 
@@ -89,7 +90,7 @@ def build_definitions(root: Path) -> dg.Definitions:
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        folders = universe, features, llm, decision, execution, validation
+        folders = universe, features, llm, decision, execution, validation, research
         chain = [one for folder in folders for one in folder.assets(partitions)]
     home, raw = HomeResource(path=str(root)), ingest.assets(_can_sync(root))
     is_paper = _is_paper(root)
@@ -97,11 +98,18 @@ def build_definitions(root: Path) -> dg.Definitions:
     validate = dg.define_asset_job(
         VALIDATION_JOB, validation.KEYS, config=QUIET_CONSOLE, description="The backtest report and its verdict."
     )
+    reports = dg.define_asset_job(
+        RESEARCH_JOB, [research.KEY], config=QUIET_CONSOLE, description="Reports on some tickers or the due watchlists."
+    )
     return dg.Definitions(
         assets=[*raw, *chain, *compliance.assets()],
-        jobs=[*jobs.values(), validate],
+        jobs=[*jobs.values(), validate, reports],
         sensors=paper_sensors(root, _monitor_seconds(root), jobs) if is_paper else [],
-        schedules=[weekly_validation(validate, is_paper), *([] if is_paper else [morning_plan(job)])],
+        schedules=[
+            watchlist_research(reports, is_paper),
+            weekly_validation(validate, is_paper),
+            *([] if is_paper else [morning_plan(job)]),
+        ],
         resources={
             "home": home,
             "providers": ingest.ProvidersResource(home=home),

@@ -16,7 +16,7 @@ from agency_assets.core.errors import AgencyError
 from resources import staging
 from resources.audit import Mirror, first_break
 from resources.files import replacing
-from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, SETTINGS_FILE, Home, read_settings
+from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, RESEARCH_FILE, SETTINGS_FILE, Home, read_settings
 from resources.kill_switch import KILL_SWITCH_FILE
 from resources.ledger import SqliteLedger
 from resources.tools.settings import TOOLS_FILE
@@ -28,6 +28,7 @@ _DATABASES = (_LEDGER, "llm.sqlite")
 _FILES_AND_FOLDERS = (
     TOOLS_FILE,
     *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
+    RESEARCH_FILE,
     *("policy", "lake", "imports", "replies", "reports", "dagster/dagster.yaml"),
 )
 _COMPRESSED_ALREADY = (".parquet", ".gz")

@@ -24,6 +24,7 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
+from agency_assets.core.watchlists import ResearchSettings
 from resources import clock, policy_files, staging
 from resources.audit import Mirror, first_break
 from resources.call_log import CallLog
@@ -39,6 +40,7 @@ FORMAT_VERSION = 1
 SETTINGS_FILE = "home.yaml"
 PROVIDERS_FILE = "providers.yaml"
 OPERATIONS_FILE = "operations.yaml"
+RESEARCH_FILE = "research.yaml"
 _LOCK_WAIT_SECONDS = 120
 _VIEWS_OF = ".views-of"
 _DAGSTER_SETTINGS = """\
@@ -58,6 +60,7 @@ retention:
 """
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
+    RESEARCH_FILE,
     *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF, TOOLS_FILE),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
@@ -119,6 +122,7 @@ class Home:
         elif root.is_file() or any((root / name).exists() for name in _OWN_ENTRIES):
             raise AgencyError(f"{root} holds other files. Pass --home with a new or empty folder.")
         policy_files.write_policy(root / "policy", policy)
+        policy_files.write_section(root / RESEARCH_FILE, ResearchSettings())
         if mode != "demo":
             policy_files.write_section(root / PROVIDERS_FILE, ProviderSettings())
             write_examples(root)

@@ -1,13 +1,15 @@
-"""The weekly validation, and a morning plan for homes that have no sensors. Neither sends an order."""
+"""The weekly validation, watchlist research, and a morning plan for homes without sensors. None sends an order."""
 
 from typing import Any
 
 import dagster as dg
 
 from agency_assets.core.calendar import NEW_YORK, PLAN_TIME, nyse
+from agency_assets.wiring import plannable_span
 from resources.dagster_home import HomeResource
+from resources.watchlists import read_research_settings
 
-VALIDATION_JOB = "validate"
+VALIDATION_JOB, RESEARCH_JOB = "validate", "research"
 
 
 def morning_plan(job: Any) -> dg.ScheduleDefinition:
@@ -42,5 +44,28 @@ def weekly_validation(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
                 return dg.SkipReason("The kill switch is set.")
             session = nyse().on_or_before(min(context.scheduled_execution_time.date(), opened.bar_span()[1]))
         return dg.RunRequest(run_key=str(session), partition_key=str(session))
+
+    return request
+
+
+def watchlist_research(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name="watchlist_research",
+        job=job,
+        cron_schedule="0 9 * * 1-5",
+        execution_timezone=NEW_YORK.key,
+        default_status=dg.DefaultScheduleStatus.RUNNING if is_paper else dg.DefaultScheduleStatus.STOPPED,
+        description="Researches the watchlists that are due, at 09:00 New York time, after the day's plan.",
+    )
+    def request(context: dg.ScheduleEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
+        today = context.scheduled_execution_time.astimezone(NEW_YORK).date()
+        with home.open() as opened:
+            if opened.is_halted():
+                return dg.SkipReason("The kill switch is set.")
+            if today not in nyse().position or not read_research_settings(opened).due(today):
+                return dg.SkipReason(f"No watchlist is scheduled for {today}.")
+            if plannable_span(opened)[1] < today:
+                return dg.SkipReason(f"There are no prices for {today} yet.")
+        return dg.RunRequest(run_key=str(today), partition_key=str(today))
 
     return request

@@ -7,11 +7,12 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.validation import harness, verdict
+from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.record import Record
 from agency_assets.validation.review import Opinion, reviewed
 from agency_assets.validation.strategy import strategy_hash
 from agency_assets.validation.stress import Benchmark, benchmark_of
-from agency_assets.validation.study import Study, cost_rates
+from agency_assets.validation.study import Study
 from tests.homes import day
 from tests.panels import market
 

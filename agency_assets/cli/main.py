@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from agency_assets.cli import control_commands, setup_commands
+from agency_assets.cli import control_commands, research, setup_commands
 from agency_assets.cli.options import HomeOption, SessionOption, Tickers, open_home, parse_day
 from agency_assets.cli.setup_commands import CouncilKind
 from agency_assets.core.errors import AgencyError
@@ -22,6 +22,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 universe_app = typer.Typer(no_args_is_help=True, help="Keep the list of candidates.")
 app.add_typer(setup_commands.app)
 app.add_typer(control_commands.app)
+app.add_typer(research.app)
 app.add_typer(universe_app, name="universe")
 
 

@@ -33,7 +33,7 @@ def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> 
 
 
 def model_alarms(home: Home, models: ModelPolicy) -> list[str]:
-    if not models.seats:
+    if not (models.seats or models.research_seats):
         return []
     spend = home.call_log.spend()
     budget = f"Model budget {spend.state(models)}: {usd(spend.today_usd)} today, {usd(spend.month_usd)} this month."
@@ -43,8 +43,9 @@ def model_alarms(home: Home, models: ModelPolicy) -> list[str]:
 def show_models(home: Home) -> None:
     models, views = home.policy().models, Views(home, tables.SHADOW, tables.OUTCOME, tables.LLM_CALLS)
     say(f"Council: {models.council}.")
-    if models.seats:
-        pins = [(role, models.pin(role), price_of(models.pin(role), models)) for role in models.seats]
+    seats = [*models.seats.items(), *((f"research: {role}", alias) for role, alias in models.research_seats.items())]
+    if seats:
+        pins = [(role, models.models[alias], price_of(models.models[alias], models)) for role, alias in seats]
         show_table(
             ["Seat", "Model", "Family", "Cutoff", "Retires", "USD per million in, out", "Successor"],
             [

@@ -1,12 +1,16 @@
 """`agency research` and `agency watchlist`."""
 
+import os
 from datetime import date
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agency_assets.cli.options import HomeOption, SessionOption, Tickers, open_home
 from agency_assets.core.errors import AgencyError
+
+if TYPE_CHECKING:
+    from resources.home import Home
 
 app = typer.Typer()
 watchlist_app = typer.Typer(help="List, set and remove the watchlists for research.")

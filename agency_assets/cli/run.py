@@ -1,6 +1,7 @@
 """`agency run`."""
 
 from datetime import date
+from typing import Any
 
 import dagster as dg
 
@@ -14,7 +15,7 @@ from agency_assets.core.records import Pin
 from agency_assets.definitions import build_definitions, partition_span
 from agency_assets.wiring import batches, plannable_span, require_plannable
 from resources import clock
-from resources.dagster_home import dagster_instance
+from resources.dagster_home import QUIET_CONSOLE, dagster_instance
 from resources.home import SETTINGS_FILE, Home
 from sensors.daily import PLAN_JOB
 
@@ -39,13 +40,21 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         say(f"{session} has closed. The next session, {nyse().shift(session, 1)}, is planned on its own day.", "yellow")
 
 
-def materialize_session(home: Home, session: date, job_name: str = PLAN_JOB, title: str = "Materializing") -> None:
+def materialize_session(
+    home: Home,
+    session: date,
+    job_name: str = PLAN_JOB,
+    title: str = "Materializing",
+    config: dict[str, Any] | None = None,
+) -> None:
     if session < partition_span(home.root)[0]:
         raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
     next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
     with progress(f"{title} {session}"), dagster_instance(home) as instance:
         job = build_definitions(home.root).resolve_job_def(job_name)
-        result = job.execute_in_process(instance=instance, partition_key=str(session), raise_on_error=False)
+        result = job.execute_in_process(
+            config and QUIET_CONSOLE | config, instance=instance, partition_key=str(session), raise_on_error=False
+        )
     if not result.success:
         raise AgencyError(_first_problem(result))
     if any(

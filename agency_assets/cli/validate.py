@@ -9,7 +9,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance
 from agency_assets.validation.jobs import compare, trials
 from agency_assets.validation.jobs.go_no_go import page_path, stored_report
-from agency_assets.validation.study import cost_rates, performance
+from agency_assets.validation.measures import cost_rates, performance
 from resources import clock
 from resources.home import Home
 from sensors.schedules import VALIDATION_JOB

@@ -24,6 +24,8 @@ class Question(Generic[T]):
     schema: type[T]
     is_deep: bool
     """Deep questions are the first to stop as the budget runs out."""
+    budget_share: float | None = None
+    """For a question that must stop earlier still."""
 
 
 class Failure(str):

@@ -1,8 +1,12 @@
 """Identifiers are derived, never drawn, so that doing something again yields the same ones."""
 
+import re
+from collections.abc import Iterable
 from datetime import date
 from hashlib import sha256
 from uuid import UUID
+
+from agency_assets.core.errors import AgencyError
 
 TICKER_PATTERN = r"^[A-Z][A-Z0-9-]{0,9}$"
 
@@ -14,6 +18,15 @@ def digest(text: str) -> str:
 def canonical_ticker(text: str) -> str:
     """Share classes are spelt with a hyphen: brk.b is BRK-B."""
     return text.strip().rstrip(".").upper().replace(".", "-").replace("/", "-")
+
+
+def checked_tickers(texts: Iterable[str]) -> list[str]:
+    """In their order, each once."""
+    tickers = {canonical_ticker(text): text for text in texts}
+    for ticker, text in tickers.items():
+        if not re.fullmatch(TICKER_PATTERN, ticker):
+            raise AgencyError(f"{text[:40]!r} is not a ticker. Write it like NVDA or BRK-B.")
+    return list(tickers)
 
 
 def trace_id(session: date, ticker: str) -> str:

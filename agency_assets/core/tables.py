@@ -1,6 +1,6 @@
 """Every table of the lake. An asset, its folder and its view share the name."""
 
-from agency_assets.core.contracts import account, common, council, market, raw, reports, validation
+from agency_assets.core.contracts import account, common, council, market, raw, reports, research, validation
 from agency_assets.core.schema import Table
 
 BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
@@ -53,6 +53,11 @@ TRIALS = Table("trials", validation.Trial, ("run_id",), month_column=None)
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
 TAX = Table("tax_report", reports.TaxLine, ("activity_id",), month_column=None)
 KPIS = Table("kpis", reports.Kpi, ("role", "name"), month_column=None)
+RESEARCH = Table("research_report", research.ResearchReport, _PER_TICKER)
+TOOL_CALLS = Table("tool_calls", research.ToolCall, ("call_id",), month_column=None)
+RESEARCH_DOCUMENTS = Table(
+    "research_documents", research.FetchedDocument, ("ticker", "doc_id", "available_at"), month_column=None
+)
 
 RAW_TABLES = (
     BARS,
@@ -99,6 +104,9 @@ ALL_TABLES = (
     REPLIES,
     LLM_CALLS,
     PROPOSALS,
+    RESEARCH,
+    TOOL_CALLS,
+    RESEARCH_DOCUMENTS,
     BACKTEST,
     GO_NO_GO,
     TRIALS,

@@ -1,5 +1,6 @@
 """Assembles the feature snapshot."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
 
 
-def build_snapshot(universe: pa.Table, market: Market, fundamentals: Fundamentals, conditions: Conditions) -> pa.Table:
-    """Blocked tickers keep their features, because one of them may still be held."""
+def build_snapshot(
+    universe: pa.Table, market: Market, fundamentals: Fundamentals, conditions: Conditions, also: Sequence[str] = ()
+) -> pa.Table:
+    """Blocked tickers keep their features, because one of them may still be held. `also` adds unreviewed ones."""
     policy = conditions.policy
-    is_covered = is_among(universe["ticker"], *policy.candidates.reviews, policy.data.benchmark)
+    is_covered = is_among(universe["ticker"], *policy.candidates.reviews, policy.data.benchmark, *also)
     members = universe.filter(is_covered & ~np.isnan(values(universe, "last_price")))
     members = members.filter(market.cells_of(members).has_price)
     cells = market.cells_of(members)

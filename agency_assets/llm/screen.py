@@ -12,7 +12,7 @@ from agency_assets.llm.council import Council, Library
 
 
 def screen(snapshot: pa.Table, library: Library, council: Council, policy: CouncilPolicy) -> pa.Table:
-    best, rank = _best_ranked(snapshot, policy.screen_size)
+    best, rank = best_ranked(snapshot, policy.screen_size)
     votes = council.screen(best, library.on(lambda: best))
     signals, confidence = votes.flatten().field("signal"), votes.flatten().field("confidence").to_numpy()
     is_buy, is_sell = is_among(signals, "buy"), is_among(signals, "sell")
@@ -47,7 +47,7 @@ def screen(snapshot: pa.Table, library: Library, council: Council, policy: Counc
     )
 
 
-def _best_ranked(snapshot: pa.Table, count: int) -> tuple[pa.Table, Array]:
+def best_ranked(snapshot: pa.Table, count: int) -> tuple[pa.Table, Array]:
     tradable = np.flatnonzero(is_among(snapshot["tradability_status"], "OK"))
     alphabetical = positions_in(snapshot["ticker"], sorted(pc.unique(snapshot["ticker"]).to_pylist()))
     sessions, strength = values(snapshot, "session"), values(snapshot, "trend_strength")

@@ -15,8 +15,8 @@ from agency_assets.core.contracts.research import CurvePoint, Rule, RuleBacktest
 from agency_assets.core.tools import ToolError
 from agency_assets.research.prices import BACKTEST_SESSIONS, Bars
 from agency_assets.validation.accounting import Fills, account_for
+from agency_assets.validation.measures import performance
 from agency_assets.validation.panel import Run
-from agency_assets.validation.study import performance
 
 FEWEST_SESSIONS = 60
 _ANCHOR_SESSIONS = 20
@@ -48,9 +48,8 @@ def _limits(rule: Rule, close: Array) -> tuple[Array, int, str]:
         mean = talib.SMA(close, _ANCHOR_SESSIONS)
         ratio = rule.level / mean[-1]
         remark = (
-            f"Nobody knew today's level of ${rule.level:,.2f} in the past. So the test buys at the same distance from "
-            f"each day's {_ANCHOR_SESSIONS}-day average: {abs(ratio - 1) * 100:.1f} % "
-            f"{'below' if ratio < 1 else 'above'} it. "
+            f"Nobody knew today's level of ${rule.level:,.2f} in the past. It is {ratio * 100:.1f} % of the "
+            f"{_ANCHOR_SESSIONS}-day average, so the test buys at that share of each day's average. "
         )
         return mean * ratio, _ANCHOR_SESSIONS, remark
     if rule.entry == "rsi_below":

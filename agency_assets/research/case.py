@@ -42,8 +42,9 @@ class Case:
 class World:
     gateway: Gateway | None
     outside: OutsideTools | None
-    """None for a past session."""
+    """None for a past session, and while the kill switch is set."""
     now: Callable[[], datetime]
+    is_current: bool
 
 
 @dataclass

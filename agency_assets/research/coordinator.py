@@ -111,8 +111,10 @@ def _caveats(case: Case, seats: Sequence[Seat], evidence: Evidence, world: World
         yield f"Its data fail these quality gates, so the figures may be wrong: {', '.join(failures)}."
     if any(document.available_at > case.snapshot["as_of"] for document in evidence.documents.values()):
         yield "Some sources were fetched after 08:00 New York time. Each shows when."
+    if world.is_current and not world.outside:
+        yield "The kill switch was set, so no outside tool ran."
     cutoffs = [seat.pin.training_cutoff for seat in seats if seat.pin]
-    if not world.outside and any(cutoff == "unknown" or case.session <= cutoff for cutoff in cutoffs):
+    if not world.is_current and any(cutoff == "unknown" or case.session <= cutoff for cutoff in cutoffs):
         yield "A model's training may include what happened after this session."
 
 

@@ -26,8 +26,9 @@ def _worst_fall(closes: Array) -> Array:
 
 
 def _correlation(own: Bars, other: Bars, sessions: int) -> float | None:
-    _, here, there = np.intersect1d(own.days[-sessions - 1 :], other.days, return_indices=True)
-    pair = _returns(own.close[here]), _returns(other.close[there])
+    recent = slice(-sessions - 1, None)
+    _, here, there = np.intersect1d(own.days[recent], other.days, return_indices=True)
+    pair = _returns(own.close[recent][here]), _returns(other.close[there])
     return float(np.corrcoef(pair)[0, 1]) if len(here) > sessions / 2 and all(map(np.std, pair)) else None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from agency_assets.core.contracts.research import Document, Rule, Stance
 from agency_assets.llm.prompts import Point
+from agency_assets.pages import percent
 from agency_assets.research.case import Case
 from agency_assets.research.prices import YEAR
 
@@ -31,7 +32,7 @@ def _said(numbers: Numbers, wordings: Mapping[str, str]) -> Iterator[Point]:
     for name, wording in wordings.items():
         if (value := numbers.get(name)) is not None:
             side, moved = ("above", "rose") if value >= 0 else ("below", "fell")
-            size, share = (f"{one * 100:,.1f}\N{NO-BREAK SPACE}%" for one in (abs(value), value))
+            size, share = (percent(abs(value)), percent(value))
             claim = wording.format(value=value, size=size, share=share, side=side, moved=moved)
             yield Point(claim=claim, source=name, evidence=value)
 
@@ -61,17 +62,22 @@ def strategy(case: Case) -> tuple[Rule, Stance, float]:
         pullback = min(numbers["sma_20"], numbers["last_price"] * (1 - numbers["atr_pct"]))
         entry = {"entry": "below_price", "level": max(round(pullback, 2), 0.01)}
     buys, sells = (sum(vote.signal == signal for vote in case.votes) for signal in ("buy", "sell"))
-    stance: Stance = "buy" if trend == "UPTREND" and buys > sells else "avoid" if sells > len(case.votes) / 2 else "watch"
+    stance: Stance = (
+        "buy" if trend == "UPTREND" and buys > sells else "avoid" if sells > len(case.votes) / 2 else "watch"
+    )
     agreeing = {"buy": buys, "avoid": sells, "watch": len(case.votes) - max(buys, sells)}[stance]
     return Rule.model_validate(entry | exits), stance, 0.5 + 0.3 * agreeing / len(case.votes)
 
 
 def reasoning(rule: Rule, numbers: Numbers) -> Iterator[Point]:
     entry = {
-        "below_price": {"sma_20": "In an uptrend, the rule waits for a pullback to the 20-day average of ${value:,.2f} "
-        "or lower."},
-        "breakout": {"price_vs_sma_50": "There is no uptrend, so the rule waits for a new high; the price is {size} "
-        "{side} its 50-day average."},
+        "below_price": {
+            "sma_20": "In an uptrend, the rule waits for a pullback to the 20-day average of ${value:,.2f} or lower."
+        },
+        "breakout": {
+            "price_vs_sma_50": "There is no uptrend, so the rule waits for a new high; the price is {size} "
+            "{side} its 50-day average."
+        },
     }[rule.entry]
     return _said(numbers, entry | {"atr_pct": "The stop is set from the typical daily range of {size}."})
 
@@ -86,9 +92,15 @@ def objections(numbers: Numbers) -> Iterator[Point]:
             "Simply holding the stock did better than the rule: it returned {share}.",
         ),
         "backtest_total_return": (n("backtest_total_return") < 0, "The rule lost {size} in its backtest."),
-        "backtest_trades": (n("backtest_trades") < 30, "Too few closed trades to tell skill from luck: {value:.0f}."),
+        "backtest_trades": (
+            n("backtest_trades") < 30,
+            "With {value:.0f} closed trades, the test cannot tell skill from luck.",
+        ),
         "backtest_max_drawdown": (n("backtest_max_drawdown") < -0.25, "Despite its stop, the rule once fell {size}."),
-        "rules_tried": (n("rules_tried") > 1, "The rule was picked from {value:.0f} that were tested, which flatters it."),
+        "rules_tried": (
+            n("rules_tried") > 1,
+            "The rule was picked from {value:.0f} that were tested, which flatters it.",
+        ),
         "rsi_14": (n("rsi_14") > 70, "The stock is overbought, with an RSI of {value:.0f}."),
         "price_vs_sma_200": (
             n("price_vs_sma_200") > 0.3 or n("price_vs_sma_200") < 0,

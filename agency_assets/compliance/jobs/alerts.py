@@ -79,7 +79,7 @@ def _failed_checks(home: Home) -> Iterator[Finding]:
 
 
 def _models(home: Home, policy: Policy) -> Iterator[Finding]:
-    if not policy.models.seats:
+    if not (policy.models.seats or policy.models.research_seats):
         return
     spend, today = home.call_log.spend(), clock.today()
     if (state := spend.state(policy.models)) != "OK":

@@ -11,6 +11,8 @@ from agency_assets.core.schema import Model
 
 Role = Literal["screen", "bull", "bear", "risk", "sentiment", "judge", "classifier"]
 ROLES: tuple[Role, ...] = get_args(Role)
+ResearchRole = Literal["researcher", "analyst", "strategist", "critic", "risk"]
+RESEARCH_ROLES: tuple[ResearchRole, ...] = get_args(ResearchRole)
 DEBATERS: tuple[Role, ...] = ("bull", "bear", "risk")
 _NEEDED: tuple[Role, ...] = ("screen", *DEBATERS)
 _DECIDING: tuple[Role, ...] = (*_NEEDED, "judge")
@@ -57,6 +59,11 @@ class ModelPolicy(Model):
     seats: dict[Role, str] = setting(
         {}, "Which of those holds screen, bull, bear and risk, and optionally sentiment, judge and classifier."
     )
+    research_seats: dict[ResearchRole, str] = setting(
+        {},
+        "Which of those holds researcher, analyst, strategist, critic and risk in research reports; rules hold the "
+        "rest. The critic's family must differ from the strategist's. These seats have no say in a trade.",
+    )
     allow_single_family: bool = setting(
         False, "Models of one family share their blind spots, so a paper home needs three, or this."
     )
@@ -83,7 +90,7 @@ class ModelPolicy(Model):
     @model_validator(mode="after")
     def _seats_are_filled_with_pins(self) -> Self:
         successors = {f"the successor of {alias}": pin.successor for alias, pin in self.models.items() if pin.successor}
-        for user, alias in (*self.seats.items(), *successors.items()):
+        for user, alias in (*self.seats.items(), *self.research_seats.items(), *successors.items()):
             if alias not in self.models:
                 raise ValueError(f"{user} is {alias!r}, which is not among the models")
         if self.council == "llm" and (empty := [role for role in _NEEDED if role not in self.seats]):
@@ -118,7 +125,7 @@ class ModelPolicy(Model):
         return self.model_copy(update={"seats": seats})
 
     def retirement_warnings(self, today: date) -> list[str]:
-        seated = {alias: self.models[alias] for alias in self.seats.values()}
+        seated = {alias: self.models[alias] for alias in (*self.seats.values(), *self.research_seats.values())}
         return [
             f"{pin.name} retires on {pin.retires_on}. "
             + (

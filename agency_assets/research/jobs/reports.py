@@ -60,13 +60,14 @@ def _world(home: Home, session: date, conditions: Conditions) -> Iterator[World]
         stored_only = "the kill switch is set" if conditions.is_halted else None
         # Its calls are published with each report, under the lock.
         gateway = LiteLlmGateway(models, home.call_log, lambda: None, home.kill_switch.trip, stored_only)
-    if conditions.is_halted or session != nyse().on_or_before(clock.today()):
-        yield World(gateway, None, clock.now)
+    is_current = session == nyse().on_or_before(clock.today())
+    if conditions.is_halted or not is_current:
+        yield World(gateway, None, clock.now, is_current)
         return
     from resources.mcp_client import outside_tools
 
     with outside_tools(home) as outside:
-        yield World(gateway, outside, clock.now)
+        yield World(gateway, outside, clock.now, is_current)
 
 
 def _store(home: Home, outcome: Outcome) -> None:

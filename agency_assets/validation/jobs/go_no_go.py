@@ -18,11 +18,11 @@ from agency_assets.pages.validation import validation_page
 from agency_assets.validation import harness, verdict
 from agency_assets.validation.jobs.backtest import stored_findings
 from agency_assets.validation.jobs.paper_record import model_spend_usd, operating_record, paper_span
+from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.panel import Panel
 from agency_assets.validation.record import record_of
 from agency_assets.validation.review import reviewed
 from agency_assets.validation.signals import panel_of
-from agency_assets.validation.study import cost_rates
 from agency_assets.wiring import new_gateway
 from resources import clock
 from resources.files import write_text

@@ -64,7 +64,11 @@ def model_spend_usd(home: Home, sessions: list[date]) -> float:
     calls = home.lake.everything(tables.LLM_CALLS).select(["session", "purpose", "cost_usd"]).to_pylist()
     within = set(sessions)
     return float(
-        sum(call["cost_usd"] for call in calls if call["session"] in within and call["purpose"] != "validation")
+        sum(
+            call["cost_usd"]
+            for call in calls
+            if call["session"] in within and call["purpose"] not in ("validation", "research")
+        )
     )
 
 
