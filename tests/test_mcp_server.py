@@ -8,7 +8,6 @@ from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
-import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
@@ -103,7 +102,6 @@ def test_a_missing_home_is_an_error_on_stderr(agency):
     assert "There is no home" in outcome.err
 
 
-@pytest.mark.skipif(not hasattr(tables, "RESEARCH"), reason="There is no research_report table")
 def test_the_newest_research_report_is_served(empty_home):
     store(empty_home, tables.RESEARCH, session=[date(2024, 3, 4), date(2024, 3, 5)], ticker=["NVDA", "NVDA"])
     with assistant(empty_home) as (_, call):

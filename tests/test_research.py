@@ -287,7 +287,9 @@ def test_watchlists_are_kept_outside_the_policy_and_researched_when_due(agency, 
         definitions = build_definitions(home.root)
         at = datetime(2024, 3, session, 9, tzinfo=NEW_YORK)
         context = dg.build_schedule_context(
-            scheduled_execution_time=at, resources={"home": definitions.resources["home"]}
+            scheduled_execution_time=at,
+            resources={"home": definitions.resources["home"]},
+            repository_def=definitions.get_repository_def(),
         )
         result = definitions.resolve_schedule_def("watchlist_research").evaluate_tick(context)
         return result.skip_message or result.run_requests[0].partition_key
