@@ -24,6 +24,7 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
+from agency_assets.core.watchlists import ResearchSettings
 from resources import clock, policy_files, staging
 from resources.audit import Mirror, first_break
 from resources.call_log import CallLog
@@ -39,6 +40,7 @@ FORMAT_VERSION = 1
 SETTINGS_FILE = "home.yaml"
 PROVIDERS_FILE = "providers.yaml"
 OPERATIONS_FILE = "operations.yaml"
+RESEARCH_FILE = "research.yaml"
 _LOCK_WAIT_SECONDS = 120
 _VIEWS_OF = ".views-of"
 _DAGSTER_SETTINGS = """\
@@ -58,7 +60,8 @@ retention:
 """
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", staging.FOLDER, _VIEWS_OF, TOOLS_FILE),
+    *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", staging.FOLDER, _VIEWS_OF),
+    *(TOOLS_FILE, RESEARCH_FILE),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
 
@@ -119,6 +122,7 @@ class Home:
         elif root.is_file() or any((root / name).exists() for name in _OWN_ENTRIES):
             raise AgencyError(f"{root} holds other files. Pass --home with a new or empty folder.")
         policy_files.write_policy(root / "policy", policy)
+        policy_files.write_section(root / RESEARCH_FILE, ResearchSettings())
         if mode != "demo":
             policy_files.write_section(root / PROVIDERS_FILE, ProviderSettings())
             write_examples(root)
@@ -134,13 +138,14 @@ class Home:
         return cls(root)
 
     def _point_views_here(self) -> None:
-        """Views hold absolute paths, so a home that was moved needs new ones."""
-        marker = self.root / _VIEWS_OF
-        if not (self.database.exists() and marker.exists() and marker.read_text("utf-8") == str(self.root)):
+        """Views hold absolute paths and name every table, so a home that was moved or upgraded needs new ones."""
+        marker, wanted = self.root / _VIEWS_OF, " ".join([str(self.root), *(one.name for one in tables.ALL_TABLES)])
+        if not (self.database.exists() and marker.exists() and marker.read_text("utf-8") == wanted):
             from resources.views import write_database
 
+            self.lake.create()
             write_database(self.database, self.lake.root)
-            write_text(marker, str(self.root))
+            write_text(marker, wanted)
 
     @cached_property
     def ledger(self) -> SqliteLedger:

@@ -8,11 +8,12 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.validation import harness, verdict
+from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.record import Record
 from agency_assets.validation.review import Opinion, reviewed
 from agency_assets.validation.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.validation.stress import Benchmark, benchmark_of
-from agency_assets.validation.study import Study, cost_rates, missing_share
+from agency_assets.validation.study import Study, missing_share
 from tests.homes import day, review
 from tests.panels import market
 
