@@ -16,7 +16,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table, split_optional
-from agency_assets.wiring import batches, differs_from_ledger, require_plannable, store_stage
+from agency_assets.wiring import batches, differs_from_ledger, require_inputs, require_plannable, store_stage
 from resources import views
 from resources.dagster_home import HomeResource
 from resources.home import Home
@@ -120,11 +120,7 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
                 store_stage(opened, batch, stage)
                 rewritten += differs_from_ledger(opened, batch, table)
                 refusals |= batch.refusals(stage)
-            if refusals:
-                first = min(refusals)
-                raise AgencyError(
-                    f"No {table.name} for {first}: {refusals[first]}. Materialize that asset again first."
-                )
+            require_inputs(table, refusals)
             views.create_view_of_months(connection, opened.lake.root, table, sessions)
             metadata = describe(connection, table, sessions) | column_schema(table)
             if rewritten:
@@ -133,6 +129,11 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
                 metadata=metadata | ({DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {})
             )
 
+    return [materialize, stage_checks(stage)]
+
+
+def stage_checks(stage: Stage) -> dg.AssetsDefinition:
+    table = stage.table
     specs = [
         dg.AssetCheckSpec(check.name, asset=table.name, description=check.description, blocking=True)
         for check in stage.all_checks
@@ -151,4 +152,4 @@ def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[st
             passed, metadata = check_outcome([verdict for verdict in verdicts if verdict.check_name == key.name])
             yield dg.AssetCheckResult(passed=passed, asset_key=key.asset_key, check_name=key.name, metadata=metadata)
 
-    return [materialize, judge]
+    return judge

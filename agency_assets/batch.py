@@ -212,6 +212,10 @@ class Batch:
         self.verdicts[stage.table] = [self._origin(stage, session) for session in self.sessions]
         return self._rows[stage.table]
 
+    def forget(self, stage: Stage) -> None:
+        """So that it can be built anew."""
+        self._hashes.pop(stage.table, None)
+
     def assume(self, stage: Stage, rows: pa.Table | None = None) -> None:
         """Builds the stage's rows and lets them pass unchecked. Only for studies, which store and send nothing."""
         self._rows[stage.table] = stage.build(self) if rows is None else rows

@@ -28,7 +28,7 @@ from resources.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.home import Home, locate, read_settings
 from resources.providers.settings import ALPACA_KEYS
 from resources.secrets import Secrets
-from sensors.daily import PLAN_JOB, RECORD_JOB, SYNC_JOB
+from sensors.daily import PLAN_JOB, RECORD_JOB, SHADOW_JOB, SYNC_JOB
 from sensors.paper import paper_sensors
 from sensors.schedules import VALIDATION_JOB, morning_plan, weekly_validation
 
@@ -88,12 +88,18 @@ def build_definitions(root: Path) -> dg.Definitions:
         config=QUIET_CONSOLE,
         description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
     )
+    shadow = dg.define_asset_job(
+        SHADOW_JOB,
+        dg.AssetSelection.assets(*(table.name for table in tables.WAR_ROOM_TABLES)),
+        config=QUIET_CONSOLE,
+        description="What the war room would have decided on a planned session. Changes no plan and no order.",
+    )
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         folders = universe, features, llm, decision, execution, validation
         chain = [one for folder in folders for one in folder.assets(partitions)]
     home, raw = HomeResource(path=str(root)), ingest.assets(_can_sync(root))
     is_paper = _is_paper(root)
-    jobs = {one.name: one for one in (job, *(_paper_jobs(raw) if is_paper else ()))}
+    jobs = {one.name: one for one in (job, shadow, *(_paper_jobs(raw) if is_paper else ()))}
     validate = dg.define_asset_job(
         VALIDATION_JOB, validation.KEYS, config=QUIET_CONSOLE, description="The backtest report and its verdict."
     )

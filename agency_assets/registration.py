@@ -5,7 +5,7 @@ from datetime import date
 
 import dagster as dg
 
-from agency_assets import stages
+from agency_assets import shadow_stages, stages
 from agency_assets.asset_factory import check_outcome, column_schema, describe
 from agency_assets.batch import Verdict
 from agency_assets.core import tables
@@ -21,8 +21,8 @@ def register_sessions(home: Home, replayed: Sequence[date], forget_earlier: bool
     verdicts = [Verdict(**row) for row in home.lake.read(tables.VERDICTS, sessions).to_pylist()]
     with dagster_instance(home) as instance, views.connect(home.lake.root, ()) as connection:
         if forget_earlier:
-            instance.wipe_assets([dg.AssetKey(table.name) for table in tables.CHAIN_TABLES])
-        for stage in stages.CHAIN:
+            instance.wipe_assets([dg.AssetKey(table.name) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)])
+        for stage in (*stages.CHAIN, *shadow_stages.LEAVES):
             table = stage.table
             views.create_view_of_months(connection, home.lake.root, table, sessions)
             for session in sessions:

@@ -47,15 +47,17 @@ def require_independent_debaters(conditions: Conditions) -> None:
         )
 
 
+def why_stored_only(conditions: Conditions) -> str | None:
+    return "the kill switch is set" if conditions.is_halted else "no reply is stored" if conditions.is_traded else None
+
+
 def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> Batch:
     def seat(models: ModelPolicy, purpose_prefix: str) -> Council:
         if models.council == "rules":
             return RuleCouncil()
         require_independent_debaters(conditions)
-        stored_only = (
-            "the kill switch is set" if conditions.is_halted else "no reply is stored" if conditions.is_traded else None
-        )
-        return ModelCouncil(new_gateway(home, models, stored_only, conditions.arrived_by), models, purpose_prefix)
+        gateway = new_gateway(home, models, why_stored_only(conditions), conditions.arrived_by)
+        return ModelCouncil(gateway, models, purpose_prefix)
 
     return Batch(
         sessions, conditions, ParquetLake(home.lake.root, conditions.arrived_by), home.ledger, seat, stages.CHAIN
@@ -77,6 +79,12 @@ def require_plannable(home: Home, session: date) -> date:
     if not first <= nyse().require_session(session) <= last:
         raise AgencyError(f"There are no prices for {session}. Use a session from {first} to {last}, or import more.")
     return session
+
+
+def require_inputs(table: Table, refusals: dict[date, str]) -> None:
+    if refusals:
+        first = min(refusals)
+        raise AgencyError(f"No {table.name} for {first}: {refusals[first]}. Materialize that asset again first.")
 
 
 def store_stage(home: Home, batch: Batch, stage: Stage) -> None:

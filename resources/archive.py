@@ -16,7 +16,7 @@ from agency_assets.core.errors import AgencyError
 from resources import staging
 from resources.audit import Mirror, first_break
 from resources.files import replacing
-from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, SETTINGS_FILE, Home, read_settings
+from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, SETTINGS_FILE, SHADOW_FILE, Home, read_settings
 from resources.kill_switch import KILL_SWITCH_FILE
 from resources.ledger import SqliteLedger
 
@@ -25,7 +25,7 @@ _LEDGER, _MIRROR = "ledger.sqlite", "audit.jsonl"
 _DATABASES = (_LEDGER, "llm.sqlite")
 # Named one by one, so that whatever else lies in the folder, such as a file of keys, stays out.
 _FILES_AND_FOLDERS = (
-    *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
+    *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, SHADOW_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
     *("policy", "lake", "imports", "replies", "reports", "dagster/dagster.yaml"),
 )
 _COMPRESSED_ALREADY = (".parquet", ".gz")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.council import ModelCall
+from agency_assets.core.contracts.war_room import CALL_PURPOSE
 from agency_assets.core.policy.models import ModelPolicy
 from resources import clock
 from resources.lake import ParquetLake, write_file
@@ -23,7 +24,7 @@ create table if not exists calls (
     call_id integer primary key, day text, is_published integer default 0, {", ".join(_COLUMNS)}
 );
 create index if not exists calls_by_prompt on calls (prompt_hash);
-create index if not exists calls_by_day on calls (day, cost_usd);
+create index if not exists calls_by_day on calls (day, purpose, cost_usd);
 create index if not exists calls_to_publish on calls (call_id) where not is_published;
 """
 DEEP_SHARE, QUICK_SHARE = 0.9, 1.0
@@ -56,7 +57,9 @@ def _today() -> str:
 
 
 class CallLog:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, of_war_room: bool = False) -> None:
+        """The war room's calls and all others are counted and published apart, so neither spends the other's budget."""
+        self._is_own = f"purpose {'is' if of_war_room else 'is not'} '{CALL_PURPOSE}'"
         self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
         self._db.row_factory, self._lock = sqlite3.Row, threading.RLock()
         self._db.executescript(_SCHEMA)
@@ -65,7 +68,7 @@ class CallLog:
         """Calls under way count at the most that they can cost."""
         with self._lock:
             query = "select total(cost_usd) filter (where day = ?), total(cost_usd) from calls where day >= ?"
-            return Spend(*self._db.execute(query, (_today(), _today()[:7])).fetchone())
+            return Spend(*self._db.execute(f"{query} and {self._is_own}", (_today(), _today()[:7])).fetchone())
 
     def newest(self, prompt_hash: str) -> sqlite3.Row | None:
         """An answer if there ever was one, else the last failure."""
@@ -107,12 +110,14 @@ class CallLog:
         """Copies new calls to the lake, for the llm_calls view. For use under the home's lock."""
         with self._lock:
             rows = self._db.execute(
-                f"select call_id, {', '.join(_COLUMNS)} from calls where not is_published order by call_id"
+                f"select call_id, {', '.join(_COLUMNS)} from calls "
+                f"where not is_published and {self._is_own} order by call_id"
             ).fetchall()
             if rows:
                 # Named after its first call, so that a repeat after a crash replaces the file.
                 path = lake.root / tables.LLM_CALLS.name / f"{rows[0]['call_id']:012d}.parquet"
                 write_file(path, tables.LLM_CALLS.from_rows([ModelCall.model_validate(dict(row)) for row in rows]))
                 self._db.execute(
-                    "update calls set is_published = 1 where not is_published and call_id <= ?", (rows[-1]["call_id"],)
+                    f"update calls set is_published = 1 where not is_published and {self._is_own} and call_id <= ?",
+                    (rows[-1]["call_id"],),
                 )

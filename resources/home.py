@@ -22,6 +22,7 @@ from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.setting import setting
+from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.records import Pin, Plan
 from agency_assets.core.schema import Model
 from resources import clock, policy_files, staging
@@ -38,6 +39,7 @@ FORMAT_VERSION = 1
 SETTINGS_FILE = "home.yaml"
 PROVIDERS_FILE = "providers.yaml"
 OPERATIONS_FILE = "operations.yaml"
+SHADOW_FILE = "shadow-cio.yaml"
 _LOCK_WAIT_SECONDS = 120
 _VIEWS_OF = ".views-of"
 _DAGSTER_SETTINGS = """\
@@ -57,7 +59,7 @@ retention:
 """
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF),
+    *("agency.duckdb", "audit.jsonl", "logs", "reports", staging.FOLDER, _VIEWS_OF, SHADOW_FILE),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
 
@@ -116,6 +118,7 @@ class Home:
         elif root.is_file() or any((root / name).exists() for name in _OWN_ENTRIES):
             raise AgencyError(f"{root} holds other files. Pass --home with a new or empty folder.")
         policy_files.write_policy(root / "policy", policy)
+        policy_files.write_section(root / SHADOW_FILE, CioProfile())
         if mode != "demo":
             policy_files.write_section(root / PROVIDERS_FILE, ProviderSettings())
         if mode == "paper":
@@ -173,7 +176,8 @@ class Home:
 
     def erase_history(self, change: staging.Staging) -> None:
         self.ledger.erase_history()
-        stale = [path for table in (*tables.CHAIN_TABLES, tables.VERDICTS) for path in self.lake.files(table)]
+        history = (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.VERDICTS)
+        stale = [path for table in history for path in self.lake.files(table)]
         change.remove([*stale, self.ledger.mirror.path])
 
     def policy(self) -> Policy:
@@ -189,12 +193,20 @@ class Home:
         path = self.root / OPERATIONS_FILE
         return policy_files.validated(path, Operations, policy_files.read_yaml(path))
 
+    def shadow_profile(self) -> CioProfile:
+        path = self.root / SHADOW_FILE
+        return policy_files.validated(path, CioProfile, policy_files.read_yaml(path))
+
     def is_halted(self) -> bool:
         return self.kill_switch.level() >= Level.HALTED
 
     @cached_property
     def call_log(self) -> CallLog:
         return CallLog(self.root / "llm.sqlite")
+
+    @cached_property
+    def shadow_call_log(self) -> CallLog:
+        return CallLog(self.root / "llm.sqlite", of_war_room=True)
 
     def conditions(self, council: str | None = None) -> Conditions:
         policy = self.policy()

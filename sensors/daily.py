@@ -15,6 +15,7 @@ from resources.home import Home
 from sensors.common import Verdict, runs_of, why_wait
 
 SYNC_JOB, PLAN_JOB, RECORD_JOB = "sync_providers", "plan_session", "record_session"
+SHADOW_JOB = "shadow_session"
 _SLOT, _PARTITION = "agency/due_at", "dagster/partition"
 _QUICK_TRIES, _QUICK_REST_SECONDS, _SLOW_REST_SECONDS, _LONGEST_RUN_SECONDS = 3, 300, 1800, 7200
 _RECORDED_SESSIONS = 60
@@ -75,6 +76,18 @@ def look_for_plan(home: Home, instance: dg.DagsterInstance) -> Verdict:
     return _why_not_again(runs_of(instance, PLAN_JOB, {_PARTITION: str(today)})) or dg.RunRequest(
         partition_key=str(today)
     )
+
+
+def look_for_shadow(home: Home, instance: dg.DagsterInstance) -> Verdict:
+    """Only once the plan is in the ledger, and in a run of its own, so that nothing waits for it."""
+    today = clock.today()
+    if not home.ledger.between(Plan, today, today):
+        return "Today has no plan yet."
+    runs = runs_of(instance, SHADOW_JOB, {_PARTITION: str(today)})
+    is_judged = tables.SHADOW_OUTCOME.name in home.lake.read(tables.VERDICTS, [today])["asset"].to_pylist()
+    if is_judged or len(runs) >= _QUICK_TRIES:
+        return f"The war room has sat on {today}."
+    return _why_not_again(runs) or dg.RunRequest(partition_key=str(today))
 
 
 def look_for_records(home: Home, instance: dg.DagsterInstance) -> Verdict:

@@ -22,6 +22,7 @@ def paper_sensors(root: Path, monitor_seconds: int, jobs: dict[str, Any]) -> lis
             daily.look_for_sync,
         ),
         ("daily_plan", "Plans each session once its data is in.", daily.PLAN_JOB, daily.look_for_plan),
+        ("daily_shadow", "Asks the war room, after the plan.", daily.SHADOW_JOB, daily.look_for_shadow),
         ("daily_records", "Brings each closed session into the lake.", daily.RECORD_JOB, daily.look_for_records),
         (
             "alerts",

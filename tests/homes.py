@@ -78,7 +78,8 @@ def analysed(home, session, until=stages.SNAPSHOT):
 
 
 def chain_rows(home, until=date.max):
-    rows = {table.name: home.lake.everything(table) for table in (*tables.CHAIN_TABLES, tables.VERDICTS)}
+    wanted = (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.VERDICTS)
+    rows = {table.name: home.lake.everything(table) for table in wanted}
     rows["check_verdicts"] = rows["check_verdicts"].sort_by([(name, "ascending") for name in tables.VERDICTS.key])
     return {name: part.filter(pa.compute.field("session") <= until) for name, part in rows.items()}
 

@@ -12,6 +12,7 @@ from agency_assets.core import tables
 from agency_assets.core.faults import Fault, contract_faults
 from agency_assets.core.hashing import session_hashes
 from agency_assets.execution import replay as replay_module
+from agency_assets.shadow_stages import LEAVES, OPINION, OUTCOME
 from agency_assets.wiring import batches
 from resources.home import Home
 from tests.homes import day, edit_stored_row, replay, sql
@@ -45,7 +46,7 @@ EMPTY_IN_THE_DEMO = (stages.DRIFT, stages.SENTIMENT, stages.SHADOW)
 FAULTS = [
     *(
         (stage, "contract", put(**{stage.table.schema.names[1]: None}), ANY)
-        for stage in stages.CHAIN
+        for stage in (*stages.CHAIN, *LEAVES)
         if stage not in (stages.PORTFOLIO, *EMPTY_IN_THE_DEMO)
     ),
     (stages.PORTFOLIO, "contract", put(cash_usd=-1.0), ANY),
@@ -74,6 +75,11 @@ FAULTS = [
     (stages.HEALTH, "stop_coverage", nested("positions", 0, max_hold_exit_date=SESSION), ANY),
     (stages.HEALTH, "reconciled", put(agrees_with_broker=False), ANY),
     (stages.HEALTH, "nav", put(nav_usd=1.0), ANY),
+    (OPINION, "linked", put(decision_hash="another"), ANY),
+    (OPINION, "linked", put(ticker="XOM"), ANY),
+    (OPINION, "constitution", put(final_decision="BUY"), having(final_decision="REJECT")),
+    (OPINION, "constitution", put(position_pct=0.2), having(final_decision="BUY")),
+    (OUTCOME, "known_by_then", put(exit_session=SESSION), ANY),
 ]
 
 
@@ -83,7 +89,7 @@ def home(demo_history, tmp_path_factory):
 
 
 def test_every_check_has_a_planted_fault():
-    declared = {(stage, check.name) for stage in stages.CHAIN for check in stage.all_checks}
+    declared = {(stage, check.name) for stage in (*stages.CHAIN, *LEAVES) for check in stage.all_checks}
     assert {(stage, name) for stage, name, *_ in FAULTS} | {(one, "contract") for one in EMPTY_IN_THE_DEMO} == declared
 
 

@@ -51,6 +51,8 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "decision_outcome": "bars ledger splits",
         "cio_decision": "debate_thesis feature_snapshot news_sentiment screen_result",
         "sized_order": "cio_decision feature_snapshot portfolio_state universe_db",
+        "cio_shadow": "cio_decision feature_snapshot holdings ledger news portfolio_state sized_order",
+        "shadow_outcome": "bars cio_shadow splits",
         "backtest_report": "bars decision_outcome feature_snapshot ledger",
         "go_no_go": "backtest_report ledger",
         "tax_report": "fx ledger",
@@ -58,7 +60,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "news_sentiment position_health tax_report trades universe_db",
         **dict.fromkeys(["portfolio_state", "execution_result", "position_health", "trades", "cash_flows"], "ledger"),
     }
-    for table in tables.CHAIN_TABLES:
+    for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES):
         assert specs[table.name].description
         assert all(column.description for column in specs[table.name].metadata["dagster/column_schema"].columns)
 
@@ -74,7 +76,7 @@ def test_partitions_are_sessions_and_include_today():
 
 @pytest.mark.parametrize("session", [SESSION, "2024-01-02", "2024-03-13", "2025-05-14"])
 def test_run_gives_the_replays_rows_under_that_days_policy_and_no_order(agency, traded_home, demo_history, session):
-    for table in (*tables.CHAIN_TABLES, tables.VERDICTS):
+    for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.VERDICTS):
         traded_home.writer.write(table, [day(session)], table.schema.empty_table())
     set_policy(traded_home, "risk", max_position_pct=0.01)
     outcome = agency("run", "--session", session)

@@ -75,7 +75,7 @@ def buy(world):
 
 
 def test_every_sensor_runs_by_default_and_only_in_a_paper_home(daemon, tmp_path):
-    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 10
+    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 11
     assert not build_definitions(Home.create(tmp_path / "other", "replay", daemon.world.home.policy()).root).sensors
 
 
@@ -349,7 +349,8 @@ def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, 
 def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned, agency):
     assert agency("backup", archive := planned.folder / "backup.zip").code == 0
     held, sent = buy(planned), len(planned.alpaca.writes)
-    assert "count as someone else's" in agency("restore", archive, "--home", root := planned.folder / "new").out
+    root = planned.folder / "new"
+    assert "count as someone else's" in agency("restore", archive, "--home", root).out
     assert agency("resume", "--home", root).out == "Trading is resumed.\n"
     for duty in DESCRIPTIONS:
         perform(restored := Home(root), duty)

@@ -256,6 +256,17 @@ def compare(
 
 
 @app.command()
+def shadow(
+    rebuild: Annotated[int, typer.Option(min=1, metavar="N", help="Build the newest N sessions again.")] = 20,
+    home: HomeOption = None,
+) -> None:
+    """Show how the shadow CIO compares with the real one, and whether it is ready to leave shadow."""
+    from agency_assets.cli.shadow import show_shadow
+
+    show_shadow(open_home(home), rebuild)
+
+
+@app.command()
 def verify(home: HomeOption = None) -> None:
     """Prove that the audit chain is whole and that past sessions reproduce."""
     from agency_assets.cli.verify import verify_home

@@ -16,7 +16,7 @@ from agency_assets.wiring import batches, plannable_span, require_plannable
 from resources import clock
 from resources.dagster_home import dagster_instance
 from resources.home import SETTINGS_FILE, Home
-from sensors.daily import PLAN_JOB
+from sensors.daily import PLAN_JOB, SHADOW_JOB
 
 
 def run_session(home: Home, session: date | None, again: bool) -> None:
@@ -35,6 +35,10 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         say(f"{session} keeps the data and policy of {planned}. To plan it on today's, pass --again.")
     say(f"Materialized and checked every asset for {session}. No order was sent.")
     show_plan(home, session)
+    try:
+        materialize_session(home, session, SHADOW_JOB, "Asking the war room about")
+    except AgencyError as error:
+        say(f"The plan stands, but the shadow CIO's run failed: {error}", "yellow")
     if home.mode == "paper" and session == newest and clock.now() > nyse().close_of(session):
         say(f"{session} has closed. The next session, {nyse().shift(session, 1)}, is planned on its own day.", "yellow")
 

@@ -40,6 +40,7 @@ def explain(home: Home, given: str, session: date | None) -> None:
             break
     else:
         story.execution()
+    story.shadow()
     cost = (
         "select count(*) as n, sum(input_tokens + output_tokens) as tokens, sum(cost_usd) as usd "
         "from llm_calls where session = ? and ticker = ?"
@@ -176,6 +177,16 @@ class _Story:
         if row["action"] == "ESCALATE_HITL" and self._home.mode == "paper":
             self.execution()
         return bool(row["action"] == "buy")
+
+    def shadow(self) -> None:
+        try:
+            views = Views(self._home, tables.CIO_SHADOW)
+            row = views.row("from cio_shadow where session = ? and ticker = ?", self._session, self._ticker)
+        except AgencyError as error:
+            _line("Shadow CIO", str(error))
+            return
+        if row:
+            _line("Shadow CIO", f"{row['final_decision']} (no effect on the order): {row['reasoning']}")
 
     def sizing(self) -> bool:
         if not (row := self._row("Sizing", tables.SIZED_ORDER)):

@@ -1,6 +1,6 @@
 """Every table of the lake. An asset, its folder and its view share the name."""
 
-from agency_assets.core.contracts import account, common, council, market, raw, reports, validation
+from agency_assets.core.contracts import account, common, council, market, raw, reports, validation, war_room
 from agency_assets.core.schema import Table
 
 BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
@@ -39,6 +39,8 @@ DECISION = Table("cio_decision", council.CIODecision, _PER_TICKER)
 SENTIMENT = Table("news_sentiment", council.Sentiment, _PER_TICKER)
 SHADOW = Table("successor_shadow", council.SuccessorShadow, _PER_TICKER)
 OUTCOME = Table("decision_outcome", council.DecisionOutcome, _PER_TICKER)
+CIO_SHADOW = Table("cio_shadow", war_room.ShadowDecision, _PER_TICKER, headline=("real_action", "final_decision"))
+SHADOW_OUTCOME = Table("shadow_outcome", war_room.ShadowOutcome, ("session", "trace_id"))
 LLM_CALLS = Table("llm_calls", council.ModelCall, ("call_id",), month_column=None)
 PROPOSALS = Table("review_proposals", council.ReviewProposal, ("ticker", "topic", "proposed_at"), month_column=None)
 PORTFOLIO = Table("portfolio_state", account.PortfolioState, ("session",))
@@ -91,9 +93,11 @@ CHAIN_TABLES = (
     CASH_FLOWS,
     OUTCOME,
 )
+WAR_ROOM_TABLES = (CIO_SHADOW, SHADOW_OUTCOME)
 ALL_TABLES = (
     *RAW_TABLES,
     *CHAIN_TABLES,
+    *WAR_ROOM_TABLES,
     VERDICTS,
     ARCHIVE,
     REPLIES,

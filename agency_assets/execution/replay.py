@@ -69,8 +69,8 @@ class Replay:
     def __init__(self, day: SimulatedDay, writer: LakeWriter, build: Build, on_session: Callable[[], None]) -> None:
         self._day, self._writer, self._build, self._on_session = day, writer, build, on_session
 
-    def trade(self, batch: Batch, analysis: Analysis) -> list[Verdict]:
-        """Returns the verdicts that failed. Such a session buys nothing, and its exits go on."""
+    def trade(self, batch: Batch, analysis: Analysis, add_leaves: Callable[[], None]) -> list[Verdict]:
+        """Returns the chain's verdicts that failed. Such a session buys nothing, and its exits go on."""
         batch.take_over(analysis)
         decisions = decisions_by_session(batch.verified(tables.DECISION))
         orders = [order for session in batch.sessions for order in self._session(batch, session, decisions[session])]
@@ -78,9 +78,10 @@ class Replay:
         _store(batch, stages.SIZED_ORDER, self._writer, tables.SIZED_ORDER.from_rows(orders))
         for stage in stages.OUTCOMES:
             _store(batch, stage, self._writer)
-        verdicts = [verdict for of_table in batch.verdicts.values() for verdict in of_table]
-        self._writer.write_verdicts(verdict_table(verdicts))
-        return [verdict for verdict in verdicts if not verdict.passed]
+        failed = [verdict for of_table in batch.verdicts.values() for verdict in of_table if not verdict.passed]
+        add_leaves()
+        self._writer.write_verdicts(verdict_table([one for of_table in batch.verdicts.values() for one in of_table]))
+        return failed
 
     def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
         book, briefing = self._day.book, batch.briefing(session)

@@ -141,11 +141,14 @@ class Market:
         np.maximum.at(ranks, places, np.arange(len(order)))
         return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
 
-    def closes_by_day(self) -> Array:
+    def by_day(self, per_bar: Array) -> Array:
         """Per ticker and day of the window; NaN where there is no bar."""
-        closes = np.full((len(self.tickers), len(self.window)), np.nan)
-        closes[self._places[0], self.bar_row[self._places]] = self.close[self._places]
-        return closes
+        spread = np.full((len(self.tickers), len(self.window)), np.nan)
+        spread[self._places[0], self.bar_row[self._places]] = per_bar[self._places]
+        return spread
+
+    def closes_by_day(self) -> Array:
+        return self.by_day(self.close)
 
     @cached_property
     def column_of(self) -> dict[str, int]:

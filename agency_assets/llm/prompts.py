@@ -30,6 +30,11 @@ class Point(Reply):
     evidence: float | str
 
 
+class Opinion(Point):
+    signal: Literal["buy", "hold", "sell"]
+    confidence: float = Field(ge=0, le=1)
+
+
 class Stance(Reply):
     points: list[Point] = Field(min_length=1, max_length=4)
     signal: Signal
@@ -69,6 +74,10 @@ DEBATE = (
     f"{_GROUND} {_UNTRUSTED} Reply in JSON: points (1-3, each with claim: one sentence, no figures; source: a numeric "
     "field or headline id; evidence: that number, or a verbatim quote), signal (buy, hold, skip), "
     f"{_CONFIDENCE}, extreme_risk, ethics_flag (true on signs of arms, fossil fuel, tobacco or gambling)."
+)
+WAR_ROOM = (
+    f"{_GROUND} {_UNTRUSTED} Reply in JSON: claim (one sentence, no figures), source (a numeric field or headline id), "
+    f"evidence (that number, or a verbatim quote), signal (buy, hold, or sell for caution), {_CONFIDENCE}."
 )
 SENTIMENT = (
     f"Rate these headlines' tone for the company. {_UNTRUSTED} Reply in JSON: label (positive, neutral, negative, "

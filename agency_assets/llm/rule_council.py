@@ -11,6 +11,8 @@ from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Seat, 
 from agency_assets.llm import rulebook
 from agency_assets.llm.rulebook import Criterion
 
+NO_DATA = "INSUFFICIENT_DATA"
+
 
 class _View:
     """One voice's criteria, scored on each row. Arrays have a column per criterion."""
@@ -46,7 +48,9 @@ class RuleCouncil:
     label = "rules"
 
     def screen(self, snapshots: pa.Table, _dossiers: object) -> pa.Array:
-        votes = pa.concat_arrays([_votes(persona, snapshots) for persona in PERSONAS])
+        votes = pa.concat_arrays(
+            [scored_votes(persona, rulebook.PERSONA_RULES[persona], snapshots) for persona in PERSONAS]
+        )
         by_ticker = np.arange(len(votes)).reshape(len(PERSONAS), -1).T.ravel()
         return lists(np.full(len(snapshots), len(PERSONAS)), votes.take(by_ticker))
 
@@ -77,8 +81,8 @@ def _concede(scores: Array) -> Array:
     return np.asarray(scores + rulebook.CONCESSION * (others - scores))
 
 
-def _votes(persona: str, snapshots: pa.Table) -> pa.Array:
-    view = _View(rulebook.PERSONA_RULES[persona], snapshots)
+def scored_votes(persona: str, criteria: list[Criterion], snapshots: pa.Table) -> pa.Array:
+    view = _View(criteria, snapshots)
     abstains = view.evidence < rulebook.MIN_EVIDENCE
     score = np.where(abstains, 0.0, view.score)
     best, worst = view.most(view.points), view.most(-view.points)
@@ -88,7 +92,7 @@ def _votes(persona: str, snapshots: pa.Table) -> pa.Array:
             pa.repeat(persona, len(score)),
             first_label({"buy": _stance(score) > 0, "sell": _stance(score) < 0}, "hold").cast(pa.string()),
             pa.array(view.confidence(score)),
-            pc.if_else(abstains, "INSUFFICIENT_DATA", pc.if_else(best == worst, _cite(view, best), reasoning)),
+            pc.if_else(abstains, NO_DATA, pc.if_else(best == worst, _cite(view, best), reasoning)),
         ],
         ["persona", "signal", "confidence", "reasoning"],
     )

@@ -144,7 +144,8 @@ class ModelCall(TickerSessionRow):
     called_at: datetime = col("When it was sent.")
     agent: str = col("The persona or seat.")
     purpose: str = col(
-        "screen, opening, rebuttal, third_round, ballot, sentiment, judge or classify; or shadow_ and one of these."
+        "screen, opening, rebuttal, third_round, ballot, sentiment, judge or classify; shadow_ and one of these; "
+        "or war_room."
     )
     model: str = col("The pinned model.")
     family: str = col("Its family.")

@@ -57,6 +57,9 @@ class ModelPolicy(Model):
     seats: dict[Role, str] = setting(
         {}, "Which of those holds screen, bull, bear and risk, and optionally sentiment, judge and classifier."
     )
+    shadow_seats: dict[str, str] = setting(
+        {}, "Which votes for the shadow CIO as trader, risk, analyst, macro, institutional or news. Rules do the rest."
+    )
     allow_single_family: bool = setting(
         False, "Models of one family share their blind spots, so a paper home needs three, or this."
     )

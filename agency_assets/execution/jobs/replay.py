@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
 from agency_assets import stages
-from agency_assets.batch import Analysis, Verdict
+from agency_assets.batch import Analysis, Batch, Verdict
 from agency_assets.bookkeeping import recalibrate
 from agency_assets.compliance.jobs.tax_report import stage_reports
 from agency_assets.core import tables
@@ -18,6 +19,8 @@ from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import LakeWriter
 from agency_assets.core.records import Mark
 from agency_assets.execution.replay import Replay, SimulatedDay, analyse
+from agency_assets.shadow_stages import Evidence, evidence_or_failure
+from agency_assets.shadow_wiring import WarRoom
 from agency_assets.validation.jobs.trials import keep_replay
 from agency_assets.wiring import new_batch
 from resources.build_info import current_build
@@ -87,9 +90,14 @@ def replay_into(
         writer = home.staged_writer(change, replaces_history=replaces)
         day = SimulatedDay(ledger, broker, conditions.policy, home.kill_switch.level)
         replay = Replay(day, writer, current_build(), on_session)
+        room = WarRoom(home, learns=True, starts_afresh=replaces)
+
+        def trade(batch: Batch, analysis: Analysis, evidence: Evidence | str) -> list[Verdict]:
+            return replay.trade(batch, analysis, partial(room.replay, batch, evidence, writer))
+
         if conditions.policy.models.council == "llm":
             earlier = [] if replaces else [home.lake.everything(tables.OUTCOME)]
-            failed = _replay_with_models(home, sessions, conditions, replay, writer, earlier)
+            failed = _replay_with_models(home, sessions, conditions, trade, writer, earlier)
         else:
             # Analysis does not depend on the account, so a second core can work a year ahead.
             produce, years = (
@@ -102,7 +110,7 @@ def replay_into(
                 failed = [
                     verdict
                     for year, analysis in pairs
-                    for verdict in replay.trade(new_batch(home, year, conditions), analysis)
+                    for verdict in trade(new_batch(home, year, conditions), *analysis)
                 ]
         ledger.remember(STATE_KEY, broker.save())
         stage_reports(home, change)
@@ -114,7 +122,7 @@ def _replay_with_models(
     home: Home,
     sessions: Sequence[date],
     conditions: Conditions,
-    replay: Replay,
+    trade: Callable[[Batch, Analysis, Evidence | str], list[Verdict]],
     writer: LakeWriter,
     outcomes: list[pa.Table],
 ) -> list[Verdict]:
@@ -124,7 +132,7 @@ def _replay_with_models(
         batch = new_batch(home, list(run), conditions)
         recalibrate(home, conditions, batch.sessions[0], outcomes)
         _ask_in_order(home, list(batch.sessions), conditions)
-        failed += replay.trade(batch, analyse(batch, writer))
+        failed += trade(batch, *_with_evidence(batch, writer))
         outcomes.append(batch.rows(tables.OUTCOME))
     return failed
 
@@ -145,11 +153,15 @@ def _ask_in_order(home: Home, sessions: list[date], conditions: Conditions) -> N
             batch.judge(stage)
 
 
+def _with_evidence(batch: Batch, writer: LakeWriter) -> tuple[Analysis, Evidence | str]:
+    return analyse(batch, writer), evidence_or_failure(batch)
+
+
 def _analyses(
     root: Path, staging_folder: Path, replaces: bool, years: list[list[date]], conditions: Conditions
-) -> Iterator[Analysis]:
+) -> Iterator[tuple[Analysis, Evidence | str]]:
     home = Home(root, recover=False)
     with Staging(root, staging_folder) as change:
         writer = home.staged_writer(change, replaces_history=replaces)
         for year in years:
-            yield analyse(new_batch(home, year, conditions), writer)
+            yield _with_evidence(new_batch(home, year, conditions), writer)

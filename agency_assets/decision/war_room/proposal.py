@@ -1,0 +1,94 @@
+"""The trade that is put to the room, the policy's limits on it, and the circuit breaker."""
+
+from collections import defaultdict
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.core.arrays import Array, is_among, values, whole
+from agency_assets.core.calendar import nyse
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.llm import rulebook
+
+_ROUNDING = 1e-9
+
+
+class Proposals(NamedTuple):
+    price: Array
+    stop: Array
+    target: Array
+    position_pct: Array
+
+
+class Accounts(NamedTuple):
+    """The real account at 08:00, once per proposal. Shares are of NAV."""
+
+    nav_usd: Array
+    cash_pct: Array
+    invested_pct: Array
+    in_ticker_pct: Array
+    in_theme_pct: Array
+    is_daily_loss_halt: Array
+    is_drawdown_halt: Array
+
+
+def accounts_of(cases: pa.Table, states: pa.Table) -> Accounts:
+    row = np.searchsorted(values(states, "session"), values(cases, "session"))
+    nav, positions = values(states, "nav_usd")[row], whole(states["positions"])
+    held, sessions = positions.flatten(), states["session"].take(pc.list_parent_indices(positions)).to_pylist()
+    in_ticker: dict[tuple[date, str], float] = {}
+    in_theme: dict[tuple[date, str], float] = defaultdict(float)
+    for session, ticker, themes, usd in zip(
+        sessions, *(held.field(name).to_pylist() for name in ("ticker", "themes", "value_usd")), strict=True
+    ):
+        in_ticker[session, ticker] = usd
+        for theme in themes:
+            in_theme[session, theme] += usd
+    days, tickers = values(cases, "session").tolist(), cases["ticker"].cast(pa.string()).to_pylist()
+    themed = zip(days, cases["theme_tags"].cast(pa.list_(pa.string())).to_pylist(), strict=True)
+    return Accounts(
+        nav,
+        (values(states, "cash_usd") - values(states, "reserved_usd"))[row] / nav,
+        values(states, "invested_usd")[row] / nav,
+        np.array([in_ticker.get(key, 0.0) for key in zip(days, tickers, strict=True)]) / nav,
+        np.array([max((in_theme[day, theme] for theme in themes), default=0.0) for day, themes in themed]) / nav,
+        values(states, "is_daily_loss_halt")[row],
+        is_among(states["drawdown_tier"], "reduced", "flattened")[row],
+    )
+
+
+def propose(cases: pa.Table, accounts: Accounts, policy: Policy) -> Proposals:
+    """Each stands alone: the size that the policy gives one order, with the snapshot's stop and target."""
+    price, stop, target = (
+        values(cases, name) for name in ("last_price", "suggested_stop_reference", "target_reference")
+    )
+    risk = policy.risk
+    most_usd = np.fmin(risk.max_order_usd, risk.max_adv_pct * values(cases, "adv_usd_20d"))
+    cap = np.minimum(risk.max_position_pct, most_usd / accounts.nav_usd)
+    return Proposals(price, stop, target, np.minimum(risk.risk_per_trade_pct * price / (price - stop), cap))
+
+
+def broken_limits(cases: pa.Table, proposals: Proposals, accounts: Accounts, policy: Policy) -> dict[str, Array]:
+    risk, size, calendar = policy.risk, proposals.position_pct - _ROUNDING, nyse().days
+    last_day = calendar[np.searchsorted(calendar, values(cases, "session")) + policy.exits.max_hold_trading_days]
+    return {
+        "position_cap": accounts.in_ticker_pct + size > risk.max_position_pct,
+        "theme_cap": accounts.in_theme_pct + size > risk.max_theme_pct,
+        "invested_cap": accounts.invested_pct + size > risk.max_invested_pct,
+        "cash_buffer": accounts.cash_pct - size < risk.min_cash_pct,
+        "usable_stop": ~((proposals.stop > 0) & (proposals.stop < proposals.price)),
+        "earnings_window": values(cases, "next_earnings_date") <= last_day,
+        "extreme_volatility": values(cases, "atr_pct") >= rulebook.EXTREME_ATR_PCT,
+    }
+
+
+def breaker_causes(cases: pa.Table, accounts: Accounts, is_halted: bool) -> dict[str, Array]:
+    return {
+        "the kill switch": np.full(len(cases), is_halted),
+        "the daily loss": accounts.is_daily_loss_halt,
+        "the drawdown": accounts.is_drawdown_halt,
+        "the VIX": values(cases, "vix_level") >= rulebook.EXTREME_VIX,
+    }
