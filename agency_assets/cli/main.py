@@ -202,11 +202,15 @@ def run(
 
 
 @app.command()
-def up(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000, home: HomeOption = None) -> None:
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65534)] = 3000,
+    host: Annotated[str, typer.Option(help="Only for a container: Dagit has no login.")] = "127.0.0.1",
+    home: HomeOption = None,
+) -> None:
     """Start Dagit and Dagster's daemon on loopback. A paper home then trades, and sends its cards."""
     from agency_assets.cli.up import run_up
 
-    run_up(open_home(home), port)
+    run_up(open_home(home), host, port)
 
 
 @app.command()
@@ -235,6 +239,15 @@ def why(ticker: str, session: SessionOption = None, home: HomeOption = None) -> 
     from agency_assets.cli.why import explain
 
     explain(open_home(home), ticker, session)
+
+
+@app.command()
+def mcp(home: HomeOption = None) -> None:
+    """Serve read-only tools to your own assistant, over MCP on stdio."""
+    from agency_assets.cli.mcp_server import serve
+    from resources.home import locate
+
+    serve(locate(home))
 
 
 @app.command()

@@ -48,13 +48,17 @@ def accounts_of(cases: pa.Table, states: pa.Table) -> Accounts:
         for theme in themes:
             in_theme[session, theme] += usd
     days, tickers = values(cases, "session").tolist(), cases["ticker"].cast(pa.string()).to_pylist()
-    themed = zip(days, cases["theme_tags"].cast(pa.list_(pa.string())).to_pylist(), strict=True)
+    themed, fullest_theme = whole(cases["theme_tags"]), np.zeros(len(cases))
+    owners, themes = pc.list_parent_indices(themed).to_numpy(), themed.flatten().cast(pa.string()).to_pylist()
+    np.maximum.at(
+        fullest_theme, owners, [in_theme[days[own], theme] for own, theme in zip(owners, themes, strict=True)]
+    )
     return Accounts(
         nav,
         (values(states, "cash_usd") - values(states, "reserved_usd"))[row] / nav,
         values(states, "invested_usd")[row] / nav,
         np.array([in_ticker.get(key, 0.0) for key in zip(days, tickers, strict=True)]) / nav,
-        np.array([max((in_theme[day, theme] for theme in themes), default=0.0) for day, themes in themed]) / nav,
+        fullest_theme / nav,
         values(states, "is_daily_loss_halt")[row],
         is_among(states["drawdown_tier"], "reduced", "flattened")[row],
     )
