@@ -75,7 +75,7 @@ def buy(world):
 
 
 def test_every_sensor_runs_by_default_and_only_in_a_paper_home(daemon, tmp_path):
-    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 10
+    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 11
     assert not build_definitions(Home.create(tmp_path / "other", "replay", daemon.world.home.policy()).root).sensors
 
 

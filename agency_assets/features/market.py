@@ -141,11 +141,18 @@ class Market:
         np.maximum.at(ranks, places, np.arange(len(order)))
         return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
 
-    def closes_by_day(self) -> Array:
+    def by_day(self, per_bar: Array) -> Array:
         """Per ticker and day of the window; NaN where there is no bar."""
-        closes = np.full((len(self.tickers), len(self.window)), np.nan)
-        closes[self._places[0], self.bar_row[self._places]] = self.close[self._places]
-        return closes
+        return np.asarray(np.append(per_bar, np.nan).take(self._bar_by_day))
+
+    @cached_property
+    def _bar_by_day(self) -> Array:
+        """Each day's place in a flattened per-bar array, or -1."""
+        place = self._bars_before[:-1].T + np.arange(len(self.tickers))[:, None] * len(self.window)
+        return np.where(np.diff(self._bars_before, axis=0).T > 0, place, -1)
+
+    def closes_by_day(self) -> Array:
+        return self.by_day(self.close)
 
     @cached_property
     def column_of(self) -> dict[str, int]:

@@ -64,6 +64,9 @@ class ModelPolicy(Model):
         "Which of those holds researcher, analyst, strategist, critic and risk in research reports; rules hold the "
         "rest. The critic's family must differ from the strategist's. These seats have no say in a trade.",
     )
+    shadow_seats: dict[str, str] = setting(
+        {}, "Which votes for the shadow CIO as trader, risk, analyst, macro, institutional or news. Rules do the rest."
+    )
     allow_single_family: bool = setting(
         False, "Models of one family share their blind spots, so a paper home needs three, or this."
     )
