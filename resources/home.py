@@ -15,7 +15,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from agency_assets.core import tables
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
 from agency_assets.core.operations import Level, Operations
@@ -162,7 +162,7 @@ class Home:
         try:
             held = self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
         except Timeout as error:
-            raise AgencyError("Another import or replay is writing to this home. Try again when it ends.") from error
+            raise BusyError("Another import or replay is writing to this home. Try again when it ends.") from error
         with held:
             yield
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agency_assets.cli.demo import make_demo_home
+from agency_assets.cli.exit_codes import ExitCode
 from agency_assets.cli.main import app, main
 from agency_assets.cli.run import materialize_session
 from agency_assets.core.policy.bundle import Policy
@@ -56,7 +57,9 @@ def agency(monkeypatch, capsys):
         capsys.readouterr()
         with pytest.raises(SystemExit) as ending:
             main()
-        return Outcome(ending.value.code or 0, *capsys.readouterr())
+        outcome = Outcome(ending.value.code or 0, *capsys.readouterr())
+        assert outcome.code != ExitCode.CRASH, outcome.err
+        return outcome
 
     return run
 

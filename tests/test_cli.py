@@ -144,7 +144,7 @@ def test_verify_finds_a_changed_removed_or_cut_off_record(agency, traded_home, s
     with sqlite3.connect(traded_home.root / "ledger.sqlite") as ledger:
         ledger.execute(statement)
     outcome = agency("verify")
-    assert outcome.code == 1
+    assert outcome.code == 4
     assert message in outcome.err
 
 

@@ -1,5 +1,6 @@
 """`agency approvals`, `approve` and `reject`."""
 
+from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, say
 from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards
@@ -23,7 +24,9 @@ def show_approvals(home: Home) -> None:
         say("No card is waiting.")
     entries = {entry.trace_id: entry for entry in home.ledger.between(Entry, today, today)}
     in_hand = {card.trace_id for card in (*cards, *Cards(home.ledger).open("approved"))}
-    if missed := [entry for entry in entries.values() if not entry.submitted_at and entry.trace_id not in in_hand]:
+    missed = [entry for entry in entries.values() if not entry.submitted_at and entry.trace_id not in in_hand]
+    facts.record(cards=[card.model_dump(exclude={"signature"}) for card in cards], not_bought=missed)
+    if missed:
         heading("Not bought today")
         say("\n".join(map(wording.outcome, missed)))
         say("Until entries end, this prices one afresh: agency approvals --again TICKER")
@@ -39,5 +42,7 @@ def answer(home: Home, card_id: str, by: str, *, approves: bool) -> None:
 
 
 def _warn_if_not_running(home: Home) -> None:
-    if not heartbeat.is_alive(home.root):
+    is_running = heartbeat.is_alive(home.root)
+    facts.record(is_running=is_running)
+    if not is_running:
         say(controls.NOT_RUNNING, "yellow")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from agency_assets.cli import facts
 from agency_assets.cli.models import model_alarms
 from agency_assets.cli.terminal import progress, say, show_table
 from agency_assets.core import tables
@@ -62,6 +63,7 @@ class Finding(NamedTuple):
 def run_doctor(home: Home) -> None:
     with progress("Checking"):
         findings = list(_examine(home, clock.now()))
+    facts.record(findings=findings)
     show_table(["Check", "Result", "Found", "Fix"], findings)
     if failures := [finding.topic for finding in findings if finding.level == "FAIL"]:
         raise AgencyError(f"Mend these first: {', '.join(failures)}.")

@@ -12,8 +12,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from agency_assets.cli.facts import jsonable
 from agency_assets.cli.queries import Row, Views
-from agency_assets.cli.sql import jsonable
 from agency_assets.cli.terminal import captured
 from agency_assets.cli.why import explain
 from agency_assets.core import tables

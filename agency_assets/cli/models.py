@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 
+from agency_assets.cli import facts
 from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
@@ -18,6 +19,11 @@ from resources.home import Home
 from resources.litellm_client import price_of
 from resources.model_cost import session_estimate
 from resources.policy_files import write_section
+
+_VALID_REPLIES = """
+    select model, count(*) as calls, avg((status = 'ok')::int) as valid
+    from llm_calls where status <> 'over_budget' group by 1 order by 1
+"""
 
 
 def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> float:
@@ -44,8 +50,13 @@ def show_models(home: Home) -> None:
     models, views = home.policy().models, Views(home, tables.SHADOW, tables.OUTCOME, tables.LLM_CALLS)
     say(f"Council: {models.council}.")
     seats = [*models.seats.items(), *((f"research: {role}", alias) for role, alias in models.research_seats.items())]
+    pins = [(role, models.models[alias], price_of(models.models[alias], models)) for role, alias in seats]
+    spend, replies, agreement = home.call_log.spend(), views.rows(_VALID_REPLIES), _agreement(views)
+    facts.record(council=models.council)
+    facts.record(seats=[{"seat": role, "model": pin, "price": price} for role, pin, price in pins])
+    facts.record(spend=spend, daily_budget_usd=models.daily_budget_usd, monthly_budget_usd=models.monthly_budget_usd)
+    facts.record(replies=replies, successors=agreement, calibration=[])
     if seats:
-        pins = [(role, models.models[alias], price_of(models.models[alias], models)) for role, alias in seats]
         show_table(
             ["Seat", "Model", "Family", "Cutoff", "Retires", "USD per million in, out", "Successor"],
             [
@@ -61,19 +72,15 @@ def show_models(home: Home) -> None:
                 for role, pin, price in pins
             ],
         )
-        spend = home.call_log.spend()
         say(
             f"Spent {usd(spend.today_usd)} of {usd(models.daily_budget_usd)} today, "
             f"and {usd(spend.month_usd)} of {usd(models.monthly_budget_usd)} this month."
         )
     for alarm in model_alarms(home, models):
         say(alarm, "yellow")
-    for row in views.rows(
-        "select model, count(*) as calls, avg((status = 'ok')::int) as valid "
-        "from llm_calls where status <> 'over_budget' group by 1 order by 1"
-    ):
+    for row in replies:
         say(f"{row['model']}: {row['calls']:,} calls, {percent(row['valid'])} with a valid reply.")
-    for row in _agreement(views):
+    for row in agreement:
         heading(f"In shadow: {row['successors']}")
         say(
             f"Over {row['sessions']} sessions: the same screen result {percent(row['screens'])} of the time, "
@@ -113,6 +120,7 @@ def _show_calibration(views: Views) -> None:
             if found:
                 confidences, hits, days = zip(*(row.values() for row in found), strict=True)
                 score = calibration.score(np.array(confidences), np.array(hits), np.array(days, "datetime64[D]"))
+                facts.append("calibration", models | {"voice": voice} | score._asdict())
                 brier, ece = (
                     f"{value:.3f} ({low:.3f} to {high:.3f})"
                     for value, (low, high) in ((score.brier, score.brier_interval), (score.ece, score.ece_interval))
@@ -138,4 +146,5 @@ def promote(home: Home, successor: str) -> None:
             raise AgencyError(f"{name} has not run in shadow yet. Plan a session first: agency run")
         seats = {role: successor if alias in retiring else alias for role, alias in models.seats.items()}
         write_section(home.policy_folder / "models.yaml", models.model_copy(update={"seats": seats}))
+    facts.record(promoted=name, replaced=sorted(retiring))
     say(f"{name} now holds the seats of {', '.join(sorted(retiring))}. A new set of debaters is calibrated afresh.")

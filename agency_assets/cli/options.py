@@ -1,10 +1,16 @@
 """Options that several commands share. Importing this must stay quick, since --help waits for it."""
 
+import inspect
+from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import date
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from agency_assets.cli import facts
 
 if TYPE_CHECKING:
     from resources.home import Home
@@ -25,6 +31,20 @@ SessionOption = Annotated[
     typer.Option(parser=parse_day, metavar="DATE", help="An NYSE session, as YYYY-MM-DD. Default: the newest."),
 ]
 Tickers = Annotated[list[str], typer.Argument(metavar="TICKER...")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
+
+
+def with_json(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives --json to a command whose work records its facts."""
+
+    @wraps(command)
+    def run(*arguments: Any, as_json: bool = False, **options: Any) -> None:
+        with facts.as_json() if as_json else nullcontext():
+            command(*arguments, **options)
+
+    option = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=JsonOption)
+    run.__signature__ = inspect.Signature([*inspect.signature(command).parameters.values(), option])  # type: ignore[attr-defined]
+    return run
 
 
 def open_home(path: Path | None) -> "Home":

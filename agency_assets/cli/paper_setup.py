@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import typer
 
+from agency_assets.cli.commands.setup import Answers, BrokerKind, CouncilKind, Exits
 from agency_assets.cli.one_server import one_server
-from agency_assets.cli.setup_commands import Answers, BrokerKind, CouncilKind, Exits
 from agency_assets.cli.terminal import say
 from agency_assets.compliance.jobs import controls
 from agency_assets.compliance.jobs.listener import TEST_PRESS

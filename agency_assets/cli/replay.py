@@ -7,9 +7,11 @@ from importlib import import_module
 
 import typer
 
+from agency_assets.cli import facts
+from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.models import say_estimated_cost
 from agency_assets.cli.report import show_report
-from agency_assets.cli.terminal import progress
+from agency_assets.cli.terminal import progress, usd
 from agency_assets.core.errors import AgencyError
 from agency_assets.execution.jobs.replay import history_lost_by, replay_into, sessions_to_replay
 from resources.home import Home
@@ -23,9 +25,10 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
         warning = f"This replay replaces the account's history from {lost[0]} to {lost[1]}."
         if not sys.stdin.isatty():
             raise AgencyError(f"{warning} Pass --yes to agree, or start on the session after it to continue it.")
-        typer.confirm(f"{warning} Go on?", abort=True)
-    if policy.models.council == "llm" and say_estimated_cost(home, policy, sessions) and not yes and sys.stdin.isatty():
-        typer.confirm("Spend it?", abort=True)
+        typer.confirm(f"{warning} Go on?", abort=True, err=True)
+    cost = say_estimated_cost(home, policy, sessions) if policy.models.council == "llm" else 0
+    if cost and not yes and sys.stdin.isatty():
+        typer.confirm(f"Spend up to {usd(cost)}?", abort=True, err=True)
     replay_and_report(home, sessions, lost is not None, council)
 
 
@@ -36,13 +39,14 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)
     show_report(home)
+    facts.record(failed_checks=failed)
 
     from agency_assets.registration import register_sessions
 
     register_sessions(home, sessions, forget_earlier=may_replace)
     if failed:
         first = failed[0]
-        raise AgencyError(
+        raise CheckFailedError(
             f"{len(failed)} checks failed, first {first.asset} {first.check_name} on {first.session}: {first.detail}. "
             'See: agency sql "from check_verdicts where not passed"'
         )

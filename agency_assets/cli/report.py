@@ -1,9 +1,11 @@
 """What a replay ends with: the account beside the benchmark, the funnel, and what was not evaluated."""
 
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
+from agency_assets.cli import facts
 from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
@@ -51,7 +53,9 @@ def show_report(home: Home) -> None:
     closes = views.rows("select session, nav_usd, exposure_pct_nav, exceptions from position_health order by session")
     first, last = closes[0]["session"], closes[-1]["session"]
     data = "SYNTHETIC demo market" if home.mode == "demo" else "imported history"
-    councils = ", ".join(row["council"] for row in views.rows("select distinct council from screen_result order by 1"))
+    names = [row["council"] for row in views.rows("select distinct council from screen_result order by 1")]
+    facts.record(mode=home.mode, councils=names, first_session=first, last_session=last, sessions=len(closes))
+    councils = ", ".join(names)
     heading(
         f"{'Rule council' if councils in ('', 'rules') else f'Model council ({councils})'} on {data}, "
         f"{first} to {last} ({len(closes):,} sessions)"
@@ -61,11 +65,20 @@ def show_report(home: Home) -> None:
     _show_caveats(views, closes, home)
 
 
-def _performance(growth: Array) -> list[str]:
+class _Performance(NamedTuple):
+    total_return: float
+    yearly_return: float | None
+    max_drawdown: float
+
+    def cells(self) -> list[str]:
+        return [percent(self.total_return, "+"), percent(self.yearly_return, "+"), percent(self.max_drawdown)]
+
+
+def _performance(growth: Array) -> _Performance:
     curve = np.cumprod(np.insert(growth, 0, 1))
     yearly = curve[-1] ** (_SESSIONS_PER_YEAR / len(growth)) - 1 if len(growth) >= _SESSIONS_PER_YEAR else None
     drawdown = (curve / np.maximum.accumulate(curve)).min() - 1
-    return [percent(curve[-1] - 1, "+"), percent(yearly, "+"), percent(drawdown)]
+    return _Performance(curve[-1] - 1, yearly, drawdown)
 
 
 def _show_result(views: Views, closes: list[Row], benchmark: str, first: date, last: date) -> None:
@@ -73,19 +86,26 @@ def _show_result(views: Views, closes: list[Row], benchmark: str, first: date, l
     navs = np.array([start["usd"], *(close["nav_usd"] for close in closes)])
     exposure = float(np.mean([close["exposure_pct_nav"] for close in closes]))
     trades = views.row("select count(*) as closed, avg((pnl_usd > 0)::int) as won from trades")
-    rows = [["Agency", *_performance(navs[1:] / navs[:-1]), f"{trades['closed']:,}", percent(exposure)]]
+    own = _performance(navs[1:] / navs[:-1])
+    facts.record(**own._asdict(), mean_exposure=exposure, closed_trades=trades["closed"], win_rate=trades["won"])
+    facts.record(benchmark=None)
+    rows = [["Agency", *own.cells(), f"{trades['closed']:,}", percent(exposure)]]
     held = views.rows(_BENCHMARK, benchmark, first, last)
     if held:
         label = benchmark + ("" if any(day["amount"] for day in held) else ", without dividends")
         label += "" if len(held) == len(closes) else f" ({len(held):,} sessions)"
-        rows.append([label, *_performance(np.array([day["growth"] for day in held])), "", percent(1)])
+        passive = _performance(np.array([day["growth"] for day in held]))
+        facts.record(benchmark={"ticker": benchmark, "sessions": len(held), **passive._asdict()})
+        rows.append([label, *passive.cells(), "", percent(1)])
     show_table(["", "Return", "Per year", "Max drawdown", "Closed trades", "Mean exposure"], rows)
     if not held:
         say(f"There are no bars of {benchmark} to compare with.")
     costs = views.row("select sum(cost_usd) as usd from cash_flows")["usd"]
     say(f"\nNAV went from {usd(navs[0])} to {usd(navs[-1])}, after {usd(costs)} of costs.")
-    if trades["closed"]:
-        exits = views.rows("select exit_reason, count(*) as n from trades group by 1 order by n desc, 1")
+    exits = views.rows("select exit_reason, count(*) as n from trades group by 1 order by n desc, 1")
+    facts.record(starting_nav_usd=navs[0], nav_usd=navs[-1], costs_usd=costs or 0)
+    facts.record(exits={row["exit_reason"]: row["n"] for row in exits})
+    if exits:
         reasons = ", ".join(f"{row['exit_reason']} {row['n']:,}" for row in exits)
         say(f"{percent(trades['won'])} of trades made money. Exits: {reasons}.")
 
@@ -100,25 +120,34 @@ def _show_funnel(views: Views, first: date, last: date) -> None:
             first,
             last,
         )
-        refusals = [f"{group['reason']} {group['n']:,}" for group in groups if not group["passed"] and group["reason"]]
+        refused = {group["reason"]: group["n"] for group in groups if not group["passed"] and group["reason"]}
+        refusals = [f"{reason} {count:,}" for reason, count in refused.items()]
         count = sum(group["n"] for group in groups if group["passed"])
+        facts.append("funnel", {"stage": label, "passed": count, "refused": refused})
         steps.append([label, f"{count:,}", ", ".join(refusals[:_REFUSALS_SHOWN])])
     show_table(["Stage", "Passed", "Commonest refusals"], steps)
 
 
+def _caveat(text: str) -> None:
+    facts.append("caveats", text)
+    say(f"  {text}")
+
+
 def _show_caveats(views: Views, closes: list[Row], home: Home) -> None:
     heading("Not evaluated, and other caveats")
-    if gates := views.rows(_NOT_EVALUATED):
-        say("  Fills for which there was no data on: " + ", ".join(f"{row['gate']} {row['fills']:,}" for row in gates))
+    gates = {row["gate"]: row["fills"] for row in views.rows(_NOT_EVALUATED)}
+    facts.record(fills_not_evaluated=gates)
+    if gates:
+        _caveat("Fills for which there was no data on: " + ", ".join(f"{gate} {n:,}" for gate, n in gates.items()))
     notes = [note for close in closes for note in close["exceptions"]]
     if unpriced := sum(f"{NO_PRICE}, sold" in note for note in notes):
-        say(f"  Holdings that had no bar on their last day, and were sold at the price before: {unpriced}")
+        _caveat(f"Holdings that had no bar on their last day, and were sold at the price before: {unpriced}")
     if resumes := notes.count(AUTOMATIC_RESUME):
-        say(f"  Drawdown halts that the automatic operator ended, as a person might not have: {resumes}")
+        _caveat(f"Drawdown halts that the automatic operator ended, as a person might not have: {resumes}")
     if halted := views.row("select count(distinct session) as n from cio_decision where reason = 'kill_switch'")["n"]:
-        say(f"  Sessions in which the kill switch stopped all buying: {halted:,}")
+        _caveat(f"Sessions in which the kill switch stopped all buying: {halted:,}")
     if remembered := views.row("select count(distinct session) as n from cio_decision where is_contaminated")["n"]:
-        say(f"  CONTAMINATED: {remembered:,} sessions may lie within the models' training, and so prove nothing.")
+        _caveat(f"CONTAMINATED: {remembered:,} sessions may lie within the models' training, and so prove nothing.")
     during = "from llm_calls where session between ? and ?", closes[0]["session"], closes[-1]["session"]
     if (calls := views.row(f"select count(*) as n, sum(cost_usd) as usd {during[0]}", *during[1:]))["n"]:
         problems = views.rows(
@@ -126,9 +155,9 @@ def _show_caveats(views: Views, closes: list[Row], home: Home) -> None:
             *during[1:],
         )
         failed = "".join(f"; {row['problem']} {row['n']:,}" for row in problems)
-        say(f"  Model calls for these sessions, not in the return: {calls['n']:,} for {usd(calls['usd'])}{failed}")
-    say("  Every order was approved automatically; escalations went unanswered, and so were holds.")
+        _caveat(f"Model calls for these sessions, not in the return: {calls['n']:,} for {usd(calls['usd'])}{failed}")
+    _caveat("Every order was approved automatically; escalations went unanswered, and so were holds.")
     if home.mode == "demo":
-        say("  All tickers and prices are invented, so the result says nothing about real markets.")
+        _caveat("All tickers and prices are invented, so the result says nothing about real markets.")
     else:
-        say("  Survivorship-biased: today's tickers, reviews and industry codes are applied to every session.")
+        _caveat("Survivorship-biased: today's tickers, reviews and industry codes are applied to every session.")

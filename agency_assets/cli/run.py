@@ -7,6 +7,7 @@ import dagster as dg
 
 from agency_assets.asset_factory import DIFFERS_FROM_LEDGER
 from agency_assets.bookkeeping import open_sessions
+from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.status import show_plan
 from agency_assets.cli.terminal import progress, say
 from agency_assets.core.calendar import NEW_YORK, nyse
@@ -60,7 +61,7 @@ def materialize_session(
             config and QUIET_CONSOLE | config, instance=instance, partition_key=str(session), raise_on_error=False
         )
     if not result.success:
-        raise AgencyError(_first_problem(result))
+        raise _first_problem(result)
     if any(
         DIFFERS_FROM_LEDGER in event.materialization.metadata for event in result.get_asset_materialization_events()
     ):
@@ -70,16 +71,16 @@ def materialize_session(
         )
 
 
-def _first_problem(result: dg.ExecuteInProcessResult) -> str:
+def _first_problem(result: dg.ExecuteInProcessResult) -> AgencyError:
     for check in result.get_asset_check_evaluations():
         if not check.passed and check.blocking:
             fault = check.metadata["first_fault"].value
-            return (
+            return CheckFailedError(
                 f"{check.asset_key.to_user_string()} failed its {check.check_name} check, so nothing follows: {fault}"
             )
     failure = result.get_step_failure_events()[0]
     data = failure.step_failure_data
     if data.user_failure_data and data.user_failure_data.description:
-        return data.user_failure_data.description
+        return AgencyError(data.user_failure_data.description)
     cause = (data.error.cause or data.error).message.strip() if data.error else "unknown error"
-    return f"{failure.step_key} failed: {cause}. Run {result.run_id[:8]} in Dagit has the details."
+    return AgencyError(f"{failure.step_key} failed: {cause}. Run {result.run_id[:8]} in Dagit has the details.")

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from agency_assets.cli.commands.setup import Answers
 from agency_assets.cli.one_server import one_server
-from agency_assets.cli.setup_commands import Answers
 from agency_assets.cli.terminal import say
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode

@@ -1,5 +1,6 @@
 """`agency shadow`."""
 
+from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, progress, say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.shadow_wiring import shadow_report
@@ -14,6 +15,12 @@ def show_shadow(home: Home, rebuilt_sessions: int) -> None:
         raise AgencyError(
             f"Version {profile.agent_version} of the shadow CIO has no opinion yet. Use agency replay, or agency run."
         )
+    facts.record(**report._asdict(), is_ready_for_review=report.is_ready_for_review)
+    facts.record(
+        sessions=len(sessions),
+        pairs=[{"real": real, "shadow": own, "rows": rows} for (real, own), rows in report.pairs.items()],
+        measures=[one._asdict() | {"status": one.status} for one in report.measures],
+    )
     say(f"{profile.agent_name}, version {profile.agent_version}{' (synthetic)' * (home.mode == 'demo')}", "bold")
     say(f"{sum(report.pairs.values()):,} rows from {sessions[0]} to {sessions[-1]}. None of them touched an order.")
     say("Turnout: " + ", ".join(f"{voter} {percent(share)}" for voter, share in report.turnout.items()))

@@ -1,16 +1,15 @@
 """`agency sql`."""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
 import duckdb
 
+from agency_assets.cli.facts import jsonable
 from agency_assets.cli.spreadsheet import write_csv
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core.errors import AgencyError
@@ -59,15 +58,3 @@ def _json(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:
     for index, row in enumerate(rows):
         sys.stdout.write(",\n" * (index > 0) + json.dumps(jsonable(dict(zip(names, row, strict=True)))))
     sys.stdout.write("]\n")
-
-
-def jsonable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
-    if value is None or isinstance(value, int | str):
-        return value
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)

@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+from agency_assets.cli import facts
 from agency_assets.cli.models import model_alarms
 from agency_assets.cli.queries import Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.records import Mark
 from agency_assets.universe.size import size_alarm
-from resources import clock
+from resources import clock, heartbeat
 from resources.home import Home
 
 
 def show_status(home: Home) -> None:
     conditions, span = home.conditions(), home.lake.span(tables.BARS)
+    level, (first, last) = home.kill_switch.level(), span or (None, None)
+    facts.record(home=home.root, mode=home.mode, policy_hash=conditions.policy_hash, prices_from=first, prices_to=last)
+    facts.record(kill_switch_level=level, account=None, plan=None)
     label = "demo, with synthetic data" if home.mode == "demo" else home.mode
     say(f"Home: {home.root} ({label}). Policy {conditions.policy_hash[:12]}.")
     say(
@@ -22,13 +26,14 @@ def show_status(home: Home) -> None:
         if span
         else "No prices yet. Load some with agency import FOLDER, or agency sync."
     )
-    if level := home.kill_switch.level():
+    if level:
         say(f"The kill switch is set: {level.meaning}. {home.kill_switch.cause()}", "red")
     if home.mode == "paper":
         from agency_assets.compliance.jobs.controls import situation
         from agency_assets.validation.jobs.paper_record import clock_warning
 
-        say("\n".join(situation(home)))
+        say("\n".join(lines := situation(home)))
+        facts.record(situation=lines, is_running=heartbeat.is_alive(home.root))
         if warning := clock_warning(home, conditions.policy):
             say(warning, "yellow")
     views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
@@ -47,19 +52,21 @@ def show_status(home: Home) -> None:
         say(f"{due} reviews are unconfirmed or falling due. See: agency universe review", "yellow")
     if newest := views.newest_session(tables.PORTFOLIO):
         show_plan(home, newest)
-    if failed := views.rows("from check_verdicts where not passed order by session desc"):
-        last = failed[0]
-        say(
-            f"\n{len(failed)} checks have failed. The newest: {last['asset']} on {last['session']}: {last['detail']}",
-            "red",
-        )
+    failed = views.rows("from check_verdicts where not passed order by session desc")
+    facts.record(reviews_due=due if home.mode == "paper" else 0, failed_checks=failed)
+    if failed:
+        check = failed[0]
+        where = f"{check['asset']} on {check['session']}"
+        say(f"\n{len(failed)} checks have failed. The newest: {where}: {check['detail']}", "red")
 
 
 def _show_account(mark: Mark, views: Views) -> None:
     health = views.row("select portfolio_exit_health, exceptions from position_health where session = ?", mark.session)
     heading(f"Account at the close of {mark.session}")
-    drawdown = percent(float(mark.nav_usd / mark.risk.high_water_mark_usd - 1))
-    say(f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, drawdown {drawdown} ({mark.risk.tier}).")
+    drawdown = float(mark.nav_usd / mark.risk.high_water_mark_usd - 1)
+    facts.record(account=dict(mark) | health | {"drawdown": drawdown})
+    fall = f"drawdown {percent(drawdown)} ({mark.risk.tier})"
+    say(f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, {fall}.")
     if health:
         say(f"Exit health: {health['portfolio_exit_health']}. {'; '.join(health['exceptions'])}".strip())
     if others := [f"{held.qty:g} {held.ticker}" for held in mark.other_holdings]:
@@ -120,6 +127,7 @@ def show_plan(home: Home, session: date) -> None:
         """,
         session,
     )
+    facts.record(plan={"session": session, "decisions": ideas})
     if not ideas:
         approved = views.row("select count(*) as n from universe_db where session = ? and status = 'APPROVED'", session)
         screened = views.row("select count(*) as n from screen_result where session = ?", session)

@@ -1,34 +1,26 @@
 """`agency sync`."""
 
 from collections import Counter
+from typing import NamedTuple
 
-import typer
-
+from agency_assets.cli import facts
+from agency_assets.cli.exit_codes import DegradedError
 from agency_assets.cli.terminal import progress, say, show_table
 from agency_assets.cli.universe import current_universe
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest.jobs.harvest import Outcome
-from agency_assets.ingest.jobs.sync import STEPS, Step, sync
+from agency_assets.ingest.jobs.sync import STEPS, Step, SyncResult, sync
 from agency_assets.universe.size import size_alarm
 from resources import clock
 from resources.home import Home
-
-DEGRADED_EXIT_CODE = 3
 
 
 def run_sync(home: Home) -> None:
     with progress("Syncing") as steps:
         result = sync(home, clock.now(), steps.describe)
-    rows = [
-        [
-            step.dataset,
-            step.provider,
-            *(_cells(step, result.outcomes[step]) if step in result.outcomes else ["off", "", result.skipped[step]]),
-        ]
-        for step in STEPS
-    ]
-    show_table(["Dataset", "Provider", "Status", "Rows", "Note"], rows)
+    datasets = [_dataset(step, result) for step in STEPS]
+    facts.record(session=result.session, is_degraded=result.is_degraded, datasets=datasets, remarks=result.remarks)
+    show_table(["Dataset", "Provider", "Status", "Rows", "Note"], map(_cells, STEPS, datasets))
     if any(step.provider == "finnhub" for step in result.skipped):
         say("Without a calendar, earnings dates are estimated from last year's filings, with a wide margin.")
     for remark in result.remarks:
@@ -39,25 +31,41 @@ def run_sync(home: Home) -> None:
     elif not result.is_degraded:
         raise AgencyError("There are still no prices. Set ALPACA_API_KEY and ALPACA_SECRET_KEY, or use agency import.")
     if result.is_degraded:
-        say(
-            "What did arrive is stored. Run agency sync again to fetch the rest, or agency doctor to see why it failed."
+        raise DegradedError(
+            "A provider failed. What did arrive is stored. "
+            "Run agency sync again to fetch the rest, or agency doctor to see why it failed."
         )
-        raise typer.Exit(DEGRADED_EXIT_CODE)
 
 
-def _cells(step: Step, outcome: Outcome) -> list[str]:
-    if not outcome.problem:
-        return ["ok", f"{outcome.rows:,}", ""]
-    affected = (
-        f"holds {len(outcome.affected)} tickers" if step.holds_tickers else " ".join(sorted(outcome.affected)[:9])
-    )
-    return ["FAILED", f"{outcome.rows:,}", f"{outcome.problem}; {affected}".rstrip("; ")]
+class _Dataset(NamedTuple):
+    dataset: str
+    provider: str
+    status: str
+    rows: int | None
+    reason: str | None
+    affected: list[str]
+
+
+def _dataset(step: Step, result: SyncResult) -> _Dataset:
+    if (outcome := result.outcomes.get(step)) is None:
+        return _Dataset(step.dataset, step.provider, "off", None, result.skipped[step], [])
+    status = "FAILED" if outcome.problem else "ok"
+    return _Dataset(step.dataset, step.provider, status, outcome.rows, outcome.problem, sorted(outcome.affected))
+
+
+def _cells(step: Step, one: _Dataset) -> list[str | None]:
+    note = one.reason
+    if one.status == "FAILED":
+        affected = f"holds {len(one.affected)} tickers" if step.holds_tickers else " ".join(one.affected[:9])
+        note = f"{note}; {affected}".rstrip("; ")
+    return [one.dataset, one.provider, one.status, "" if one.rows is None else f"{one.rows:,}", note]
 
 
 def _show_universe(home: Home) -> None:
     batch, entries = current_universe(home, None)
     refusals = Counter(entry["reason"] for entry in entries if entry["status"] == "EXCLUDED")
     approved = len(entries) - refusals.total()
+    facts.record(universe={"session": batch.sessions[0], "approved": approved, "excluded": refusals})
     commonest = ", ".join(f"{reason} {count}" for reason, count in refusals.most_common(4))
     say(f"Universe for {batch.sessions[0]}: {approved} approved, {refusals.total()} excluded ({commonest}).")
     if alarm := size_alarm(approved, batch.policy.universe):

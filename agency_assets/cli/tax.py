@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from io import StringIO
 
+from agency_assets.cli import facts
 from agency_assets.cli.spreadsheet import write_csv
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.compliance import tax
@@ -41,6 +42,8 @@ def write_worksheet(home: Home, year: int) -> None:
     write_text(page, render("tax.html", year=year, tax_rate=tax.TAX_RATE, **values))
     write_text(sheet, _csv(year, lines, summary, [*(f"Provisional. {reason}" for reason in provisional), *remarks]))
 
+    facts.record(totals=[{"e1kv_field": field or None, "name": name, "eur": eur} for field, name, eur in summary])
+    facts.record(year=year, lines=lines, provisional=provisional, remarks=remarks, page=page, csv=sheet)
     say(f"Austrian tax worksheet {year}{', provisional' * bool(provisional)}", "bold")
     show_table(["E1kv", "Total", "EUR"], [(field, label, f"{amount:,.2f}") for field, label, amount in summary])
     say()

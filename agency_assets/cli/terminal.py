@@ -13,9 +13,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from rich.table import Table
 from rich.text import Text
 
+from agency_assets.cli import facts
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 2
 _PIPED_WIDTH = 10_000
+_WARNING_STYLES = ("yellow", "red")
 _capture: ContextVar[StringIO | None] = ContextVar("capture", default=None)
 
 
@@ -37,12 +40,15 @@ def _console(stderr: bool = False) -> Console:
     file = _capture.get()
     is_terminal = None if file is None else False
     console = Console(file=file, force_terminal=is_terminal, stderr=stderr, markup=False, highlight=False, emoji=False)
+    console.quiet = facts.are_wanted() and not stderr
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     return console
 
 
 def say(text: str = "", style: str | None = None, stderr: bool = False) -> None:
+    if style in _WARNING_STYLES:
+        facts.append("warnings", text.strip())
     _console(stderr).print(plain(text), style=style, soft_wrap=True)
 
 
@@ -51,6 +57,8 @@ def heading(text: str) -> None:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if facts.are_wanted():
+        return
     cells = [[plain(cell) for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(columns):

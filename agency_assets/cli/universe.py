@@ -7,6 +7,7 @@ from typing import Any
 
 from agency_assets import stages
 from agency_assets.batch import Batch
+from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
@@ -38,6 +39,8 @@ def list_universe(home: Home, session: date | None) -> None:
     entries.sort(key=lambda entry: (entry["status"], entry["reason"] == "no_review", entry["ticker"]))
     show_table(["Ticker", "Status", "Themes", "Review", "Reason"], map(_cells, entries))
     approved = sum(entry["status"] == "APPROVED" for entry in entries)
+    facts.record(session=batch.sessions[0], policy_hash=batch.conditions.policy_hash)
+    facts.record(approved=approved, candidates=entries)
     counts = f"{approved} approved and {len(entries) - approved} excluded"
     say(f"\n{counts} for {batch.sessions[0]}. Policy {batch.conditions.policy_hash[:12]}.")
     if not home.lake.files(tables.BARS):

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from agency_assets.cli import facts
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, percent, progress, say, show_table, usd
 from agency_assets.core import tables
@@ -37,6 +38,7 @@ def run_validation(home: Home) -> tuple[BacktestReport, GoNoGo]:
 
 def show_validation(home: Home) -> None:
     report, found = run_validation(home)
+    facts.record(go_no_go=found, backtest_report=report, page=page_path(home, report.session))
     say(f"{found.verdict}, for {report.subject}", "bold")
     say(found.summary)
     for caveat in (caveat for caveat in report.caveats if caveat not in found.summary):
@@ -67,9 +69,11 @@ def show_comparison(home: Home, changes: list[str]) -> None:
     with progress("Replaying variants", len(variants)) as steps:
         results = compare.run_variants(home, variants, steps.advance)
     sessions = [day.session for day in results[compare.BASELINE].days]
+    facts.record(first_session=sessions[0], last_session=sessions[-1])
     rows = []
     for name, trial in results.items():
         measured = performance(name, name, trials.run_on(trial, sessions), cost_rates(variants[name])[1])
+        facts.append("variants", dict(measured) | {"trades": trial.trades, "run_id": trial.run_id})
         rows.append([name, *_measures(measured), f"{trial.trades:,}", trial.run_id])
     heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, after costs")
     show_table(["Variant", *_MEASURES, "Trades", "Run"], rows)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from agency_assets.cli import facts
+from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.terminal import progress, say
 from agency_assets.compliance.verify import reproduction_faults
-from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
 from agency_assets.wiring import new_batch
@@ -15,13 +16,16 @@ _FAULTS_SHOWN = 5
 
 def verify_home(home: Home) -> None:
     with home.locked():
-        if problem := home.audit_break():
+        problem = home.audit_break()
+        facts.record(audit_break=problem)
+        if problem:
             mend_mirror = "Move that file away; the next import or replay writes it again from the ledger."
             advice = mend_mirror if problem.endswith(home.ledger.mirror.path.name) else "Restore the home from a copy."
-            raise AgencyError(f"The audit trail is broken: {problem}. {advice}")
+            raise CheckFailedError(f"The audit trail is broken: {problem}. {advice}")
         count, head = home.ledger.head()
         say(f"The audit chain is whole and equals its mirror: {count:,} records, ending in {head[:12]}.")
         sessions, faults = sorted({*home.ledger.sessions_with(Plan), *home.ledger.sessions_with(Pin)}), list[Fault]()
+        facts.record(audit_records=count, audit_head=head, sessions=len(sessions), faults=[])
         if not sessions:
             say("No session has been planned or traded yet, so there is nothing to reproduce.")
             return
@@ -30,12 +34,13 @@ def verify_home(home: Home) -> None:
                 batch = new_batch(home, run, replace(conditions, is_traded=True))  # So that no model is asked.
                 faults += reproduction_faults(batch, home.lake)
                 steps.advance(len(batch.sessions))
+    facts.record(faults=faults)
     if not faults:
         say(f"All {len(sessions):,} sessions from {sessions[0]} to {sessions[-1]} reproduce, and pass every check.")
         return
     for fault in sorted(faults, key=lambda fault: fault.session)[:_FAULTS_SHOWN]:
         say(f"  {fault.session}: {fault.detail}")
-    raise AgencyError(
+    raise CheckFailedError(
         f"{len({fault.session for fault in faults}):,} of {len(sessions):,} sessions do not reproduce. "
         "If raw data or the code has changed, replay again. If only a stored table differs, agency run mends it."
     )

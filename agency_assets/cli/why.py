@@ -2,9 +2,11 @@
 
 from datetime import date
 
+from agency_assets.cli import facts
 from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import percent, say, usd
 from agency_assets.core import tables
+from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Gate
 from agency_assets.core.ids import canonical_ticker
@@ -13,6 +15,7 @@ from agency_assets.execution.projections import execution_results
 from resources.home import Home
 
 _LABEL_WIDTH = 11
+_FAILED_CHECKS = "from check_verdicts where session = ? and not passed"
 
 
 def _line(label: str, text: str) -> None:
@@ -29,6 +32,7 @@ def explain(home: Home, given: str, session: date | None) -> None:
     session = session or views.newest_session(tables.PORTFOLIO)
     if session is None:
         raise AgencyError("No session has been planned yet. First use agency replay, or agency run.")
+    facts.record(ticker=ticker, session=session, mode=home.mode)
     story = _Story(home, views, ticker, session)
     if not story.rows(tables.UNIVERSE):
         _explain_absence(views, ticker, session)
@@ -45,17 +49,17 @@ def explain(home: Home, given: str, session: date | None) -> None:
         "select count(*) as n, sum(input_tokens + output_tokens) as tokens, sum(cost_usd) as usd "
         "from llm_calls where session = ? and ticker = ?"
     )
-    if (calls := views.row(cost, session, ticker))["n"]:
+    calls, failures = views.row(cost, session, ticker), views.rows(_FAILED_CHECKS, session)
+    facts.record(model_calls=calls["n"], model_cost_usd=calls["usd"] or 0, failed_checks=failures)
+    if calls["n"]:
         _line("Cost", f"${calls['usd']:.4f} for {calls['n']} model calls, {calls['tokens'] or 0:,} tokens")
-    for failed in views.rows("from check_verdicts where session = ? and not passed", session):
+    for failed in failures:
         _line("Check", f"{failed['asset']} failed {failed['check_name']}: {failed['detail']}")
 
 
 def _explain_absence(views: Views, ticker: str, session: date) -> None:
-    from agency_assets.core.calendar import nyse
-
-    nyse().require_session(session)
     if not views.row("select 1 from universe_db where session = ? limit 1", session):
+        nyse().require_session(session)
         raise AgencyError(f"{session} has not been planned. First use: agency run --session {session}")
     say(f"{ticker} was not a candidate on {session}: it had no review and no recent prices.")
 
@@ -67,7 +71,9 @@ class _Story:
         self._home, self._views, self._ticker, self._session = home, views, ticker, session
 
     def rows(self, table: Table) -> list[Row]:
-        return self._views.rows(f"from {table.name} where session = ? and ticker = ?", self._session, self._ticker)
+        rows = self._views.rows(f"from {table.name} where session = ? and ticker = ?", self._session, self._ticker)
+        facts.record(**{table.name: rows})
+        return rows
 
     def _row(self, label: str, table: Table) -> Row | None:
         if rows := self.rows(table):
@@ -79,12 +85,14 @@ class _Story:
         account = self._views.row("select positions from portfolio_state where session = ?", self._session)
         for held in account.get("positions", []):
             if held["ticker"] == self._ticker:
+                facts.record(held=held)
                 exits = f"stop {usd(held['current_stop_price'])}, target {usd(held['take_profit_price'])}"
                 _line("Held", f"{held['qty']} shares since {held['entry_session']}; {exits}")
                 self._flows("trace_id = ? and session = ?", held["trace_id"], self._session)
 
     def _flows(self, condition: str, *parameters: object) -> None:
         for flow in self._views.rows(f"from cash_flows where {condition} order by activity_id", *parameters):
+            facts.append("cash_flows", flow)
             shares = f" {flow['qty']:+} shares" * bool(flow["qty"]) + f" at {usd(flow['price'])}" * bool(flow["price"])
             reason = f" ({flow['exit_reason']})" * bool(flow["exit_reason"])
             _line(
@@ -186,6 +194,7 @@ class _Story:
             _line("Shadow CIO", str(error))
             return
         if row:
+            facts.record(cio_shadow=[row])
             _line("Shadow CIO", f"{row['final_decision']} (no effect on the order): {row['reasoning']}")
 
     def sizing(self) -> bool:
@@ -206,6 +215,7 @@ class _Story:
         if not (rows := [result.model_dump() for result in results if result.ticker == self._ticker]):
             _line("Order", "only planned: this session has not been traded")
             return
+        facts.record(execution_result=rows)
         row = rows[0]
         if row["block_reason"]:
             _line("Order", f"{row['status']}: {row['block_detail'] or row['block_reason']}")
@@ -216,6 +226,7 @@ class _Story:
         _line("", f"trace {row['trace_id']}; not evaluated: {', '.join(row['not_evaluated']) or 'nothing'}")
         self._flows("trace_id = ? and session >= ?", row["trace_id"], self._session)
         if trade := self._views.row("from trades where trace_id = ?", row["trace_id"]):
+            facts.record(trades=[trade])
             result = f"{usd(trade['pnl_usd'])} after costs ({percent(trade['return_pct'], '+')})"
             _line("Exit", f"{trade['exit_reason']} on {trade['exit_session']}: {result}")
         elif row["filled_qty"]:

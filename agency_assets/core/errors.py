@@ -3,3 +3,7 @@
 
 class AgencyError(Exception):
     """A problem that the user can fix. Its message says how, and is shown without a traceback."""
+
+
+class BusyError(AgencyError):
+    """Another process holds a lock, so the same command may work later."""

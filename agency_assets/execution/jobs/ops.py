@@ -5,9 +5,9 @@ import traceback
 
 import dagster as dg
 
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.execution.duties import Duty
-from agency_assets.execution.jobs.paper import BusyError, perform
+from agency_assets.execution.jobs.paper import perform
 from resources.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.home import Home
 from resources.logs import log

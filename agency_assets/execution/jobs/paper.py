@@ -14,7 +14,7 @@ from agency_assets.compliance.approval import Signer
 from agency_assets.core import tables
 from agency_assets.core.broker import Broker, BrokerFrozenError, Clock
 from agency_assets.core.calendar import as_of, nyse
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.records import Mark, Opening
 from agency_assets.execution import differences
@@ -35,10 +35,6 @@ if TYPE_CHECKING:
 
 LOCK_WAIT_SECONDS = 30.0
 _PAUSE_SECONDS = 0.5
-
-
-class BusyError(AgencyError):
-    """Another process is trading for this home."""
 
 
 def require_paper(home: Home) -> None:

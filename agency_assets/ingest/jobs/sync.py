@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.records import Position
 from agency_assets.ingest.jobs import alpaca_steps, company_steps, file_steps
 from agency_assets.ingest.jobs.harvest import Forget, Harvest, Outcome
@@ -96,7 +96,7 @@ def sync(
             remarks = _store(home, harvest, outcomes, skipped)
             harvest.replies.finish()
     except Timeout as error:
-        raise AgencyError("Another sync of this home is running. Wait for it to end.") from error
+        raise BusyError("Another sync of this home is running. Wait for it to end.") from error
     return SyncResult(harvest.session, outcomes, skipped, remarks)
 
 

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from agency_assets.cli.options import HomeOption, open_home, parse_day
+from agency_assets.cli import facts
+from agency_assets.cli.help import examples
+from agency_assets.cli.options import HomeOption, open_home, parse_day, with_json
 from agency_assets.core.errors import AgencyError
 
 app = typer.Typer()
@@ -21,7 +23,8 @@ def _say(text: str) -> None:
     say(text)
 
 
-@app.command()
+@app.command(epilog=examples("approvals", "approvals --again NVDA"))
+@with_json
 def approvals(
     again: Annotated[str | None, typer.Option(metavar="TICKER", help="Ask for a missed card again, repriced.")] = None,
     home: HomeOption = None,
@@ -30,10 +33,14 @@ def approvals(
     from agency_assets.cli.approvals import show_approvals
     from agency_assets.compliance.jobs import controls
 
-    _say(controls.ask_again(open_home(home), again)) if again else show_approvals(open_home(home))
+    if again:
+        _say(text := controls.ask_again(open_home(home), again))
+        facts.record(asked_again=text)
+    else:
+        show_approvals(open_home(home))
 
 
-@app.command()
+@app.command(epilog=examples("approve 3f9a1c"))
 def approve(card: CardId, home: HomeOption = None) -> None:
     """Approve a card. Its order then goes through the order gate to the broker."""
     from agency_assets.cli.approvals import answer
@@ -41,7 +48,7 @@ def approve(card: CardId, home: HomeOption = None) -> None:
     answer(open_home(home), card, BY, approves=True)
 
 
-@app.command()
+@app.command(epilog=examples("reject 3f9a1c"))
 def reject(card: CardId, home: HomeOption = None) -> None:
     """Reject a card."""
     from agency_assets.cli.approvals import answer
@@ -49,7 +56,7 @@ def reject(card: CardId, home: HomeOption = None) -> None:
     answer(open_home(home), card, BY, approves=False)
 
 
-@app.command()
+@app.command(epilog=examples('halt --reason "The prices look wrong"', "halt --soft"))
 def halt(
     soft: Annotated[bool, typer.Option("--soft", help="Stop only new entries.")] = False,
     reason: Why = "",
@@ -62,7 +69,7 @@ def halt(
     _say(controls.stop(open_home(home), Level.NO_ENTRIES if soft else Level.HALTED, BY, reason))
 
 
-@app.command()
+@app.command(epilog=examples('freeze --reason "A key has leaked"'))
 def freeze(reason: Why = "", home: HomeOption = None) -> None:
     """Send nothing more to the broker, not even an exit. Its stops stay in place."""
     from agency_assets.compliance.jobs import controls
@@ -71,7 +78,7 @@ def freeze(reason: Why = "", home: HomeOption = None) -> None:
     _say(controls.stop(open_home(home), Level.FROZEN, BY, reason))
 
 
-@app.command()
+@app.command(epilog=examples("resume"))
 def resume(home: HomeOption = None) -> None:
     """Lift the kill switch and a drawdown halt, and accept the broker's figures where they differ."""
     from agency_assets.compliance.jobs import controls
@@ -79,7 +86,7 @@ def resume(home: HomeOption = None) -> None:
     _say(controls.resume(open_home(home), BY))
 
 
-@app.command()
+@app.command(epilog=examples("flatten --yes"))
 def flatten(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")] = False,
     home: HomeOption = None,
@@ -95,7 +102,7 @@ def flatten(
     _say(controls.flatten(opened, BY))
 
 
-@app.command()
+@app.command(epilog=examples("away --until 2027-08-20", "away --back"))
 def away(
     until: Annotated[date | None, typer.Option(parser=parse_day, metavar="DATE", help="Your last day away.")] = None,
     back: Annotated[bool, typer.Option("--back", help="End the absence now.")] = False,

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, open_home
 
 app = typer.Typer()
@@ -70,7 +71,7 @@ def _with_answers(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@app.command()
+@app.command(epilog=examples("init --mode replay", "init --mode paper --home ~/agency-paper"))
 @_with_answers
 def init(
     mode: Annotated[NewMode, typer.Option(case_sensitive=False, help="A home keeps its mode for life.")],
@@ -83,7 +84,7 @@ def init(
     init_home(home, "paper" if mode is NewMode.PAPER else "replay", Answers(**answers))
 
 
-@app.command()
+@app.command(epilog=examples("setup --time-zone Europe/Vienna"))
 @_with_answers
 def setup(home: HomeOption = None, **answers: Any) -> None:
     """Finish or change a paper home's set-up: keys, account, Telegram, council and alerts."""

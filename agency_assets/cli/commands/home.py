@@ -1,0 +1,65 @@
+"""Starting, checking and saving a home."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agency_assets.cli.help import examples
+from agency_assets.cli.options import HomeOption, open_home, with_json
+
+app = typer.Typer()
+
+
+@app.command(epilog=examples("demo", "demo --home ~/agency-demo"))
+def demo(home: HomeOption = None) -> None:
+    """Build a home on a synthetic market, and run the whole graph on it."""
+    from agency_assets.cli.demo import run_demo
+
+    run_demo(home)
+
+
+@app.command(epilog=examples("up", "up --port 4000"))
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65534)] = 3000,
+    host: Annotated[str, typer.Option(help="Only for a container: Dagit has no login.")] = "127.0.0.1",
+    home: HomeOption = None,
+) -> None:
+    """Start Dagit and Dagster's daemon on loopback. A paper home then trades, and sends its cards."""
+    from agency_assets.cli.up import run_up
+
+    run_up(open_home(home), host, port)
+
+
+@app.command(epilog=examples("doctor"))
+@with_json
+def doctor(home: HomeOption = None) -> None:
+    """Check keys, policy, clock, disk, data and providers, and rehearse the gates."""
+    from agency_assets.cli.doctor import run_doctor
+
+    run_doctor(open_home(home))
+
+
+@app.command(epilog=examples("verify"))
+@with_json
+def verify(home: HomeOption = None) -> None:
+    """Prove that the audit chain is whole and that past sessions reproduce."""
+    from agency_assets.cli.verify import verify_home
+
+    verify_home(open_home(home))
+
+
+@app.command(epilog=examples("backup", "backup agency.zip"))
+def backup(file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None, home: HomeOption = None) -> None:
+    """Save the home as one archive, without its keys. `agency up` may keep running."""
+    from agency_assets.cli.backup import back_up
+
+    back_up(open_home(home), file)
+
+
+@app.command(epilog=examples("restore agency.zip --home restored"))
+def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], home: HomeOption = None) -> None:
+    """Verify a backup, and unpack it into a new folder. A paper home comes back halted."""
+    from agency_assets.cli import backup as command
+
+    command.restore(file, home)

@@ -1,0 +1,75 @@
+"""`agency research` and `agency watchlist`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from agency_assets.cli.help import examples
+from agency_assets.cli.options import HomeOption, JsonOption, SessionOption, Tickers, open_home, with_json
+from agency_assets.core.errors import AgencyError
+
+app = typer.Typer()
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+watchlist_app = typer.Typer(help="List, set and remove the watchlists for research.", epilog=examples("watchlist"))
+app.add_typer(watchlist_app, name="watchlist")
+
+
+@app.command(epilog=examples("research NVDA ENPH --session 2024-03-04", "research --watchlist chips"))
+@with_json
+def research(
+    tickers: Annotated[list[str] | None, typer.Argument(metavar="[TICKER...]")] = None,
+    session: SessionOption = None,
+    watchlist: Annotated[str | None, typer.Option(metavar="NAME", help="Research this watchlist.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Write a checked research report on each ticker. It sends no order."""
+    from agency_assets.cli.research import run_research
+
+    if not tickers and not watchlist:
+        raise AgencyError("Name some tickers, or a watchlist with --watchlist NAME.")
+    run_research(open_home(home), tickers or [], watchlist, session)
+
+
+@watchlist_app.callback(invoke_without_command=True)
+def watchlist(context: typer.Context, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    if context.invoked_subcommand is None:
+        list_(home, as_json=as_json)
+    elif as_json:
+        raise typer.BadParameter(f"Put --json after {context.invoked_subcommand}.")
+    elif home:
+        os.environ["AGENCY_HOME"] = str(home)
+
+
+@watchlist_app.command("list", epilog=examples("watchlist list"))
+@with_json
+def list_(home: HomeOption = None) -> None:
+    """Show the watchlists."""
+    from agency_assets.cli.watchlists import show_watchlists
+
+    show_watchlists(open_home(home))
+
+
+@watchlist_app.command("set", epilog=examples("watchlist set chips NVDA AMD --schedule weekly"))
+@with_json
+def set_(
+    name: Name,
+    tickers: Tickers,
+    schedule: Annotated[str | None, typer.Option(help="daily, weekly or never. A new list has never.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Make a watchlist, or replace its tickers."""
+    from resources.watchlists import set_watchlist
+
+    set_watchlist(open_home(home), name, tickers, schedule)
+    list_(home)
+
+
+@watchlist_app.command(epilog=examples("watchlist remove chips"))
+@with_json
+def remove(name: Name, home: HomeOption = None) -> None:
+    """Remove a watchlist. Its reports stay."""
+    from resources.watchlists import remove_watchlist
+
+    remove_watchlist(open_home(home), name)
+    list_(home)
