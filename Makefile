@@ -3,7 +3,7 @@ NAME ?= replay
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench pins
+.PHONY: install demo test lint bench docs pins
 
 install: $(INSTALLED)
 
@@ -28,6 +28,9 @@ lint: install
 
 bench: install
 	@DATA="$(DATA)" $(BIN)/python -m benchmarks.$(NAME)
+
+docs: install
+	$(BIN)/python -m docs.reference
 
 pins: install
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --extra dev --no-header --no-annotate pyproject.toml --output-file requirements.txt
