@@ -221,6 +221,19 @@ class Batch:
         self._rows[stage.table] = stage.build(self) if rows is None else rows
         self._hashes[stage.table], self._unverified[stage.table] = dict.fromkeys(self.sessions, "unchecked"), {}
 
+    def judge_unless_judged(self, stage: Stage) -> list[Verdict]:
+        """Takes the stored verdicts if every check has passed on exactly these rows."""
+        hashes, names = self.hashes(stage.table), {check.name for check in stage.all_checks}
+        stored = {
+            (one.session, one.check_name): one
+            for one in self._stored_verdicts
+            if one.asset == stage.table.name and one.check_name in names and one.content_hash == hashes[one.session]
+        }
+        if len(stored) < len(names) * len(self.sessions) or not all(one.passed for one in stored.values()):
+            return self.judge(stage)
+        self.verdicts[stage.table].extend(stored.values())
+        return list(stored.values())
+
     def judge(self, stage: Stage) -> list[Verdict]:
         rows, hashes, verdicts = self.rows(stage.table), self.hashes(stage.table), list[Verdict]()
         malformed: dict[date, str] = {}

@@ -37,13 +37,14 @@ def read_file(
 
 
 def write_file(path: Path, rows: pa.Table) -> None:
-    # Measured values hardly repeat, and trying a dictionary on them doubles the time to write.
+    # Measured values hardly repeat, and trying a dictionary or compression on them doubles the time to write.
     repeating = [leaf for field in rows.schema for leaf in _leaves(field.name, field.type)]
     with replacing(path) as scratch:
         pq.write_table(
             rows,
             scratch,
             use_dictionary=repeating,
+            compression=dict.fromkeys(repeating, "snappy"),
             write_statistics=[name for name in ("session", "date", "ticker") if name in rows.column_names],
             store_schema=False,
         )

@@ -4,11 +4,17 @@ import gc
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 from agency_assets.core.errors import AgencyError
+
+SESSIONS_WORTH_A_PROCESS = 600
+
+
+def producer_for(sessions: int) -> Callable[..., AbstractContextManager[Iterator[Any]]]:
+    return in_another_process if sessions >= SESSIONS_WORTH_A_PROCESS else in_this_process
 
 
 @contextmanager

@@ -30,8 +30,11 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
-    def load_dagster() -> object:
-        return import_module("agency_assets.registration")
+    def load_dagster() -> None:
+        from resources.dagster_home import dagster_instance
+
+        import_module("agency_assets.registration")
+        dagster_instance(home).dispose()  # The first opening creates its databases.
 
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)

@@ -1,13 +1,10 @@
 """`agency verify`."""
 
-from dataclasses import replace
-
 from agency_assets.cli.terminal import progress, say
-from agency_assets.compliance.verify import reproduction_faults
+from agency_assets.compliance.jobs.verify import rebuild_sessions
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
-from agency_assets.wiring import new_batch
 from resources.home import Home
 
 _FAULTS_SHOWN = 5
@@ -26,10 +23,9 @@ def verify_home(home: Home) -> None:
             say("No session has been planned or traded yet, so there is nothing to reproduce.")
             return
         with progress("Rebuilding sessions", len(sessions)) as steps:
-            for conditions, run in home.conditions_of(sessions):
-                batch = new_batch(home, run, replace(conditions, is_traded=True))  # So that no model is asked.
-                faults += reproduction_faults(batch, home.lake)
-                steps.advance(len(batch.sessions))
+            for count, found in rebuild_sessions(home, sessions):
+                faults += found
+                steps.advance(count)
     if not faults:
         say(f"All {len(sessions):,} sessions from {sessions[0]} to {sessions[-1]} reproduce, and pass every check.")
         return

@@ -20,7 +20,7 @@ def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
         # What went wrong at a real broker is history, and a session that is not closed is still growing.
         is_live = batch.conditions.mode == "paper" and stage in stages.PROJECTIONS
         batch.build(stage)
-        for verdict in batch.judge(stage):
+        for verdict in batch.judge_unless_judged(stage):
             if not verdict.passed and not is_live:
                 yield Fault(verdict.session, f"{name} fails its {verdict.check_name} check: {verdict.detail}")
         rebuilt, stored = (

@@ -27,14 +27,13 @@ from resources.build_info import current_build
 from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.model_cost import session_estimate
-from resources.pipeline import in_another_process, in_this_process
+from resources.pipeline import producer_for
 from resources.simulated_broker import STATE_KEY, SimulatedBroker
 from resources.staging import Staging
 from resources.tape import Tape
 
 _LONGEST_GAP = 3
 _COST_MARGIN = 3
-_SESSIONS_WORTH_A_PROCESS = 600
 
 
 def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
@@ -100,10 +99,7 @@ def replay_into(
             failed = _replay_with_models(home, sessions, conditions, trade, writer, earlier)
         else:
             # Analysis does not depend on the account, so a second core can work a year ahead.
-            produce, years = (
-                in_another_process if len(sessions) >= _SESSIONS_WORTH_A_PROCESS else in_this_process,
-                by_year(sessions),
-            )
+            produce, years = producer_for(len(sessions)), by_year(sessions)
             with produce(_analyses, home.root, change.folder, replaces, years, conditions) as analyses:
                 while_waiting()
                 pairs = zip(years, analyses, strict=True)
