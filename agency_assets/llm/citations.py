@@ -3,19 +3,60 @@
 import math
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 _TOLERANCE = 0.005
 _SHORTEST_QUOTE = 8
-_FIGURE = re.compile(r"(?<![\w.,])\d+(?:,\d{3})*(?:\.\d+)?")
+_UNITS = {
+    **dict.fromkeys(("%", "percent"), 0.01),
+    **dict.fromkeys(("thousand", "k"), 1e3),
+    **dict.fromkeys(("million", "mn", "m"), 1e6),
+    **dict.fromkeys(("billion", "bn", "b"), 1e9),
+    **dict.fromkeys(("trillion", "tn", "t"), 1e12),
+}
+_UNIT = rf"\s?({'|'.join(_UNITS)})(?![a-z])"
+_FIGURE = re.compile(
+    r"(?i)(?:((?<![\w%])[-\u2212]|\b(?:fell|dropped|declined|shrank|lost) (?:by )?)|"
+    r"((?<![\w%])\+|\b(?:rose|grew|gained|is up|(?<!negative )(?:margin|growth|return) (?:is|was|of)) (?:by )?))?"
+    rf"\$?(?<![\w.,])(\d+(?:,\d{{3}})*(?:\.\d+)?|\.\d+)(?:{_UNIT})?"
+)
+"""What makes it negative, what makes it positive, its digits and its unit."""
 _NO_STATEMENT = re.compile(
-    r"(?i)\b\d+(?:[-/]\d+)*[- ](?:day|bar|session|period|week|month|quarter|year|hour)|\b(?:S&P|SMA|EMA)[- ]?\d+|"
-    r"\b(?:above|below|under|over|than|out of|toward) (?:the )?\d+(?![\d%]|[.,]\d)|\(\d+\)"
+    r"(?i)(?<![\w.,$])\d+(?:[-/]\d+)*[- ](?:day|bar|session|period|week|month|quarter|year|hour)s?\b|"
+    r"\b(?:S&P|SMA|EMA)[- ]?\d+|"
+    rf"\b(?:above|below|under|over|than|out of|toward) (?:the )?\d+(?!\d|[.,]\d|{_UNIT})|\(\d+\)"
 )
 """A window, as in "200-day", or a round threshold, as in "below 70"."""
+_BOUND = re.compile(r"(?i)\bis (?:(above|over)|below|under) (\d+)(?=[.,;](?!\d)|$)")
+"""A threshold that is said of the cited value, as in "the RSI is below 30"."""
+_DIGIT = re.compile(r"\d")
 
 
-def _figures(text: str) -> set[str]:
-    return set(_FIGURE.findall(_NO_STATEMENT.sub(" ", text))) if _FIGURE.search(text) else set()
+class _Figure(NamedTuple):
+    sign: int
+    """0 if the sentence leaves it open, as in "a drawdown of 12 %"."""
+    digits: str
+    unit: float
+
+    def is_rounding_of(self, number: object) -> bool:
+        written, rounding = float(self.digits.replace(",", "")), 0.5 * 10 ** -len(self.digits.partition(".")[2])
+        return (
+            isinstance(number, int | float)
+            and self.sign * number >= 0
+            and math.isclose(written, abs(number) / self.unit, rel_tol=_TOLERANCE, abs_tol=rounding)
+        )
+
+    def repeats(self, other: "_Figure") -> bool:
+        """A table may give its unit once, in its heading."""
+        has_its_unit = self.unit == other.unit or 1 in (self.unit, other.unit)
+        return self.digits == other.digits and has_its_unit and self.sign * other.sign >= 0
+
+
+def _figures(text: str) -> list[_Figure]:
+    return [
+        _Figure(bool(plus) - bool(minus), digits, _UNITS.get(unit.lower(), 1))
+        for minus, plus, digits, unit in _FIGURE.findall(text)
+    ]
 
 
 def _squeezed(text: str) -> str:
@@ -38,26 +79,21 @@ def is_supported(
     numbers: Mapping[str, object],
     documents: Mapping[str, str],
 ) -> bool:
+    stated = _figures(_NO_STATEMENT.sub(" ; ", claim)) if _DIGIT.search(claim) else []
     if source in documents:
-        text = documents[source]
-        return is_quotation(quote, text) and _figures(claim) <= set(_FIGURE.findall(text))
+        found = _figures(documents[source]) if stated else []
+        return is_quotation(quote, documents[source]) and all(any(map(one.repeats, found)) for one in stated)
     actual = numbers.get(source)
     if isinstance(actual, str):
         is_cited_right = quote in (actual, *actual.split(","))
     else:
         is_cited_right = (
-            value is not None and isinstance(actual, int | float) and math.isclose(value, actual, rel_tol=_TOLERANCE)
+            value is not None
+            and isinstance(actual, int | float)
+            and math.isclose(value, actual, rel_tol=_TOLERANCE)
+            and all((actual > float(bound)) == bool(is_floor) for is_floor, bound in _BOUND.findall(claim))
         )
     return is_cited_right and all(
-        any(_is_rounded(figure, number) for name, number in numbers.items() if name == source or name in claim)
-        for figure in _figures(claim)
-    )
-
-
-def _is_rounded(figure: str, number: object) -> bool:
-    """Perhaps in percent, millions or billions."""
-    written, rounding = float(figure.replace(",", "")), 0.5 * 10 ** -len(figure.partition(".")[2])
-    return isinstance(number, int | float) and any(
-        math.isclose(written, abs(number) * scale, rel_tol=_TOLERANCE, abs_tol=rounding)
-        for scale in (1, 100, 1e-6, 1e-9, 1e-12)
+        any(one.is_rounding_of(number) for name, number in numbers.items() if name == source or name in claim)
+        for one in stated
     )
