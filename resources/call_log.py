@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.council import ModelCall
-from agency_assets.core.contracts.war_room import CALL_PURPOSE
+from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.models import ModelPolicy
 from resources import clock
 from resources.lake import ParquetLake, write_file
@@ -57,9 +57,9 @@ def _today() -> str:
 
 
 class CallLog:
-    def __init__(self, path: Path, *, of_war_room: bool = False) -> None:
-        """The war room's calls and all others are counted and published apart, so neither spends the other's budget."""
-        self._is_own = f"purpose {'is' if of_war_room else 'is not'} '{CALL_PURPOSE}'"
+    def __init__(self, path: Path, purpose: str | None = None) -> None:
+        """A purpose with a budget of its own is counted and published apart from all the others."""
+        self._is_own = f"purpose = '{purpose}'" if purpose else f"purpose not in {OWN_BUDGETS}"
         self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
         self._db.row_factory, self._lock = sqlite3.Row, threading.RLock()
         self._db.executescript(_SCHEMA)

@@ -91,7 +91,7 @@ class LiteLlmGateway:
             "cost_usd": price.of(most_input, pin.max_tokens),
             "is_cost_estimated": True,
         }
-        share = question.budget_share or (DEEP_SHARE if question.is_deep else QUICK_SHARE)
+        share = DEEP_SHARE if question.is_deep else QUICK_SHARE
         for attempt in range(self._policy.retries + 1):
             time.sleep(self._policy.backoff_seconds * 2 ** (attempt - 1) if attempt else 0)
             if (call_id := self._reserve(call, share)) is None:

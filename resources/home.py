@@ -15,6 +15,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from agency_assets.core import tables
+from agency_assets.core.contracts import research, war_room
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
@@ -215,7 +216,11 @@ class Home:
 
     @cached_property
     def shadow_call_log(self) -> CallLog:
-        return CallLog(self.root / "llm.sqlite", of_war_room=True)
+        return CallLog(self.root / "llm.sqlite", war_room.CALL_PURPOSE)
+
+    @cached_property
+    def research_call_log(self) -> CallLog:
+        return CallLog(self.root / "llm.sqlite", research.CALL_PURPOSE)
 
     def conditions(self, council: str | None = None) -> Conditions:
         policy = self.policy()

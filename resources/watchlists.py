@@ -29,11 +29,12 @@ def read_watchlist(home: Home, name: str) -> Watchlist:
 def set_watchlist(home: Home, name: str, tickers: Sequence[str], schedule: str | None = None) -> Watchlist:
     """Without a schedule, a list keeps the one that it has."""
     with home.locked():
-        watchlists = read_watchlists(home)
+        stored = read_research_settings(home)
+        watchlists = stored.watchlists
         schedule = schedule or (watchlists[name].schedule if name in watchlists else "never")
         changed = {name: {"tickers": checked_tickers(tickers), "schedule": schedule}}
         try:
-            settings = ResearchSettings.model_validate({"watchlists": watchlists | changed})
+            settings = ResearchSettings.model_validate(dict(stored) | {"watchlists": watchlists | changed})
         except ValidationError as error:
             raise AgencyError(
                 f"A watchlist needs a name of up to 40 letters, digits, - and _; 1 to {MAX_TICKERS} tickers; "
@@ -46,5 +47,6 @@ def set_watchlist(home: Home, name: str, tickers: Sequence[str], schedule: str |
 def remove_watchlist(home: Home, name: str) -> None:
     with home.locked():
         read_watchlist(home, name)
-        kept = {other: one for other, one in read_watchlists(home).items() if other != name}
-        policy_files.write_section(home.root / RESEARCH_FILE, ResearchSettings(watchlists=kept))
+        stored = read_research_settings(home)
+        kept = {other: one for other, one in stored.watchlists.items() if other != name}
+        policy_files.write_section(home.root / RESEARCH_FILE, stored.model_copy(update={"watchlists": kept}))

@@ -89,9 +89,12 @@ def test_model_costs_are_summed_per_ticker_and_per_day(empty_home):
     for purpose, status, usd in (("screen", "ok", 0.1), ("screen", "ok", 0.2), ("ballot", "invalid", budget)):
         empty_home.call_log.add(call | {"purpose": purpose, "status": status, "cost_usd": usd})
     empty_home.call_log.publish(empty_home.lake)
+    empty_home.shadow_call_log.add(call | {"purpose": "war_room", "status": "failed", "cost_usd": 99})
+    empty_home.shadow_call_log.publish(empty_home.lake)
     rows = measured(empty_home)
     names = "cost_per_screen", "scan_time", "cost_per_debate", "schema_validity", "budget_overruns"
     assert [rows[name]["value"] for name in names] == pytest.approx([0.3, 4, budget, 2 / 3, 1])
+    assert rows["council_cost_per_session"]["value"] == pytest.approx(budget + 0.3)
 
 
 def test_a_query_measures_afresh_and_counts_failed_runs(agency, empty_home):

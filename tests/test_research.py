@@ -11,6 +11,7 @@ import pytest
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, as_of
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPolicy
@@ -20,11 +21,12 @@ from agency_assets.research.jobs.reports import report_html, run_research, store
 from agency_assets.research.prompts import MAX_TOOL_CALLS
 from agency_assets.validation.strategy import strategy_hash
 from resources import clock, mcp_client
-from resources.home import Home
+from resources.home import RESEARCH_FILE, Home
 from resources.lake import read_file
-from resources.watchlists import read_watchlists, set_watchlist
+from resources.watchlists import read_watchlists, remove_watchlist, set_watchlist
 from tests.homes import bars, day, load, rewrite, set_policy, sql
 from tests.test_dagster import materialize
+from tests.test_outside_tools import Site, make_pdf, server
 
 SESSION, TICKER = day("2024-03-11"), "DEMO-01"
 RULE = {"entry": "breakout", "level": 20, "trailing_stop_pct": 0.05, "take_profit_pct": None, "max_hold_sessions": None}
@@ -102,6 +104,9 @@ def test_a_paper_session_is_not_pinned_and_its_schedule_runs_by_default(tmp_path
     [report] = run_research(home, ["YOUNG"], day("2024-03-04"))
     assert (report.stance, report.risk.level, home.ledger.head()[0]) == (None, "UNKNOWN", 0)
     assert "needs 110 bars" in report_html(home, "YOUNG")
+    load(home, "gone.csv", "ticker,date,open,high,low,close,volume\nGONE,2023-06-01,9,9,9,9,100\n", kind="bars")
+    with pytest.raises(AgencyError, match="Those of GONE run from 2023-06-01 to 2023-06-01"):
+        run_research(home, ["GONE"], day("2024-03-04"))
     schedule = build_definitions(home.root).resolve_schedule_def("watchlist_research")
     assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
 
@@ -150,6 +155,7 @@ def untested(request):
         ("researcher", lambda r: honest(r, source="news-invented"), 2, "no stored source"),
         ("researcher", lambda r: honest(r, evidence="Orders doubled at the plant"), 2, "not in news-"),
         ("researcher", lambda r: honest(r, claim="Orders are up 21%."), 2, "not in news-"),
+        ("researcher", lambda r: honest(r, evidence="at the new plant"), 2, "as quoted"),
         ("analyst", lambda r: honest(r, evidence=99.9), 3, "gets rsi_14 wrong"),
         ("risk", lambda r: honest(r, claim="The RSI is 99.9."), 3, "gets rsi_14 wrong"),
         ("strategist", untested, 4, "no backtest of that very rule"),
@@ -196,17 +202,44 @@ def test_a_critic_of_the_strategists_family_is_not_asked(home, models):
         ModelPolicy(research_seats={"critic": "nobody"})
 
 
-def test_research_leaves_half_of_the_budget_and_obeys_the_kill_switch(home, models):
+def test_research_obeys_the_kill_switch(home, models):
     seat(home, models)
     home.kill_switch.trip("test")
-    assert "kill switch" in problems(one_report(home))["analyst"]
-    home.kill_switch.path.unlink()
-    spent = {"session": str(SESSION), "cost_usd": 2.5, "is_cost_estimated": False, "status": "ok"}
-    home.call_log.add(
-        spent | dict.fromkeys(("ticker", "agent", "purpose", "model", "family", "prompt_hash", "prompt"), "")
+    assert ("kill switch" in problems(one_report(home))["analyst"], models.requests) == (True, [])
+
+
+def test_overspending_stops_research_and_neither_the_council_nor_trading(home, models):
+    seat(home, models)
+    models.usage = {"prompt_tokens": 10**8, "completion_tokens": 1, "total_tokens": 10**8 + 1}
+    assert "of the model budget" in problems(one_report(home))["strategist"]
+    assert (home.is_halted(), home.call_log.spend().month_usd) == (False, 0)
+
+    (home.root / RESEARCH_FILE).write_text("daily_budget_usd: 5000\nmonthly_budget_usd: 5000\n")
+    set_watchlist(home, "brief", [TICKER])
+    remove_watchlist(home, "brief")
+    assert problems(one_report(home)) == {}
+
+
+def test_a_model_cannot_say_buy_of_an_unreviewed_or_stale_ticker(home, models):
+    seat(home, models)
+    models.reply = lambda request: honest(request) if request.model == "strategist" else 500
+    rewrite(
+        home,
+        tables.BARS,
+        lambda rows: rows.filter((pc.field("ticker") != "DEMO-02") | (pc.field("date") < day("2024-03-01"))),
     )
-    assert "over 50% of the model budget" in problems(one_report(home))["analyst"]
-    assert models.requests == []
+    reports = run_research(home, [TICKER, "DEMO-NEW", "DEMO-02", "DEMO-OIL"], SESSION)
+    assert [one.stance for one in reports] == ["buy", "watch", "watch", "avoid"]
+
+
+def test_a_model_sees_the_whole_of_what_it_fetched(home, models, monkeypatch):
+    search = Search()
+    search.text = "Some filler. " * 1000 + "The last page."
+    monkeypatch.setattr(mcp_client, "outside_tools", lambda _: nullcontext(search))
+    set_clock(monkeypatch)
+    seat(home, models, "critic", lambda r: honest(r) if part(r, "YOUR_CALLS") else calling("web_search", query="x"))
+    one_report(home)
+    assert ["The last page." in one.prompt for one in models.requests if one.model == "critic"] == [False, True]
 
 
 class Search:
@@ -253,9 +286,40 @@ def test_the_kill_switch_keeps_outside_tools_off_and_the_report_says_so(home, mo
     assert one_report(home).caveats == ["The kill switch was set, so no outside tool ran."]
 
 
+def test_a_model_uses_real_tools_and_only_those_of_its_row(home, models, monkeypatch):
+    def researcher(request):
+        steps = [calling("time", timezone="UTC"), calling("parse_pdf", url=f"{site.url}/q4.pdf")]
+        if (turn := len(part(request, "YOUR_CALLS"))) < len(steps):
+            return steps[turn]
+        source = next(name for name in part(request, "DOCUMENTS") if name.startswith("web-"))
+        return honest(request, claim="Backlog grew 31%.", source=source, evidence="Backlog rose 31%")
+
+    def critic(request):
+        return honest(request) if part(request, "YOUR_CALLS") else calling("parse_pdf", url=f"{site.url}/other.pdf")
+
+    set_clock(monkeypatch)
+    seat(home, models)
+    models.reply = lambda request: {"researcher": researcher, "critic": critic}.get(request.model, honest)(request)
+    time = server([sys.executable, "-m", "mcp_server_time"], {"get_current_time": "time"})
+    with Site({"/q4.pdf": make_pdf("Backlog rose 31%")}) as site:
+        settings = {"servers": {"time": time}, "read_pdfs": True, "allowed_hosts": [site.host]}
+        (home.root / "mcp.yaml").write_text(json.dumps(settings))
+        report = one_report(home)
+    assert (report.research[0].claim, site.asked, list(problems(report))) == (
+        "Backlog grew 31%.",
+        ["/q4.pdf"],
+        ["critic"],
+    )
+    outside = sql(home, "select agent, tool, status from tool_calls where tool in ('time', 'parse_pdf') order by all")
+    assert outside == [
+        ("critic", "parse_pdf", "refused"),
+        ("researcher", "parse_pdf", "ok"),
+        ("researcher", "time", "ok"),
+    ]
+
+
 def test_a_dead_server_degrades_the_report_and_says_so(home, monkeypatch):
-    server = {"enabled": True, "command": [sys.executable, "-c", "pass"], "tools": {"search": "web_search"}}
-    (home.root / "mcp.yaml").write_text(json.dumps({"servers": {"lifeless": server}}))
+    (home.root / "mcp.yaml").write_text(json.dumps({"servers": {"lifeless": server([sys.executable, "-c", "pass"])}}))
     set_clock(monkeypatch)
     report = one_report(home)
     assert (report.status, bool(report.backtest)) == ("DEGRADED", True)

@@ -193,12 +193,15 @@ def test_a_return_to_an_earlier_strategy_is_a_new_attempt(planned):
     assert (len(span.strategies), span.attempts) == (2, 3)
 
 
-@pytest.mark.parametrize(("times_budget", "later_times", "breaches"), [(0.5, 0.1, 0), (2, 3, 1)])
+@pytest.mark.parametrize(
+    ("purpose", "times_budget", "later_times", "breaches"),
+    [("debate", 0.5, 0.1, 0), ("debate", 2, 3, 1), ("war_room", 2, 3, 0), ("research", 2, 3, 0)],
+)
 def test_model_costs_are_held_against_the_budget_of_their_day(
-    planned, monkeypatch, times_budget, later_times, breaches
+    planned, monkeypatch, purpose, times_budget, later_times, breaches
 ):
     home, budget = planned.home, planned.home.policy().models.daily_budget_usd
-    calls = pa.table({"called_at": [planned.now()], "cost_usd": [budget * times_budget]})
+    calls = pa.table({"called_at": [planned.now()], "purpose": [purpose], "cost_usd": [budget * times_budget]})
     planned.set_time(WEDNESDAY, "08:01")
     home.pin([WEDNESDAY], home.conditions())
     set_policy(home, "models", daily_budget_usd=budget * later_times)

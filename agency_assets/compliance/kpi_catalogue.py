@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from agency_assets.core.contracts.reports import Unit
+from agency_assets.core.gateway import OWN_BUDGETS
 
 
 class Figure(NamedTuple):
@@ -122,6 +123,7 @@ _FAILED_PLANS = """(
     )
 )"""
 
+_COUNCIL_CALLS = f"llm_calls where purpose not in {OWN_BUDGETS}"
 _NO_CALLS = "No model has been asked; the rule council costs nothing."
 _NO_CARDS = "No such card has been answered or has lapsed; a replay approves automatically."
 _VERIFY = "It takes a rebuild, whose result is not stored. Run: agency verify"
@@ -738,8 +740,10 @@ CATALOGUE: dict[str, list[Figure]] = {
             "council_cost_per_session",
             "usd",
             ("<", 5),
-            "Cost of all model calls for a session.",
-            _mean("usd", "(select sum(cost_usd) as usd from llm_calls where purpose != 'classify' group by session)"),
+            "Cost of the council's model calls for a session.",
+            _mean(
+                "usd", f"(select sum(cost_usd) as usd from {_COUNCIL_CALLS} and purpose != 'classify' group by session)"
+            ),
             _NO_CALLS,
         ),
     ],
@@ -773,7 +777,8 @@ CATALOGUE: dict[str, list[Figure]] = {
             "Days whose model cost exceeds today's daily budget.",
             _count(
                 "usd > $daily_budget_usd",
-                "(select sum(cost_usd) as usd from llm_calls group by timezone('America/New_York', called_at)::date)",
+                f"(select sum(cost_usd) as usd from {_COUNCIL_CALLS} "
+                "group by timezone('America/New_York', called_at)::date)",
             ),
             _NO_CALLS,
         ),

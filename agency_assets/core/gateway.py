@@ -7,9 +7,12 @@ from typing import Generic, Protocol, TypeVar
 
 from pydantic import BaseModel
 
+from agency_assets.core.contracts import research, war_room
 from agency_assets.core.policy.models import ModelPin
 
 T = TypeVar("T", bound=BaseModel)
+OWN_BUDGETS = (research.CALL_PURPOSE, war_room.CALL_PURPOSE)
+"""The purposes that the council's budget does not pay for."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,6 @@ class Question(Generic[T]):
     schema: type[T]
     is_deep: bool
     """Deep questions are the first to stop as the budget runs out."""
-    budget_share: float | None = None
-    """For a question that must stop earlier still."""
 
 
 class Failure(str):

@@ -68,7 +68,7 @@ def propose(seat: Seat, handed: dict[str, Any]) -> Strategy | None:
     if not seat.statements:
         seat.problems.append("The strategy is void, since none of its reasons could be verified.")
         return None
-    return Strategy(rule, "avoid" if seat.case.is_unethical else stance, confidence, backtest)
+    return Strategy(rule, seat.case.at_most(stance), confidence, backtest)
 
 
 def criticise(seat: Seat, handed: dict[str, Any], strategist: ModelPin | None) -> float:

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Any
 
 from agency_assets.core.contracts.council import PersonaVote
-from agency_assets.core.contracts.research import Document
+from agency_assets.core.contracts.research import Document, Stance
 from agency_assets.core.gateway import Gateway
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.tools import OutsideTools
@@ -33,9 +33,12 @@ class Case:
     history: list[dict[str, Any]]
     """Its reports of earlier sessions, in brief."""
 
-    @property
-    def is_unethical(self) -> bool:
-        return bool(self.entry["ethics_verdict"] == "fail")
+    def at_most(self, stance: Stance) -> Stance:
+        """Whoever proposes it, no report says buy of a ticker that is excluded, or whose data are in doubt."""
+        if self.entry["ethics_verdict"] == "fail":
+            return "avoid"
+        is_doubtful = self.entry["status"] == "EXCLUDED" or self.snapshot["data_quality_failures"]
+        return "watch" if stance == "buy" and is_doubtful else stance
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agency_assets.core.contracts.research import Agent, Catch, Rule, Section, Statement, ToolCall
+from agency_assets.core.contracts.research import CALL_PURPOSE, Agent, Catch, Rule, Section, Statement, ToolCall
 from agency_assets.core.gateway import Failure, Question
 from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPin, ResearchRole
 from agency_assets.llm.citations import is_supported
@@ -12,10 +12,8 @@ from agency_assets.research import prompts
 from agency_assets.research.case import Case, Evidence, World
 from agency_assets.research.toolbox import GRANTS, Toolbox
 
-RULES, PURPOSE = "rules", "research"
+RULES = "rules"
 SCHEMA, GROUNDING, FACTS, BACKTEST, CRITIC, RISK, LOG = range(1, 8)
-BUDGET_SHARE = 0.5
-"""Research stops here, so that it cannot spend what the council needs."""
 
 
 class Seat:
@@ -53,12 +51,14 @@ class Seat:
         for point in points:
             claim, source = point.claim, point.source
             value, quote = (None, point.evidence) if isinstance(point.evidence, str) else (point.evidence, None)
+            # A long document holds almost any figure somewhere, so the quotation must hold it too.
+            quoted = {source: quote or ""} if source in texts else {}
             if source not in texts and (source not in numbers or self.agent == "researcher"):
                 self.caught(GROUNDING, f"A statement cites {source[:60]!r}, which is no stored source.", claim)
-            elif is_supported(claim, source, value, quote, numbers, texts):
+            elif all(is_supported(claim, source, value, quote, numbers, one) for one in (texts, quoted)):
                 self.statements.append(Statement(claim=claim, source=source, quote=quote, author=author))
             elif source in texts:
-                self.caught(GROUNDING, f"A statement has words or figures that are not in {source}.", claim)
+                self.caught(GROUNDING, f"A statement has words or figures that are not in {source}, as quoted.", claim)
             else:
                 self.caught(FACTS, f"A statement gets {source} wrong: it is {numbers[source]:.5g}.", claim)
 
@@ -69,12 +69,11 @@ class Seat:
             return None
         for turn in range(prompts.MAX_TOOL_CALLS + 1):
             question = Question(
-                *(self.pin, self.agent, PURPOSE, self.case.session, self.case.ticker),
+                *(self.pin, self.agent, CALL_PURPOSE, self.case.session, self.case.ticker),
                 instructions=prompts.instructions(self._role),
                 prompt=prompts.prompt(self.box, handed, calls),
                 schema=prompts.STEPS.get(self._role, prompts.Step),
-                is_deep=True,
-                budget_share=BUDGET_SHARE,
+                is_deep=False,  # Its budget is its own, so no part is kept back for other questions.
             )
             [step] = gateway.ask([question])
             if isinstance(step, Failure):

@@ -13,6 +13,7 @@ from agency_assets.core.schema import Model, col
 Agent = Literal["screener", "researcher", "analyst", "strategist", "critic", "risk"]
 Stance = Literal["buy", "watch", "avoid"]
 CallStatus = Literal["ok", "failed", "refused"]
+CALL_PURPOSE = "research"
 _LEVELS = {"above_average": (5, 200), "breakout": (5, 200), "rsi_below": (5, 70)}
 
 

@@ -19,11 +19,12 @@ from agency_assets.pages.research import research_page
 from agency_assets.research.case import World
 from agency_assets.research.coordinator import Outcome, investigate
 from agency_assets.research.jobs.cases import gather
-from agency_assets.wiring import plannable_span, require_plannable
+from agency_assets.wiring import plannable_span, require_plannable, why_stored_only
 from resources import clock
 from resources.files import write_text
 from resources.gateway import LiteLlmGateway
 from resources.home import Home
+from resources.watchlists import read_research_settings
 
 
 def session_to_research(home: Home, session: date | None) -> date:
@@ -40,10 +41,7 @@ def run_research(
     tickers, session = checked_tickers(tickers), session_to_research(home, session)
     cases = gather(home, tickers, session) if tickers else {}
     if (unknown := [ticker for ticker in tickers if ticker not in cases]) and not skip_unknown:
-        raise AgencyError(
-            f"There are no recent prices for {', '.join(unknown)} before {session}. Check the spelling, or load some "
-            "with agency import."
-        )
+        raise AgencyError(" ".join(_why_unknown(home, unknown, session)))
     reports = []
     if cases:
         with _world(home, session, next(iter(cases.values())).conditions) as world:
@@ -53,13 +51,28 @@ def run_research(
     return reports
 
 
+def _why_unknown(home: Home, tickers: Sequence[str], session: date) -> Iterator[str]:
+    yield f"There are no recent prices for {', '.join(tickers)} before {session}."
+    own = home.lake.everything(tables.BARS).filter(pc.field("ticker").isin(tickers))
+    spans = own.group_by("ticker").aggregate([("date", "min"), ("date", "max")]).to_pylist()
+    for span in spans:
+        yield f"Those of {span['ticker']} run from {span['date_min']} to {span['date_max']}: choose such a --session."
+    if len(spans) < len(tickers):
+        yield "Check the spelling, or load some with agency import."
+
+
 @contextmanager
 def _world(home: Home, session: date, conditions: Conditions) -> Iterator[World]:
     models, gateway = conditions.policy.models, None
     if models.research_seats:
-        stored_only = "the kill switch is set" if conditions.is_halted else None
-        # Its calls are published with each report, under the lock.
-        gateway = LiteLlmGateway(models, home.call_log, lambda: None, home.kill_switch.trip, stored_only)
+        budgets = read_research_settings(home).model_dump(include={"daily_budget_usd", "monthly_budget_usd"})
+        gateway = LiteLlmGateway(
+            models.model_copy(update=budgets),
+            home.research_call_log,
+            publish=lambda: None,  # That is done with each report, under the lock.
+            trip_kill_switch=lambda _: None,  # Overspending stops research, and never trading.
+            stored_only=why_stored_only(conditions),
+        )
     is_current = session == nyse().on_or_before(clock.today())
     if conditions.is_halted or not is_current:
         yield World(gateway, None, clock.now, is_current)
@@ -79,7 +92,7 @@ def _store(home: Home, outcome: Outcome) -> None:
         if outcome.documents:
             home.lake.archive(tables.RESEARCH_DOCUMENTS, run, tables.RESEARCH_DOCUMENTS.from_rows(outcome.documents))
         if report.label == "llm":
-            home.call_log.publish(home.lake)
+            home.research_call_log.publish(home.lake)
         others = home.lake.read(tables.RESEARCH, [report.session]).filter(pc.field("ticker") != report.ticker)
         rows = pa.concat_tables([others, tables.RESEARCH.from_rows([report])]).sort_by("ticker")
         home.writer.write(tables.RESEARCH, [report.session], rows)

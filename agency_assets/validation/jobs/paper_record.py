@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
+from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Card, Entry, Mark, Notice, Pin, Plan
 from agency_assets.validation.strategy import strategy_hash
@@ -71,7 +72,7 @@ def model_spend_usd(home: Home, sessions: list[date]) -> float:
         sum(
             call["cost_usd"]
             for call in calls
-            if call["session"] in within and call["purpose"] not in ("validation", "research")
+            if call["session"] in within and call["purpose"] not in ("validation", *OWN_BUDGETS)
         )
     )
 
@@ -82,8 +83,9 @@ def _budget_breaches(home: Home, policy: Policy, since: date) -> int:
     Only paper plans record the budget, so a day gets the higher of those of the plans before and after it.
     """
     by_day = Counter[date]()
-    for call in home.lake.everything(tables.LLM_CALLS).select(["called_at", "cost_usd"]).to_pylist():
-        by_day.update({call["called_at"].astimezone(NEW_YORK).date(): call["cost_usd"]})
+    for call in home.lake.everything(tables.LLM_CALLS).select(["called_at", "purpose", "cost_usd"]).to_pylist():
+        if call["purpose"] not in OWN_BUDGETS:
+            by_day.update({call["called_at"].astimezone(NEW_YORK).date(): call["cost_usd"]})
     hashes = {pin.session: pin.policy_hash for pin in home.ledger.between(Pin, date.min, date.max)}
     kept = {one: home.kept_policy(one).models for one in set(hashes.values())}
     planned = sorted(hashes)
