@@ -84,6 +84,13 @@ class SqliteLedger:
         query = f"select {', '.join(AuditRow._fields)} from audit where seq > ? order by seq"
         return map(AuditRow._make, self._db.execute(query, (after,)))
 
+    def rows_of_trace(self, trace_id: str) -> list[AuditRow]:
+        # The index begins with the kind, so naming every kind spares a scan of the table.
+        kinds = [kind.__name__ for kind in Record.__subclasses__()]
+        condition = f"kind in ({', '.join('?' * len(kinds))}) and trace_id = ?"
+        query = f"select {', '.join(AuditRow._fields)} from audit indexed by audit_by_trace where {condition}"
+        return sorted(map(AuditRow._make, self._db.execute(query, (*kinds, trace_id))))
+
     def _select(self, kind: type[R], condition: str, *parameters: Any) -> list[R]:
         found = self._db.execute(f"select body from audit where kind = ? and {condition}", (kind.__name__, *parameters))
         return [kind.model_validate_json(body) for (body,) in found]

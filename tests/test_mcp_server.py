@@ -12,9 +12,9 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from agency_assets.cli import mcp_server
-from agency_assets.cli.queries import Views
 from agency_assets.core import tables
 from resources.lake import write_file
+from resources.queries import Views
 
 
 @contextmanager

@@ -6,12 +6,12 @@ from pathlib import Path
 import lxml.html
 
 from agency_assets.cli.terminal import heading, progress, say, show_table
-from agency_assets.cli.universe import checked_tickers
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.sheet import as_text, require_readable_size
 from agency_assets.ingest.source import blaming
 from agency_assets.llm.classifier import classify
+from agency_assets.universe.jobs.candidates import checked_tickers
 from agency_assets.wiring import new_gateway
 from resources import clock
 from resources.home import Home

@@ -41,5 +41,5 @@ def run_demo(path: Path | None) -> None:
         'sql "select exit_reason, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
     ):
         say(f"  agency {command}{where}")
-    say(f"  agency up{where}    # Dagit, at http://127.0.0.1:3000")
+    say(f"  agency up{where}    # the desk, and Dagit")
     say(f"Or open {home.database} in any DuckDB client. In a checkout, first: source .venv/bin/activate")

@@ -204,11 +204,11 @@ def run(
 
 @app.command()
 def up(
-    port: Annotated[int, typer.Option(min=1, max=65534)] = 3000,
+    port: Annotated[int, typer.Option(min=1, max=65534, help="Dagit's. The desk takes the next.")] = 3000,
     host: Annotated[str, typer.Option(help="Only for a container: Dagit has no login.")] = "127.0.0.1",
     home: HomeOption = None,
 ) -> None:
-    """Start Dagit and Dagster's daemon on loopback. A paper home then trades, and sends its cards."""
+    """Start the desk, Dagit and Dagster's daemon on loopback. A paper home then trades, and sends its cards."""
     from agency_assets.cli.up import run_up
 
     run_up(open_home(home), host, port)

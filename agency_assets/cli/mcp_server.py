@@ -12,7 +12,6 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.sql import jsonable
 from agency_assets.cli.terminal import captured
 from agency_assets.cli.why import explain
@@ -21,6 +20,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.setting import Ticker
 from agency_assets.core.schema import Table
 from resources.home import Home, read_settings
+from resources.queries import Row, Views
 
 MAX_CHARS = 100_000
 _WITHOUT_CHARTS = (

@@ -5,19 +5,17 @@ from datetime import date
 
 import numpy as np
 
-from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.core.policy.models import ModelPolicy
-from resources import clock
 from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.litellm_client import price_of
 from resources.model_cost import session_estimate
 from resources.policy_files import write_section
+from resources.queries import Row, Views
 
 
 def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> float:
@@ -30,14 +28,6 @@ def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> 
     if remembered := sum(map(models.may_remember, sessions)):
         say(f"CONTAMINATED: {remembered:,} of these sessions may lie within the models' training.", "yellow")
     return cost
-
-
-def model_alarms(home: Home, models: ModelPolicy) -> list[str]:
-    if not (models.seats or models.research_seats):
-        return []
-    spend = home.call_log.spend()
-    budget = f"Model budget {spend.state(models)}: {usd(spend.today_usd)} today, {usd(spend.month_usd)} this month."
-    return [budget] * (spend.state(models) != "OK") + models.retirement_warnings(clock.today())
 
 
 def show_models(home: Home) -> None:

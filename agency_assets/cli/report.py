@@ -4,39 +4,16 @@ from datetime import date
 
 import numpy as np
 
-from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array
 from agency_assets.execution.monitor import NO_PRICE
 from agency_assets.execution.replay import AUTOMATIC_RESUME
+from agency_assets.summaries import benchmark_days, funnel
 from resources.home import Home
+from resources.queries import Row, Views
 
 _SESSIONS_PER_YEAR = 252
-_REFUSALS_SHOWN = 3
-_DATA_ISSUE = "if(tradability_status = 'HOLD_DATA_ISSUE', data_quality_failures[1], null)"
-_NOT_DEBATED = "if(recommendation = 'HOLD', 'personas_hold', 'shortlist_full')"
-_FUNNEL = (
-    ("Candidates", "universe_db", "true", None),
-    ("Approved", "universe_db", "status = 'APPROVED'", "reason"),
-    ("Tradable", "feature_snapshot", "tradability_status = 'OK'", _DATA_ISSUE),
-    ("Screened", "screen_result", "true", None),
-    ("Debated", "screen_result", "shortlist_rank is not null", _NOT_DEBATED),
-    ("Buy decisions", "cio_decision", "action = 'buy'", "reason"),
-    ("Sized", "sized_order", "action = 'buy'", "rejection_reason"),
-    ("Filled", "execution_result", "filled_qty > 0", "coalesce(block_reason, lower(status))"),
-)
-_BENCHMARK = """
-    with days as (
-        select date, open, close, lag(close) over (order by date) as before from bars
-        where ticker = $1 and date between $2 and $3
-    )
-    select (close + coalesce(amount, 0)) * coalesce(ratio, 1) / coalesce(before, open) as growth, date, amount
-    from days
-    left join (from dividends where ticker = $1 and date > $2) using (date)
-    left join (from splits where ticker = $1 and date > $2) using (date)
-    order by date
-"""
 _NOT_EVALUATED = """
     with filled as (select session, ticker, not_evaluated from execution_result where filled_qty > 0)
     select gate, count(*) as fills from (
@@ -74,7 +51,7 @@ def _show_result(views: Views, closes: list[Row], benchmark: str, first: date, l
     exposure = float(np.mean([close["exposure_pct_nav"] for close in closes]))
     trades = views.row("select count(*) as closed, avg((pnl_usd > 0)::int) as won from trades")
     rows = [["Agency", *_performance(navs[1:] / navs[:-1]), f"{trades['closed']:,}", percent(exposure)]]
-    held = views.rows(_BENCHMARK, benchmark, first, last)
+    held = benchmark_days(views, benchmark, first, last)
     if held:
         label = benchmark + ("" if any(day["amount"] for day in held) else ", without dividends")
         label += "" if len(held) == len(closes) else f" ({len(held):,} sessions)"
@@ -92,17 +69,7 @@ def _show_result(views: Views, closes: list[Row], benchmark: str, first: date, l
 
 def _show_funnel(views: Views, first: date, last: date) -> None:
     heading("From candidates to fills, in ticker-sessions")
-    steps = []
-    for label, table, passes, reason in _FUNNEL:
-        groups = views.rows(
-            f"select {passes} as passed, {reason or 'null'} as reason, count(*) as n from {table} "
-            "where session between ? and ? group by all order by n desc, reason",
-            first,
-            last,
-        )
-        refusals = [f"{group['reason']} {group['n']:,}" for group in groups if not group["passed"] and group["reason"]]
-        count = sum(group["n"] for group in groups if group["passed"])
-        steps.append([label, f"{count:,}", ", ".join(refusals[:_REFUSALS_SHOWN])])
+    steps = [[step.label, f"{step.passed:,}", ", ".join(step.refusals)] for step in funnel(views, first, last)]
     show_table(["Stage", "Passed", "Commonest refusals"], steps)
 
 

@@ -1,58 +1,36 @@
 """`agency universe review`: the queue, and the operator's answers."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import typer
 
-from agency_assets.cli.queries import Views
 from agency_assets.cli.terminal import heading, plain, say, show_table
-from agency_assets.cli.universe import checked_reason, checked_themes, checked_tickers, current_universe, save_reviews
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.policy.universe import Answers, Review
-from agency_assets.universe.reviews import Waiting, concerns, review_queue
-from resources import clock
+from agency_assets.core.policy.universe import Answers
+from agency_assets.universe.jobs.candidates import (
+    checked_themes,
+    checked_tickers,
+    current_universe,
+    save_reviews,
+)
+from agency_assets.universe.jobs.reviewing import (
+    ANSWERS,
+    QUESTIONS,
+    Proposals,
+    answers_of,
+    confirm_together,
+    open_proposals,
+    own_review,
+    queue_of,
+    routine_reviews,
+)
+from agency_assets.universe.reviews import Waiting, concerns
 from resources.home import Home
+from resources.queries import Views
 
-_QUESTIONS = {"theme_is_core": Review.model_fields["theme_is_core"], **Answers.model_fields}
-_ANSWERS = ("yes", "no", "unknown")
 _NEW_NAMES_SHOWN = 25
-Proposals = dict[str, dict[str, dict[str, Any]]]
-
-
-def _queue(home: Home, proposals: Proposals) -> list[Waiting]:
-    batch, entries = current_universe(home, None)
-    queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, clock.today())}
-    for ticker in proposals:
-        review = batch.policy.candidates.reviews.get(ticker)
-        waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
-        queue[ticker] = waiting._replace(why=f"{waiting.why}; a model proposes answers".lstrip("; "), is_routine=False)
-    return list(queue.values())
-
-
-def _proposals(home: Home) -> Proposals:
-    """By ticker and topic: the newest that the operator has not reviewed since."""
-    reviews, found = home.policy().candidates.reviews, defaultdict[str, dict[str, dict[str, Any]]](dict)
-    for one in home.lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
-        review = reviews.get(one["ticker"])
-        is_reviewed = (
-            review
-            and review.reviewed_by == "operator"
-            and (
-                review.reviewed_on > one["proposed_at"].date()
-                or (
-                    review.reviewed_on == one["proposed_at"].date()
-                    and one["answer"] in ("unknown", getattr(review.answers, one["topic"]))
-                )
-            )
-        )
-        found[one["ticker"]].pop(one["topic"], None)
-        if not is_reviewed:
-            found[one["ticker"]][one["topic"]] = one
-    return {ticker: topics for ticker, topics in found.items() if topics}
 
 
 def _show_proposals(proposals: Proposals, ticker: str) -> None:
@@ -62,9 +40,9 @@ def _show_proposals(proposals: Proposals, ticker: str) -> None:
 
 
 def review_all(home: Home, confirm: bool) -> None:
-    proposals = _proposals(home)
-    queue = _queue(home, proposals)
-    routine = {waiting.ticker: waiting.draft for waiting in queue if waiting.is_routine and waiting.draft}
+    proposals = open_proposals(home, home.policy())
+    queue = queue_of(*current_universe(home, None), proposals)
+    routine = routine_reviews(queue)
     single = [waiting for waiting in queue if not waiting.is_routine]
     _show_drift(home)
     if not queue:
@@ -86,9 +64,7 @@ def review_all(home: Home, confirm: bool) -> None:
             + "\n".join(f"  {field.description}" for field in Answers.model_fields.values())
         )
         if confirm or (is_asking and typer.confirm("Confirm them together?")):
-            mine = {"reviewed_by": "operator", "reviewed_on": clock.today(), "confirmed_in_bulk": True}
-            save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
-            say(f"Confirmed {len(routine)} reviews.")
+            say(confirm_together(home, routine))
         elif not is_asking:
             say("To confirm them together: agency universe review --confirm")
     if single:
@@ -119,18 +95,6 @@ def _show_single(single: list[Waiting]) -> None:
     say("To answer: agency universe review TICKER --answer fossil_fuel=no, or agency universe add if all are clean.")
 
 
-def _answers_of(draft: Review | None) -> dict[str, str]:
-    return (
-        {"theme_is_core": draft.theme_is_core, **dict(draft.answers)} if draft else dict.fromkeys(_QUESTIONS, "unknown")
-    )
-
-
-def _review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Review:
-    ethics = {topic: answers[topic] for topic in Answers.model_fields}
-    fields = {"themes": themes, "reason": checked_reason(reason), "answers": ethics, "reviewed_on": clock.today()}
-    return Review.model_validate(fields | {"theme_is_core": answers["theme_is_core"]})
-
-
 def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
     heading(f"{waiting.ticker}: {waiting.why}")
     _show_proposals(proposals, waiting.ticker)
@@ -138,35 +102,33 @@ def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
         return
     reason = typer.prompt("What does it do?", plain(waiting.draft.reason) if waiting.draft else None)
     themes = checked_themes([typer.prompt("Themes", ",".join(waiting.themes) or None)], home.policy())
-    answers = _answers_of(waiting.draft)
-    for topic, field in _QUESTIONS.items():
-        while (
-            given := typer.prompt(f"{field.description} (yes, no, unknown)", answers[topic]).lower()
-        ) not in _ANSWERS:
+    answers = answers_of(waiting.draft)
+    for topic, field in QUESTIONS.items():
+        while (given := typer.prompt(f"{field.description} (yes, no, unknown)", answers[topic]).lower()) not in ANSWERS:
             say("Answer yes, no or unknown.")
         answers[topic] = given
-    save_reviews(home, {waiting.ticker: _review(themes, reason, answers)})
+    save_reviews(home, {waiting.ticker: own_review(themes, reason, answers)})
 
 
 def review_tickers(
     home: Home, given: Sequence[str], answers: Sequence[str], themes: Sequence[str], reason: str | None, confirm: bool
 ) -> None:
-    policy, proposals = home.policy(), _proposals(home)
-    waiting_by_ticker = {waiting.ticker: waiting for waiting in _queue(home, proposals)}
+    policy, proposals = home.policy(), open_proposals(home, home.policy())
+    waiting_by_ticker = {waiting.ticker: waiting for waiting in queue_of(*current_universe(home, None), proposals)}
     changes = dict(_parsed(answer) for answer in answers)
     reviews = {}
     for ticker in checked_tickers(given):
         waiting = waiting_by_ticker.get(ticker)
         draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
-        current = _answers_of(draft) | changes
+        current = answers_of(draft) | changes
         heading(f"{ticker}: {draft.reason if draft else 'no review yet'}")
-        say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in _QUESTIONS.items()))
+        say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in QUESTIONS.items()))
         _show_proposals(proposals, ticker)
         if changes or themes or reason or confirm:
             own_themes = checked_themes(
                 themes or (draft.themes if draft else waiting.themes if waiting else []), policy
             )
-            reviews[ticker] = _review(own_themes, reason or (draft.reason if draft else ""), current)
+            reviews[ticker] = own_review(own_themes, reason or (draft.reason if draft else ""), current)
     if reviews:
         save_reviews(home, reviews)
     say(
@@ -178,6 +140,6 @@ def review_tickers(
 
 def _parsed(answer: str) -> tuple[str, str]:
     topic, _, value = (part.strip() for part in answer.lower().partition("="))
-    if topic not in _QUESTIONS or value not in _ANSWERS:
-        raise AgencyError(f"{answer!r} is not TOPIC=yes, no or unknown. The topics are {', '.join(_QUESTIONS)}.")
+    if topic not in QUESTIONS or value not in ANSWERS:
+        raise AgencyError(f"{answer!r} is not TOPIC=yes, no or unknown. The topics are {', '.join(QUESTIONS)}.")
     return topic, value

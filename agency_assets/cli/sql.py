@@ -11,9 +11,9 @@ from typing import Any
 
 import duckdb
 
-from agency_assets.cli.spreadsheet import write_csv
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core.errors import AgencyError
+from agency_assets.pages.spreadsheet import write_csv
 from resources import views
 from resources.home import Home
 

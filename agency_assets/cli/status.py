@@ -1,16 +1,13 @@
 """`agency status`."""
 
-from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import date
 
-from agency_assets.cli.models import model_alarms
-from agency_assets.cli.queries import Views
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.records import Mark
-from agency_assets.universe.size import size_alarm
-from resources import clock
+from agency_assets.summaries import plan_alarms, review_warning
 from resources.home import Home
+from resources.queries import Views
 
 
 def show_status(home: Home) -> None:
@@ -38,13 +35,8 @@ def show_status(home: Home) -> None:
         say(
             "Nothing has been traded." + f" Try: agency replay --from {span[0]} --to {span[1]}" * (home.mode != "paper")
         )
-    notice = timedelta(
-        days=conditions.policy.universe.review_valid_days - conditions.policy.universe.review_notice_days
-    )
-    reviews = conditions.policy.candidates.reviews.values()
-    due = sum(review.reviewed_by != "operator" or review.reviewed_on + notice <= clock.today() for review in reviews)
-    if due and home.mode == "paper":
-        say(f"{due} reviews are unconfirmed or falling due. See: agency universe review", "yellow")
+    if warning := review_warning(home, conditions.policy):
+        say(warning, "yellow")
     if newest := views.newest_session(tables.PORTFOLIO):
         show_plan(home, newest)
     if failed := views.rows("from check_verdicts where not passed order by session desc"):
@@ -78,36 +70,10 @@ def _show_account(mark: Mark, views: Views) -> None:
     )
 
 
-def _alarms(home: Home, views: Views, session: date) -> Iterator[str]:
-    market = views.row("from feature_snapshot where session = ? order by last_bar_date desc limit 1", session)
-    if market.get("batch_status") == "DEGRADED":
-        is_held = "'provider_failed' in data_quality_failures"
-        held = f"select count(*) as n from feature_snapshot where session = ? and {is_held}"
-        yield f"DEGRADED: a provider failed, and {views.row(held, session)['n']} tickers are held. See: agency doctor"
-    if events := market.get("macro_events_next_48h"):
-        yield f"Coming up: {', '.join(events)}."
-    approved = views.row("select count(*) as n from universe_db where session = ? and status = 'APPROVED'", session)[
-        "n"
-    ]
-    policy = home.policy()
-    if alarm := size_alarm(approved, policy.universe):
-        yield alarm
-    yield from model_alarms(home, policy.models)
-    silent = (
-        "select reasoning, count(*) as n "
-        "from (select unnest(persona_votes, max_depth := 2) from screen_result where session = ?) "
-    )
-    if worst := views.row(silent + "where starts_with(reasoning, 'NO_VOTE') group by 1 order by n desc", session):
-        yield f"{worst['n']} persona votes are missing. {worst['reasoning']}"
-    marked = views.row("select marked_session from portfolio_state where session = ?", session).get("marked_session")
-    if marked and market and marked < market["last_bar_date"]:
-        yield f"It is sized on the account as it was on {marked}, the last session traded before it."
-
-
 def show_plan(home: Home, session: date) -> None:
     views = Views(home, *tables.CHAIN_TABLES, tables.SYNC_STATUS)
     heading(f"Plan for {session}")
-    for alarm in _alarms(home, views, session):
+    for alarm in plan_alarms(home, home.policy(), views, session):
         say(alarm, "yellow")
     ideas = views.rows(
         """

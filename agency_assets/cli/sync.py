@@ -5,11 +5,11 @@ from collections import Counter
 import typer
 
 from agency_assets.cli.terminal import progress, say, show_table
-from agency_assets.cli.universe import current_universe
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.jobs.harvest import Outcome
 from agency_assets.ingest.jobs.sync import STEPS, Step, sync
+from agency_assets.universe.jobs.candidates import current_universe
 from agency_assets.universe.size import size_alarm
 from resources import clock
 from resources.home import Home

@@ -1,36 +1,25 @@
 """`agency universe`."""
 
-import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from agency_assets import stages
-from agency_assets.batch import Batch
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
-from agency_assets.core.calendar import nyse
-from agency_assets.core.errors import AgencyError
-from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
-from agency_assets.core.policy.bundle import Policy
-from agency_assets.core.policy.universe import MAX_REASON_LENGTH, Answers, Candidates, Exclusion, Review
+from agency_assets.core.policy.universe import Answers, Candidates, Review
 from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.jobs.candidates import (
+    checked_reason,
+    checked_themes,
+    checked_tickers,
+    current_universe,
+    exclude_tickers,
+    save_candidates,
+)
 from agency_assets.universe.reviews import concerns
 from agency_assets.universe.size import size_alarm
-from agency_assets.wiring import new_batch, plannable_span, require_plannable
 from resources import clock
 from resources.home import Home
-from resources.policy_files import write_section
-
-
-def current_universe(home: Home, session: date | None) -> tuple[Batch, list[dict[str, Any]]]:
-    """Under today's policy, and without storing anything."""
-    if session:
-        require_plannable(home, session)
-    elif home.lake.files(tables.BARS):
-        session = plannable_span(home)[1]
-    batch = new_batch(home, [session or nyse().on_or_after(clock.today())], home.conditions())
-    return batch, batch.build(stages.UNIVERSE).to_pylist()
 
 
 def list_universe(home: Home, session: date | None) -> None:
@@ -51,38 +40,6 @@ def _cells(entry: dict[str, Any]) -> list[str]:
     return [entry["ticker"], entry["status"], " ".join(entry["themes"]), entry["reviewed_by"], reason]
 
 
-def checked_tickers(given: Sequence[str]) -> list[str]:
-    names = [canonical_ticker(name) for text in given for name in text.replace(",", " ").split()]
-    for name in names or [""]:
-        if not re.fullmatch(TICKER_PATTERN, name):
-            raise AgencyError(f"{name!r} is not a ticker. Write it like NVDA or BRK-B.")
-    return list(dict.fromkeys(names))
-
-
-def checked_reason(text: str) -> str:
-    if not 0 < len(text.strip()) <= MAX_REASON_LENGTH:
-        raise AgencyError(f"Give a --reason of 1 to {MAX_REASON_LENGTH:,} characters.")
-    return text.strip()
-
-
-def checked_themes(given: Sequence[str], policy: Policy) -> list[str]:
-    themes = sorted({theme.strip().lower() for text in given for theme in text.split(",")})
-    for theme in themes or [""]:
-        if theme not in policy.universe.themes:
-            raise AgencyError(f"{theme!r} is not a --theme. Use one of {', '.join(policy.universe.themes)}.")
-    return themes
-
-
-def _save(home: Home, candidates: Candidates) -> None:
-    write_section(home.policy_folder / "candidates.yaml", candidates)
-
-
-def save_reviews(home: Home, reviews: dict[str, Review]) -> None:
-    with home.locked():
-        candidates = home.policy().candidates
-        _save(home, Candidates(reviews=candidates.reviews | reviews, exclusions=candidates.exclusions))
-
-
 def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason: str) -> None:
     tickers = checked_tickers(given)
     with home.locked():
@@ -96,7 +53,9 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
             reviewed_on=clock.today(),
         )
         exclusions = {ticker: why for ticker, why in before.exclusions.items() if ticker not in tickers}
-        _save(home, Candidates(reviews=before.reviews | dict.fromkeys(tickers, review), exclusions=exclusions))
+        save_candidates(
+            home, Candidates(reviews=before.reviews | dict.fromkeys(tickers, review), exclusions=exclusions)
+        )
     ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
     refused = {ticker: objection for ticker in tickers if (objection := ethics.list_or_code(ticker))}
     if accepted := [ticker for ticker in tickers if ticker not in refused]:
@@ -116,11 +75,7 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
 
 
 def exclude(home: Home, given: Sequence[str], reason: str) -> None:
-    tickers, (_, entries) = checked_tickers(given), current_universe(home, None)
-    with home.locked():
-        candidates = home.policy().candidates
-        exclusions = candidates.exclusions | dict.fromkeys(tickers, Exclusion(reason=checked_reason(reason)))
-        _save(home, Candidates(reviews=candidates.reviews, exclusions=exclusions))
-    say(f"Excluded {', '.join(tickers)}. A holding is sold at the next open that is traded.")
-    if strangers := sorted(set(tickers) - {entry["ticker"] for entry in entries}):
-        say(f"{', '.join(strangers)} has neither a review nor recent prices. Check the spelling.", "yellow")
+    done, *warnings = exclude_tickers(home, given, reason)
+    say(done)
+    for warning in warnings:
+        say(warning, "yellow")

@@ -1,4 +1,4 @@
-"""`agency up`: keeps Dagster running, and in a paper home the threads that talk to the operator."""
+"""`agency up`: keeps Dagster and the desk running, and in a paper home the threads that talk to the operator."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
@@ -23,10 +23,11 @@ _SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
 
 def run_up(home: Home, host: str, port: int) -> None:
     stopping, started = threading.Event(), time.monotonic()
-    with _only_one(home), home.secrets.environment_without_secrets() as environment:
+    with _only_one(home), home.secrets.environment_without_secrets() as environment, ExitStack() as desk:
         require_free(port)
         for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(ending, lambda *_: stopping.set())
+        say(f"The desk, with its login: {desk.enter_context(_desk(home, host, port))}", "bold")
         say(f"Dagit is starting at http://127.0.0.1:{port}. Stop it with Ctrl-C.")
         if home.mode == "paper":
             _attend(home, stopping)
@@ -63,12 +64,18 @@ def _only_one(home: Home) -> Iterator[None]:
         yield
 
 
+def _desk(home: Home, host: str, dagit_port: int) -> AbstractContextManager[str]:
+    from agency_assets.desk.server import serving
+
+    return serving(home, host, dagit_port + 1, dagit_port)
+
+
 def _attend(home: Home, stopping: threading.Event) -> None:
     from agency_assets.compliance.jobs.attendants import start_attendants
     from agency_assets.compliance.jobs.courier import bot_of
 
     start_attendants(home, stopping)
-    where = "Telegram" if bot_of(home) else "agency approvals, as no Telegram bot is paired"
+    where = "Telegram" if bot_of(home) else "the desk and agency approvals, as no Telegram bot is paired"
     say(f"Trading on the {home.operations().broker} broker. Cards go to {where}.")
 
 

@@ -2,7 +2,6 @@
 
 from datetime import date
 
-from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import percent, say, usd
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
@@ -11,6 +10,7 @@ from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.schema import Table
 from agency_assets.execution.projections import execution_results
 from resources.home import Home
+from resources.queries import Row, Views
 
 _LABEL_WIDTH = 11
 

@@ -37,13 +37,29 @@ def percent(share: Number, digits: int = 1, signed: bool = False) -> str:
     return _UNKNOWN if share is None else _signed(share * 100, digits, plus="+" * signed) + "\N{NO-BREAK SPACE}%"
 
 
+def words(code: object) -> str:
+    """STOP_HIT reads as stop hit."""
+    return str(code or "").replace("_", " ").lower()
+
+
+def reading(value: float | None) -> str:
+    """A figure of unknown size and unit, such as a gate's."""
+    return _UNKNOWN if value is None else number(value) if abs(value) >= 1e4 else f"{value:.4g}".replace("-", _MINUS)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(dollars=dollars, euros=euros, number=number, p_value=p_value, percent=percent)
+    environment.filters.update(reading=reading, words=words)
     return environment
+
+
+def compile_templates() -> None:
+    for name in _environment().list_templates():
+        _environment().get_template(name)
 
 
 def render(template: str, /, **values: object) -> str:

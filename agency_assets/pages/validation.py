@@ -51,7 +51,7 @@ def _growth(returns: Sequence[float | None]) -> list[float | None]:
     return [None if change is None else total for change, total in zip(returns, totals, strict=True)]
 
 
-def _drawdown(growth: Sequence[float | None]) -> list[float | None]:
+def drawdown(growth: Sequence[float | None]) -> list[float | None]:
     peaks = accumulate((max(value or 1, 1) for value in growth), max)
     return [None if value is None else value / peak - 1 for value, peak in zip(growth, peaks, strict=True)]
 
@@ -71,7 +71,7 @@ def _charts(report: BacktestReport) -> dict[str, Markup]:
         "drawdown": charts.line_chart(
             "Drawdown: the fall from the highest value so far",
             sessions,
-            [one._replace(values=_drawdown(one.values)) for one in (traded, matched, market)],
+            [one._replace(values=drawdown(one.values)) for one in (traded, matched, market)],
             unit="percent",
             area=True,
         ),

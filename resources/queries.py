@@ -1,4 +1,4 @@
-"""Reading the views from a command."""
+"""Reading the views from a command or a page."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
@@ -26,9 +27,17 @@ def _naming_damage() -> Iterator[None]:
 
 
 class Views:
-    def __init__(self, home: Home, *wanted: Table) -> None:
+    def __init__(self, home: Home, *wanted: Table, month_of: date | None = None) -> None:
+        """With `month_of`, only that month's files are opened."""
         with _naming_damage():
-            self._connection = views.connect(home.lake.root, wanted)
+            self._connection = views.connect(home.lake.root, () if month_of else wanted)
+            if month_of:
+                for table in wanted:
+                    views.create_view_of_months(self._connection, home.lake.root, table, [month_of])
+
+    def add(self, table: Table, rows: pa.Table) -> None:
+        """For rows that the lake does not have yet."""
+        self._connection.register(table.name, rows)
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
         with _naming_damage():

@@ -1,0 +1,1 @@
+"""The operator's web page. Its templates are in pages/templates/desk."""

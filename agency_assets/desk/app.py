@@ -1,0 +1,51 @@
+"""The desk's routes behind its guard. Whatever fails becomes a page that says what to do."""
+
+import traceback
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from agency_assets.desk import audit, decision, performance, plan, research, tax, today, universe
+from agency_assets.desk.guard import HEADERS
+from agency_assets.desk.visit import FIXABLE, Desk, Visit, explain
+from agency_assets.pages import render
+from resources.logs import log
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    visit = Visit(request)
+    if isinstance(error, HTTPException):
+        is_lost = error.detail in ("Not Found", "Method Not Allowed")
+        status, problem = error.status_code, "There is no such page. Choose one above." if is_lost else error.detail
+    elif isinstance(error, RequestValidationError):
+        status, problem = 400, f"The address's {error.errors()[0]['loc'][-1]} should be a whole number. Correct it."
+    elif isinstance(error, FIXABLE):
+        status, problem = 400, explain(error)
+    else:
+        log(visit.desk.root, "desk_failed", "error", reason="".join(traceback.format_exception(error)))
+        status, problem = 500, "This page failed. The home's logs folder has the cause; agency verify checks its files."
+    heading = "Nothing to show" if request.method == "GET" and status != 403 else "That did not work"
+    response = visit.page("desk/problem.html", status, heading=heading, problem=problem)
+    response.headers.update(HEADERS)
+    return response
+
+
+def build_app(desk: Desk) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(desk.guard.check_action)])
+    app.state.desk = desk
+    app.middleware("http")(desk.guard.admit)
+    for kind in (HTTPException, RequestValidationError, *FIXABLE, Exception):
+        app.add_exception_handler(kind, _problem)
+    for page in (today, plan, decision, performance, universe, research, audit, tax):
+        app.include_router(page.routes)
+
+    @app.get("/login")
+    def login(key: str = "") -> Response:
+        return desk.guard.log_in(key)
+
+    @app.get("/countdown.js")
+    def countdown() -> Response:
+        return Response(render("desk/countdown.js"), media_type="text/javascript")
+
+    return app

@@ -1,0 +1,118 @@
+"""Universe: who is in, who is out and why, and whose review waits."""
+
+from datetime import date
+from typing import NamedTuple
+
+from fastapi import APIRouter, Response
+
+from agency_assets.core import ids, tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.universe import MAX_REASON_LENGTH
+from agency_assets.desk.reading import kept, policy_of
+from agency_assets.desk.visit import Visiting
+from agency_assets.universe.jobs import candidates, reviewing
+from agency_assets.universe.reviews import Waiting, concerns
+from agency_assets.universe.size import size_alarm
+from resources import clock
+from resources.home import Home
+from resources.queries import Row
+
+routes = APIRouter()
+
+
+class Standing(NamedTuple):
+    session: date
+    entries: list[Row]
+    queue: list[Waiting]
+    proposals: reviewing.Proposals
+
+
+def _standing(home: Home) -> Standing:
+    batch, entries = candidates.current_universe(home, None)
+    proposals = reviewing.open_proposals(home, batch.policy)
+    entries.sort(key=lambda entry: (entry["reason"] == "no_review", entry["ticker"]))
+    return Standing(batch.sessions[0], entries, reviewing.queue_of(batch, entries, proposals), proposals)
+
+
+def standing_of(home: Home) -> Standing:
+    return kept(home, _standing, *tables.RAW_TABLES, tables.PROPOSALS, also=clock.today())
+
+
+@routes.get("/universe")
+def universe(visit: Visiting, find: str = "") -> Response:
+    home, standing, wanted = visit.home, standing_of(visit.home), find.strip().casefold()
+    approved = sum(entry["status"] == "APPROVED" for entry in standing.entries)
+    found = [
+        entry
+        for entry in standing.entries
+        if wanted in " ".join([entry["ticker"], entry["reason"], entry["detail"], *entry["themes"]]).casefold()
+    ]
+    alarm = size_alarm(approved, policy_of(home).universe)
+    if not home.lake.files(tables.BARS):
+        alarm = "Nothing is approved without prices. Load some with agency import FOLDER, or agency sync."
+    return visit.page(
+        "desk/universe.html",
+        standing=standing,
+        approved=approved,
+        alarm=alarm,
+        find=find,
+        inside=[entry for entry in found if entry["status"] == "APPROVED"],
+        outside=[entry for entry in found if entry["status"] != "APPROVED"],
+        routine=reviewing.routine_reviews(standing.queue),
+        single=[(one, concerns(one.draft) if one.draft else []) for one in standing.queue if not one.is_routine],
+        questions=reviewing.QUESTIONS,
+    )
+
+
+@routes.get("/universe/review")
+def review_form(visit: Visiting, ticker: str = "", find: str = "") -> Response:
+    [ticker], standing, policy = ids.checked_tickers([ticker or find]), standing_of(visit.home), policy_of(visit.home)
+    waiting = next((one for one in standing.queue if one.ticker == ticker), None)
+    draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
+    return visit.page(
+        "desk/review.html",
+        ticker=ticker,
+        entry=next((entry for entry in standing.entries if entry["ticker"] == ticker), None),
+        waiting=waiting,
+        draft=draft,
+        exclusion=policy.candidates.exclusions.get(ticker),
+        themes=policy.universe.themes,
+        chosen=draft.themes if draft else waiting.themes if waiting else [],
+        questions=reviewing.QUESTIONS,
+        answers=reviewing.answers_of(draft),
+        proposals=standing.proposals.get(ticker, {}),
+        longest=MAX_REASON_LENGTH,
+    )
+
+
+@routes.post("/universe/review")
+def review(visit: Visiting) -> Response:
+    # A refusal is a page of its own, so that going back finds the form as it was filled in.
+    [ticker] = ids.checked_tickers([visit.field("ticker")])
+    if not visit.fields("theme"):
+        raise AgencyError("A review needs at least one theme. Go back, and tick one.")
+    themes = candidates.checked_themes(visit.fields("theme"), policy_of(visit.home))
+    own = reviewing.own_review(themes, visit.field("reason"), {one: visit.field(one) for one in reviewing.QUESTIONS})
+
+    def save() -> str:
+        candidates.save_reviews(visit.home, {ticker: own})
+        entry = next((one for one in standing_of(visit.home).entries if one["ticker"] == ticker), None)
+        outcome = f" It is excluded: {entry['detail']}" if entry and entry["status"] != "APPROVED" else ""
+        return f"Recorded your review of {ticker}.{outcome}"
+
+    return visit.act(save, "/universe")
+
+
+@routes.post("/universe/confirm")
+def confirm(visit: Visiting) -> Response:
+    def confirm_those_shown() -> str:
+        shown, routine = visit.field("tickers").split(), reviewing.routine_reviews(standing_of(visit.home).queue)
+        return reviewing.confirm_together(visit.home, {one: routine[one] for one in shown if one in routine})
+
+    return visit.act(confirm_those_shown, "/universe")
+
+
+@routes.post("/universe/exclude")
+def exclude(visit: Visiting) -> Response:
+    ticker, reason = visit.field("ticker"), visit.field("reason")
+    return visit.act(lambda: " ".join(candidates.exclude_tickers(visit.home, [ticker], reason)), "/universe")
