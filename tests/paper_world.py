@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -28,8 +28,11 @@ TICKERS = tuple(f"T{letter}" for letter in "ABCDEFGHIJKLMNOP")
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """And the one after it is free too, for the desk."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as server, suppress(OSError, OverflowError):
+            socket.create_server(("127.0.0.1", server.getsockname()[1] + 1)).close()
+            return server.getsockname()[1]
 
 
 def wait_for(what, condition, seconds=120):

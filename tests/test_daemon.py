@@ -1,11 +1,13 @@
 """`agency up` as the operator runs it: Dagster's daemon, its sensors and jobs, and the Telegram listener."""
 
 import json
+import re
 
 import psutil
 
 from agency_assets.core.records import Mark, Position
 from resources import heartbeat
+from tests.desk_client import DeskClient
 from tests.fake_providers import KEYS
 from tests.fake_telegram import TOKEN
 from tests.homes import sql
@@ -21,9 +23,12 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             reference = wait_for("a card", lambda: telegram.buttons("Approve"), 240)[0]
             assert alpaca.orders == []
             assert heartbeat.is_alive(home.root)
+            login, key = re.search(r"http\S+/login\?key=(\S+)", (tmp_path / "up.log").read_text()).group(0, 1)
+            assert ">Approve<" in DeskClient(login).log_in().text("/")
+            assert world.files_with(key) == [str(tmp_path / "up.log")]
             inherited = [value for child in psutil.Process(up.pid).children() for value in child.environ().values()]
             assert inherited
-            assert not set(KEYS.values()) & set(inherited)
+            assert not {*KEYS.values(), key} & set(inherited)
 
             # The first try fails with an error that repeats the keys.
             alpaca.fail("GET /v2/assets/", 500)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from agency_assets.cli.models import model_alarms
 from agency_assets.cli.terminal import progress, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
@@ -18,6 +17,7 @@ from agency_assets.ingest.jobs.harvest import MISUNDERSTANDINGS
 from agency_assets.ingest.jobs.sync import last_closed_session
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
+from agency_assets.summaries import model_alarms
 from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
 from agency_assets.wiring import new_batch, plannable_span, require_independent_debaters

@@ -10,6 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.summaries import model_alarms
 from resources.call_log import DEEP_SHARE
 from resources.home import Home
 from resources.litellm_client import price_of

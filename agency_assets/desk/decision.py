@@ -71,6 +71,7 @@ def decision(visit: Visiting, ticker: str = "", session: str = "") -> Response:
         others = [one for one in trades_of(home) if one["ticker"] == ticker and one["entry_session"] != day]
     return visit.page(
         "desk/decision.html",
+        200,
         ticker=ticker,
         session=day,
         entry=entries[0],

@@ -1,15 +1,14 @@
-"""Work that is too slow for a page. It runs in a child process that has none of the agency's secrets."""
+"""Work that is too slow for a page. It runs in a child process that inherits none of the agency's secrets."""
 
 import subprocess
 import sys
 import threading
 from contextlib import ExitStack
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from agency_assets.core.errors import AgencyError
 from resources.home import Home
-from resources.secrets import FOLDERS_VARIABLE, redacted
+from resources.secrets import redacted
 
 _LONGEST_SECONDS = 3 * 3600
 
@@ -28,7 +27,6 @@ class Errand:
             if self.state == "running":
                 raise AgencyError(f"{self.title} is still running. Start the next when it has ended.")
             environment = folders.enter_context(home.secrets.environment_without_secrets())
-            environment[FOLDERS_VARIABLE] = folders.enter_context(TemporaryDirectory(prefix="agency-"))
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-W", "ignore", "-m", f"{__package__}.worker", home.root, *arguments],
                 env=environment,

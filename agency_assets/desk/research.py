@@ -1,13 +1,14 @@
 """Research: reports and watchlists, and runs started from the page."""
 
 from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
 
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.watchlists import MAX_TICKERS
 from agency_assets.desk.reading import kept
 from agency_assets.desk.visit import Visiting, parse_session
-from agency_assets.pages.research import research_values
+from agency_assets.pages.research import research_page
 from agency_assets.research.jobs.reports import session_to_research, stored_report
 from resources.home import Home
 from resources.queries import Row, Views
@@ -52,7 +53,7 @@ def research(visit: Visiting, ticker: str = "") -> Response:
 @routes.get("/research/report")
 def report(visit: Visiting, ticker: str = "", session: str = "") -> Response:
     found = stored_report(visit.home, ticker, parse_session(session))
-    return visit.page("research.html", 200, **research_values(found))
+    return HTMLResponse(research_page(found, **visit.frame))
 
 
 @routes.post("/research/run")

@@ -116,8 +116,12 @@ class Visit:
     def field(self, name: str) -> str:
         return next(iter(self.fields(name)), "")
 
+    @property
+    def frame(self) -> dict[str, object]:
+        return {"visit": self, "layout": "desk/frame.html"}
+
     def page(self, template: str, /, status: int = 200, **values: object) -> Response:
-        return HTMLResponse(render(template, visit=self, layout="desk/frame.html", **values), status)
+        return HTMLResponse(render(template, **self.frame, **values), status)
 
     def act(self, action: Callable[[], str], then: str) -> Response:
         """Redirects, so that reloading the page repeats nothing."""

@@ -31,7 +31,8 @@ def _figure(name: str, value: float) -> str:
     return percent(value) if _SHARES.search(name) else number(value, 0 if value.is_integer() else 2)
 
 
-def research_page(report: ResearchReport) -> str:
+def research_page(report: ResearchReport, **frame: object) -> str:
+    """`frame` holds what a `layout` other than the plain one needs."""
     prices, curve = report.prices, report.backtest.curve if report.backtest else []
     lines = [
         Series("Close", [one.close for one in prices]),
@@ -59,4 +60,5 @@ def research_page(report: ResearchReport) -> str:
         new_york=NEW_YORK,
         price_chart=line_chart("Price, adjusted for splits", [one.day for one in prices], lines, unit="dollars"),
         backtest_chart=line_chart("Return after costs", [one.day for one in curve], growth, unit="percent"),
+        **frame,
     )
