@@ -56,10 +56,10 @@ def test_approve_an_order_and_halt(page, planned):
         assert [order.symbol for order in planned.alpaca.orders if order.side == "buy"] == [card.ticker]
 
         page.get_by_text("Stop…").click()
-        page.get_by_label("Why", exact=True).fill("<b>Enough</b> for today")
+        page.get_by_label("Why", exact=True).fill("<b>Enough for today")
         assert not overflows(page)
         page.get_by_label("Why", exact=True).press("Enter")
-        expect(page.get_by_text("(<b>Enough</b> for today)")).to_be_visible()
+        expect(page.get_by_text("(<b>Enough for today)")).to_be_visible()
         assert home.kill_switch.level() is Level.HALTED
 
 

@@ -24,14 +24,15 @@ _PER_PAGE = 40
 def _gist(kind: str, body: dict[str, Any]) -> str:
     match kind:
         case "Entry":
-            return f"Buy {body['order']['qty']}: {body['status'].lower()} {in_words(body['block_reason'] or '')}"
+            status = "awaiting the broker's answer" if body["status"] == "UNKNOWN" else body["status"].lower()
+            return f"Buy {body['order']['qty']}: {status} {in_words(body['block_reason'] or '')}"
         case "Position" if body["is_open"]:
             return f"{body['qty']} shares, stop {dollars(body['stop_price'])}"
         case "Position":
             return f"Closed: {in_words(body['exit_reason'] or '')}"
         case "Posting":
             shares = f" {abs(body['qty'])} shares" * bool(body["qty"])
-            return f"{body['kind'].capitalize()}{shares}, cash {dollars(float(body['amount_usd']))}"
+            return f"{body['kind'].capitalize()}{shares}, cash {dollars(float(body['amount_usd']) - float(body['cost_usd']))}"
         case "Card":
             return f"{body['id']}: {body['status']}" + f" by {body['answered_by']}" * bool(body["answered_by"])
         case "Control":

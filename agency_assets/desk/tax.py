@@ -34,7 +34,9 @@ def tax(visit: Visiting, year: int | None = None) -> Response:
     try:
         sheet, years = _sheet(visit.home, year)
     except AgencyError as error:
-        return visit.page("desk/problem.html", 404 if year else 200, heading="Tax worksheet", problem=str(error))
+        return visit.page(
+            "desk/problem.html", 200 if year is None else 404, heading="Tax worksheet", problem=str(error)
+        )
     bought_on = {one.trace_id: one.session for one in reversed(lines_of(visit.home)[0])}
     return visit.page("desk/tax.html", years=years, bought_on=bought_on, **vars(sheet))
 

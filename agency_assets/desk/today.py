@@ -137,7 +137,7 @@ def overview(visit: Visit) -> dict[str, Any]:
 
 @routes.get("/")
 def today(visit: Visiting) -> Response:
-    return visit.page("desk/today.html", ai_notice=AI_NOTICE, **overview(visit))
+    return visit.page("desk/today.html", ai_notice=AI_NOTICE, today=clock.today(), **overview(visit))
 
 
 def _answer(visit: Visit, *, approves: bool) -> str:

@@ -11,7 +11,9 @@ setInterval(() => {
     clock.textContent = left > 0 ? `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")} left` : "Expired";
     if (left <= 0) for (const button of clock.closest("article").querySelectorAll("button")) button.disabled = true;
   }
-  if (Date.now() - touched > reloadSeconds * 1000 && !document.hidden && !document.querySelector("details[open]")) {
+  // A card must not change places under a finger.
+  const isInUse = document.querySelector("details[open], .card button:enabled");
+  if (Date.now() - touched > reloadSeconds * 1000 && !document.hidden && !isInUse) {
     touched = Infinity;
     const address = new URL(location);
     address.searchParams.delete("said");
