@@ -56,7 +56,7 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             wait_for("the report", lambda: telegram.texts(f"Close of {TUESDAY}"))
             taxed = wait_for("the tax line", lambda: sql(home, "select ticker from tax_report where kind = 'sell'"))
             assert taxed == [(held.ticker,)]
-            assert sql(home, "select exit_reason from trades") == [("ETHICS_EXCLUSION",)]
+            assert wait_for("the trade", lambda: sql(home, "select exit_reason from trades")) == [("ETHICS_EXCLUSION",)]
         assert home.ledger.last(Mark).agrees_with_broker
         assert len(telegram.texts("A run of")) == 1
         assert world.files_with(*KEYS.values(), TOKEN, home.secrets.get("signing_secret")) == []
