@@ -9,10 +9,11 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Mark
-from agency_assets.desk.reading import newest_session, policy_of, rows_of
-from agency_assets.desk.visit import Visit, Visiting, parse_session
+from agency_assets.desk.reading import kept, newest_session, policy_of, rows_of
+from agency_assets.desk.visit import Visiting, parse_session
 from agency_assets.execution.projections import execution_results
 from agency_assets.summaries import FunnelStep, funnel, plan_alarms
+from resources import clock
 from resources.home import Home
 from resources.queries import Row, Views
 
@@ -56,19 +57,29 @@ def unplanned(home: Home, session: date) -> AgencyError:
     )
 
 
-def plan_of(visit: Visit, session: date) -> DayPlan:
-    home, alarms = visit.home, []
+def plan_of(home: Home, session: date) -> DayPlan:
     views = Views(home, *_READ, month_of=session)
     # From the ledger, since a paper session reaches the lake only after its close.
     views.add(tables.EXECUTION, tables.EXECUTION.from_rows(execution_results(home.ledger, [session])))
     steps = funnel(views, session, session)
     if not steps[0].passed:
         raise unplanned(home, session)
-    with visit.part():
+    try:
         alarms = [*plan_alarms(home, policy_of(home), views, session)]
+    except AgencyError as error:  # A broken policy does not hide a stored plan.
+        alarms = [str(error)]
     failed = [one for one in rows_of(home, tables.VERDICTS, session) if not one["passed"]]
     alarms += [f"{one['asset']} failed {one['check_name']}: {one['detail']}. Run agency verify." for one in failed]
     return DayPlan(session, steps, views.rows(_IDEAS, session), alarms)
+
+
+def _newest_plan(home: Home) -> DayPlan | None:
+    return plan_of(home, newest_planned(home)) if home.lake.files(tables.UNIVERSE) else None
+
+
+def newest_plan(home: Home) -> DayPlan | None:
+    sources = *_READ, tables.VERDICTS, tables.LLM_CALLS
+    return kept(home, _newest_plan, *sources, also=(home.ledger.head(), clock.today()))
 
 
 @routes.get("/day")
@@ -77,7 +88,7 @@ def day(visit: Visiting, session: str = "") -> Response:
     shown = parse_session(session) or newest
     return visit.page(
         "desk/day.html",
-        plan=plan_of(visit, shown),
+        plan=plan_of(home, shown),
         screened=sorted(rows_of(home, tables.SCREEN, shown), key=lambda row: row["screen_rank"]),
         mark=next(iter(home.ledger.between(Mark, shown, shown)), None),
         earlier=nyse().shift(shown, -1),

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import uvicorn
 
+from agency_assets.compliance.jobs.controls import book_of
 from agency_assets.core.errors import AgencyError
 from agency_assets.desk.app import build_app
 from agency_assets.desk.guard import Guard
 from agency_assets.desk.history import growth_of, trades_of
+from agency_assets.desk.plan import newest_plan
 from agency_assets.desk.tax import lines_of
 from agency_assets.desk.universe import standing_of
 from agency_assets.desk.visit import Desk
@@ -27,7 +29,7 @@ def _warm_up(root: Path) -> None:
     """Reads the whole histories once, so that no first page has to. If one fails, its page will say why."""
     compile_templates()
     with suppress(Exception), closing((home := Home(root)).ledger):
-        for read in (growth_of, trades_of, standing_of, lines_of):
+        for read in (book_of, newest_plan, growth_of, trades_of, standing_of, lines_of):
             read(home)
 
 

@@ -16,7 +16,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations, day_ends
 from agency_assets.core.records import Entry, Notice, Position
 from agency_assets.desk.history import as_returns, growth_of, total_return
-from agency_assets.desk.plan import newest_planned, next_step_without_a_plan, plan_of
+from agency_assets.desk.plan import newest_plan, next_step_without_a_plan
 from agency_assets.desk.reading import newest_row, policy_of
 from agency_assets.desk.visit import BY, Visit, Visiting
 from agency_assets.execution.book import Book
@@ -127,8 +127,7 @@ def overview(visit: Visit) -> dict[str, Any]:
         with visit.part():
             values |= _questions(home)
     with visit.part():
-        if home.lake.files(tables.UNIVERSE):
-            values["plan"] = plan_of(visit, newest_planned(home))
+        values["plan"] = newest_plan(home)
         values["hint"] = _hint(home, values)
     with visit.part():
         values |= _progress(home) | {"verdict": newest_row(home, tables.GO_NO_GO)}
