@@ -1,11 +1,13 @@
 """`agency up` as the operator runs it: Dagster's daemon, its sensors and jobs, and the Telegram listener."""
 
 import json
+import re
 
 import psutil
 
 from agency_assets.core.records import Mark, Position
 from resources import heartbeat
+from tests.desk_client import DeskClient
 from tests.fake_providers import KEYS
 from tests.fake_telegram import TOKEN
 from tests.homes import sql
@@ -21,9 +23,12 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             reference = wait_for("a card", lambda: telegram.buttons("Approve"), 240)[0]
             assert alpaca.orders == []
             assert heartbeat.is_alive(home.root)
+            login, key = re.search(r"http\S+/login\?key=(\S+)", (tmp_path / "up.log").read_text()).group(0, 1)
+            assert ">Approve<" in DeskClient(login).log_in().text("/")
+            assert world.files_with(key) == [str(tmp_path / "up.log")]
             inherited = [value for child in psutil.Process(up.pid).children() for value in child.environ().values()]
             assert inherited
-            assert not set(KEYS.values()) & set(inherited)
+            assert not {*KEYS.values(), key} & set(inherited)
 
             # The first try fails with an error that repeats the keys.
             alpaca.fail("GET /v2/assets/", 500)
@@ -51,7 +56,7 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             wait_for("the report", lambda: telegram.texts(f"Close of {TUESDAY}"))
             taxed = wait_for("the tax line", lambda: sql(home, "select ticker from tax_report where kind = 'sell'"))
             assert taxed == [(held.ticker,)]
-            assert sql(home, "select exit_reason from trades") == [("ETHICS_EXCLUSION",)]
+            assert wait_for("the trade", lambda: sql(home, "select exit_reason from trades")) == [("ETHICS_EXCLUSION",)]
         assert home.ledger.last(Mark).agrees_with_broker
         assert len(telegram.texts("A run of")) == 1
         assert world.files_with(*KEYS.values(), TOKEN, home.secrets.get("signing_secret")) == []

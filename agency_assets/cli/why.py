@@ -3,7 +3,6 @@
 from datetime import date
 
 from agency_assets.cli import facts
-from agency_assets.cli.queries import Row, Views
 from agency_assets.cli.terminal import percent, say, usd
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
@@ -13,6 +12,7 @@ from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.schema import Table
 from agency_assets.execution.projections import execution_results
 from resources.home import Home
+from resources.queries import Row, Views
 
 _LABEL_WIDTH = 11
 _FAILED_CHECKS = "from check_verdicts where session = ? and not passed"
