@@ -32,7 +32,8 @@ def _gist(kind: str, body: dict[str, Any]) -> str:
             return f"Closed: {in_words(body['exit_reason'] or '')}"
         case "Posting":
             shares = f" {abs(body['qty'])} shares" * bool(body["qty"])
-            return f"{body['kind'].capitalize()}{shares}, cash {dollars(float(body['amount_usd']) - float(body['cost_usd']))}"
+            cash = float(body["amount_usd"]) - float(body["cost_usd"])
+            return f"{body['kind'].capitalize()}{shares}, cash {dollars(cash)}"
         case "Card":
             return f"{body['id']}: {body['status']}" + f" by {body['answered_by']}" * bool(body["answered_by"])
         case "Control":
