@@ -3,26 +3,26 @@
 None remembers anything, so any of them may run at any time, twice, or after any crash.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Literal, Protocol
 
-from agency_assets.compliance import wording
 from agency_assets.compliance.approval import Signer
 from agency_assets.compliance.cards import ASKED_AGAIN, Cards, approval_of
-from agency_assets.compliance.notices import away_until, last_control, tell
+from agency_assets.compliance.notices import last_control, tell
 from agency_assets.core.broker import Broker, BrokerFrozenError, Quotes
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Level, Operations, day_ends
-from agency_assets.core.records import Card, Entry, EntryOrder, Mark, Position, Posting
+from agency_assets.core.records import Entry, Position
 from agency_assets.execution import differences
 from agency_assets.execution.book import Book
 from agency_assets.execution.briefing import Briefing
+from agency_assets.execution.day_report import mark_and_report
 from agency_assets.execution.exit_rules import Sale
-from agency_assets.execution.marks import closing_mark
 from agency_assets.execution.offers import Offer
+from agency_assets.execution.questions import Questions
 from agency_assets.execution.reconcile import catch_up
 from agency_assets.execution.trader import Trader
 from agency_assets.execution.watch import Watch
@@ -63,6 +63,7 @@ class Duties:
         self.trader = Trader(
             self.book, self.broker, self.quotes, self.signer, self.account_id, self.switch.level, self._consents
         )
+        self.questions = Questions(self.book, self.cards, self.trader.entries, self.operations)
 
     def do(self, duty: Duty) -> None:
         with suppress(BrokerFrozenError):
@@ -75,10 +76,6 @@ class Duties:
     @property
     def briefing(self) -> Briefing:
         return self.plans.briefing(self.book.session)
-
-    @property
-    def _is_away(self) -> bool:
-        return away_until(self.book.ledger, self.book.session) is not None
 
     @property
     def _takes_entries(self) -> bool:
@@ -109,48 +106,16 @@ class Duties:
 
     def request_approvals(self) -> None:
         is_stopped = self.switch.level() > Level.RUNNING
-        self.cards.lapse(self._now, "kill_switch" if is_stopped else "away" if self._is_away else None)
+        self.cards.lapse(
+            self._now, "kill_switch" if is_stopped else "away" if self.questions.is_operator_away else None
+        )
         if is_stopped or not self._takes_entries:
             return
         for offer in self.plans.offers(self.book.session):
             earlier = self.book.ledger.last_of_trace(Entry, offer.plan.trace_id)
             if earlier is None or earlier.block_reason == ASKED_AGAIN:
-                self._ask(offer)
-
-    def _ask(self, offer: Offer) -> None:
-        self._catch_up()
-        briefing, entries = self.briefing, self.trader.entries
-        planned = entries.as_planned(offer.plan, briefing).model_copy(update={"is_override": offer.is_escalation})
-        proposed = [card.order for card in self.cards.open() if card.order]
-        if isinstance(order := entries.price(planned, briefing, True, proposed), Entry):
-            return
-        if self._is_away:
-            self.book.save_entry(Entry.unsent(order, "away"))
-            return
-        nav = float(self.book.risk.last_close_nav_usd)
-        text = wording.entry_card(order, nav, briefing.policy, offer.case, self._warnings(order, offer, nav))
-        kind = "escalation" if offer.is_escalation else "entry"
-        deadline = self.operations.closing_begins(order.session)
-        self._put_card(order.ticker, order.trace_id, deadline, kind=kind, order=order, text=text)
-
-    def _put_card(self, ticker: str, trace_id: str | None, deadline: datetime, **fields: object) -> None:
-        expires_at = min(self._now + timedelta(minutes=self.briefing.policy.risk.approval_valid_minutes), deadline)
-        where = {"session": self.book.session, "trace_id": trace_id, "ticker": ticker}
-        self.cards.ask(self._now, expires_at=expires_at, **where, **fields)
-
-    def _warnings(self, order: EntryOrder, offer: Offer, nav: float) -> Iterator[str]:
-        policy = self.briefing.policy
-        if offer.is_escalation:
-            yield "The CIO would not decide this. Approving it is logged as your override."
-        if order.qty * order.limit_price > policy.risk.large_position_pct * nav:
-            yield f"Large position: over {policy.risk.large_position_pct * 100:g} % of the account."
-        for warning in (warning for warning in offer.plan.warnings if warning != "large_position"):
-            yield wording.one_line(warning.replace("_", " ").replace(":", ": ")) + "."
-        review = policy.candidates.reviews[order.ticker]
-        cards = self.book.ledger.between(Card, review.reviewed_on, date.max) if review.confirmed_in_bulk else None
-        if cards is not None and not any(card.ticker == order.ticker and card.answered_at for card in cards):
-            answers = ", ".join(f"{wording.in_words(topic)}: {answer}" for topic, answer in review.answers)
-            yield f"You confirmed this review among many. {wording.one_line(review.reason)} Answers: {answers}."
+                self._catch_up()
+                self.questions.ask_to_buy(offer, self.briefing)
 
     def place_orders(self) -> None:
         approved = self.cards.open("approved")
@@ -218,17 +183,7 @@ class Duties:
             self.watch.agreement()
 
     def _consents(self, position: Position, sale: Sale) -> bool:
-        if self._is_away:
-            return True
-        card = self.book.ledger.last_of_trace(Card, position.trace_id or "")
-        if card and (card.session, card.exit_reason) == (self.book.session, sale.reason):
-            return card.status == "approved"
-        if not (card and card.is_open):
-            text, deadline = wording.exit_card(position, *sale), nyse().close_of(self.book.session)
-            self._put_card(
-                position.ticker, position.trace_id, deadline, kind="exit", exit_reason=sale.reason, text=text
-            )
-        return False
+        return self.questions.may_sell(position, sale, self.briefing.policy)
 
     def close_day(self) -> None:
         if self._now < day_ends(self.book.session):
@@ -239,19 +194,4 @@ class Duties:
         differences.book_splits(self.book, self.broker, self.briefing)
         differences.book_rounding(self.book, self.broker)
         self.watch.agreement()
-        self.mark_and_report()
-
-    def mark_and_report(self) -> None:
-        ledger, session, before = self.book.ledger, self.book.session, self.book.last_mark
-        mark = closing_mark(self.book, self.broker, self.briefing)
-        entries = {entry.trace_id: entry for entry in ledger.between(Entry, session, session)}
-        text = wording.daily_report(mark, before, ledger.between(Posting, _after(before), session), entries.values())
-        if until := away_until(ledger, session):
-            text = f"Daily digest, while you are away until {until}.\n{text}"
-        with ledger.transaction():
-            self.book.save_mark(mark)
-            tell(ledger, self._now, f"report/{session}", text, is_alert=not mark.agrees_with_broker)
-
-
-def _after(mark: Mark | None) -> date:
-    return mark.session + timedelta(days=1) if mark else date.min
+        mark_and_report(self.book, self.broker, self.briefing)

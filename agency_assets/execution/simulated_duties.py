@@ -9,6 +9,7 @@ from agency_assets.core.broker import BrokerFrozenError, Simulation
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Position
+from agency_assets.execution.day_report import mark_and_report
 from agency_assets.execution.duties import Duties
 from agency_assets.execution.exit_rules import Sale
 
@@ -44,7 +45,7 @@ class SimulatedDuties(Duties):
             self._play(is_close=False)
             self.simulation.run_to_close()
             self._play(is_close=True)
-            self.mark_and_report()
+            mark_and_report(self.book, self.broker, self.briefing)
 
     def _play(self, is_close: bool) -> None:
         self._catch_up()
