@@ -3,21 +3,35 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
+import pyarrow.compute as pc
+
+from agency_assets.core import tables
 from agency_assets.core.broker import BrokerFrozenError, Simulation
-from agency_assets.core.calendar import nyse
+from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.operations import Level
+from agency_assets.core.protocols import Lake
 from agency_assets.core.records import Position
+from agency_assets.execution.book import Book
 from agency_assets.execution.day_report import mark_and_report
 from agency_assets.execution.duties import Duties
 from agency_assets.execution.exit_rules import Sale
 
 
+def last_complete_session(book: Book, lake: Lake, last_bar: date, now: datetime) -> date:
+    """A session waits for the bars of its holdings and orders, but only until the next plan is due."""
+    last = min(nyse().on_or_before(last_bar), nyse().last_closed(now))
+    if now < as_of(nyse().shift(last, 1)) and (needed := {*book.positions, *book.open_entries}):
+        priced = lake.known(tables.BARS, nyse().close_of(last), last)["ticker"]
+        return last if needed <= set(pc.unique(priced).to_pylist()) else nyse().shift(last, -1)
+    return last
+
+
 @dataclass
 class SimulatedDuties(Duties):
     simulation: Simulation
-    last_complete_session: Callable[[], date | None]
+    last_playable_session: Callable[[], date | None]
 
     @property
     def _takes_entries(self) -> bool:
@@ -37,7 +51,7 @@ class SimulatedDuties(Duties):
         return True
 
     def close_day(self) -> None:
-        if (last := self.last_complete_session()) is None:
+        if (last := self.last_playable_session()) is None:
             return
         first = nyse().shift(self.book.last_mark.session, 1) if self.book.last_mark else last
         for session in nyse().between(first, last):

@@ -3,17 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import date, datetime, timedelta
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, cast
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
 from agency_assets.compliance.approval import Signer
-from agency_assets.core import tables
-from agency_assets.core.broker import Broker, BrokerFrozenError, Clock
-from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.broker import Broker, BrokerFrozenError
+from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.records import Mark, Opening
@@ -21,14 +18,14 @@ from agency_assets.execution import differences
 from agency_assets.execution.book import Book
 from agency_assets.execution.duties import Duties, Duty
 from agency_assets.execution.guards import WouldActError, dry_ledger, dry_switch, guarded_broker, refuse_to_act
-from agency_assets.execution.jobs.plans import LastCloses, StoredPlans, conditions_for_exits
+from agency_assets.execution.jobs.plans import StoredPlans, conditions_for_exits
+from agency_assets.execution.jobs.simulator import SimulatorQuotes, last_playable_session, waiting_simulator
 from agency_assets.execution.marks import closing_mark
 from agency_assets.execution.simulated_duties import SimulatedDuties
 from resources import clock
 from resources.home import Home
 from resources.logs import log
 from resources.simulated_broker import ACCOUNT_ID, STATE_KEY, SimulatedBroker
-from resources.tape import Tape
 
 if TYPE_CHECKING:
     from resources.alpaca_broker import AlpacaBroker
@@ -119,10 +116,8 @@ def _duties(home: Home, is_dry: bool) -> Duties:
             refuse_to_act()
 
     operations, conditions = operations_for_exits(home), conditions_for_exits(home)
-    ledger, cooldown = (
-        dry_ledger(home.ledger) if is_dry else home.ledger,
-        conditions.policy.risk.reentry_cooldown_sessions,
-    )
+    ledger = dry_ledger(home.ledger) if is_dry else home.ledger
+    cooldown = conditions.policy.risk.reentry_cooldown_sessions
     plans = StoredPlans(home, conditions, is_at_broker=operations.broker == "alpaca")
     shared: dict[str, Any] = {
         "signer": signer_of(home),
@@ -135,17 +130,15 @@ def _duties(home: Home, is_dry: bool) -> Duties:
     if operations.broker == "simulated":
         if opening:
             raise AgencyError("This home is pinned to an Alpaca account. Set broker: alpaca in operations.yaml.")
-        tape = Tape(home.lake, nyse().last_closed(clock.now()))
-        simulator = SimulatedBroker(tape, conditions.policy.simulation, home.ledger.recall(STATE_KEY))
-        simulator.wait_for_bars(clock.now())
+        simulator = waiting_simulator(home, conditions.policy.simulation)
         book = Book(ledger, simulator, cooldown)
         return SimulatedDuties(
             book,
             guarded_broker(simulator, unless_frozen),
-            _SimulatedQuotes(simulator, LastCloses(plans, book.session)),
+            SimulatorQuotes(simulator, plans, book.session),
             account_id=ACCOUNT_ID,
             simulation=simulator,
-            last_complete_session=lambda: _last_complete_session(home, book),
+            last_playable_session=lambda: last_playable_session(home, book),
             **shared,
         )
     from resources.alpaca_broker import AlpacaQuotes
@@ -158,23 +151,11 @@ def _duties(home: Home, is_dry: bool) -> Duties:
     return Duties(Book(ledger, clock, cooldown), broker, quotes, account_id=opening.account_id, **shared)
 
 
-class _SimulatedQuotes:
-    def __init__(self, simulator: SimulatedBroker, last_closes: LastCloses) -> None:
-        self._simulator, self._last_closes = simulator, last_closes
+class _StoppedClock(NamedTuple):
+    moment: datetime
 
-    def quote(self, ticker: str) -> Any:
-        return (self._last_closes if self._simulator.is_waiting else self._simulator).quote(ticker)
-
-
-def _last_complete_session(home: Home, book: Book) -> date | None:
-    """A session waits for the bars of its holdings and orders, but only until the next plan is due."""
-    if (span := home.lake.span(tables.BARS)) is None:
-        return None
-    last = min(nyse().on_or_before(span[1]), nyse().last_closed(clock.now()))
-    if clock.now() < as_of(nyse().shift(last, 1)) and (needed := {*book.positions, *book.open_entries}):
-        priced = home.lake.known(tables.BARS, nyse().close_of(last), last)["ticker"]
-        return last if needed <= set(pc.unique(priced).to_pylist()) else nyse().shift(last, -1)
-    return last
+    def now(self) -> datetime:
+        return self.moment
 
 
 def pin_account(home: Home, broker: Broker) -> None:
@@ -183,7 +164,6 @@ def pin_account(home: Home, broker: Broker) -> None:
         if home.ledger.last(Mark):
             raise AgencyError("This home already has an account's history. Use a new home for another account.")
         conditions, session = home.conditions(), nyse().last_closed(clock.now())
-        close: datetime = nyse().close_of(session)
-        book = Book(home.ledger, cast(Clock, SimpleNamespace(now=lambda: close)), 0)
+        book = Book(home.ledger, _StoppedClock(nyse().close_of(session)), cooldown_sessions=0)
         differences.open_account(book, broker)
-        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions, True).briefing(session)))
+        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions, is_at_broker=True).briefing(session)))

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from agency_assets.batch import Batch
 from agency_assets.core import tables
-from agency_assets.core.broker import Quote
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions, Policy
@@ -90,14 +89,3 @@ class StoredPlans:
             for one in held
         }
         return {ticker: pc.max(own["high"]).as_py() or 0.0 for ticker, own in since_entry.items()}
-
-
-class LastCloses:
-    """The simulator's quotes while it waits for the day's bars."""
-
-    def __init__(self, plans: StoredPlans, session: date) -> None:
-        self._plans, self._session = plans, session
-
-    def quote(self, ticker: str) -> Quote | None:
-        price = self._plans.briefing(self._session).facts(ticker).last_price
-        return Quote(price, price) if price else None
