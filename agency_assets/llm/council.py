@@ -1,8 +1,8 @@
 """What the screen, the debate and the CIO need from a council, and the evidence that they hand it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -11,6 +11,13 @@ from agency_assets.llm.dossier import Dossier, dossiers
 
 Dossiers = Callable[[], list[Dossier]]
 """One per snapshot row. Only models need them, so they are made on demand."""
+
+
+class Sources(NamedTuple):
+    """What the seats were shown of one ticker, and so may cite."""
+
+    fields: Mapping[str, object]
+    documents: dict[str, str]
 
 
 class Council(Protocol):
@@ -25,6 +32,9 @@ class Council(Protocol):
 
     def debate(self, snapshots: pa.Table, dossiers: Dossiers, /) -> list[list[Ballot]]:
         """For each row, a ballot per seat."""
+
+    def sources(self, snapshots: pa.Table, dossiers: Dossiers, debates: list[list[Ballot]], /) -> list[Sources]:
+        """For each row, what the citations in its ballots are checked against."""
 
     def judge(self, dossiers: Dossiers, transcripts: Callable[[], list[str]], /) -> list[str] | None:
         """For each would-be buy, `pass` or an objection. None if there is no judge."""

@@ -1,7 +1,7 @@
 """The debate's record: the council's ballots, with every citation checked against its source."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,8 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import RowFinder
 from agency_assets.core.contracts.council import SEATS, Ballot
 from agency_assets.llm.citations import is_supported
-from agency_assets.llm.council import Council, Library
-from agency_assets.llm.rule_council import RuleCouncil
+from agency_assets.llm.council import Council, Library, Sources
 
 
 def shortlist(screened: pa.Table) -> pa.Table:
@@ -34,16 +33,10 @@ def debate(
     evidence = snapshots.take(shortlist(screened), snapshots.rows.column_names)
     cases = library.on(lambda: evidence, sentiments)
     debates = council.debate(evidence, cases)
-    if isinstance(council, RuleCouncil):
-        # It cites no headline, and whole dossiers would add seconds to a replay.
-        cited = {argument.source for ballots in debates for ballot in ballots for argument in ballot.arguments}
-        fields = evidence.select(sorted(cited & set(evidence.column_names) | {"session"})).to_pylist()
-        sources: Iterable[tuple[Mapping[str, object], dict[str, str]]] = ((numbers, {}) for numbers in fields)
-    else:
-        sources = ((case.numbers | case.labels, case.documents) for case in cases())
+    sources = council.sources(evidence, cases, debates)
     rows = [
-        key | _row(ballot, ballots, *source) | {"council": council.label}
-        for key, ballots, source in zip(
+        key | _row(ballot, ballots, citable) | {"council": council.label}
+        for key, ballots, citable in zip(
             evidence.select(["session", "ticker"]).to_pylist(), debates, sources, strict=True
         )
         for ballot in sorted(ballots, key=lambda ballot: SEATS.index(ballot.seat))
@@ -51,13 +44,11 @@ def debate(
     return pa.Table.from_pylist(rows, tables.DEBATE.schema)
 
 
-def _row(
-    ballot: Ballot, ballots: list[Ballot], numbers: Mapping[str, object], documents: dict[str, str]
-) -> dict[str, Any]:
+def _row(ballot: Ballot, ballots: list[Ballot], sources: Sources) -> dict[str, Any]:
     row, cast = ballot.model_dump(), [other.final_signal for other in ballots if other.failure is None]
     for one in row["arguments"]:
         one["is_supported"] = is_supported(
-            one["claim"], one["source"], one["data_point"], one["quote"], numbers, documents
+            one["claim"], one["source"], one["data_point"], one["quote"], sources.fields, sources.documents
         )
     supported = sum(one["is_supported"] for one in row["arguments"])
     return row | {

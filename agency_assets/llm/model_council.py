@@ -11,7 +11,7 @@ from agency_assets.core.gateway import Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
 from agency_assets.llm.citations import is_quotation, is_supported
-from agency_assets.llm.council import Dossiers
+from agency_assets.llm.council import Dossiers, Sources
 from agency_assets.llm.dossier import Dossier
 from agency_assets.llm.model_debate import ROUNDS, Debate
 
@@ -87,6 +87,9 @@ class ModelCouncil:
             for (debate, seat), answer in zip(turns, self._gateway.ask(questions), strict=True):
                 debate.hear(seat, round_, answer)
         return [[debate.ballot(seat, self._policy.pin(seat)) for seat in SEATS] for debate in debates]
+
+    def sources(self, _snapshots: pa.Table, dossiers: Dossiers, _debates: object) -> list[Sources]:
+        return [Sources(case.numbers | case.labels, case.documents) for case in dossiers()]
 
     def judge(self, dossiers: Dossiers, transcripts: Callable[[], list[str]]) -> list[str] | None:
         if "judge" not in self._policy.seats:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from agency_assets.core.arrays import Array, first_label, lists, values
 from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Seat, Sentiment
 from agency_assets.llm import rulebook
+from agency_assets.llm.council import Sources
 from agency_assets.llm.rulebook import Criterion
 
 NO_DATA = "INSUFFICIENT_DATA"
@@ -74,6 +75,12 @@ class RuleCouncil:
             for index, seat in enumerate(SEATS)
         ]
         return [list(ballots) for ballots in zip(*seats, strict=True)]
+
+    def sources(self, snapshots: pa.Table, _dossiers: object, debates: list[list[Ballot]]) -> list[Sources]:
+        """Only the cited fields. It cites no headline, and whole dossiers would add seconds to a replay."""
+        cited = {argument.source for ballots in debates for ballot in ballots for argument in ballot.arguments}
+        rows = snapshots.select(sorted(cited & set(snapshots.column_names) | {"session"})).to_pylist()
+        return [Sources(fields, {}) for fields in rows]
 
 
 def _concede(scores: Array) -> Array:
