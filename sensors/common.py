@@ -14,6 +14,7 @@ from agency_assets.execution.jobs.ops import describe_failure
 from resources import clock
 from resources.home import Home
 
+PARTITION_TAG = "dagster/partition"
 Verdict = dg.RunRequest | str
 """A run, or why there is none."""
 Look = Callable[[Home, dg.DagsterInstance], Verdict]

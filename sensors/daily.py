@@ -1,22 +1,20 @@
 """Sensors for the day's data, plan and records. They follow the NYSE calendar, which no cron line can."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime
 
 import dagster as dg
 
-from agency_assets.compliance.jobs.alerts import alert, findings
-from agency_assets.compliance.wording import one_line
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.operations import day_ends
 from agency_assets.core.records import Mark, Plan
 from resources import clock
 from resources.home import Home
-from sensors.common import Verdict, runs_of, why_wait
+from sensors.common import PARTITION_TAG, Verdict, runs_of, why_wait
 
 SYNC_JOB, PLAN_JOB, RECORD_JOB = "sync_providers", "plan_session", "record_session"
 SHADOW_JOB = "shadow_session"
-_SLOT, _PARTITION = "agency/due_at", "dagster/partition"
+_SLOT = "agency/due_at"
 _QUICK_TRIES, _QUICK_REST_SECONDS, _SLOW_REST_SECONDS, _LONGEST_RUN_SECONDS = 3, 300, 1800, 7200
 _RECORDED_SESSIONS = 60
 
@@ -73,7 +71,7 @@ def look_for_plan(home: Home, instance: dg.DagsterInstance) -> Verdict:
     is_marked = mark is not None and mark.session >= nyse().shift(today, -1)
     if not is_marked and (operations.broker == "simulated" or not nyse().is_open(now)):
         return "Waiting for the last session to be closed."
-    return _why_not_again(runs_of(instance, PLAN_JOB, {_PARTITION: str(today)})) or dg.RunRequest(
+    return _why_not_again(runs_of(instance, PLAN_JOB, {PARTITION_TAG: str(today)})) or dg.RunRequest(
         partition_key=str(today)
     )
 
@@ -83,7 +81,7 @@ def look_for_shadow(home: Home, instance: dg.DagsterInstance) -> Verdict:
     today = clock.today()
     if not home.ledger.between(Plan, today, today):
         return "Today has no plan yet."
-    runs = runs_of(instance, SHADOW_JOB, {_PARTITION: str(today)})
+    runs = runs_of(instance, SHADOW_JOB, {PARTITION_TAG: str(today)})
     is_judged = tables.SHADOW_OUTCOME.name in home.lake.read(tables.VERDICTS, [today])["asset"].to_pylist()
     if is_judged or len(runs) >= _QUICK_TRIES:
         return f"The war room has sat on {today}."
@@ -96,7 +94,7 @@ def look_for_records(home: Home, instance: dg.DagsterInstance) -> Verdict:
     first = home.settings.first_session if isinstance(home.settings.first_session, date) else date.min
     verdict = "Every closed session is in the lake."
     for session in (one for one in marked if one not in recorded and one >= first and _has_prices_before(home, one)):
-        runs = runs_of(instance, RECORD_JOB, {_PARTITION: str(session)})
+        runs = runs_of(instance, RECORD_JOB, {PARTITION_TAG: str(session)})
         if (reason := _why_not_again(runs)) is None:
             return dg.RunRequest(partition_key=str(session))
         verdict = reason
@@ -104,22 +102,3 @@ def look_for_records(home: Home, instance: dg.DagsterInstance) -> Verdict:
         if not runs[0].dagster_run.is_finished:
             break
     return verdict
-
-
-def look_for_trouble(home: Home, instance: dg.DagsterInstance) -> Verdict:
-    # Dagster stamps its runs with its own clock.
-    lately = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], updated_after=datetime.now(UTC) - timedelta(days=1))
-    for record in instance.get_run_records(lately, limit=50):
-        run = record.dagster_run
-        text = f"A run of {run.job_name} failed{_cause(instance, run)} Run {run.run_id[:8]} in Dagit has the details."
-        alert(home, f"run/{run.job_name}/{run.tags.get(_PARTITION) or record.create_timestamp.date()}", text)
-    for key, text in findings(home):
-        alert(home, key, text)
-    return "Alerts are recorded in the ledger, and agency up delivers them."
-
-
-def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
-    for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
-        if entry.dagster_event and (failure := entry.dagster_event.step_failure_data.user_failure_data):
-            return f": {one_line((failure.description or '?').strip().splitlines()[-1]).rstrip('.')}."
-    return "."

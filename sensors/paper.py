@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from sensors import daily
+from sensors.alerts import look_for_trouble
 from sensors.common import paper_sensor
 from sensors.trading import trading_sensors
 
@@ -28,7 +29,7 @@ def paper_sensors(root: Path, monitor_seconds: int, jobs: dict[str, Any]) -> lis
             "alerts",
             "Failed checks and runs, a missing plan, the budget and the kill switch.",
             "",
-            daily.look_for_trouble,
+            look_for_trouble,
         ),
     )
     return [
