@@ -10,8 +10,8 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
 from agency_assets import stages
-from agency_assets.batch import Stage, Verdict, verdict_table
-from agency_assets.bookkeeping import open_sessions, record_plans
+from agency_assets.batch import Stage, Verdict
+from agency_assets.bookkeeping import check_stage, open_sessions
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
@@ -142,12 +142,7 @@ def stage_checks(stage: Stage) -> dg.AssetsDefinition:
     @dg.multi_asset_check(name=f"{table.name}_checks", specs=specs, can_subset=True)
     def judge(context: dg.AssetCheckExecutionContext, home: HomeResource) -> Iterator[dg.AssetCheckResult]:
         with home.open() as opened, opened.locked():
-            sessions = sessions_of(context.op_execution_context, opened)
-            verdicts = [verdict for batch in batches(opened, sessions) for verdict in batch.judge(stage)]
-            opened.writer.write_verdicts(verdict_table(verdicts))
-            if stage is stages.SIZED_ORDER and opened.mode == "paper":
-                for batch in batches(opened, sessions):
-                    record_plans(opened, batch)
+            verdicts = check_stage(opened, sessions_of(context.op_execution_context, opened), stage)
         for key in sorted(context.selected_asset_check_keys):
             passed, metadata = check_outcome([verdict for verdict in verdicts if verdict.check_name == key.name])
             yield dg.AssetCheckResult(passed=passed, asset_key=key.asset_key, check_name=key.name, metadata=metadata)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets import stages
-from agency_assets.batch import Batch, verdict_table
+from agency_assets.batch import Batch, Stage, Verdict, verdict_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
@@ -58,7 +58,18 @@ def _label_skipped_sessions(home: Home, pinned: set[date], before: date) -> None
         home.writer.write_verdicts(verdict_table(batch.judge(stages.OUTCOME)))
 
 
-def record_plans(home: Home, batch: Batch) -> None:
+def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[Verdict]:
+    """Stores the verdicts, and after the chain's last check a paper home's plans. For use under the lock."""
+    verdicts = [verdict for batch in batches(home, sessions) for verdict in batch.judge(stage)]
+    home.writer.write_verdicts(verdict_table(verdicts))
+    if stage is stages.SIZED_ORDER and home.mode == "paper":
+        # New batches, since those that judged have not read the verdicts just stored, and would verify no plan.
+        for batch in batches(home, sessions):
+            _record_plans(home, batch)
+    return verdicts
+
+
+def _record_plans(home: Home, batch: Batch) -> None:
     """Keeps a paper home's checked plans in the ledger, from which their outcomes are labelled."""
     decisions, sized = decisions_by_session(batch.verified(tables.DECISION)), batch.verified(tables.SIZED_ORDER)
     for session in batch.sessions:
