@@ -1,6 +1,6 @@
 """Turns a stage of the chain into a Dagster asset with its checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
@@ -52,6 +52,26 @@ def column_schema(table: Table) -> dict[str, dg.TableSchema]:
     return {"dagster/column_schema": dg.TableSchema(columns)}
 
 
+def table_asset(
+    table: Table, deps: Sequence[str], group: str, partitions: dg.PartitionsDefinition[str] | None = None
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    """Declares the asset of a lake table, with the table's own name, description and columns."""
+    return dg.asset(
+        name=table.name,
+        description=table.description,
+        deps=deps,
+        partitions_def=partitions,
+        backfill_policy=None if partitions is None else dg.BackfillPolicy.single_run(),
+        group_name=group,
+        kinds={"parquet", "duckdb"},
+        metadata=column_schema(table),
+    )
+
+
+def inputs_of(stage: Stage) -> list[str]:
+    return [source.table.name for source in stage.inputs] + [raw.name for raw in stage.raw_inputs]
+
+
 def describe(connection: DuckDBPyConnection, table: Table, sessions: Sequence[date]) -> dict[str, Any]:
     """Row count and preview, read back through the view that analysts use."""
     flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
@@ -95,19 +115,9 @@ def sessions_of(context: dg.OpExecutionContext, home: Home) -> list[date]:
 
 def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
     table = stage.table
-    upstream = [source.table.name for source in stage.inputs] + [raw.name for raw in stage.raw_inputs]
     reads_ledger = stage in (stages.PORTFOLIO, *stages.OUTCOMES)
 
-    @dg.asset(
-        name=table.name,
-        description=table.description,
-        deps=upstream + [LEDGER] * reads_ledger,
-        partitions_def=partitions,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        group_name=group,
-        kinds={"parquet", "duckdb"},
-        metadata=column_schema(table),
-    )
+    @table_asset(table, inputs_of(stage) + [LEDGER] * reads_ledger, group, partitions)
     def materialize(
         context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
     ) -> dg.MaterializeResult[None]:

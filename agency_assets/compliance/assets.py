@@ -1,33 +1,18 @@
 """The tax lines and the key figures in Dagster. Both cover the whole history, and send nothing."""
 
-from collections.abc import Callable
-from typing import Any
-
 import dagster as dg
 
-from agency_assets.asset_factory import LEDGER, column_schema
+from agency_assets.asset_factory import LEDGER, table_asset
 from agency_assets.compliance.jobs.kpis import store_kpis
 from agency_assets.compliance.jobs.tax_report import store_tax_report, stored_tax_faults
 from agency_assets.compliance.kpis import TABLES_READ
 from agency_assets.core import tables
-from agency_assets.core.schema import Table
 from resources.dagster_home import HomeResource
 
 REPORT_KEYS = [dg.AssetKey(tables.TAX.name), dg.AssetKey(tables.KPIS.name)]
 
 
-def _report(table: Table, *sources: Table) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
-    return dg.asset(
-        name=table.name,
-        description=table.description,
-        deps=[LEDGER, *(source.name for source in sources)],
-        group_name="reports",
-        kinds={"parquet", "duckdb"},
-        metadata=column_schema(table),
-    )
-
-
-@_report(tables.TAX, tables.FX)
+@table_asset(tables.TAX, [LEDGER, tables.FX.name], "reports")
 def tax_report(home: HomeResource) -> dg.MaterializeResult[None]:
     with home.open() as opened:
         rows = store_tax_report(opened)
@@ -44,7 +29,7 @@ def tax_report_adds_up(home: HomeResource) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(passed=not faults, metadata={"faults": len(faults), **first})
 
 
-@_report(tables.KPIS, *TABLES_READ)
+@table_asset(tables.KPIS, [LEDGER, *(table.name for table in TABLES_READ)], "reports")
 def kpis(home: HomeResource) -> dg.MaterializeResult[None]:
     with home.open() as opened:
         rows = store_kpis(opened).to_pylist()

@@ -6,7 +6,16 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from agency_assets import shadow_stages, shadow_wiring, stages
-from agency_assets.asset_factory import LEDGER, chain_asset, column_schema, describe, sessions_of, stage_checks
+from agency_assets.asset_factory import (
+    LEDGER,
+    chain_asset,
+    column_schema,
+    describe,
+    inputs_of,
+    sessions_of,
+    stage_checks,
+    table_asset,
+)
 from agency_assets.batch import Stage
 from agency_assets.core import tables
 from agency_assets.wiring import batches, require_inputs
@@ -29,16 +38,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
 def _leaf(stage: Stage, also_after: list[str], partitions: dg.PartitionsDefinition[str]) -> dg.AssetsDefinition:
     table = stage.table
 
-    @dg.asset(
-        name=table.name,
-        description=table.description,
-        deps=[*(source.table.name for source in stage.inputs), *(raw.name for raw in stage.raw_inputs), *also_after],
-        partitions_def=partitions,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        group_name="war_room",
-        kinds={"parquet", "duckdb"},
-        metadata=column_schema(table),
-    )
+    @table_asset(table, [*inputs_of(stage), *also_after], "war_room", partitions)
     def materialize(
         context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
     ) -> dg.MaterializeResult[None]:

@@ -1,12 +1,10 @@
 """The validator in Dagster. Its replay has a ledger and a broker of its own, so it sends nothing."""
 
-from collections.abc import Callable
 from datetime import date
-from typing import Any
 
 import dagster as dg
 
-from agency_assets.asset_factory import LEDGER, column_schema, sessions_of
+from agency_assets.asset_factory import LEDGER, sessions_of, table_asset
 from agency_assets.core import tables
 from agency_assets.core.schema import Model, Table
 from resources.dagster_home import HomeResource
@@ -27,19 +25,9 @@ def _store(home: Home, table: Table, session: date, row: Model) -> None:
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    def declared(table: Table, *sources: str) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
-        return dg.asset(
-            name=table.name,
-            description=table.description,
-            deps=[LEDGER, *sources],
-            partitions_def=partitions,
-            backfill_policy=dg.BackfillPolicy.single_run(),
-            group_name="validation",
-            kinds={"parquet", "duckdb"},
-            metadata=column_schema(table),
-        )
+    sources = [LEDGER, tables.BARS.name, tables.SNAPSHOT.name, tables.OUTCOME.name]
 
-    @declared(tables.BACKTEST, tables.BARS.name, tables.SNAPSHOT.name, tables.OUTCOME.name)
+    @table_asset(tables.BACKTEST, sources, "validation", partitions)
     def backtest_report(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
         from agency_assets.validation.jobs.backtest import backtest
 
@@ -50,7 +38,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
             metadata=report.model_dump(include={*_FIGURES}) | {"caveats": " ".join(report.caveats)}
         )
 
-    @declared(tables.GO_NO_GO, tables.BACKTEST.name)
+    @table_asset(tables.GO_NO_GO, [LEDGER, tables.BACKTEST.name], "validation", partitions)
     def go_no_go(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
         from agency_assets.validation.jobs.go_no_go import judge, stored_report, write_page
 
