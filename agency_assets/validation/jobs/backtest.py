@@ -83,10 +83,10 @@ def stored_findings(home: Home, sessions: Sequence[date], policy: Policy) -> lis
     """What models said at the time. Asked now, they might know what came after."""
     found = []
     for year in by_year(sessions):
-        batch = history.batch_under(home.lake, year, policy)
-        for stage in (stages.UNIVERSE, stages.SNAPSHOT, stages.SCREEN, stages.DECISION):
-            batch.assume(stage, batch.rows(stage.table))
-        found.append(findings_of(batch, {}))
+        with history.batch_under(home.lake, year, policy) as batch:
+            for stage in (stages.UNIVERSE, stages.SNAPSHOT, stages.SCREEN, stages.DECISION):
+                batch.assume(stage, batch.rows(stage.table))
+            found.append(findings_of(batch, {}))
     return found
 
 

@@ -14,7 +14,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.schema import Model
 from agency_assets.validation.jobs import history, trials
 from agency_assets.validation.record import Record
-from agency_assets.validation.signals import Findings, analyse
+from agency_assets.validation.signals import Findings
 from agency_assets.validation.strategy import signal_hash
 from resources import clock
 from resources.cluster import PortableLake, map_trials
@@ -87,6 +87,6 @@ class _Replays:
         lake, key = self.source.lake, signal_hash(policy) + policy.universe.model_dump_json()
         known, years = self.last_analysis
         if known != key:
-            years = [analyse(history.batch_under(lake, year, policy), False, False) for year in by_year(self.sessions)]
+            years = [history.analyse_under(lake, year, policy) for year in by_year(self.sessions)]
             self.last_analysis = key, years
         return history.real_replay(lake, years, policy)

@@ -1,9 +1,9 @@
 """A home's history, analysed by the rule council under some policy."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from hashlib import sha256
-from typing import cast
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
-from agency_assets.core.protocols import Lake, Ledger
+from agency_assets.core.protocols import Lake
 from agency_assets.core.records import Plan
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.validation.panel import Panel
@@ -43,9 +43,18 @@ def replay_conditions(policy: Policy) -> Conditions:
     return Conditions.of(policy.model_copy(update={"models": ModelPolicy()}), "replay")
 
 
-def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Batch:
-    """The rule council's analysis reads no ledger."""
-    return Batch(sessions, replay_conditions(policy), lake, cast(Ledger, None), lambda *_: RuleCouncil(), stages.CHAIN)
+@contextmanager
+def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterator[Batch]:
+    """With an empty ledger, since the rule council's analysis does not depend on any account."""
+    with scratch_ledger() as ledger:
+        yield Batch(sessions, replay_conditions(policy), lake, ledger, lambda *_: RuleCouncil(), stages.CHAIN)
+
+
+def analyse_under(
+    lake: Lake, sessions: Sequence[date], policy: Policy, has_stored_features: bool = False, with_rivals: bool = False
+) -> Findings:
+    with batch_under(lake, sessions, policy) as batch:
+        return analyse(batch, has_stored_features, with_rivals)
 
 
 def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
@@ -63,7 +72,7 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
 
 def analyse_history(home: Home, sessions: Sequence[date], policy: Policy, with_rivals: bool = False) -> list[Findings]:
     return [
-        analyse(batch_under(home.lake, year, policy), _has_stored_features(home, year, policy), with_rivals)
+        analyse_under(home.lake, year, policy, _has_stored_features(home, year, policy), with_rivals)
         for year in by_year(sessions)
     ]
 
@@ -78,7 +87,7 @@ def look_ahead_faults(home: Home, years: Sequence[Findings], policy: Policy) -> 
     sessions = [(year, session) for year in years for session in year.sessions]
     for place in sorted(set(np.linspace(0, len(sessions) - 1, _PROBED_SESSIONS + 2).astype(int)[1:-1])):
         year, session = sessions[place]
-        alone = analyse(batch_under(home.lake, [session], policy), has_stored_features=False, with_rivals=False)
+        alone = analyse_under(home.lake, [session], policy)
         for name, used, rebuilt in (
             ("features", year.eligible, alone.eligible),
             ("buys", year.buys["C"], alone.buys["C"]),
