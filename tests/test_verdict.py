@@ -132,7 +132,7 @@ def test_a_strong_planted_edge_passes_the_whole_study():
     assert len(report.folds) == 6
     forward = market(1, sessions=260, edge=0.01)
     own = harness.configuration_of(POLICY, "C")
-    edges = harness.sweep(forward, [own], POLICY)[own].edge(harness.momentum(forward), cost_rates(POLICY)[2])
+    edges = harness.sweep(forward, [own], POLICY)[own].edge(harness.momentum(forward), cost_rates(POLICY).conservative)
     assert judged(report, edges) == ("GO", "edge_shown", [])
 
 

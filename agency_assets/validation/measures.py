@@ -1,5 +1,7 @@
 """What trading costs, and how one run performed after that."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from agency_assets.core.contracts.validation import Performance
@@ -10,10 +12,19 @@ from agency_assets.validation.panel import Run
 from agency_assets.validation.stress import SESSIONS_PER_YEAR, compounded, yearly
 
 
-def cost_rates(policy: Policy) -> tuple[float, float, float]:
-    """Commission; with the policy's slippage; and with the conservative slippage that the gates judge."""
-    commission = policy.simulation.commission_bps / 10_000
-    return commission, commission + policy.simulation.slippage_bps / 10_000, commission + CONSERVATIVE_SLIPPAGE
+class CostRates(NamedTuple):
+    """Shares of a fill's value."""
+
+    commission: float
+    expected: float
+    """With the policy's slippage."""
+    conservative: float
+    """With the slippage that the gates judge."""
+
+
+def cost_rates(policy: Policy) -> CostRates:
+    commission, slippage = policy.simulation.commission_bps / 10_000, policy.simulation.slippage_bps / 10_000
+    return CostRates(commission, commission + slippage, commission + CONSERVATIVE_SLIPPAGE)
 
 
 def performance(name: str, description: str, run: Run, cost: float, momentum: Run | None = None) -> Performance:

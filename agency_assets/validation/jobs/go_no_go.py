@@ -45,7 +45,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     years = stored_findings(home, [session for session in span.planned if session in set(sessions)], policy)
     if any(len(year.eligible) for year in years):
         record, panel = record_of(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
-        edges = record.run.edge(harness.momentum(panel), cost_rates(policy)[2])
+        edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)
         paper = paper._replace(since=sessions[0], edges=edges, trades=len(record.trades))
         profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, panel, policy)
     gates = verdict.all_gates(report, paper, operating_record(home, policy, paper.since or date.min), limits)
@@ -90,7 +90,7 @@ def _would_have_made(orders: Sequence[EntryOrder], panel: Panel, policy: Policy)
     qty, limit, stop, target = np.array(terms).reshape(-1, 4).T
     holding = np.array([place[order.max_hold_exit_date] - place[order.session] for order in orders], int)
     changes = harness.follow(panel, rows, columns, None, 1 - stop / limit, target / limit - 1, holding)
-    return np.asarray((changes - 2 * cost_rates(policy)[1]) * qty * limit)
+    return np.asarray((changes - 2 * cost_rates(policy).expected) * qty * limit)
 
 
 def page_path(home: Home, session: date) -> Path:
