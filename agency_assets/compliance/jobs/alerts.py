@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from agency_assets.compliance.jobs.controls import book_of
 from agency_assets.compliance.notices import tell
 from agency_assets.compliance.wording import dollars, one_line
 from agency_assets.core import tables
@@ -11,7 +12,6 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.execution import drawdown
-from agency_assets.execution.book import Book
 from agency_assets.validation.jobs.paper_record import clock_warning
 from agency_assets.validation.strategy import strategy_hash
 from resources import clock
@@ -61,7 +61,7 @@ def _missing_plan(home: Home) -> Iterator[Finding]:
 
 
 def _drawdown(home: Home) -> Iterator[Finding]:
-    book = Book(home.ledger, clock, 0)
+    book = book_of(home)
     if book.risk.latched_on:
         text = f"Drawdown: holdings are being {book.risk.tier}. Nothing is bought until agency resume."
         yield f"drawdown/{book.risk.tier}/{book.risk.latched_on}", text
@@ -91,9 +91,8 @@ def _models(home: Home, policy: Policy) -> Iterator[Finding]:
 
 
 def _reviews(policy: Policy) -> Iterator[Finding]:
-    notice = timedelta(days=policy.universe.review_valid_days - policy.universe.review_notice_days)
     reviewed = [one.reviewed_on for one in policy.candidates.reviews.values() if one.reviewed_by == "operator"]
-    if due := [day for day in reviewed if day + notice <= clock.today()]:
+    if due := [day for day in reviewed if policy.universe.is_review_falling_due(day, clock.today())]:
         text = (
             f"{len(due)} ethics reviews are falling due, and an overdue one blocks entry. Run: agency universe review"
         )

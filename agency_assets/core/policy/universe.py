@@ -1,6 +1,6 @@
 """Who may be traded."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -115,6 +115,10 @@ class UniversePolicy(Model):
     review_valid_days: int = setting(
         92, "Businesses change, so reviews fall due each quarter. In paper, an overdue one blocks entry.", gt=0, le=3660
     )
+
+    def is_review_falling_due(self, reviewed_on: date, today: date) -> bool:
+        """Within its notice, or overdue."""
+        return reviewed_on + timedelta(days=self.review_valid_days - self.review_notice_days) <= today
 
 
 class Answers(Model):
