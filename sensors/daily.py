@@ -56,7 +56,7 @@ def _has_prices_before(home: Home, session: date) -> bool:
 
 def look_for_plan(home: Home, instance: dg.DagsterInstance) -> Verdict:
     today, now, operations = clock.today(), clock.now(), home.operations()
-    if today not in nyse().position or not as_of(today) <= now < operations.closing_begins(today):
+    if not nyse().is_session(today) or not as_of(today) <= now < operations.closing_begins(today):
         return "It is not the time for a plan."
     if home.ledger.between(Plan, today, today):
         return f"{today} is planned."

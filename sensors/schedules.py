@@ -22,7 +22,7 @@ def morning_plan(job: Any) -> dg.ScheduleDefinition:
     )
     def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         today = context.scheduled_execution_time.astimezone(NEW_YORK).date()
-        if today not in nyse().position:
+        if not nyse().is_session(today):
             return dg.SkipReason(f"{today} is a market holiday.")
         return dg.RunRequest(run_key=str(today), partition_key=str(today))
 
@@ -62,7 +62,7 @@ def watchlist_research(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
         with home.open() as opened:
             if opened.is_halted():
                 return dg.SkipReason("The kill switch is set.")
-            if today not in nyse().position or not read_research_settings(opened).due(today):
+            if not nyse().is_session(today) or not read_research_settings(opened).due(today):
                 return dg.SkipReason(f"No watchlist is scheduled for {today}.")
             if plannable_span(opened)[1] < today:
                 return dg.SkipReason(f"There are no prices for {today} yet.")

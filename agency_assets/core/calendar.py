@@ -48,6 +48,9 @@ class Calendar:
         self.sessions: list[date] = self.days.tolist()
         self.position = {session: index for index, session in enumerate(self.sessions)}
 
+    def is_session(self, day: date) -> bool:
+        return day in self.position
+
     def between(self, first: date, last: date) -> list[date]:
         return self.sessions[bisect_left(self.sessions, first) : bisect_right(self.sessions, last)]
 
@@ -88,7 +91,7 @@ class Calendar:
         return list(np.setdiff1d(days[np.is_busday(days)], self.days).tolist())
 
     def require_session(self, day: date) -> date:
-        if day in self.position:
+        if self.is_session(day):
             return day
         if not self.sessions[0] < day < self.sessions[-1]:
             raise AgencyError(f"{day} is out of range. Use a date from {FIRST_DAY.year} to {LAST_DAY.year}.")

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
-
-Capability = Literal["web_search", "web_extract", "edgar", "fetch", "time", "parse_pdf"]
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def _kill_switch(home: Home) -> Iterator[Finding]:
 
 def _missing_plan(home: Home) -> Iterator[Finding]:
     today = clock.today()
-    is_overdue = today in nyse().position and as_of(today) + PLAN_OVERDUE_AFTER <= clock.now() < nyse().close_of(today)
+    is_overdue = nyse().is_session(today) and as_of(today) + PLAN_OVERDUE_AFTER <= clock.now() < nyse().close_of(today)
     if is_overdue and not home.ledger.between(Plan, today, today) and not home.is_halted():
         yield (
             f"no_plan/{today}",
