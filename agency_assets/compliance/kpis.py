@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from agency_assets.compliance.kpi_catalogue import CATALOGUE, CONFIDENCES, Figure
+from agency_assets.compliance.kpi_catalogue import CATALOGUE
+from agency_assets.compliance.kpi_catalogue.council import CONFIDENCES
+from agency_assets.compliance.kpi_catalogue.figure import Figure
 from agency_assets.core import tables
 from agency_assets.core.contracts.reports import Kpi
 from agency_assets.core.policy.bundle import Policy
