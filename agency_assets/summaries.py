@@ -1,7 +1,7 @@
 """What both the command line and the desk say about a home."""
 
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import date
 from typing import NamedTuple
 
 from agency_assets.compliance.wording import dollars
@@ -66,9 +66,10 @@ def benchmark_days(views: Views, ticker: str, first: date, last: date) -> list[R
 
 
 def review_warning(home: Home, policy: Policy) -> str | None:
-    notice = timedelta(days=policy.universe.review_valid_days - policy.universe.review_notice_days)
-    reviews = policy.candidates.reviews.values()
-    due = sum(review.reviewed_by != "operator" or review.reviewed_on + notice <= clock.today() for review in reviews)
+    due = sum(
+        review.reviewed_by != "operator" or policy.universe.is_review_falling_due(review.reviewed_on, clock.today())
+        for review in policy.candidates.reviews.values()
+    )
     if due and home.mode == "paper":
         return f"{due} reviews are unconfirmed or falling due. See: agency universe review"
     return None
