@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple
 
-from agency_assets.compliance.wording import dollars
+from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.universe.size import size_alarm
 from resources import clock
+from resources.call_log import QUICK_SHARE
 from resources.home import Home
 from resources.queries import Row, Views
 
@@ -75,14 +76,19 @@ def review_warning(home: Home, policy: Policy) -> str | None:
     return None
 
 
-def model_alarms(home: Home, models: ModelPolicy) -> list[str]:
+class ModelAlarm(NamedTuple):
+    text: str
+    stops_calls: bool = False
+
+
+def model_alarms(home: Home, models: ModelPolicy) -> Iterator[ModelAlarm]:
     if not (models.seats or models.research_seats):
-        return []
+        return
     spend = home.call_log.spend()
-    budget = (
-        f"Model budget {spend.state(models)}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
-    )
-    return [budget] * (spend.state(models) != "OK") + models.retirement_warnings(clock.today())
+    if (state := spend.state(models)) != "OK":
+        text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
+        yield ModelAlarm(text, stops_calls=spend.share(models) >= QUICK_SHARE)
+    yield from map(ModelAlarm, models.retirement_warnings(clock.today()))
 
 
 def plan_alarms(home: Home, policy: Policy, views: Views, session: date) -> Iterator[str]:
@@ -98,7 +104,7 @@ def plan_alarms(home: Home, policy: Policy, views: Views, session: date) -> Iter
     ]
     if alarm := size_alarm(approved, policy.universe):
         yield alarm
-    yield from model_alarms(home, policy.models)
+    yield from (one.text for one in model_alarms(home, policy.models))
     silent = (
         "select reasoning, count(*) as n "
         "from (select unnest(persona_votes, max_depth := 2) from screen_result where session = ?) "

@@ -49,6 +49,8 @@ _VIEWS_OF = ".views-of"
 _DAGSTER_SETTINGS = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 # Runs start at once. In a queue, an exit could wait behind a backfill.
 run_coordinator:
   module: dagster._core.run_coordinator

@@ -148,6 +148,7 @@ def test_a_replay_registers_its_last_sessions(agency, untraded_home):
     agency("replay", "--from", "2024-01-02", "--to", "2024-01-16")
     with dagster_instance(untraded_home) as instance:
         assert not instance.telemetry_enabled
+        assert not instance.nux_enabled
         assert instance.get_materialized_partitions(dg.AssetKey("trades")) == {"2024-01-11", "2024-01-12", "2024-01-16"}
 
 

@@ -181,11 +181,12 @@ def test_research_runs_one_at_a_time_in_a_child_without_the_keys(untraded_home, 
 
     with desk_of(untraded_home) as desk:
         assert "is not a ticker" in desk.act("/research/run", tickers="--help")
-        assert f"Research on {ticker} is running" in desk.act("/research/run", tickers=ticker.lower())
+        started = desk.act("/research/run", name="a-watchlist", tickers=f"{ticker.lower()} GONE")
+        assert f"Research on {ticker}, GONE is running" in started
         [child] = [one for one in psutil.Process(os.getpid()).children() if str(untraded_home.root) in one.cmdline()]
         assert not {*KEYS.values(), "a secret for signing"} & set(child.environ().values())
         assert "still running" in desk.act("/research/run", tickers=ticker)
-        assert "has finished" in wait_for("the report", ending)
+        assert "has finished. Skipped, with no recent prices" in wait_for("the report", ending)
         assert "As known on" in words_of(desk.get("/research/report", ticker=ticker))
         desk.post("/research/run", tickers="NOPE")
         assert "failed. There are no recent prices for NOPE" in wait_for("the failure", ending)

@@ -361,13 +361,14 @@ def test_watchlists_are_kept_outside_the_policy_and_researched_when_due(agency, 
     policy_hash = home.conditions().policy_hash
     assert materialize(home, "research_report").success
     assert sql(home, "select rule.level from research_report") == []
-    set_watchlist(home, "idle", ["DEMO-02"])
+    set_watchlist(home, "idle", ["DEMO-02", "GONE"])
     assert "No watchlist" in tick(11)
     assert "weekly" in agency("watchlist", "set", "mine", TICKER, "ON", "--schedule", "weekly").out
     assert (tick(11), "No watchlist" in tick(12), home.conditions().policy_hash) == (str(SESSION), True, policy_hash)
     assert materialize(home, "research_report").success
     assert sql(home, "select ticker from research_report") == [(TICKER,)]
-    assert "DEMO-02 on" in agency("research", "--watchlist", "idle", "--session", SESSION).out
+    said = agency("research", "--watchlist", "idle", "--session", SESSION).out
+    assert ("DEMO-02 on" in said, f"no recent prices before {SESSION}: GONE." in said) == (True, True)
     home.kill_switch.trip("test")
     assert "kill switch" in tick(11)
     assert "idle" not in agency("watchlist", "remove", "idle").out

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 
 from agency_assets.compliance import tax
 from agency_assets.compliance.jobs.tax_report import stored_tax_faults
+from agency_assets.compliance.jobs.worksheet import Worksheet
 from agency_assets.compliance.tax_checks import tax_faults
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of
 from agency_assets.core.money import ZERO, cents
 from agency_assets.core.records import MissedSplit, Posting
 from agency_assets.definitions import build_definitions
-from agency_assets.pages import dollars, euros, percent
+from agency_assets.pages import dollars, euros, percent, render
 from tests.homes import day, load, replay, sql
 
 MON, TUE, WED, THU = (day(f"2024-03-0{number}") for number in (4, 5, 6, 7))
@@ -163,6 +164,13 @@ def test_the_check_finds_planted_faults_and_materializing_mends_them(traded_home
         result = dg.materialize(definitions.assets, selection=selection("tax_report"), resources=definitions.resources)
         assert [one.passed for one in result.get_asset_check_evaluations()] == [passes]
     assert traded_home.ledger.head() == head
+
+
+@pytest.mark.parametrize("rates", [RATES, {}])
+def test_a_worksheet_without_any_rate_shows_no_totals(rates):
+    lines = tax.tax_lines(example(), (), rates)
+    page = render("tax.html", **vars(Worksheet(2024, lines, tax.totals(lines), [], [])))
+    assert ("Field 994" in page, "There are no totals" in page) == (bool(rates), not rates)
 
 
 def test_amounts_on_a_page_have_no_negative_zero():

@@ -132,9 +132,7 @@ def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text:
 def _models(home: Home, policy: Policy) -> Iterator[Finding]:
     """Asks none of them, since that costs money."""
     for alarm in model_alarms(home, policy.models):
-        yield Finding(
-            "models", "FAIL" if "BLOCKED" in alarm or "KILL" in alarm else "WARN", alarm, "see policy/models.yaml"
-        )
+        yield Finding("models", "FAIL" if alarm.stops_calls else "WARN", alarm.text, "see policy/models.yaml")
     if policy.models.council == "llm":
         try:
             require_independent_debaters(home.conditions())

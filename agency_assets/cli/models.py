@@ -11,13 +11,17 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.policy.shadow import CioProfile
+from agency_assets.core.watchlists import ResearchSettings
 from agency_assets.summaries import model_alarms
-from resources.call_log import DEEP_SHARE
+from resources.call_log import DEEP_SHARE, CallLog
 from resources.home import Home
 from resources.litellm_client import price_of
 from resources.model_cost import session_estimate
 from resources.policy_files import write_section
 from resources.queries import Row, Views
+from resources.watchlists import read_research_settings
 
 _VALID_REPLIES = """
     select model, count(*) as calls, avg((status = 'ok')::int) as valid
@@ -41,6 +45,7 @@ def show_models(home: Home) -> None:
     models, views = home.policy().models, Views(home, tables.SHADOW, tables.OUTCOME, tables.LLM_CALLS)
     say(f"Council: {models.council}.")
     seats = [*models.seats.items(), *((f"research: {role}", alias) for role, alias in models.research_seats.items())]
+    seats += [(f"shadow: {role}", alias) for role, alias in models.shadow_seats.items() if alias in models.models]
     pins = [(role, models.models[alias], price_of(models.models[alias], models)) for role, alias in seats]
     spend, replies, agreement = home.call_log.spend(), views.rows(_VALID_REPLIES), _agreement(views)
     facts.record(council=models.council)
@@ -63,12 +68,9 @@ def show_models(home: Home) -> None:
                 for role, pin, price in pins
             ],
         )
-        say(
-            f"Spent {usd(spend.today_usd)} of {usd(models.daily_budget_usd)} today, "
-            f"and {usd(spend.month_usd)} of {usd(models.monthly_budget_usd)} this month."
-        )
+    _show_budgets(home, models)
     for alarm in model_alarms(home, models):
-        say(alarm, "yellow")
+        say(alarm.text, "yellow")
     for row in replies:
         say(f"{row['model']}: {row['calls']:,} calls, {percent(row['valid'])} with a valid reply.")
     for row in agreement:
@@ -78,6 +80,23 @@ def show_models(home: Home) -> None:
             f"and the same decision {percent(row['actions'])} of {row['decisions']} times."
         )
     _show_calibration(views)
+
+
+def _show_budgets(home: Home, models: ModelPolicy) -> None:
+    budgets: list[tuple[str, CallLog, ModelPolicy | ResearchSettings | CioProfile]] = [
+        ("council", home.call_log, models),
+        ("research", home.research_call_log, read_research_settings(home)),
+        ("shadow CIO", home.shadow_call_log, home.shadow_profile()),
+    ]
+    rows = []
+    for name, calls, limits in budgets:
+        spend, daily, monthly = calls.spend(), limits.daily_budget_usd, limits.monthly_budget_usd
+        facts.append(
+            "budgets", {"name": name, "spend": spend, "daily_budget_usd": daily, "monthly_budget_usd": monthly}
+        )
+        rows.append([name, *map(usd, (spend.today_usd, daily, spend.month_usd, monthly))])
+    say()
+    show_table(["Budget", "Spent today", "Daily limit", "Spent this month", "Monthly limit"], rows)
 
 
 def _agreement(views: Views) -> list[Row]:

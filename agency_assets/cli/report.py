@@ -9,6 +9,7 @@ from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array
+from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.execution.monitor import NO_PRICE
 from agency_assets.execution.replay import AUTOMATIC_RESUME
 from agency_assets.summaries import benchmark_days, funnel
@@ -118,7 +119,8 @@ def _show_caveats(views: Views, closes: list[Row], home: Home) -> None:
         _caveat(f"Sessions in which the kill switch stopped all buying: {halted:,}")
     if remembered := views.row("select count(distinct session) as n from cio_decision where is_contaminated")["n"]:
         _caveat(f"CONTAMINATED: {remembered:,} sessions may lie within the models' training, and so prove nothing.")
-    during = "from llm_calls where session between ? and ?", closes[0]["session"], closes[-1]["session"]
+    council_calls = f"from llm_calls where purpose not in {OWN_BUDGETS} and session between ? and ?"
+    during = council_calls, closes[0]["session"], closes[-1]["session"]
     if (calls := views.row(f"select count(*) as n, sum(cost_usd) as usd {during[0]}", *during[1:]))["n"]:
         problems = views.rows(
             f"select problem, count(*) as n {during[0]} and problem is not null group by 1 order by n desc limit 3",

@@ -6,7 +6,7 @@ from agency_assets.cli import facts
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, percent, say
 from agency_assets.core.ids import checked_tickers
-from agency_assets.research.jobs.reports import page_path, session_to_research, stored_report
+from agency_assets.research.jobs.reports import page_path, reported_and_skipped, session_to_research, stored_report
 from resources.home import Home
 from resources.watchlists import read_watchlist
 from sensors.schedules import RESEARCH_JOB
@@ -15,10 +15,13 @@ from sensors.schedules import RESEARCH_JOB
 def run_research(home: Home, tickers: list[str], watchlist: str | None, session: date | None) -> None:
     wanted = checked_tickers([*tickers, *(read_watchlist(home, watchlist).tickers if watchlist else [])])
     session = session_to_research(home, session)
-    config = {"ops": {"research_report": {"config": {"tickers": wanted}}}}
+    config = {"ops": {"research_report": {"config": {"tickers": wanted, "skip_unknown": bool(watchlist)}}}}
     materialize_session(home, session, RESEARCH_JOB, "Researching", config)
-    for ticker in wanted:
+    reported, skipped = reported_and_skipped(home, wanted, session)
+    for ticker in reported:
         _summarise(home, ticker, session)
+    if skipped:
+        say(f"\n{skipped}", "yellow")
 
 
 def _summarise(home: Home, ticker: str, session: date) -> None:

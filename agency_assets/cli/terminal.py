@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agency_assets.cli import facts
+from agency_assets.core.money import dollars
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 2
@@ -70,7 +71,7 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def usd(amount: float | None) -> str:
-    return "" if amount is None else f"{'-' if amount < 0 else ''}${abs(amount):,.2f}"
+    return "" if amount is None else dollars(amount)
 
 
 def percent(share: float | None, sign: str = "") -> str:

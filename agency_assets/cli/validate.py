@@ -47,6 +47,9 @@ def show_validation(home: Home) -> None:
         heading(f"{report.first_session} to {report.session}, at the policy's costs")
         rows = [[one.name, *_measures(one), percent(one.yearly_edge, "+")] for one in report.systems]
         show_table(["System", *_MEASURES, "Edge a year"], rows)
+        say()
+        for one in report.systems:
+            say(f"{one.name}: {one.description}")
     heading("Gates")
     gates = [
         [one.name, one.outcome, _number(one.value), f"{one.comparison} {_number(one.limit)}"]

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from decimal import Decimal
 
+from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Entry, EntryOrder, Mark, Position, Posting
 
@@ -15,10 +15,6 @@ def one_line(text: str) -> str:
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
     line = re.sub(r"(?<!\w)/(?=[A-Za-z])", "/ ", line)  # In Telegram, /freeze would be a button.
     return line if len(line) <= _LONGEST_QUOTE else f"{line[: _LONGEST_QUOTE - 1]}…"
-
-
-def dollars(amount: float | Decimal) -> str:
-    return f"{'-' * (amount < 0)}${abs(amount):,.2f}"
 
 
 def _pct(share: float) -> str:

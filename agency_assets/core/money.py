@@ -15,6 +15,10 @@ def worth(qty: float, price: float) -> Decimal:
     return cents(Decimal(str(qty)) * Decimal(str(price)))
 
 
+def dollars(amount: float | Decimal) -> str:
+    return f"{'-' if amount < 0 else ''}${abs(amount):,.2f}"
+
+
 def _ticks_per_usd(price: float) -> int:
     return 100 if price >= 1 else 10_000
 

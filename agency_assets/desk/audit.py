@@ -8,9 +8,10 @@ from uuid import UUID
 
 from fastapi import APIRouter, Response
 
-from agency_assets.compliance.wording import dollars, in_words
+from agency_assets.compliance.wording import in_words
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan
 from agency_assets.desk.visit import Visiting
 from resources.audit import AuditRow

@@ -18,7 +18,7 @@ class Errand:
 
     def __init__(self) -> None:
         self.state: Literal["idle", "running", "done", "failed"] = "idle"
-        self.title = self.problem = ""
+        self.title = self.problem = self.note = ""
         self._lock = threading.Lock()
         self._child: subprocess.Popen[str] | None = None
 
@@ -31,24 +31,25 @@ class Errand:
                 [sys.executable, "-P", "-W", "ignore", "-m", f"{__package__}.worker", home.root, *arguments],
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
                 errors="replace",
             )
-            self.state, self.title, self.problem = "running", title, ""
+            self.state, self.title, self.problem, self.note = "running", title, "", ""
             threading.Thread(target=self._await, args=(self._child, folders.pop_all()), daemon=True).start()
 
     def _await(self, child: "subprocess.Popen[str]", folders: ExitStack) -> None:
         with folders:
             try:
-                complaints = child.communicate(timeout=_LONGEST_SECONDS)[1].strip()
+                output, complaints = child.communicate(timeout=_LONGEST_SECONDS)
+                self.note = redacted(output.rpartition("\n")[2])
             except subprocess.TimeoutExpired:
                 child.kill()
                 child.wait()
                 complaints = "It took too long, and was stopped. Ask for less at once."
         if child.returncode:
-            self.problem = redacted(complaints.rpartition("\n")[2])[:500] or "It was stopped. Start it again."
+            self.problem = redacted(complaints.strip().rpartition("\n")[2])[:500] or "It was stopped. Start it again."
         self.state = "failed" if child.returncode else "done"
 
     def stop(self) -> None:

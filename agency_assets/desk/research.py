@@ -61,7 +61,8 @@ def run(visit: Visiting) -> Response:
     def start() -> str:
         tickers = _tickers(visit.field("tickers"))
         session = session_to_research(visit.home, parse_session(visit.field("session")))
-        visit.desk.research.start(visit.home, f"Research on {', '.join(tickers)}", "research", str(session), *tickers)
+        errand = "watchlist" if visit.field("name") else "research"
+        visit.desk.research.start(visit.home, f"Research on {', '.join(tickers)}", errand, str(session), *tickers)
         return "The research has started. You can leave this page meanwhile."
 
     return visit.act(start, "/research")

@@ -1,4 +1,4 @@
-"""The child process of an errand. If it fails, its last line says why."""
+"""The child process of an errand. Its last line of errors says why it failed, and of output what it left out."""
 
 import sys
 from datetime import date
@@ -14,9 +14,11 @@ def work(home: Home, errand: str, *arguments: str) -> None:
 
         store_kpis(home)
     else:
-        from agency_assets.research.jobs.reports import run_research
+        from agency_assets.research.jobs.reports import reported_and_skipped, run_research
 
-        run_research(home, arguments[1:], date.fromisoformat(arguments[0]))
+        session, tickers = date.fromisoformat(arguments[0]), arguments[1:]
+        run_research(home, tickers, session, skip_unknown=errand == "watchlist")
+        sys.stdout.write("\n" + reported_and_skipped(home, tickers, session)[1])
 
 
 if __name__ == "__main__":

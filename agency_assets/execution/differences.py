@@ -5,10 +5,9 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from agency_assets.compliance.notices import tell
-from agency_assets.compliance.wording import dollars
 from agency_assets.core.broker import Activity, Broker, BrokerPosition, BrokerUnavailableError
 from agency_assets.core.calendar import nyse
-from agency_assets.core.money import ZERO, cents, worth
+from agency_assets.core.money import ZERO, cents, dollars, worth
 from agency_assets.core.records import Mark, MissedSplit, Opening, Position, Posting
 from agency_assets.execution import drawdown
 from agency_assets.execution.book import Book

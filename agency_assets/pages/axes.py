@@ -45,6 +45,8 @@ def value_axis(values: Sequence[float], unit: Unit = "number", log: bool = False
     rungs = [n * step for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
     if log:
         rungs = [rung for rung in rungs if rung > 0]
+    elif unit == "percent" and rungs[0] < -1 <= low:
+        rungs = rungs[1:]  # No return is below -100 %.
     return Axis(min(low, rungs[0]), rungs[-1], [(v, _label(v, step, unit)) for v in rungs], log)
 
 
@@ -60,7 +62,10 @@ def date_axis(first: date, last: date) -> Axis:
         days = [day for day in starts if (day.year * 12 + day.month - 1) % months == 0]
         if len(days) <= (_MOST_DATES if months < 12 else _MOST_YEARS):
             break
-    return Axis(low, high, [(day.toordinal(), f"{day:%b %Y}" if months < 12 else f"{day:%Y}") for day in days])
+    # Five labels with a year each would overlap on a phone, so only a year's first has it.
+    firsts = {day.year: day for day in reversed(days)}.values()
+    labels = [f"{day:%Y}" if months >= 12 else f"{day:%b %Y}" if day in firsts else f"{day:%b}" for day in days]
+    return Axis(low, high, [(day.toordinal(), label) for day, label in zip(days, labels, strict=True)])
 
 
 def slot_axis(count: int, label: Callable[[int], str], most: int = _MOST_DATES) -> Axis:

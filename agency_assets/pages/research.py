@@ -25,7 +25,8 @@ _SNAPSHOT = {
 
 def _figure(name: str, value: float) -> str:
     if name.endswith(("_usd", "_usd_20d")):
-        return f"${number(value / 1e9, 1)} bn" if value >= 1e9 else f"${number(value / 1e6, 1)} m"
+        size, unit = (1e12, "tn") if value >= 1e12 else (1e9, "bn") if value >= 1e9 else (1e6, "m")
+        return f"${number(value / size, 2 if unit == 'tn' else 1)} {unit}"
     if name.startswith(("last_price", "sma_", "ema_", "close_", "anchored_vwap")):
         return dollars(value)
     return percent(value) if _SHARES.search(name) else number(value, 0 if value.is_integer() else 2)

@@ -15,6 +15,7 @@ _PREVIEW = {"ticker", "label", "status", "stance", "rule_text", "exclusion"}
 
 class ResearchConfig(dg.Config):
     tickers: list[str] = Field(default=[], description="Without any, the watchlists that are due in the session.")
+    skip_unknown: bool = Field(default=False, description="Pass over tickers without recent prices, as watchlists do.")
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
@@ -41,7 +42,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
                 if not (tickers := config.tickers or settings.due(session)):
                     continue
                 # One delisted ticker must not end a watchlist's reports.
-                reports = run_research(opened, tickers, session, skip_unknown=not config.tickers)
+                reports = run_research(opened, tickers, session, skip_unknown=config.skip_unknown or not config.tickers)
                 preview += [dg.TableRecord(report.model_dump(include=_PREVIEW)) for report in reports]
                 if not config.tickers and (skipped := set(tickers) - {report.ticker for report in reports}):
                     context.log.warning(f"No recent prices before {session}: {', '.join(sorted(skipped))}.")

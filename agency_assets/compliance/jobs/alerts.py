@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from agency_assets.compliance.jobs.controls import book_of
 from agency_assets.compliance.notices import tell
-from agency_assets.compliance.wording import dollars, one_line
+from agency_assets.compliance.wording import one_line
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.execution import drawdown

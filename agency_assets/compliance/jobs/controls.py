@@ -7,11 +7,12 @@ from typing import Any
 
 from agency_assets.compliance.cards import Cards
 from agency_assets.compliance.notices import away_until
-from agency_assets.compliance.wording import dollars, one_line
+from agency_assets.compliance.wording import one_line
 from agency_assets.core.broker import Broker
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Control, Notice
 from agency_assets.execution.book import Book

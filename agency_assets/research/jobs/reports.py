@@ -51,6 +51,15 @@ def run_research(
     return reports
 
 
+def reported_and_skipped(home: Home, tickers: Sequence[str], session: date) -> tuple[list[str], str]:
+    """After a watchlist's run: the tickers with a report, and a word on the rest. Fails if none has one."""
+    stored = home.lake.read(tables.RESEARCH, [session])["ticker"].to_pylist()
+    reported, skipped = [one for one in tickers if one in stored], [one for one in tickers if one not in stored]
+    if not reported:
+        raise AgencyError(" ".join(_why_unknown(home, skipped, session)))
+    return reported, f"Skipped, with no recent prices before {session}: {', '.join(skipped)}." if skipped else ""
+
+
 def _why_unknown(home: Home, tickers: Sequence[str], session: date) -> Iterator[str]:
     yield f"There are no recent prices for {', '.join(tickers)} before {session}."
     own = home.lake.everything(tables.BARS).filter(pc.field("ticker").isin(tickers))
