@@ -146,7 +146,7 @@ def test_axes_cover_their_values_with_distinct_round_labels():
         assert 2 <= len({label for _, label in axis.ticks}) == len(axis.ticks) <= 9
     assert [label for _, label in date_axis(date(2021, 6, 1), END).ticks] == ["2022", "2023", "2024"]
     year = date_axis(date(2023, 6, 2), date(2024, 4, 30))
-    assert [label for _, label in year.ticks] == ["Jul 2023", "Sep", "Nov", "Jan 2024", "Mar"]
+    assert [label for _, label in year.ticks] == ["Jul '23", "Sep", "Nov", "Jan '24", "Mar"]
     assert value_axis([-0.05, 7.5], "percent").low == -0.05
 
 

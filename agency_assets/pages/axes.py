@@ -64,7 +64,7 @@ def date_axis(first: date, last: date) -> Axis:
             break
     # Five labels with a year each would overlap on a phone, so only a year's first has it.
     firsts = {day.year: day for day in reversed(days)}.values()
-    labels = [f"{day:%Y}" if months >= 12 else f"{day:%b %Y}" if day in firsts else f"{day:%b}" for day in days]
+    labels = [f"{day:%Y}" if months >= 12 else f"{day:%b '%y}" if day in firsts else f"{day:%b}" for day in days]
     return Axis(low, high, [(day.toordinal(), label) for day, label in zip(days, labels, strict=True)])
 
 
