@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from resources.secrets import REDACTED
 
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 _SHORTEST_KEY = 8
+_VERSION_DATE = re.compile(r"(20\d\d)-?(\d\d)-?(\d\d)")
 
 
 class Price(NamedTuple):
@@ -144,9 +146,18 @@ def complete(pin: ModelPin, request: dict[str, Any], timeout_seconds: float) -> 
     text = _without_keys(choice.message.content or "", pin)
     problem = None if text and choice.finish_reason != "content_filter" else "refused or empty"
     problem = "cut off" if choice.finish_reason == "length" else problem
+    problem = _other_version(pin, str(response.model)) or problem
     return Completion(
         text, problem, getattr(usage, "prompt_tokens", None) or None, getattr(usage, "completion_tokens", None) or None
     )
+
+
+def _other_version(pin: ModelPin, served: str) -> str | None:
+    """Providers spell one model's name in many ways, so only the dates are compared."""
+    pinned, answered = (_VERSION_DATE.search(name) for name in (pin.name, served))
+    if pinned and answered and pinned.groups() != answered.groups():
+        return f"answered by the version of {answered[0]}, not the pinned one"
+    return None
 
 
 def _without_keys(text: str, pin: ModelPin) -> str:

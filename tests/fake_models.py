@@ -65,7 +65,7 @@ class FakeModels(Loopback):
     def __init__(self, delay_seconds=0.0):
         self.reply, self.requests, self.delay_seconds = good_reply, [], delay_seconds
         self.usage = {"prompt_tokens": 500, "completion_tokens": 100, "total_tokens": 600}
-        self.most_at_once, self._under_way = 0, []
+        self.most_at_once, self._under_way, self.served_model = 0, [], None
         super().__init__()
         self.url += "/v1"
 
@@ -96,7 +96,12 @@ class FakeModels(Loopback):
         text = json.dumps(reply) if isinstance(reply, dict) else reply
         message, finish = reply if isinstance(reply, tuple) else ({"content": text}, "stop")
         choice = {"index": 0, "message": {"role": "assistant"} | message, "finish_reason": finish}
-        about = {"id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": request.model}
+        about = {
+            "id": "chatcmpl-1",
+            "object": "chat.completion",
+            "created": 0,
+            "model": self.served_model or request.model,
+        }
         return 200, about | {"choices": [choice], "usage": self.usage}
 
     def _serve(self, handler):

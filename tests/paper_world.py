@@ -20,7 +20,7 @@ from resources.policy_files import write_section
 from tests.fake_alpaca import FakeAlpaca
 from tests.fake_providers import KEYS, FakeProviders
 from tests.fake_telegram import CHAT, OPERATOR, TOKEN, FakeTelegram
-from tests.homes import review, set_reviews
+from tests.homes import review, set_policy, set_reviews
 
 AGENCY = Path(sys.executable).with_name("agency")
 MONDAY, TUESDAY, WEDNESDAY = date(2024, 3, 4), date(2024, 3, 5), date(2024, 3, 6)
@@ -87,6 +87,7 @@ class PaperWorld:
         own = dict.fromkeys(("alpaca_trading_url", "alpaca_data_url"), self.alpaca.url)
         self.providers.configure(home, telegram_url=self.telegram.url, **own)
         set_reviews(home, **dict.fromkeys(TICKERS, review(reviewed_on=MONDAY, confirmed_in_bulk=True)))
+        set_policy(home, "universe", min_approved=10)
         write_section(self.root / OPERATIONS_FILE, home.operations().model_copy(update=operations))
         return home
 

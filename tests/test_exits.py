@@ -109,7 +109,7 @@ def test_a_small_position_is_kept_over_the_weekend(tmp_path):
     desk = Desk(tmp_path, day("2024-03-07"), risk=RiskPolicy(max_position_pct=0.02))
     desk.day("AAA")
     desk.day()
-    assert desk.sales == []
+    assert (desk.book.positions["AAA"].qty, desk.sales) == (19, [])
 
 
 @pytest.mark.parametrize(("release", "sold_on"), [("2024-03-07", "2024-03-05"), ("2024-03-11", "2024-03-08")])

@@ -147,11 +147,14 @@ def test_a_forged_redated_or_old_approval_is_refused(desk):
 
 
 def test_an_approval_places_one_order(desk):
-    approval = desk.approver.ask(ORDER)
-    place(desk, ORDER, approval)
+    # The first has ended unfilled, so that no other gate stands in the way of the second.
+    order = ORDER.model_copy(update={"limit_price": 99.0})
+    approval = desk.approver.ask(order)
+    place(desk, order, approval)
+    desk.trader.fills.settle()
     desk.restart()
-    place(desk, ORDER, approval)
-    assert len(desk.broker.writes) == 1
+    assert place(desk, order, approval).status == "EXPIRED"
+    assert [write[0] for write in desk.broker.writes].count("submit") == 1
 
 
 def test_nothing_is_sent_if_the_audit_write_fails(desk):

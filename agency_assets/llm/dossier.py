@@ -100,9 +100,13 @@ def dossiers(snapshots: pa.Table, news: pa.Table, names: dict[str, str | None], 
     mask = Mask(names.items()) if hide_identity else None
     made = [_dossier(row, hide_identity) for row in rows]
     for dossier, row in zip(made, rows, strict=True):
+        told = set[str]()
         for doc_id in row["evidence_doc_ids"]:
             if (story := stories.get(doc_id)) and story["available_at"] <= row["as_of"]:
                 text = " ".join(story["headline"].split())[:MAX_HEADLINE_CHARACTERS]
+                if text.casefold() in told:  # Repeating a story must not make it weigh more.
+                    continue
+                told.add(text.casefold())
                 dossier.documents[doc_id] = mask(text, dossier.ticker, names.get(dossier.ticker)) if mask else text
     return made
 

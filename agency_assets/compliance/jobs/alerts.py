@@ -1,7 +1,7 @@
 """What is wrong with a paper home, each finding under a key so that it is told once."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 
 from agency_assets.compliance.notices import tell
 from agency_assets.compliance.wording import dollars, one_line
@@ -12,6 +12,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.execution import drawdown
 from agency_assets.execution.book import Book
+from agency_assets.universe.size import size_alarm
 from agency_assets.validation.jobs.paper_record import clock_warning
 from agency_assets.validation.strategy import strategy_hash
 from resources import clock
@@ -38,6 +39,8 @@ def findings(home: Home) -> Iterator[Finding]:
     try:
         yield from _failed_checks(home)
         yield from _models(home, policy := home.policy())
+        yield from _failed_fetches(home)
+        yield from _small_universe(home, policy)
         yield from _reviews(policy)
         yield from _validation(home, policy)
     except AgencyError as error:
@@ -76,6 +79,29 @@ def _failed_checks(home: Home) -> Iterator[Finding]:
     for one in (verdict for verdict in verdicts.to_pylist() if not verdict["passed"]):
         text = f"{one['asset']} failed its {one['check_name']} check for {one['session']}: {one_line(one['detail'])}"
         yield f"check/{one['session']}/{one['asset']}/{one['check_name']}", text
+
+
+def _failed_fetches(home: Home) -> Iterator[Finding]:
+    """A sync succeeds with what it could get, so no failed run tells of these."""
+    closed = nyse().last_closed(clock.now())
+    for one in home.lake.everything(tables.SYNC_STATUS).to_pylist():
+        if (one["date"], one["status"]) == (closed, "FAILED"):
+            held = len(one["held_tickers"])
+            effect = f"Tickers held: {held}" if held else "What was stored before stays in use"
+            text = f"Fetching {one['dataset']} failed ({one_line(one['detail'] or '?')}). {effect}. See: agency doctor"
+            yield f"sync/{one['dataset']}/{closed if held else _week_of(closed)}", text
+
+
+def _small_universe(home: Home, policy: Policy) -> Iterator[Finding]:
+    today = clock.today()
+    if home.ledger.between(Plan, today, today):
+        approved = home.lake.read(tables.UNIVERSE, [today])["status"].to_pylist().count("APPROVED")
+        if alarm := size_alarm(approved, policy.universe):
+            yield f"universe/{_week_of(today)}", alarm
+
+
+def _week_of(day: date) -> str:
+    return f"{day:%G-W%V}"
 
 
 def _models(home: Home, policy: Policy) -> Iterator[Finding]:

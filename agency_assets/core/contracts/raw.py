@@ -183,7 +183,8 @@ class SyncStatus(RawRow):
 
 
 class ProviderReply(Model):
-    """One reply from a provider. Its bytes are kept, gzipped, in the home's replies folder under their hash."""
+    """One reply from a provider. Its bytes are kept, gzipped, in the home's replies folder under their hash.
+    They stay under that provider's terms, which seldom allow passing them on."""
 
     provider: str = col("Who answered.")
     url: str = col("What was asked, without any key.")
