@@ -1,7 +1,7 @@
 """DuckDB as a window on the lake. It holds views only, so no open connection can block a run."""
 
 import glob
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -32,14 +32,17 @@ def create_view_of_months(
     connection.read_parquet(files, hive_partitioning=False).create_view(table.name)
 
 
+def _comments(table: Table) -> Iterator[str]:
+    yield f"comment on view {table.name} is {_literal(table.description)}"
+    for column, text in table.column_docs.items():
+        yield f'comment on column {table.name}."{column}" is {_literal(text)}'
+
+
 def write_database(path: Path, lake: Path) -> None:
     with replacing(path) as scratch, duckdb.connect(scratch) as connection:
         connection.begin()
         create_views(connection, lake, tables.ALL_TABLES)
-        for table in tables.ALL_TABLES:
-            connection.execute(f"comment on view {table.name} is {_literal(table.description)}")
-            for column, text in table.column_docs.items():
-                connection.execute(f'comment on column {table.name}."{column}" is {_literal(text)}')
+        connection.execute(";".join(comment for table in tables.ALL_TABLES for comment in _comments(table)))
         connection.commit()
 
 
