@@ -29,13 +29,11 @@ from agency_assets.core.broker import (
     BrokerRejectedError,
     BrokerUnavailableError,
     OrderRequest,
-    OrderType,
     Quote,
 )
 from agency_assets.core.calendar import NEW_YORK
-from agency_assets.core.contracts.account import FlowKind
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.money import cents, worth
+from resources import alpaca_replies as read
 from resources import clock
 from resources.providers.alpaca import Json, sdk_client
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings, is_paper_host
@@ -45,8 +43,6 @@ _TIMEOUT_SECONDS = 10
 _ACTIVITIES_PER_PAGE, _ORDERS_PER_PAGE, _MAX_PAGES = 100, 500, 100
 _REFUSALS = (400, 403, 404, 422)
 _SIP_DELAY = timedelta(minutes=15)
-_TRANSFERS = ("CSD", "CSW", "JNLC", "ACATC", "TRANS")
-_WITHHELD = ("DIVNRA", "DIVFT", "DIVTW")
 
 
 class _Session(requests.Session):
@@ -64,7 +60,7 @@ def _is_alpacas_own(body: str) -> bool:
     """A proxy's error page says nothing about the request."""
     try:
         return {"code", "message"} <= set(json.loads(body))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return False
 
 
@@ -83,61 +79,12 @@ def _answered() -> Iterator[None]:
         raise BrokerUnavailableError("Alpaca's reply was not JSON") from None
     except requests.RequestException:
         raise BrokerUnavailableError("Alpaca did not answer") from None
-    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
         raise BrokerUnavailableError(f"Alpaca's reply was not understood ({type(error).__name__})") from None
 
 
 def _symbol(ticker: str) -> str:
     return ticker.replace("-", ".")
-
-
-def _ticker(symbol: str) -> str:
-    return symbol.replace(".", "-")
-
-
-def _number(text: str | None) -> float | None:
-    return float(text) if text else None
-
-
-def _order(found: Json) -> BrokerOrder:
-    kind: OrderType = "market" if found["type"] == "market" else "limit" if found["type"] == "limit" else "stop"
-    # An order for a dollar amount, which only someone else makes, reads as one share at that price.
-    price = found.get("notional") or found.get("stop_price" if kind == "stop" else "limit_price")
-    return BrokerOrder(
-        id=found["id"],
-        client_order_id=found["client_order_id"],
-        ticker=_ticker(found["symbol"] or ""),
-        side="buy" if found["side"] == "buy" else "sell",
-        type=kind,
-        status=found["status"],
-        qty=1 if found.get("notional") else int(float(found["qty"])),
-        price=_number(price),
-        filled_qty=int(float(found["filled_qty"] or 0)),
-        avg_fill_price=_number(found.get("filled_avg_price")) or None,
-        replaced_by=found.get("replaced_by"),
-        legs=tuple(map(_order, found.get("legs") or ())),
-    )
-
-
-def _position(found: Json) -> BrokerPosition:
-    qty, is_stock = float(found["qty"]), found.get("asset_class", "us_equity") == "us_equity"
-    price = _number(found.get("current_price")) if is_stock else float(found["market_value"]) / qty
-    return BrokerPosition(qty, float(found.get("qty_available", qty)), price or float(found["avg_entry_price"]))
-
-
-def _activity(found: Json) -> Activity | None:
-    kind, ticker = found["activity_type"], _ticker(found.get("symbol") or "") or None
-    if kind == "FILL":
-        qty, price, is_buy = float(found["qty"]), float(found["price"]), found["side"] == "buy"
-        signed, day = qty if is_buy else -qty, datetime.fromisoformat(found["transaction_time"]).astimezone(NEW_YORK)
-        side: FlowKind = "buy" if is_buy else "sell"
-        amount, order_id = -worth(signed, price), found["order_id"]
-        return Activity(found["id"], side, amount, ticker, int(signed), price, order_id=order_id, day=day.date())
-    if not (amount := cents(Decimal(found.get("net_amount") or 0))) or found.get("status") == "canceled":
-        return None
-    flow: FlowKind = "deposit" if kind in _TRANSFERS else "withholding" if kind in _WITHHELD else "adjustment"
-    flow = "dividend" if flow == "adjustment" and kind.startswith("DIV") and kind != "DIVFEE" else flow
-    return Activity(found["id"], flow, amount, ticker, day=date.fromisoformat(found["date"][:10]))
 
 
 class AlpacaBroker:
@@ -150,11 +97,11 @@ class AlpacaBroker:
         with _answered():
             found = self._api.get_account()
             is_paper = found.get("account_number", "").startswith("PA")
-            return BrokerAccount(found["id"], "paper" if is_paper else "live", cents(Decimal(found["cash"])))
+            return BrokerAccount(read.text(found["id"]), "paper" if is_paper else "live", read.usd(found["cash"]))
 
     def nav_usd(self) -> Decimal:
         with _answered():
-            return cents(Decimal(self._api.get_account()["equity"]))
+            return read.usd(self._api.get_account()["equity"])
 
     def forbid_shorts_and_margin(self) -> None:
         """By default, a sale of shares that are gone would open a short."""
@@ -163,13 +110,13 @@ class AlpacaBroker:
 
     def positions(self) -> dict[str, BrokerPosition]:
         with _answered():
-            return {_ticker(found["symbol"]): _position(found) for found in self._api.get_all_positions()}
+            return dict(map(read.position, read.listed(self._api.get_all_positions())))
 
     def is_tradable(self, ticker: str) -> bool:
         try:
             with _answered():
                 asset = self._api.get_asset(_symbol(ticker))
-                return bool(asset["tradable"]) and asset["status"] == "active"
+                return asset["tradable"] is True and asset["status"] == "active"
         except BrokerRejectedError:
             return False
 
@@ -192,16 +139,16 @@ class AlpacaBroker:
                 stop_loss=StopLossRequest(stop_price=request.stop_loss_price or 0),
             )
         with _answered():
-            return _order(self._api.submit_order(order))
+            return read.order(self._api.submit_order(order))
 
     def order(self, order_id: str) -> BrokerOrder:
         with _answered():
-            return _order(self._api.get_order_by_id(order_id, GetOrderByIdRequest(nested=True)))
+            return read.order(self._api.get_order_by_id(order_id, GetOrderByIdRequest(nested=True)))
 
     def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None:
         try:
             with _answered():
-                order_id = self._api.get_order_by_client_id(client_order_id)["id"]
+                order_id = read.text(self._api.get_order_by_client_id(client_order_id)["id"])
         except BrokerRejectedError as refusal:
             if "not found" in str(refusal):
                 return None
@@ -210,16 +157,16 @@ class AlpacaBroker:
 
     def open_orders(self) -> list[BrokerOrder]:
         with _answered():
-            found = self._api.get("/orders", {"status": "open", "limit": _ORDERS_PER_PAGE})
+            found = read.listed(self._api.get("/orders", {"status": "open", "limit": _ORDERS_PER_PAGE}))
             if len(found) >= _ORDERS_PER_PAGE:
                 raise BrokerUnavailableError(f"the account has {_ORDERS_PER_PAGE} or more open orders")
-            return list(map(_order, found))
+            return list(map(read.order, found))
 
     def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
         field: Json = {"stop_price" if self.order(order_id).type == "stop" else "limit_price": price}
         request = ReplaceOrderRequest(client_order_id=client_order_id, **field)
         with _answered():
-            return _order(self._api.replace_order_by_id(order_id, request))
+            return read.order(self._api.replace_order_by_id(order_id, request))
 
     def cancel(self, order_id: str) -> None:
         with _answered():
@@ -231,9 +178,9 @@ class AlpacaBroker:
         with _answered():
             for _ in range(_MAX_PAGES):
                 page = self._api.get("/account/activities", query | ({"page_token": rows[-1]["id"]} if rows else {}))
-                rows += page
+                rows += read.listed(page)
                 if len(page) < _ACTIVITIES_PER_PAGE:
-                    return [one for one in map(_activity, rows) if one and (one.day or since) >= since]
+                    return [one for one in map(read.activity, rows) if one and (one.day or since) >= since]
         raise BrokerUnavailableError("Alpaca's activities do not end")
 
 
@@ -262,13 +209,14 @@ class AlpacaQuotes:
     def _read(self, symbol: str) -> Quote | None:
         snapshot = self._api.get("/stocks/snapshots", {"symbols": symbol, "feed": "iex"}).get(symbol) or {}
         trade, bar = snapshot.get("latestTrade"), snapshot.get("dailyBar")
-        if not trade or not trade["p"] > 0 or _age(trade) > self._max_age:
+        if not trade or not (price := read.size(trade["p"])) or _age(trade) > self._max_age:
             return None
         high = bar["h"] if bar and datetime.fromisoformat(bar["t"]).astimezone(NEW_YORK).date() == clock.today() else 0
         quotes = self._api.get("/stocks/quotes/latest", {"symbols": symbol, "feed": "delayed_sip"})["quotes"] or {}
-        sides = quotes.get(symbol)
-        spread = (sides["bp"], sides["ap"]) if sides and _age(sides) <= _SIP_DELAY + self._max_age else (None, None)
-        return Quote(trade["p"], max(high, trade["p"]), *spread)
+        sides = quotes.get(symbol) or {}
+        is_fresh = bool(sides) and _age(sides) <= _SIP_DELAY + self._max_age
+        spread = (read.optional_size(sides["bp"]), read.optional_size(sides["ap"])) if is_fresh else (None, None)
+        return Quote(price, max(read.size(high), price), *spread)
 
 
 def _age(stamped: Json) -> timedelta:

@@ -1,5 +1,6 @@
 """A home as one zip file, with a list of checksums."""
 
+import errno
 import hashlib
 import json
 import os
@@ -41,6 +42,8 @@ _FILES_AND_FOLDERS = (
 )
 _COMPRESSED_ALREADY = (".parquet", ".gz")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, sqlite3.DatabaseError)
+_FROM_A_BAD_ENTRY = (None, errno.EINVAL, errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
+"""Other errors of the system, such as a full disk, are not the archive's fault."""
 
 
 @contextmanager
@@ -120,7 +123,9 @@ def unpacked(source: Path, root: Path) -> Iterator[Path]:
             with ledger_in(folder) as ledger:
                 if problem := first_break(ledger.rows(), ledger.mirror):
                     raise ValueError(problem)
-        except _UNREADABLE as error:
+        except (*_UNREADABLE, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _FROM_A_BAD_ENTRY:
+                raise
             raise AgencyError(
                 f"{source} is damaged, or is no backup: {error}. Nothing was restored. Use another backup."
             ) from error

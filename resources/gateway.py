@@ -1,7 +1,6 @@
 """The one gateway for model calls: reuse, budget, concurrency, retries, validation and a record of each."""
 
 import json
-import re
 import sqlite3
 import threading
 import time
@@ -23,7 +22,8 @@ from resources.litellm_client import CallError, Completion
 MAX_REPLY_CHARACTERS = 20_000
 _FEWEST_BYTES_PER_TOKEN = 1.5
 _INTERRUPTED = "interrupted"
-_FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+_FENCE = "```"
+_MOST_TOKENS = 10_000_000
 
 
 class LiteLlmGateway:
@@ -136,7 +136,11 @@ def _answered(question: Question[Any], completion: Completion, price: litellm_cl
     outcome: dict[str, Any] = (
         {"status": "invalid", "problem": parsed} if isinstance(parsed, str) else {"status": "ok", "problem": None}
     )
-    outcome |= {"reply": reply, "input_tokens": completion.input_tokens, "output_tokens": completion.output_tokens}
+    outcome["reply"], counts = reply, (completion.input_tokens or 0, completion.output_tokens or 0)
+    # A count that cannot be would refund the budget or trip the kill switch, so the estimate stands.
+    if not all(isinstance(count, int) and 0 <= count <= _MOST_TOKENS for count in counts):
+        return outcome
+    outcome |= {"input_tokens": completion.input_tokens, "output_tokens": completion.output_tokens}
     if completion.input_tokens is None:
         return outcome
     return outcome | {
@@ -147,8 +151,10 @@ def _answered(question: Question[Any], completion: Completion, price: litellm_cl
 
 def _parsed(schema: type[T], reply: str) -> T | str:
     """The whole reply must be the JSON asked for. Nothing is searched for in prose, and nothing is repaired."""
+    if (reply := reply.strip()).startswith(_FENCE) and reply.endswith(_FENCE):
+        reply = reply.removeprefix(_FENCE).removeprefix("json").removesuffix(_FENCE)
     try:
-        return schema.model_validate_json(fenced[1] if (fenced := _FENCED.fullmatch(reply)) else reply)
+        return schema.model_validate_json(reply)
     except ValidationError as error:
         first = error.errors()[0]
         field = next((part for part in first["loc"] if part in schema.model_fields), "reply")

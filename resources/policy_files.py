@@ -75,7 +75,18 @@ def validated(path: Path, model: type[M], content: Any) -> M:
     try:
         return model.model_validate(content)
     except ValidationError as error:
-        raise AgencyError(f"{path}: {complaint(error, list(error.errors()[0]['loc'][:1]), model)}") from error
+        raise AgencyError(f"{path}: {complaint(error, _place(error, content), model)}") from error
+
+
+def _place(error: ValidationError, content: Any) -> list[int | str]:
+    """The keys that lead to the fault, without the labels that pydantic adds for the members of a union."""
+    place: list[int | str] = []
+    for key in error.errors()[0]["loc"]:
+        if not isinstance(content, dict | list) or key == "[key]":
+            break
+        place.append(key)
+        content = dict(content if isinstance(content, dict) else enumerate(content)).get(key)
+    return place
 
 
 def read_yaml(path: Path) -> Any:
@@ -83,6 +94,9 @@ def read_yaml(path: Path) -> Any:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise AgencyError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a policy file.")
         content = path.read_bytes()
+        # A failed save leaves an empty file, and defaults would then unpair the bot or loosen a limit.
+        if not content.strip():
+            raise AgencyError(f"{path} is empty. Restore it, or write {{}} in it to use the defaults.")
         _refuse_tangles(content)
         return yaml.load(content, _TextLoader) or {}
     except FileNotFoundError as error:
@@ -108,7 +122,7 @@ def complaint(error: ValidationError, place: list[int | str], model: Any) -> str
     first = error.errors()[0]
     name, message = ".".join(map(str, place)), first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":
-        similar = difflib.get_close_matches(name, model.model_fields, 1)
+        similar = difflib.get_close_matches(name, model.model_fields, 1) if len(place) == 1 else []
         return f"{name} is not a setting. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
     if not place:
         return f"{message}."

@@ -110,7 +110,7 @@ def test_the_import_report_says_what_became_of_each_row(agency, empty_home, tmp_
     assert ("set aside 5" in report, "zero volume" in report) == (True, False)
     small_print = '"Investors should carefully consider the objectives and risks of an ETF before investing."'
     ark = load(empty_home, "ARKK.csv", f"{ARK_HEADER}01/30/2024,ARKK,A,AAA,1,1,1,100%\n{small_print}\n")
-    assert (ark.rows_read, [one.reason for one in ark.source.sieve.set_aside]) == (2, ["a remark, not a holding"])
+    assert (ark.rows_read, ark.source.sieve.set_aside) == (2, [("a remark or a total, not data", 1, 3, "")])
 
 
 @pytest.mark.parametrize(

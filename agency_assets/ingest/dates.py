@@ -71,6 +71,12 @@ def _looked_up(texts: pd.Series, parsed: dict[str, datetime]) -> pd.Series:
     return pd.Series(parsed, dtype="datetime64[us]").reindex(texts).set_axis(texts.index)
 
 
+def within_years(moments: pd.Series) -> pd.Series:
+    """For a column that came typed. Databases write "never" as the year 9999."""
+    days = (moments.dt.tz_convert(None) if moments.dt.tz else moments).to_numpy("datetime64[D]")
+    return moments.where((days >= _FIRST_DAY) & (days <= _LAST_DAY))
+
+
 def parse_dates(texts: pd.Series, order: DateOrder) -> pd.Series:
     """The day as written, whatever time follows it; NaT where there is none."""
     with suppress(pa.ArrowInvalid):

@@ -23,12 +23,6 @@ _SEDOL_WEIGHTS = (1, 3, 1, 7, 3, 9, 1)
 _FEWEST_ROWS_OF_FRACTIONS = 5
 
 
-def is_small_print(cells: pd.DataFrame) -> list[bool]:
-    """Issuers end their lists with sentences, each alone in its row."""
-    filled = ([cell for cell in row if pd.notna(cell) and str(cell).strip()] for row in cells.to_numpy())
-    return [len(row) == 1 and bool(re.match(r"(\S+ +){8}", str(row[0]))) for row in filled]
-
-
 def _is_sedol(code: object) -> bool:
     """A listing without a CUSIP is foreign, and ARK then gives its SEDOL in that column."""
     if not isinstance(code, str) or not re.fullmatch(r"[0-9B-Z]{5,7}", code):

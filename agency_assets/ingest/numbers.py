@@ -12,7 +12,7 @@ from agency_assets.ingest.options import DecimalMark
 
 _DECORATION = "[$€£%'\u2019\\s\u00a0\u202f]|^USD|USD$|^\\+"
 _SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12}
-_PLAIN = r"-?(\d+\.?\d*|\.\d+)(E[-+]?\d+)?"
+_PLAIN = r"-?([0-9]+\.?[0-9]*|\.[0-9]+)(E[-+]?[0-9]+)?"
 
 
 def _only_as_decimal(mark: str, other: str) -> str:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
+from agency_assets.core.arrays import Array
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
 from agency_assets.ingest import dates, numbers
@@ -22,6 +23,7 @@ from agency_assets.ingest.sieve import Sieve
 
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
+_REMARK = "a remark or a total, not data"
 _OPTIONS = {"ticker": "--ticker", "fund": "--fund", "as_of": "--as-of"}
 
 
@@ -54,7 +56,7 @@ def parse_sheet(
     usual_order: DateOrder | None,
 ) -> ParsedTable:
     cells, sieve = _wanted_cells(sheet, kind, context), Sieve(kind.is_strict)
-    rows_read, cells = len(cells), _data_rows(cells, kind, sieve)
+    rows_read, cells = len(cells), _data_rows(cells, kind, context, sieve)
 
     def texts(*column_types: str) -> list[pd.Series]:
         wanted = [cells[column.name] for column in kind.columns if column.type in column_types and column.name in cells]
@@ -93,10 +95,13 @@ def _wanted_cells(sheet: Sheet, kind: Kind, context: Mapping[str, str]) -> pd.Da
 
 def _tidied(cells: pd.Series, column: Column) -> pd.Series:
     """Text is trimmed and emptied of placeholders. Columns that Parquet has typed stay typed."""
-    is_number = column.type in _NUMERIC and types.is_numeric_dtype(cells)
+    is_number = column.type in _NUMERIC and types.is_numeric_dtype(cells) and not types.is_bool_dtype(cells)
     if is_number or (column.type in _TEMPORAL and types.is_datetime64_any_dtype(cells)):
         return cells
-    texts = pa.array(cells.astype("str"), pa.large_string())
+    try:
+        texts = pa.array(cells.astype("str"), pa.large_string())
+    except UnicodeError as error:
+        raise AgencyError(f"its {column.name} column is not UTF-8 text. Export it again.") from error
     if column.type != "text" and not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")
     texts = pc.utf8_trim_whitespace(texts)
@@ -105,7 +110,7 @@ def _tidied(cells: pd.Series, column: Column) -> pd.Series:
     return pd.Series(pd.array(pc.if_else(is_empty, None, texts), "str"))
 
 
-def _data_rows(cells: pd.DataFrame, kind: Kind, sieve: Sieve) -> pd.DataFrame:
+def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], sieve: Sieve) -> pd.DataFrame:
     """Without repeated headers, remarks, totals, and rows that lack a required value."""
     first = next(column for column in kind.columns if column.name in cells)
     if first.type == "ticker":
@@ -119,11 +124,20 @@ def _data_rows(cells: pd.DataFrame, kind: Kind, sieve: Sieve) -> pd.DataFrame:
                 & (cells.notna().sum(axis=1) == 1)
                 & ~cells[first.name].str.contains(r"(?s)\n.*\d")
             )
-            cells = sieve.drop(cells, is_remark | is_total, "a remark or a total, not data", is_harmless=True)
+            cells = sieve.drop(cells, is_remark | is_total, _REMARK, is_harmless=True)
+    if not kind.is_strict:
+        cells = sieve.drop(cells, _is_small_print(cells.drop(columns=list(context))), _REMARK)
     for column in kind.columns:
         if column.is_required:
             cells = sieve.drop(cells, cells[column.name].array.isna(), f"{column.name} is empty")
     return cells
+
+
+def _is_small_print(cells: pd.DataFrame) -> Array:
+    """A sentence that is alone in its row, as at the end of an issuer's list."""
+    is_alone = cells.notna().to_numpy().sum(axis=1) == 1
+    is_alone[is_alone] = [any(re.match(r"(\S+ +){8}", str(cell)) for cell in row) for row in cells[is_alone].to_numpy()]
+    return np.asarray(is_alone)
 
 
 def _typed_rows(cells: pd.DataFrame, kind: Kind, mark: DecimalMark, order: DateOrder, sieve: Sieve) -> pd.DataFrame:
@@ -152,6 +166,7 @@ def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder
         codes, spellings = cells.factorize()
         return pd.Series([*map(_ticker, spellings), None], dtype="str").take(codes)
     if types.is_datetime64_any_dtype(cells):
+        cells = dates.within_years(cells)
         if cells.dt.tz:
             cells = cells.dt.tz_localize(None) if column.type == "date" else cells.dt.tz_convert(None)
         return (cells.dt.normalize() if column.type == "date" else cells).astype("datetime64[us]")

@@ -9,14 +9,12 @@ from typing import Any
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest import kinds, layouts, naming, sec_submissions
-from agency_assets.ingest.holdings import is_small_print
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
 from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
 from agency_assets.ingest.sec_facts import company_facts
 from agency_assets.ingest.sheet import COMPLETE, Sheet, read_sheet
-from agency_assets.ingest.sieve import Sieve
 
 _NEARLY_COMPLETE = 12
 _FROM_CONTEXT = ("ticker", "fund", "as_of")
@@ -43,13 +41,8 @@ def parse_file(
     layout, sheet = layouts.recognise(sheet, file.name)
     kind = stated or _kind_of(list(sheet.cells.columns), named)
     context = _context(kind, sheet, file.name, options)
-    remarks = Sieve()
-    if kind is kinds.HOLDINGS:
-        sheet = replace(sheet, cells=remarks.drop(sheet.cells, is_small_print(sheet.cells), "a remark, not a holding"))
     parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name))
     parsed.layout = layout
-    parsed.rows_read += sum(finding.rows for finding in remarks.set_aside)
-    parsed.sieve.set_aside += remarks.set_aside
     if "ticker" in context and not options.ticker:
         parsed.sieve.notes.append("the ticker is taken from the file's name or title; if that is wrong, pass --ticker")
     return [parsed]
@@ -133,6 +126,6 @@ def _parse_sec(
             filings = sec_submissions.filings([document["filings"]["recent"]], ticker)
             company, earnings = sec_submissions.company(document, ticker), sec_submissions.earnings(filings)
             frames = [(kinds.COMPANIES, company), (kinds.FILINGS, filings), (kinds.EARNINGS, earnings)]
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise AgencyError(f"it is not laid out as the SEC publishes it ({error!r}). Download it again.") from error
     return [replace(parse_records(frame, kind, now), layout=Layout("SEC", "")) for kind, frame in frames]

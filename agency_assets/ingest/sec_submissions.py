@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from agency_assets.core.calendar import NEW_YORK
+from agency_assets.ingest.dates import within_years
 
 PERIODIC_REPORTS = ("10-K", "10-Q", "20-F", "40-F")
 _YEAR = pd.Timedelta(weeks=52)
@@ -23,9 +24,11 @@ def company(document: dict[str, Any], ticker: str) -> pd.DataFrame:
 def filings(pages: Sequence[dict[str, list[Any]]], ticker: str) -> pd.DataFrame:
     listed = pd.concat([pd.DataFrame(page) for page in pages], ignore_index=True)
     # The time ends in Z, but is New York's for some filers. Taking it so for all never looks ahead.
-    local = pd.to_datetime(listed["acceptanceDateTime"].astype("str").str[:19], format="ISO8601")
+    local = within_years(pd.to_datetime(listed["acceptanceDateTime"].astype("str").str[:19], format="ISO8601"))
     accepted = local.dt.tz_localize(NEW_YORK, ambiguous=False, nonexistent="shift_forward")
     rows = listed[list(_COLUMNS)].rename(columns=_COLUMNS).astype("str")
+    # These dates are compared as text, and a sync remembers the newest.
+    rows["filed"] = within_years(pd.to_datetime(rows["filed"], format="%Y-%m-%d")).dt.strftime("%Y-%m-%d")
     return rows.assign(ticker=ticker, accepted=accepted, document=listed.get("primaryDocument")).drop_duplicates(
         "accession"
     )

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ MAX_FILE_BYTES = 1_000_000_000
 MAX_ROWS = 50_000_000
 COMPLETE = 100
 """A header that scores this much has every column of some kind, and ends the search."""
+_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+"""What reading one from memory can raise."""
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
 _TOP_CHARACTERS = 100_000
@@ -61,6 +64,16 @@ def as_text(content: bytes) -> str:
     return str(decoded)
 
 
+def unzipped(content: bytes) -> bytes:
+    """The first file in it."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as files:
+            require_readable_size((first := files.infolist()[0]).file_size)
+            return files.read(first)
+    except (*_DAMAGED_ZIP, IndexError) as error:
+        raise AgencyError("it is not a complete zip file.") from error
+
+
 def read_sheet(content: bytes, score: HeaderScore) -> Sheet:
     if content.startswith(b"PAR1"):
         return _read_parquet(content)
@@ -79,8 +92,10 @@ def _read_parquet(content: bytes) -> Sheet:
         with pq.ParquetFile(pa.BufferReader(content)) as file:
             if file.metadata.num_rows > MAX_ROWS:
                 raise AgencyError(f"it has more than {MAX_ROWS:,} rows. Split it into several files.")
-            cells = file.read().to_pandas(date_as_object=False, ignore_metadata=True)
-    except (pa.ArrowException, OSError) as error:
+            table = file.read().replace_schema_metadata()
+            table.validate(full=True)
+            cells = table.to_pandas(date_as_object=False)
+    except (pa.ArrowException, OSError, ValueError, LookupError) as error:
         raise AgencyError("it is not a complete Parquet file. Export or download it again.") from error
     cells.columns, cells.index = [plain_name(name) for name in cells.columns], cells.index + 1
     return Sheet(cells)
@@ -96,7 +111,7 @@ def _worksheets(content: bytes) -> list[list[Sequence[str]]]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, *_DAMAGED_ZIP) as error:
         raise AgencyError("it is not a complete workbook. Save or download it again.") from error
     return [[[text(cell) for cell in row] for row in rows] for rows in sheets]
 

@@ -8,7 +8,7 @@ _TOLERANCE = 0.005
 _SHORTEST_QUOTE = 8
 _FIGURE = re.compile(r"(?<![\w.,])\d+(?:,\d{3})*(?:\.\d+)?")
 _NO_STATEMENT = re.compile(
-    r"(?i)\b\d+(?:[-/]\d+)*[- ](?:day|bar|session|period|week|month|quarter|year|hour)|\b(?:S&P|SMA|EMA)[- ]?\d+|"
+    r"(?i)\b\d+(?:[-/]\d+){0,9}[- ](?:day|bar|session|period|week|month|quarter|year|hour)|\b(?:S&P|SMA|EMA)[- ]?\d+|"
     r"\b(?:above|below|under|over|than|out of|toward) (?:the )?\d+(?![\d%]|[.,]\d)|\(\d+\)"
 )
 """A window, as in "200-day", or a round threshold, as in "below 70"."""

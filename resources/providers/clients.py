@@ -1,7 +1,5 @@
 """The providers that need no SDK, and the bundle that a sync or a check-up works with."""
 
-import io
-import zipfile
 from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
@@ -9,7 +7,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from resources.providers.http import MAX_REPLY_BYTES, ProviderError, ProviderSession
+from resources.providers.http import ProviderError, ProviderSession
 from resources.providers.replies import ReplyStore
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
 from resources.secrets import Secrets
@@ -96,9 +94,7 @@ class Providers:
         )
 
     def euro_rate_history(self) -> bytes:
-        archive = self.sessions["public_files"].fetch(f"{self.settings.ecb_url}/eurofxref-hist.zip").content
-        with zipfile.ZipFile(io.BytesIO(archive)) as files, files.open(files.namelist()[0]) as table:
-            return table.read(MAX_REPLY_BYTES)
+        return self.sessions["public_files"].fetch(f"{self.settings.ecb_url}/eurofxref-hist.zip").content
 
     def newest_euro_rates(self) -> bytes:
         return self.sessions["public_files"].fetch(f"{self.settings.ecb_url}/eurofxref-daily.xml").content

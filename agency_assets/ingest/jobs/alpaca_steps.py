@@ -58,7 +58,7 @@ def fetch_listings(harvest: Harvest) -> None:
         assets = {canonical_ticker(asset["symbol"]): asset for asset in harvest.providers.alpaca.assets()}
         if not assets:
             raise ProviderError("Alpaca's list of assets is empty")
-        tradable = {ticker: str(bool(assets.get(ticker, {}).get("tradable"))) for ticker in harvest.priced}
+        tradable = {ticker: str(assets.get(ticker, {}).get("tradable") is True) for ticker in harvest.priced}
         changed = {
             ticker: state for ticker, state in tradable.items() if harvest.progress.get(f"listed/{ticker}") != state
         }

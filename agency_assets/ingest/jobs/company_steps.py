@@ -53,7 +53,9 @@ def _fetch_filer(harvest: Harvest, ticker: str, cik: int) -> None:
     filings = sec_submissions.filings(
         [document["filings"]["recent"], *map(harvest.providers.sec_submissions, older)], ticker
     )
-    filings = filings[filings["form"].str.startswith(_KEPT_FORMS) & (filings["filed"] >= since)]
+    filings = filings[
+        filings["form"].str.startswith(_KEPT_FORMS) & filings["filed"].between(since, str(harvest.now.date()))
+    ]
     harvest.deliver(kinds.COMPANIES, sec_submissions.company(document, ticker))
     reports = filings[filings["form"].str.startswith(sec_submissions.PERIODIC_REPORTS)]
     if len(reports):
@@ -102,8 +104,9 @@ def fetch_statements(harvest: Harvest) -> None:
             # A period that is delivered again would be dated again, as if it had only now been filed.
             seen = f"financialdatasets/{kind.name}/{ticker}"
             if len(new := rows[rows["period_end"] > harvest.progress.get(seen, "")]):
-                harvest.deliver(kind, new)
-                harvest.progress[seen] = new["period_end"].max()
+                ends = harvest.deliver(kind, new)["period_end"]
+                if len(ended := ends[ends <= pd.Timestamp(harvest.session)]):
+                    harvest.progress[seen] = str(ended.max().date())
         harvest.done(f"financialdatasets/{ticker}")
 
     harvest.each_ticker([ticker for ticker in harvest.reviewed if harvest.is_due(f"financialdatasets/{ticker}")], fetch)

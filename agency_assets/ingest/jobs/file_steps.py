@@ -11,6 +11,7 @@ from agency_assets.ingest.jobs.harvest import Harvest
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
+from agency_assets.ingest.sheet import unzipped
 
 
 def _rows(harvest: Harvest, kind: Kind, content: bytes, **stated: str) -> pd.DataFrame:
@@ -52,7 +53,7 @@ def fetch_euro_rates(harvest: Harvest) -> None:
         rows = harvest.deliver(kinds.FX, replies.newest_euro_rate(harvest.providers.newest_euro_rates()))
         newest = rows["date"].max().date()
         if reached is None or np.busday_count(reached, newest) > 1:
-            harvest.deliver_parsed(kinds.FX, _rows(harvest, kinds.FX, harvest.providers.euro_rate_history()))
+            harvest.deliver_parsed(kinds.FX, _rows(harvest, kinds.FX, unzipped(harvest.providers.euro_rate_history())))
         harvest.progress["fx"] = str(newest)
 
 

@@ -1,6 +1,5 @@
 """What the steps of one sync share: whom to fetch, how far each has got, and what has come in."""
 
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +29,7 @@ MISUNDERSTANDINGS = (
     AttributeError,
     ArithmeticError,
     SyntaxError,
-    zipfile.BadZipFile,
+    RecursionError,
 )
 
 

@@ -1,0 +1,155 @@
+"""Per kind of file: which rows are unusable, and when a row became known."""
+
+from datetime import UTC, datetime
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+
+from agency_assets.core import ids
+from agency_assets.core.arrays import Array
+from agency_assets.core.calendar import new_york_moments, nyse
+from agency_assets.features.quality import is_out_of_range
+from agency_assets.ingest.sieve import Sieve
+
+EARNINGS_NOTICE = pd.Timedelta(days=30)
+"""How far ahead a release is taken to be known, when the file does not say."""
+_VIX_PUBLISHED_HOUR = 17
+_ECB_PUBLISHED_HOUR = 12
+_MACRO_SPELLINGS = {"FOMC": "FOMC|^FED", "CPI": "CPI|CONSUMER PRICE", "PAYROLLS": "NFP|PAYROLL|JOBS|EMPLOYMENT SIT"}
+_LARGEST_VOLUME = 1e15
+_NEW_YORK_TIME = r"(?i)^(?:[0-9-]{10}[ T])?([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: ?[AP]\.?M\.?)?)(?: ?E[SD]?T)?$"
+
+
+def _midnight(days: pd.Series, hour: int = 0) -> Array:
+    return new_york_moments(days.to_numpy(), hour)
+
+
+def on_closed_sessions(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+    calendar, days = nyse(), rows["date"].to_numpy("datetime64[D]")
+    place = np.searchsorted(calendar.days, days).clip(0, len(calendar.days) - 1)
+    rows = rows.assign(available_at=calendar.closes[place])
+    rows = sieve.drop(rows, calendar.days[place] != days, f"not an NYSE session since {calendar.sessions[0].year}")
+    is_open = rows["available_at"].to_numpy() > np.datetime64(now.astimezone(UTC).replace(tzinfo=None))
+    return sieve.drop(rows, is_open, "the session has not closed yet")
+
+
+def clean_bars(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+    def prices() -> Array:
+        return np.array([rows[name].to_numpy() for name in ("open", "high", "low", "close")])
+
+    rows = on_closed_sessions(rows, sieve, now)
+    rows = sieve.drop(rows, (prices() <= 0).any(axis=0), "a price is zero or negative")
+    volume = rows["volume"].to_numpy()
+    rows = sieve.drop(rows, (volume < 0) | (volume > _LARGEST_VOLUME), "volume is negative or absurd")
+    held = "its ticker is held the next session"
+    sieve.flag(rows, is_out_of_range(*prices()), f"open or close outside high and low; {held}")
+    sieve.flag(rows, rows["volume"].to_numpy() == 0, f"zero volume; {held}")
+    return rows
+
+
+def _is_simple(ratio: float) -> bool:
+    """Splits come in simple fractions. Vendors list spin-offs among them, with odd ratios."""
+    size = max(ratio, 1 / ratio)
+    nearest = Fraction(size).limit_denominator(5)
+    return abs(float(nearest) / size - 1) < (2e-3 if nearest.denominator == 1 and nearest > 1 else 2e-4)
+
+
+def clean_splits(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    rows = sieve.drop(rows, rows["ratio"].isin([0, 1]), "a ratio of 0 or 1 is no split", is_harmless=True)
+    rows = sieve.drop(rows, ~rows["ratio"].between(1e-4, 1e4), "ratio is not between 0.0001 and 10,000")
+    stated = rows["kind"].str.lower().str.replace("[^a-z]", "", regex=True)
+    is_stated = (stated == "split") | ((stated == "spinoff") & (rows["ratio"] > 1))
+    is_odd = ~is_stated & ~rows["ratio"].map(_is_simple).astype(bool)
+    kind = stated.where(is_stated, np.where(is_odd & (rows["ratio"] > 1), "spinoff", "split"))
+    rows = rows.assign(kind=kind, available_at=_midnight(rows["date"]))
+    sieve.flag(rows, is_odd & (rows["ratio"] < 1), "taken as a reverse split, though the odd ratio may hide a spin-off")
+    sieve.flag(rows, rows["kind"] == "spinoff", "taken as a spin-off: prices change, share counts do not")
+    return rows
+
+
+def clean_dividends(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    rows = sieve.drop(rows, rows["amount"] <= 0, "amount is zero or negative")
+    return rows.assign(available_at=_midnight(rows["date"]))
+
+
+def clean_companies(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    sieve.flag(
+        rows, rows["sic"].isna() & rows["gics_sub_industry"].isna(), "no industry code; its review alone decides"
+    )
+    return rows.assign(available_at=np.datetime64(0, "us"))
+
+
+def clean_fundamentals(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    spellings = {"quarter": "quarter quarterly q q1 q2 q3 q4", "year": "year yearly annual fy y a"}
+    periods = {spelling: period for period, names in spellings.items() for spelling in names.split()}
+    rows = rows.assign(period=rows["period"].str.lower().map(periods))
+    rows = sieve.drop(rows, rows["period"].isna(), "period is neither quarter nor year")
+    rows = sieve.drop(rows, rows["filed"] <= rows["period_end"], "filed on or before its period's end")
+    shares = rows["shares"].where(rows["shares"] > 0)
+    return rows.assign(shares=shares, available_at=_midnight(rows["filed"] + pd.Timedelta(days=1)))
+
+
+def clean_earnings(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+    status = rows["status"].str.lower()
+    known = _midnight((rows["announced"] + pd.Timedelta(days=1)).fillna(rows["date"] - EARNINGS_NOTICE))
+    return rows[["ticker", "date"]].assign(
+        status=status.where(status.isin(["reported", "estimated"]), "scheduled"),
+        available_at=np.where(rows["reported_at"].isna(), known, rows["reported_at"]),
+    )
+
+
+def clean_news(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+    stories = zip(rows["ticker"], rows["published"].to_numpy("datetime64[s]"), rows["headline"], strict=True)
+    doc_ids = [f"news-{ids.digest(f'{ticker}/{moment}/{headline}')[:12]}" for ticker, moment, headline in stories]
+    # A headline that was edited is known, in this wording, only from its edit.
+    return rows.assign(doc_id=doc_ids, available_at=rows[["published", "updated"]].max(axis=1)).drop(columns="updated")
+
+
+def clean_vix(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    rows = sieve.drop(rows, rows["close"] <= 0, "close is zero or negative")
+    return rows.assign(available_at=_midnight(rows["date"], _VIX_PUBLISHED_HOUR))
+
+
+def clean_fx(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    rows = sieve.drop(rows, rows["usd_per_eur"] <= 0, "the rate is zero or negative")
+    return rows.assign(available_at=_midnight(rows["date"], _ECB_PUBLISHED_HOUR))
+
+
+def clean_filings(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+    next_day = _midnight(rows["filed"] + pd.Timedelta(days=1))
+    return rows.assign(available_at=np.where(rows["accepted"].isna(), next_day, rows["accepted"])).drop(
+        columns="accepted"
+    )
+
+
+def clean_segments(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+    return rows.assign(available_at=_midnight(rows["filed"] + pd.Timedelta(days=1)))
+
+
+def clean_macro_events(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    event = rows["event"].str.upper()
+    for name, pattern in _MACRO_SPELLINGS.items():
+        event = event.mask(event.str.contains(pattern), name)
+    written = rows["time"].fillna(event.map({"FOMC": "14:00"}).astype("str")).fillna("08:30")
+    clock = pd.to_datetime(written.str.extract(_NEW_YORK_TIME, expand=False), format="mixed", errors="coerce")
+    starts_at = _midnight(rows["date"] + (clock - clock.dt.normalize()))
+    rows = rows[["date"]].assign(
+        event=event, starts_at=starts_at, available_at=_midnight(rows["date"] - EARNINGS_NOTICE)
+    )
+    return sieve.drop(rows, rows["starts_at"].isna(), "time is not a time of day in New York, such as 08:30")
+
+
+def clean_listings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+    is_tradable = rows["is_tradable"].str.lower().isin(["true", "yes", "1"])
+    return on_closed_sessions(rows.assign(is_tradable=is_tradable), sieve, now)
+
+
+def clean_ticker_changes(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+    rows = sieve.drop(rows, rows["ticker"] == rows["new_ticker"], "the ticker stays the same", is_harmless=True)
+    return rows.assign(available_at=np.datetime64(0, "us"))
+
+
+def clean_quotes(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+    sides = {side: rows[side].where(rows[side] > 0) for side in ("bid", "ask")}
+    return rows.assign(**sides, available_at=rows["quoted_at"])
