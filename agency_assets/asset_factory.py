@@ -1,6 +1,6 @@
 """Turns a stage of the chain into a Dagster asset with its checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
@@ -10,8 +10,8 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 
 from agency_assets import stages
-from agency_assets.batch import Stage, Verdict, verdict_table
-from agency_assets.bookkeeping import open_sessions, record_plans
+from agency_assets.batch import Stage, Verdict
+from agency_assets.bookkeeping import check_stage, open_sessions
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
@@ -50,6 +50,26 @@ def column_schema(table: Table) -> dict[str, dg.TableSchema]:
         for name, field in table.model.model_fields.items()
     ]
     return {"dagster/column_schema": dg.TableSchema(columns)}
+
+
+def table_asset(
+    table: Table, deps: Sequence[str], group: str, partitions: dg.PartitionsDefinition[str] | None = None
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    """Declares the asset of a lake table, with the table's own name, description and columns."""
+    return dg.asset(
+        name=table.name,
+        description=table.description,
+        deps=deps,
+        partitions_def=partitions,
+        backfill_policy=None if partitions is None else dg.BackfillPolicy.single_run(),
+        group_name=group,
+        kinds={"parquet", "duckdb"},
+        metadata=column_schema(table),
+    )
+
+
+def inputs_of(stage: Stage) -> list[str]:
+    return [source.table.name for source in stage.inputs] + [raw.name for raw in stage.raw_inputs]
 
 
 def describe(connection: DuckDBPyConnection, table: Table, sessions: Sequence[date]) -> dict[str, Any]:
@@ -95,19 +115,9 @@ def sessions_of(context: dg.OpExecutionContext, home: Home) -> list[date]:
 
 def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
     table = stage.table
-    upstream = [source.table.name for source in stage.inputs] + [raw.name for raw in stage.raw_inputs]
     reads_ledger = stage in (stages.PORTFOLIO, *stages.OUTCOMES)
 
-    @dg.asset(
-        name=table.name,
-        description=table.description,
-        deps=upstream + [LEDGER] * reads_ledger,
-        partitions_def=partitions,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        group_name=group,
-        kinds={"parquet", "duckdb"},
-        metadata=column_schema(table),
-    )
+    @table_asset(table, inputs_of(stage) + [LEDGER] * reads_ledger, group, partitions)
     def materialize(
         context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
     ) -> dg.MaterializeResult[None]:
@@ -142,12 +152,7 @@ def stage_checks(stage: Stage) -> dg.AssetsDefinition:
     @dg.multi_asset_check(name=f"{table.name}_checks", specs=specs, can_subset=True)
     def judge(context: dg.AssetCheckExecutionContext, home: HomeResource) -> Iterator[dg.AssetCheckResult]:
         with home.open() as opened, opened.locked():
-            sessions = sessions_of(context.op_execution_context, opened)
-            verdicts = [verdict for batch in batches(opened, sessions) for verdict in batch.judge(stage)]
-            opened.writer.write_verdicts(verdict_table(verdicts))
-            if stage is stages.SIZED_ORDER and opened.mode == "paper":
-                for batch in batches(opened, sessions):
-                    record_plans(opened, batch)
+            verdicts = check_stage(opened, sessions_of(context.op_execution_context, opened), stage)
         for key in sorted(context.selected_asset_check_keys):
             passed, metadata = check_outcome([verdict for verdict in verdicts if verdict.check_name == key.name])
             yield dg.AssetCheckResult(passed=passed, asset_key=key.asset_key, check_name=key.name, metadata=metadata)

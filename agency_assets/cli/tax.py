@@ -1,5 +1,6 @@
 """`agency tax`."""
 
+from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.compliance.jobs.tax_report import attributed_postings, store_tax_report
 from agency_assets.compliance.jobs.worksheet import worksheet, years_of_history
@@ -15,6 +16,9 @@ def write_worksheet(home: Home, year: int) -> None:
     write_text(page_file, render("tax.html", **vars(sheet)))
     write_text(csv_file, sheet.csv())
 
+    totals = [{"e1kv_field": field or None, "name": name, "eur": eur} for field, name, eur in sheet.summary]
+    facts.record(year=year, totals=totals, lines=sheet.lines, provisional=sheet.provisional, remarks=sheet.remarks)
+    facts.record(page=page_file, csv=csv_file)
     say(f"Austrian tax worksheet {year}{', provisional' * bool(sheet.provisional)}", "bold")
     show_table(["E1kv", "Total", "EUR"], [(field, label, f"{amount:,.2f}") for field, label, amount in sheet.summary])
     say()
