@@ -61,7 +61,7 @@ def test_a_backup_taken_amid_writes_restores_halted_and_holds_no_key(agency, pap
     paper_home.secrets.put("alpaca_key", "very-secret")
     (paper_home.root / ".env").write_text("KEY=very-secret")
     (paper_home.root / "keys.txt").write_text("very-secret")
-    paper_home.call_log.add({"cost_usd": 1.5})
+    paper_home.call_log.add({"cost_usd": 1.5, "purpose": "screen"})
     done = threading.Event()
 
     def keep_writing():
