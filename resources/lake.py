@@ -81,7 +81,8 @@ class ParquetLake:
 
     def create(self) -> None:
         for table in tables.ALL_TABLES:
-            write_file(self.root / table.name / SCHEMA_FILE, table.schema.empty_table())
+            if not (path := self.root / table.name / SCHEMA_FILE).exists():
+                write_file(path, table.schema.empty_table())
 
     def files(self, table: Table) -> list[Path]:
         return sorted(path for path in (self.root / table.name).glob("*.parquet") if path.name != SCHEMA_FILE)

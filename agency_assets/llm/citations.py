@@ -22,7 +22,7 @@ _FIGURE = re.compile(
 )
 """What makes it negative, what makes it positive, its digits and its unit."""
 _NO_STATEMENT = re.compile(
-    r"(?i)(?<![\w.,$])\d+(?:[-/]\d+)*[- ](?:day|bar|session|period|week|month|quarter|year|hour)s?\b|"
+    r"(?i)(?<![\w.,$])\d+(?:[-/]\d+){0,9}[- ](?:day|bar|session|period|week|month|quarter|year|hour)s?\b|"
     r"\b(?:S&P|SMA|EMA)[- ]?\d+|"
     rf"\b(?:above|below|under|over|than|out of|toward) (?:the )?\d+(?!\d|[.,]\d|{_UNIT})|\(\d+\)"
 )
