@@ -5,11 +5,12 @@ that are there now, and was built from exactly the rows and the policy that are 
 what enforces checks when Dagster is asked for a downstream asset alone.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -86,7 +87,9 @@ class Batch:
         ledger: Ledger,
         seat: Callable[[ModelPolicy, str], Council],
         chain: Sequence[Stage],
+        call_slow_import: Callable[..., Any] = operator.call,
     ) -> None:
+        self.call_slow_import = call_slow_import
         self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
         self.ledger, self.seat = ledger, seat
         self._lake, self._stages = lake, {stage.table: stage for stage in chain}

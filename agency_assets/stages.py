@@ -181,7 +181,7 @@ SNAPSHOT = Stage(
         Check(
             "data_quality",
             "Tradable rows meet the Great Expectations suite.",
-            lambda batch, rows: data_quality_faults(rows, batch.policy),
+            lambda batch, rows: data_quality_faults(rows, batch.policy, batch.call_slow_import),
         ),
     ),
 )

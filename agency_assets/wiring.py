@@ -21,6 +21,7 @@ from agency_assets.llm.model_council import ModelCouncil
 from agency_assets.llm.rule_council import RuleCouncil
 from resources.home import Home
 from resources.lake import ParquetLake
+from resources.prepared import call_prepared
 
 
 def new_gateway(
@@ -60,7 +61,13 @@ def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> B
         return ModelCouncil(gateway, models, purpose_prefix)
 
     return Batch(
-        sessions, conditions, ParquetLake(home.lake.root, conditions.arrived_by), home.ledger, seat, stages.CHAIN
+        sessions,
+        conditions,
+        ParquetLake(home.lake.root, conditions.arrived_by),
+        home.ledger,
+        seat,
+        stages.CHAIN,
+        call_prepared,
     )
 
 

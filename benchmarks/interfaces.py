@@ -72,7 +72,7 @@ def dagit(home: Path) -> Iterator[str]:
 def page_seconds(url: str, last: date) -> dict[str, float]:
     """Until the content shows in a browser that has Dagit's scripts cached, as after a first visit."""
     pages = {
-        "dagit_graph": ("/asset-groups", "text=sized_order"),
+        "dagit_graph": ("/asset-groups", "svg >> text=war_room"),
         "dagit_partitions": ("/assets/feature_snapshot?view=partitions", f"text={last}"),
     }
     found = {}

@@ -1,10 +1,12 @@
 """The home as a Dagster resource, and its Dagster instance."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from sqlalchemy import Engine, event
 
 from agency_assets.core.errors import AgencyError
 from resources.home import Home
@@ -26,9 +28,28 @@ class HomeResource(dg.ConfigurableResource[None]):
             raise dg.Failure(str(error), allow_retries=False) from None
 
 
-def dagster_instance(home: Home) -> dg.DagsterInstance:
+@contextmanager
+def dagster_instance(home: Home) -> Iterator[dg.DagsterInstance]:
+    """Dagster opens a database anew for each event, and closing the last connection rewrites it. So one stays open."""
+    kept: dict[str, sqlite3.Connection] = {}
+
+    def keep_open(connection: sqlite3.Connection, _: object) -> None:
+        path = connection.execute("pragma database_list").fetchone()[2]
+        if path and connection.execute("pragma journal_mode").fetchone()[0] == "wal":
+            connection.execute("pragma synchronous = normal")  # A power cut can then lose a run's log, but no more.
+            if path not in kept:
+                kept[path] = sqlite3.connect(path, check_same_thread=False)
+                kept[path].execute("select count(*) from sqlite_master").fetchall()
+
     home.dagster_folder.mkdir(exist_ok=True)
-    return dg.DagsterInstance.from_config(str(home.dagster_folder))
+    event.listen(Engine, "connect", keep_open)
+    try:
+        with dg.DagsterInstance.from_config(str(home.dagster_folder)) as instance:
+            yield instance
+    finally:
+        event.remove(Engine, "connect", keep_open)
+        for connection in kept.values():
+            connection.close()
 
 
 def finished_runs(home: Home) -> list[bool]:

@@ -51,10 +51,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# Runs start at once. In a queue, an exit could wait behind a backfill.
 run_coordinator:
-  module: dagster._core.run_coordinator
-  class: DefaultRunCoordinator
+  module: agency_assets.run_coordinator
+  class: AtOnce
 sensors:
   use_threads: true
   num_workers: 12

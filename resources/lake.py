@@ -136,7 +136,8 @@ class ParquetLake:
         files, column = self.files(table), table.month_column or "date"
         if not files:
             return None
-        return pc.min(read_file(files[0])[column]).as_py(), pc.max(read_file(files[-1])[column]).as_py()
+        first, last = (read_file(path, columns=[column])[column] for path in (files[0], files[-1]))
+        return pc.min(first).as_py(), pc.max(last).as_py()
 
 
 def _joined(table: Table, parts: list[pa.Table]) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import difflib
 import textwrap
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -97,8 +98,7 @@ def read_yaml(path: Path) -> Any:
         # A failed save leaves an empty file, and defaults would then unpair the bot or loosen a limit.
         if not content.strip():
             raise AgencyError(f"{path} is empty. Restore it, or write {{}} in it to use the defaults.")
-        _refuse_tangles(content)
-        return yaml.load(content, _TextLoader) or {}
+        return _parsed(content)
     except FileNotFoundError as error:
         raise AgencyError(f"{path} is missing. Restore it, or copy it from a new home made by agency init.") from error
     except yaml.MarkedYAMLError as error:
@@ -106,6 +106,13 @@ def read_yaml(path: Path) -> Any:
         raise AgencyError(f"{path}, line {line}: {error.problem}. Correct that line.") from error
     except yaml.YAMLError as error:
         raise AgencyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+@lru_cache(maxsize=32)
+def _parsed(content: bytes) -> Any:
+    """Each step of a run reads the policy again. Callers share the result, and must not change it."""
+    _refuse_tangles(content)
+    return yaml.load(content, _TextLoader) or {}
 
 
 def _refuse_tangles(content: bytes) -> None:

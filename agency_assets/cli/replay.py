@@ -37,7 +37,8 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
         from resources.dagster_home import dagster_instance
 
         import_module("agency_assets.registration")
-        dagster_instance(home).dispose()  # The first opening creates its databases.
+        with dagster_instance(home):  # The first opening creates its databases.
+            pass
 
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)

@@ -7,6 +7,7 @@ import typer
 
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, open_home, with_json
+from resources.prepared import preparing
 
 app = typer.Typer()
 
@@ -14,9 +15,10 @@ app = typer.Typer()
 @app.command(epilog=examples("demo", "demo --home ~/agency-demo"))
 def demo(home: HomeOption = None) -> None:
     """Build a home on a synthetic market, and run the whole graph on it."""
-    from agency_assets.cli.demo import run_demo
+    with preparing("great_expectations"):
+        from agency_assets.cli.demo import run_demo
 
-    run_demo(home)
+        run_demo(home)
 
 
 @app.command(epilog=examples("up", "up --port 4000"))

@@ -8,6 +8,7 @@ import typer
 from agency_assets.cli.commands.setup import CouncilKind
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, SessionOption, open_home, parse_day, with_json
+from resources.prepared import preparing
 
 app = typer.Typer()
 
@@ -37,9 +38,10 @@ def run(
     home: HomeOption = None,
 ) -> None:
     """Materialize one session's plan through Dagster. It sends no order."""
-    from agency_assets.cli.run import run_session
+    with preparing("great_expectations"):
+        from agency_assets.cli.run import run_session
 
-    run_session(open_home(home), session, again)
+        run_session(open_home(home), session, again)
 
 
 @app.command(epilog=examples("status", "status --json"))
