@@ -10,6 +10,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
+_SECONDS_TO_TIDY_UP = 0.5
 _helpers: list[Connection] = []
 
 
@@ -28,6 +29,8 @@ def preparing(library: str) -> Iterator[None]:
         yield
     finally:
         _helpers.remove(ours)
+        ours.close()
+        helper.join(_SECONDS_TO_TIDY_UP)
         helper.kill()
         helper.join()
 
@@ -46,6 +49,7 @@ def _serve(connection: Connection, library: str) -> None:
     gc.disable()  # It lives for one command, and collecting would only slow the import.
     with suppress(Exception):
         import_module(library)
+        gc.freeze()
         while True:
             function, arguments = connection.recv()
             connection.send(function(*arguments))

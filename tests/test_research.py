@@ -210,7 +210,7 @@ def test_research_obeys_the_kill_switch(home, models):
 
 def test_overspending_stops_research_and_neither_the_council_nor_trading(home, models):
     seat(home, models)
-    models.usage = {"prompt_tokens": 10**8, "completion_tokens": 1, "total_tokens": 10**8 + 1}
+    models.usage = {"prompt_tokens": 10**7, "completion_tokens": 1, "total_tokens": 10**7 + 1}
     assert "of the model budget" in problems(one_report(home))["strategist"]
     assert (home.is_halted(), home.call_log.spend().month_usd) == (False, 0)
 

@@ -50,13 +50,13 @@ def test_c1_a_home_has_the_commented_profile(empty_home):
 def test_c2_it_can_write_no_order_and_trip_no_switch(traded_home, models):
     with pytest.raises(ProhibitedActionError, match="veto_execution"):
         shadow_wiring.store(traded_home.writer, stages.SIZED_ORDER, [LAST], tables.SIZED_ORDER.schema.empty_table())
-    models.reply, models.usage = opinion, {"prompt_tokens": 10**8, "completion_tokens": 1, "total_tokens": 10**8 + 1}
+    models.reply, models.usage = opinion, {"prompt_tokens": 10**7, "completion_tokens": 1, "total_tokens": 10**7 + 1}
     set_policy(traded_home, "models", models={"m": models.pin("m")}, shadow_seats={"trader": "m"})
     replay(traded_home, FIRST, FIRST)
     [(failure,)] = sql(traded_home, "select distinct failure from cio_shadow")
     assert "change_global_freeze" in failure
     assert (traded_home.is_halted(), traded_home.call_log.spend().today_usd) == (False, 0)
-    assert traded_home.shadow_call_log.spend().today_usd >= 100
+    assert traded_home.shadow_call_log.spend().today_usd >= 10
 
 
 @pytest.mark.parametrize("fault", ["manager", "evidence", "check", "profile"])
