@@ -31,7 +31,7 @@ def main() -> None:
                 pressed = time.monotonic()
                 world.telegram.press(reference)
                 wait_for("the order", lambda count=count: len(_entries(world)) > count)
-                waits.append(_entries(world)[count].arrived_at - pressed)
+                waits.append(_entries(world)[count].arrived - pressed)
     p50, p95 = np.percentile(waits, [50, 95]).round(1)
     figures = {"presses": len(waits), "median_seconds": p50, "p95_seconds": p95, "target_seconds": TARGET_SECONDS}
     print(json.dumps(figures))
