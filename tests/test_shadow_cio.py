@@ -147,3 +147,12 @@ def test_in_a_paper_home_it_sits_after_the_plan_and_without_the_lock(planned, mo
     assert shadow_wiring.skipped_before(home, nyse().shift(TUESDAY, 2)) == [WEDNESDAY]
     planned.set_time(WEDNESDAY, "09:00")
     assert "no plan" in daemon.tick("daily_shadow").skip_message
+
+
+def test_a_session_without_a_shortlist_is_empty_and_no_failure(untraded_home, monkeypatch):
+    monkeypatch.setattr(manager, "no_opinion", crash)
+    set_policy(untraded_home, "universe", min_price_usd=1e6)
+    replay(untraded_home, FIRST, FIRST)
+    [batch] = batches(untraded_home, [FIRST])
+    shadow_wiring.materialize(untraded_home, batch, shadow_stages.OUTCOME)
+    assert (len(rebuilt(untraded_home, FIRST)), sql(untraded_home, "from check_verdicts where not passed")) == (0, [])
