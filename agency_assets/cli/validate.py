@@ -75,7 +75,7 @@ def show_comparison(home: Home, changes: list[str]) -> None:
     facts.record(first_session=sessions[0], last_session=sessions[-1])
     rows = []
     for name, trial in results.items():
-        measured = performance(name, name, trials.run_on(trial, sessions), cost_rates(variants[name])[1])
+        measured = performance(name, name, trials.run_on(trial, sessions), cost_rates(variants[name]).expected)
         facts.append("variants", dict(measured) | {"trades": trial.trades, "run_id": trial.run_id})
         rows.append([name, *_measures(measured), f"{trial.trades:,}", trial.run_id])
     heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, after costs")

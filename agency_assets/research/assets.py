@@ -3,7 +3,7 @@
 import dagster as dg
 from pydantic import Field
 
-from agency_assets.asset_factory import column_schema, sessions_of
+from agency_assets.asset_factory import sessions_of, table_asset
 from agency_assets.core import tables
 from resources.dagster_home import HomeResource
 from resources.watchlists import read_research_settings
@@ -19,17 +19,10 @@ class ResearchConfig(dg.Config):
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    @dg.asset(
-        key=KEY,
-        description=tables.RESEARCH.description,
-        # The features and votes are built afresh by those stages' code, since they cover only reviewed tickers.
-        deps=[table.name for table in (*_SOURCES, tables.SNAPSHOT, tables.SCREEN)],
-        partitions_def=partitions,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        group_name="research",
-        kinds={"parquet", "duckdb"},
-        metadata=column_schema(tables.RESEARCH),
-    )
+    # The features and votes are built afresh by those stages' code, since they cover only reviewed tickers.
+    deps = [table.name for table in (*_SOURCES, tables.SNAPSHOT, tables.SCREEN)]
+
+    @table_asset(tables.RESEARCH, deps, "research", partitions)
     def research_report(
         context: dg.AssetExecutionContext, config: ResearchConfig, home: HomeResource
     ) -> dg.MaterializeResult[None]:

@@ -130,7 +130,9 @@ class Toolbox:
         return self.evidence.add({name: self.case.numbers.get(name) for name in names})
 
     def _backtest(self, rule: Rule) -> object:
-        test = self.backtests[rule] = run_backtest(rule, self.case.bars, cost_rates(self.case.conditions.policy)[1])
+        test = self.backtests[rule] = run_backtest(
+            rule, self.case.bars, cost_rates(self.case.conditions.policy).expected
+        )
         return backtest_figures(test) | {"method": test.method}
 
     def _risk_metrics(self, _: NoArguments) -> object:

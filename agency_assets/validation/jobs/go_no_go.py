@@ -37,12 +37,14 @@ def stored_report(home: Home, session: date) -> BacktestReport:
 
 
 def judge(home: Home, report: BacktestReport) -> GoNoGo:
-    policy, limits, priced = home.policy(), home.policy().validation, home.lake.span(tables.BARS)
+    policy = home.policy()
+    limits, priced = policy.validation, home.lake.span(tables.BARS)
     span = paper_span(home, policy, report.session)
     sessions = [session for session in span.sessions if priced and session <= priced[1]]
     paper = verdict.PaperEvidence(None, np.empty(0), 0, span.attempts)
     profit, unsent = None, {"rejected": np.empty(0), "missed": np.empty(0)}
-    years = stored_findings(home, [session for session in span.planned if session in set(sessions)], policy)
+    judged = set(sessions)
+    years = stored_findings(home, [session for session in span.planned if session in judged], policy)
     if any(len(year.eligible) for year in years):
         record, panel = record_of(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
         edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)
