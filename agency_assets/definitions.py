@@ -9,8 +9,6 @@ from typing import Any
 import dagster as dg
 from dagster_duckdb import DuckDBResource
 
-from agency_assets import stages
-from agency_assets.asset_factory import session_partitions
 from agency_assets.compliance import assets as compliance
 from agency_assets.compliance.assets import REPORT_KEYS
 from agency_assets.core import tables
@@ -21,14 +19,16 @@ from agency_assets.execution import assets as execution
 from agency_assets.features import assets as features
 from agency_assets.ingest import assets as ingest
 from agency_assets.llm import assets as llm
+from agency_assets.pipeline.asset_factory import session_partitions
+from agency_assets.pipeline.batches import plannable_span
+from agency_assets.replay import chain
 from agency_assets.research import assets as research
 from agency_assets.universe import assets as universe
 from agency_assets.validation import assets as validation
-from agency_assets.wiring import plannable_span
-from resources.dagster_home import QUIET_CONSOLE, HomeResource
-from resources.home import Home, locate, read_settings
 from resources.providers.settings import ALPACA_KEYS
-from resources.secrets import Secrets
+from resources.runtime.dagster_home import QUIET_CONSOLE, HomeResource
+from resources.runtime.secrets import Secrets
+from resources.storage.home import Home, locate, read_settings
 from sensors.daily import PLAN_JOB, RECORD_JOB, SHADOW_JOB, SYNC_JOB
 from sensors.paper import paper_sensors
 from sensors.schedules import RESEARCH_JOB, VALIDATION_JOB, morning_plan, watchlist_research, weekly_validation
@@ -68,7 +68,7 @@ def _paper_jobs(raw: list[dg.AssetSpec | dg.AssetsDefinition]) -> list[Any]:
     )
     records = dg.define_asset_job(
         RECORD_JOB,
-        dg.AssetSelection.assets(*(stage.table.name for stage in stages.PROJECTIONS), *REPORT_KEYS),
+        dg.AssetSelection.assets(*(stage.table.name for stage in chain.PROJECTIONS), *REPORT_KEYS),
         config=QUIET_CONSOLE,
         description="Restates a closed session's orders, holdings, trades, cash, tax lines and KPIs.",
     )

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tests.homes import set_policy
-from tests.paper_world import TICKERS, TUESDAY, PaperWorld, wait_for
+from tests.support.homes import set_policy
+from tests.support.paper_world import TICKERS, TUESDAY, PaperWorld, wait_for
 
 PRESSES, TARGET_SECONDS = 12, 15
 

@@ -11,16 +11,16 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from agency_assets import stages
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.ingest.jobs.files import import_files
+from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
-from agency_assets.wiring import new_batch
+from agency_assets.pipeline.batches import new_batch
+from agency_assets.replay import chain
 from benchmarks.measure import data_folder
-from resources import litellm_client
-from resources.home import Home
-from tests.fake_models import FakeModels, Request, good_reply
-from tests.homes import load, review, set_reviews
+from resources.models import litellm_client
+from resources.storage.home import Home
+from tests.support.fake_models import FakeModels, Request, good_reply
+from tests.support.homes import load, review, set_reviews
 
 SESSION, TICKERS = date(2023, 6, 15), ("AMD", "AVGO", "MSFT", "NVDA", "QCOM")
 HEADLINE = "{} expands its data centre line-up as customers ask for more capacity, analysts say in note number {}"
@@ -53,11 +53,11 @@ def prepared_home(root: Path) -> Home:
 
 def council_seconds(home: Home) -> float:
     batch = new_batch(home, [SESSION], home.conditions())
-    for stage in (stages.UNIVERSE, stages.SNAPSHOT):
+    for stage in (chain.UNIVERSE, chain.SNAPSHOT):
         batch.build(stage)
         batch.judge(stage)
     started = time.perf_counter()
-    for stage in (stages.SCREEN, stages.SENTIMENT, stages.DEBATE):
+    for stage in (chain.SCREEN, chain.SENTIMENT, chain.DEBATE):
         batch.build(stage)
         batch.judge(stage)
     return time.perf_counter() - started

@@ -11,8 +11,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from tests.fault_simulation import FAULT_KINDS, simulate
-from tests.planted_bugs import BUGS, first_seed_that_finds
+from tests.support.fault_simulation import FAULT_KINDS, simulate
+from tests.support.planted_bugs import BUGS, first_seed_that_finds
 
 TRADES = ("entries_filled", "exits_filled", "stops_raised")
 _SEEDS_PER_BUG = 200

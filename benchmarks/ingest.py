@@ -14,11 +14,11 @@ import pandas as pd
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Candidates
-from agency_assets.ingest.jobs.sync import sync
+from agency_assets.ingest.sync.steps import sync
 from benchmarks.measure import data_folder, timed
-from resources.home import Home
-from tests.fake_providers import KEYS, FakeProviders
-from tests.homes import review
+from resources.storage.home import Home
+from tests.support.fake_providers import KEYS, FakeProviders
+from tests.support.homes import review
 
 TICKERS = [f"T{number:03d}" for number in range(500)]
 

@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 from agency_assets.core.calendar import nyse
 from benchmarks.measure import AGENCY, query, timed
 from benchmarks.replay import FIRST, LAST, prepare
-from tests.paper_world import free_port, wait_for
+from tests.support.paper_world import free_port, wait_for
 
 TARGETS = {
     "help": 0.3,

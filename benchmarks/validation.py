@@ -21,17 +21,17 @@ import pandas as pd
 from agency_assets.core.arrays import Array
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
+from agency_assets.market.brackets import last_closes
+from agency_assets.market.panel import Panel
 from agency_assets.validation import statistics
 from agency_assets.validation.accounting import Fills
-from agency_assets.validation.brackets import last_closes
 from agency_assets.validation.harness import Configuration, fills_of, grid, momentum, sweep
-from agency_assets.validation.jobs.history import history_panel
-from agency_assets.validation.panel import Panel
+from agency_assets.validation.history import history_panel
 from agency_assets.validation.walk_forward import choose, splits
 from benchmarks.measure import timed
 from benchmarks.replay import prepare
-from resources.home import Home
-from tests.panels import first_sessions
+from resources.storage.home import Home
+from tests.support.panels import first_sessions
 
 SAMPLE, WARM_UP_SESSIONS = 12, 700
 

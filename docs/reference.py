@@ -12,8 +12,8 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.schema import split_optional
 from agency_assets.core.watchlists import ResearchSettings
-from resources import home
 from resources.providers.settings import ProviderSettings
+from resources.storage import home
 from resources.tools.settings import TOOLS_FILE, ToolSettings
 
 FILES = {f"policy/{name}.yaml": field.annotation for name, field in Policy.model_fields.items()} | {

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from agency_assets.compliance.jobs.alerts import alert, findings
 from agency_assets.compliance.wording import one_line
-from resources.home import Home
+from agency_assets.operations.alerts import alert, findings
+from resources.storage.home import Home
 from sensors.common import PARTITION_TAG, Verdict
 
 

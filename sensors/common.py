@@ -7,12 +7,12 @@ from typing import Any
 
 import dagster as dg
 
-from agency_assets.compliance.jobs.alerts import alert
 from agency_assets.core.broker import BrokerUnavailableError
 from agency_assets.core.calendar import nyse
-from agency_assets.execution.jobs.ops import describe_failure
-from resources import clock
-from resources.home import Home
+from agency_assets.execution.jobs import describe_failure
+from agency_assets.operations.alerts import alert
+from resources.runtime import clock
+from resources.storage.home import Home
 
 PARTITION_TAG = "dagster/partition"
 Verdict = dg.RunRequest | str

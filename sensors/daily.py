@@ -8,8 +8,8 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.operations import day_ends
 from agency_assets.core.records import Mark, Plan
-from resources import clock
-from resources.home import Home
+from resources.runtime import clock
+from resources.storage.home import Home
 from sensors.common import PARTITION_TAG, Verdict, runs_of, why_wait
 
 SYNC_JOB, PLAN_JOB, RECORD_JOB = "sync_providers", "plan_session", "record_session"

@@ -5,9 +5,9 @@ from typing import Any
 import dagster as dg
 
 from agency_assets.core.calendar import NEW_YORK, PLAN_TIME, nyse
-from agency_assets.wiring import plannable_span
-from resources.dagster_home import HomeResource
-from resources.watchlists import read_research_settings
+from agency_assets.pipeline.batches import plannable_span
+from resources.runtime.dagster_home import HomeResource
+from resources.storage.watchlists import read_research_settings
 
 VALIDATION_JOB, RESEARCH_JOB = "validate", "research"
 

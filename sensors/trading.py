@@ -11,11 +11,11 @@ from agency_assets.compliance.cards import Cards
 from agency_assets.core.broker import BrokerUnavailableError
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Entry, Position
-from agency_assets.execution.duties import Duty
-from agency_assets.execution.jobs.ops import DESCRIPTIONS, duty_job
-from agency_assets.execution.jobs.paper import is_due
-from resources import heartbeat
-from resources.home import Home
+from agency_assets.execution.day.paper import is_due
+from agency_assets.execution.day.trading_day import Duty
+from agency_assets.execution.jobs import DESCRIPTIONS, duty_job
+from resources.runtime import heartbeat
+from resources.storage.home import Home
 from sensors.common import Verdict, paper_sensor, runs_of, why_wait
 
 _LONGEST_RUN_SECONDS, _REST_AFTER_FAILURE_SECONDS = 120, 15

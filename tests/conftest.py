@@ -13,13 +13,13 @@ from agency_assets.cli.main import app, main
 from agency_assets.cli.run import materialize_session
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
-from agency_assets.ingest.jobs.sync import sync
-from resources import clock
-from resources.home import Home
-from resources.secrets import FOLDERS_VARIABLE, VARIABLES
-from tests.fake_models import FakeModels
-from tests.homes import replay
-from tests.paper_world import TUESDAY, PaperWorld
+from agency_assets.ingest.sync.steps import sync
+from resources.runtime import clock
+from resources.runtime.secrets import FOLDERS_VARIABLE, VARIABLES
+from resources.storage.home import Home
+from tests.support.fake_models import FakeModels
+from tests.support.homes import replay
+from tests.support.paper_world import TUESDAY, PaperWorld
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

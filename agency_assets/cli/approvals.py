@@ -4,13 +4,13 @@ from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, say
 from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards
-from agency_assets.compliance.jobs import controls
 from agency_assets.compliance.notices import AI_NOTICE
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Entry
-from agency_assets.execution.jobs.paper import require_paper
-from resources import clock, heartbeat
-from resources.home import Home
+from agency_assets.execution.day.paper import require_paper
+from agency_assets.operations import controls
+from resources.runtime import clock, heartbeat
+from resources.storage.home import Home
 
 
 def show_approvals(home: Home) -> None:

@@ -6,9 +6,10 @@ from agency_assets.cli.terminal import progress, say
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Control, Opening
-from resources import archive, clock
-from resources.home import Home, locate, read_settings
-from resources.kill_switch import KillSwitch
+from resources.runtime import clock
+from resources.storage import archive
+from resources.storage.home import Home, locate, read_settings
+from resources.storage.kill_switch import KillSwitch
 
 
 def back_up(home: Home, file: Path | None) -> None:

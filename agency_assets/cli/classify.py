@@ -8,15 +8,15 @@ import lxml.html
 from agency_assets.cli.terminal import heading, progress, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest.sheet import as_text, require_readable_size
 from agency_assets.ingest.source import blaming
+from agency_assets.ingest.table_reader import as_text, require_readable_size
 from agency_assets.llm.classifier import classify
-from agency_assets.universe.jobs.candidates import checked_tickers
-from agency_assets.wiring import new_gateway
-from resources import clock
-from resources.home import Home
+from agency_assets.pipeline.batches import new_gateway
+from agency_assets.universe.candidates import checked_tickers
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
+from resources.runtime import clock
+from resources.storage.home import Home
 
 _ANNUAL_REPORTS = ("10-K", "20-F", "40-F")
 

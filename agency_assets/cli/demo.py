@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 from agency_assets.cli.replay import replay_and_report
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, progress, say
-from agency_assets.compliance.jobs.kpis import store_kpis
 from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
-from agency_assets.ingest.jobs.files import import_files
+from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
-from resources import clock
-from resources.home import Home, locate
+from agency_assets.reporting.kpis.store import store_kpis
+from resources.runtime import clock
+from resources.storage.home import Home, locate
 
 
 def make_demo_home(root: Path) -> Home:

@@ -12,23 +12,23 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Opening
-from agency_assets.execution.rehearsal import Blockage, rehearse
 from agency_assets.ingest import replies
-from agency_assets.ingest.jobs.harvest import MISUNDERSTANDINGS
-from agency_assets.ingest.jobs.sync import last_closed_session
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
-from agency_assets.summaries import model_alarms
+from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
+from agency_assets.ingest.sync.steps import last_closed_session
+from agency_assets.operations.rehearsal import Blockage, rehearse
+from agency_assets.pipeline.batches import new_batch, plannable_span, require_independent_debaters
+from agency_assets.reporting.summaries import model_alarms
 from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
-from agency_assets.wiring import new_batch, plannable_span, require_independent_debaters
-from resources import clock
-from resources.home import Home
-from resources.litellm_client import missing_keys
+from resources.messaging.telegram import TelegramError
+from resources.models.litellm_client import missing_keys
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.providers.settings import ALPACA_KEYS
-from resources.telegram import TelegramError
+from resources.runtime import clock
+from resources.storage.home import Home
 from resources.tools.settings import TOOLS_FILE, read_tool_settings
 
 _MIN_FREE_GB = 1
@@ -105,8 +105,8 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
 
 
 def _trading(home: Home) -> Iterator[Finding]:
-    from agency_assets.compliance.jobs.courier import bot_of
-    from agency_assets.execution.jobs.paper import alpaca_broker
+    from agency_assets.execution.day.paper import alpaca_broker
+    from agency_assets.operations.notifications import bot_of
 
     has_secret = home.secrets.has("signing_secret")
     yield _judged("approvals", has_secret, "FAIL", "can be signed" if has_secret else "no secret", "agency setup")
@@ -158,7 +158,7 @@ def _outside_tools(home: Home) -> Finding:
     enabled = [*settings.enabled, *["Jina"] * bool(settings.jina_url), *["parse_pdf"] * settings.read_pdfs]
     if not enabled:
         return Finding(TOOLS_FILE, "off", "no outside tool is enabled")
-    from resources.mcp_client import setup_problems
+    from resources.tools.mcp_client import setup_problems
 
     problems = "; ".join(setup_problems(home, settings))
     text = problems or f"{', '.join(enabled)} configured; not started"

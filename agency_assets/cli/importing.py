@@ -7,12 +7,12 @@ from pathlib import Path
 from agency_assets.cli.terminal import heading, progress, say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Plan
-from agency_assets.ingest.jobs.files import FileReport, forget_files, import_files
+from agency_assets.ingest.importer import FileReport, forget_files, import_files
 from agency_assets.ingest.options import ImportOptions
-from agency_assets.ingest.sieve import Finding
+from agency_assets.ingest.rejected_rows import Finding
 from agency_assets.ingest.source import Source
-from resources import clock
-from resources.home import Home
+from resources.runtime import clock
+from resources.storage.home import Home
 
 _COLUMNS = ("File", "Kind", "Layout", "Rows", "Kept", "Already stored", "Set aside")
 _FILES_LISTED = 40

@@ -19,8 +19,8 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.setting import Ticker
 from agency_assets.core.schema import Table
-from resources.home import Home, read_settings
-from resources.queries import Row, Views
+from resources.storage.home import Home, read_settings
+from resources.storage.queries import Row, Views
 
 MAX_CHARS = 100_000
 _WITHOUT_CHARTS = (

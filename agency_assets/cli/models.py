@@ -14,14 +14,14 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.watchlists import ResearchSettings
-from agency_assets.summaries import model_alarms
-from resources.call_log import DEEP_SHARE, CallLog
-from resources.home import Home
-from resources.litellm_client import price_of
-from resources.model_cost import session_estimate
-from resources.policy_files import write_section
-from resources.queries import Row, Views
-from resources.watchlists import read_research_settings
+from agency_assets.reporting.summaries import model_alarms
+from resources.models.call_log import DEEP_SHARE, CallLog
+from resources.models.cost import session_estimate
+from resources.models.litellm_client import price_of
+from resources.storage.home import Home
+from resources.storage.policy_files import write_section
+from resources.storage.queries import Row, Views
+from resources.storage.watchlists import read_research_settings
 
 _VALID_REPLIES = """
     select model, count(*) as calls, avg((status = 'ok')::int) as valid

@@ -13,7 +13,7 @@ import typer
 from agency_assets.cli import facts
 
 if TYPE_CHECKING:
-    from resources.home import Home
+    from resources.storage.home import Home
 
 
 def parse_day(text: str) -> date:
@@ -48,6 +48,6 @@ def with_json(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def open_home(path: Path | None) -> "Home":
-    from resources.home import Home, locate
+    from resources.storage.home import Home, locate
 
     return Home(locate(path))

@@ -13,19 +13,19 @@ import typer
 from agency_assets.cli.commands.setup import Answers, BrokerKind, CouncilKind, Exits
 from agency_assets.cli.one_server import one_server
 from agency_assets.cli.terminal import say
-from agency_assets.compliance.jobs import controls
-from agency_assets.compliance.jobs.listener import TEST_PRESS
 from agency_assets.compliance.notices import AI_NOTICE, last_control
 from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Mark, Opening
 from agency_assets.core.schema import Model
-from agency_assets.execution.jobs.paper import pin_account, require_paper
-from resources.home import OPERATIONS_FILE, PROVIDERS_FILE, Home
-from resources.policy_files import validated, write_section
+from agency_assets.execution.day.paper import pin_account, require_paper
+from agency_assets.operations import controls
+from agency_assets.operations.telegram_commands import TEST_PRESS
+from resources.messaging.telegram import Json, Telegram, TelegramError
 from resources.providers.settings import ALPACA_KEYS
-from resources.secrets import Secrets
-from resources.telegram import Json, Telegram, TelegramError
+from resources.runtime.secrets import Secrets
+from resources.storage.home import OPERATIONS_FILE, PROVIDERS_FILE, Home
+from resources.storage.policy_files import validated, write_section
 
 M = TypeVar("M", bound=Model)
 PAIRING_SECONDS = 300
@@ -157,7 +157,7 @@ def _broker(home: Home, answers: Answers) -> None:
 
 
 def _pin(home: Home, keys: Secrets) -> None:
-    from resources.alpaca_broker import AlpacaBroker
+    from resources.brokers.alpaca import AlpacaBroker
 
     try:
         broker = AlpacaBroker(home.provider_settings(), keys)

@@ -13,8 +13,8 @@ from agency_assets.cli.models import say_estimated_cost
 from agency_assets.cli.report import show_report
 from agency_assets.cli.terminal import progress, usd
 from agency_assets.core.errors import AgencyError
-from agency_assets.execution.jobs.replay import history_lost_by, replay_into, sessions_to_replay
-from resources.home import Home
+from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
+from resources.storage.home import Home
 
 
 def run_replay(home: Home, first: date, last: date, council: str | None, yes: bool) -> None:
@@ -34,9 +34,9 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
     def load_dagster() -> None:
-        from resources.dagster_home import dagster_instance
+        from resources.runtime.dagster_home import dagster_instance
 
-        import_module("agency_assets.registration")
+        import_module("agency_assets.replay.registration")
         with dagster_instance(home):  # The first opening creates its databases.
             pass
 
@@ -45,7 +45,7 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     show_report(home)
     facts.record(failed_checks=failed)
 
-    from agency_assets.registration import register_sessions
+    from agency_assets.replay.registration import register_sessions
 
     register_sessions(home, sessions, forget_earlier=may_replace)
     if failed:

@@ -6,9 +6,9 @@ from agency_assets.cli import facts
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, percent, say
 from agency_assets.core.ids import checked_tickers
-from agency_assets.research.jobs.reports import page_path, reported_and_skipped, session_to_research, stored_report
-from resources.home import Home
-from resources.watchlists import read_watchlist
+from agency_assets.research.reports import page_path, reported_and_skipped, session_to_research, stored_report
+from resources.storage.home import Home
+from resources.storage.watchlists import read_watchlist
 from sensors.schedules import RESEARCH_JOB
 
 

@@ -9,13 +9,8 @@ from agency_assets.cli.terminal import heading, plain, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import Answers
-from agency_assets.universe.jobs.candidates import (
-    checked_themes,
-    checked_tickers,
-    current_universe,
-    save_reviews,
-)
-from agency_assets.universe.jobs.reviewing import (
+from agency_assets.universe.candidates import checked_themes, checked_tickers, current_universe, save_reviews
+from agency_assets.universe.reviewing import (
     ANSWERS,
     QUESTIONS,
     Proposals,
@@ -27,8 +22,8 @@ from agency_assets.universe.jobs.reviewing import (
     routine_reviews,
 )
 from agency_assets.universe.reviews import Waiting, concerns
-from resources.home import Home
-from resources.queries import Views
+from resources.storage.home import Home
+from resources.storage.queries import Views
 
 _NEW_NAMES_SHOWN = 25
 

@@ -5,8 +5,6 @@ from typing import Any
 
 import dagster as dg
 
-from agency_assets.asset_factory import DIFFERS_FROM_LEDGER
-from agency_assets.bookkeeping import open_sessions
 from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.status import show_plan
 from agency_assets.cli.terminal import progress, say
@@ -14,10 +12,12 @@ from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
 from agency_assets.definitions import build_definitions, partition_span
-from agency_assets.wiring import batches, plannable_span, require_plannable
-from resources import clock
-from resources.dagster_home import QUIET_CONSOLE, dagster_instance
-from resources.home import SETTINGS_FILE, Home
+from agency_assets.execution.planning.sessions import open_sessions
+from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER
+from agency_assets.pipeline.batches import batches, plannable_span, require_plannable
+from resources.runtime import clock
+from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
+from resources.storage.home import SETTINGS_FILE, Home
 from sensors.daily import PLAN_JOB, SHADOW_JOB
 
 

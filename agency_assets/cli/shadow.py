@@ -3,8 +3,8 @@
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, progress, say, show_table
 from agency_assets.core.errors import AgencyError
-from agency_assets.shadow_wiring import shadow_report
-from resources.home import Home
+from agency_assets.decision.shadow_cio.war_room import shadow_report
+from resources.storage.home import Home
 
 
 def show_shadow(home: Home, rebuilt_sessions: int) -> None:

@@ -12,16 +12,16 @@ import duckdb
 from agency_assets.cli.facts import jsonable
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core.errors import AgencyError
-from agency_assets.pages.spreadsheet import write_csv
-from resources import views
-from resources.home import Home
+from agency_assets.core.spreadsheet import write_csv
+from resources.storage import views
+from resources.storage.home import Home
 
 MAX_TABLE_ROWS = 1000
 
 
 def run_query(home: Home, query: str, format_: str) -> None:
     if re.search(r"\bkpis\b", query, re.IGNORECASE):
-        from agency_assets.compliance.jobs.kpis import store_kpis
+        from agency_assets.reporting.kpis.store import store_kpis
 
         store_kpis(home)
     try:

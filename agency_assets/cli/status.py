@@ -6,10 +6,10 @@ from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.records import Mark
-from agency_assets.summaries import plan_alarms, review_warning
-from resources import heartbeat
-from resources.home import Home
-from resources.queries import Views
+from agency_assets.reporting.summaries import plan_alarms, review_warning
+from resources.runtime import heartbeat
+from resources.storage.home import Home
+from resources.storage.queries import Views
 
 
 def show_status(home: Home) -> None:
@@ -27,8 +27,8 @@ def show_status(home: Home) -> None:
     if level:
         say(f"The kill switch is set: {level.meaning}. {home.kill_switch.cause()}", "red")
     if home.mode == "paper":
-        from agency_assets.compliance.jobs.controls import situation
-        from agency_assets.validation.jobs.paper_record import clock_warning
+        from agency_assets.operations.controls import situation
+        from agency_assets.validation.paper_record import clock_warning
 
         say("\n".join(lines := situation(home)))
         facts.record(situation=lines, is_running=heartbeat.is_alive(home.root))

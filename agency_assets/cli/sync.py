@@ -8,11 +8,11 @@ from agency_assets.cli.exit_codes import DegradedError
 from agency_assets.cli.terminal import progress, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest.jobs.sync import STEPS, Step, SyncResult, sync
-from agency_assets.universe.jobs.candidates import current_universe
+from agency_assets.ingest.sync.steps import STEPS, Step, SyncResult, sync
+from agency_assets.universe.candidates import current_universe
 from agency_assets.universe.size import size_alarm
-from resources import clock
-from resources.home import Home
+from resources.runtime import clock
+from resources.storage.home import Home
 
 
 def run_sync(home: Home) -> None:

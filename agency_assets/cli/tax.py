@@ -2,11 +2,11 @@
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
-from agency_assets.compliance.jobs.tax_report import attributed_postings, store_tax_report
-from agency_assets.compliance.jobs.worksheet import worksheet, years_of_history
-from agency_assets.pages import render
-from resources.files import write_text
-from resources.home import Home
+from agency_assets.compliance.tax_report import attributed_postings, store_tax_report
+from agency_assets.compliance.worksheet import worksheet, years_of_history
+from agency_assets.reporting.pages import render
+from resources.storage.files import write_text
+from resources.storage.home import Home
 
 
 def write_worksheet(home: Home, year: int) -> None:

@@ -8,8 +8,7 @@ from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
 from agency_assets.core.policy.universe import Answers, Candidates, Review
-from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.universe.jobs.candidates import (
+from agency_assets.universe.candidates import (
     checked_reason,
     checked_themes,
     checked_tickers,
@@ -17,10 +16,11 @@ from agency_assets.universe.jobs.candidates import (
     exclude_tickers,
     save_candidates,
 )
+from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.reviews import concerns
 from agency_assets.universe.size import size_alarm
-from resources import clock
-from resources.home import Home
+from resources.runtime import clock
+from resources.storage.home import Home
 
 
 def list_universe(home: Home, session: date | None) -> None:

@@ -14,9 +14,9 @@ from filelock import FileLock, Timeout
 
 from agency_assets.cli.terminal import say
 from agency_assets.core.errors import AgencyError
-from resources import heartbeat, systemd
-from resources.home import Home
-from resources.logs import log
+from resources.runtime import heartbeat, systemd
+from resources.runtime.logs import log
+from resources.storage.home import Home
 
 _SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
 
@@ -71,8 +71,8 @@ def _desk(home: Home, host: str, dagit_port: int) -> AbstractContextManager[str]
 
 
 def _attend(home: Home, stopping: threading.Event) -> None:
-    from agency_assets.compliance.jobs.attendants import start_attendants
-    from agency_assets.compliance.jobs.courier import bot_of
+    from agency_assets.operations.background_threads import start_attendants
+    from agency_assets.operations.notifications import bot_of
 
     start_attendants(home, stopping)
     where = "Telegram" if bot_of(home) else "the desk and agency approvals, as no Telegram bot is paired"
@@ -81,7 +81,7 @@ def _attend(home: Home, stopping: threading.Event) -> None:
 
 @contextmanager
 def _dagster(home: Home, host: str, port: int, environment: dict[str, str]) -> Iterator["subprocess.Popen[bytes]"]:
-    from resources.dagster_home import fail_abandoned_runs
+    from resources.runtime.dagster_home import fail_abandoned_runs
 
     fail_abandoned_runs(home)
     options = ["--module-name", "agency_assets.definitions", "--host", host, "--port", str(port)]

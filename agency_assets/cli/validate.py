@@ -8,11 +8,12 @@ from agency_assets.cli.terminal import heading, percent, progress, say, show_tab
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance
-from agency_assets.validation.jobs import compare, trials
-from agency_assets.validation.jobs.go_no_go import page_path, stored_report
+from agency_assets.replay import trials
+from agency_assets.validation import compare
+from agency_assets.validation.go_no_go import page_path, stored_report
 from agency_assets.validation.measures import cost_rates, performance
-from resources import clock
-from resources.home import Home
+from resources.runtime import clock
+from resources.storage.home import Home
 from sensors.schedules import VALIDATION_JOB
 
 _MEASURES = ["Return", "Per year", "Sharpe", "Max drawdown", "Exposure"]

@@ -3,10 +3,10 @@
 from agency_assets.cli import facts
 from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.terminal import progress, say
-from agency_assets.compliance.jobs.verify import rebuild_sessions
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
-from resources.home import Home
+from agency_assets.replay.verify import rebuild_sessions
+from resources.storage.home import Home
 
 _FAULTS_SHOWN = 5
 

@@ -2,8 +2,8 @@
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
-from resources.home import Home
-from resources.watchlists import read_watchlists
+from resources.storage.home import Home
+from resources.storage.watchlists import read_watchlists
 
 
 def show_watchlists(home: Home) -> None:

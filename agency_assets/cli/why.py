@@ -10,9 +10,9 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Gate
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.schema import Table
-from agency_assets.execution.projections import execution_results
-from resources.home import Home
-from resources.queries import Row, Views
+from agency_assets.execution.account.projections import execution_results
+from resources.storage.home import Home
+from resources.storage.queries import Row, Views
 
 _LABEL_WIDTH = 11
 _FAILED_CHECKS = "from check_verdicts where session = ? and not passed"

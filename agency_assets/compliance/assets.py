@@ -2,12 +2,12 @@
 
 import dagster as dg
 
-from agency_assets.asset_factory import LEDGER, table_asset
-from agency_assets.compliance.jobs.kpis import store_kpis
-from agency_assets.compliance.jobs.tax_report import store_tax_report, stored_tax_faults
-from agency_assets.compliance.kpis import TABLES_READ
+from agency_assets.compliance.tax_report import store_tax_report, stored_tax_faults
 from agency_assets.core import tables
-from resources.dagster_home import HomeResource
+from agency_assets.pipeline.asset_factory import LEDGER, table_asset
+from agency_assets.reporting.kpis.measure import TABLES_READ
+from agency_assets.reporting.kpis.store import store_kpis
+from resources.runtime.dagster_home import HomeResource
 
 REPORT_KEYS = [dg.AssetKey(tables.TAX.name), dg.AssetKey(tables.KPIS.name)]
 

@@ -15,7 +15,7 @@ from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import nyse
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Calibration, Plan
-from agency_assets.features.history import PriceHistory
+from agency_assets.market.prices import PriceHistory
 
 HORIZON_SESSIONS = 5
 _BINS, _RESAMPLES = 10, 1000

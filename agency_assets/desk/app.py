@@ -7,10 +7,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from agency_assets.desk import audit, decision, performance, plan, research, tax, today, universe
-from agency_assets.desk.guard import HEADERS
-from agency_assets.desk.visit import FIXABLE, Desk, Visit, explain
-from agency_assets.pages import render
-from resources.logs import log
+from agency_assets.desk.auth import HEADERS
+from agency_assets.desk.request import FIXABLE, Desk, Visit, explain
+from agency_assets.reporting.pages import render
+from resources.runtime.logs import log
 
 
 def _problem(request: Request, error: Exception) -> Response:

@@ -13,10 +13,10 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan
-from agency_assets.desk.visit import Visiting
-from resources.audit import AuditRow
-from resources.home import Home
-from resources.queries import Row, Views
+from agency_assets.desk.request import Visiting
+from resources.storage.audit import AuditRow
+from resources.storage.home import Home
+from resources.storage.queries import Row, Views
 
 routes = APIRouter()
 _PER_PAGE = 40

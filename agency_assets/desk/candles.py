@@ -10,8 +10,8 @@ from markupsafe import Markup
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Position, Posting
-from agency_assets.pages.charts import Candle, Marker, Series, candle_chart
-from resources.home import Home
+from agency_assets.reporting.pages.charts import Candle, Marker, Series, candle_chart
+from resources.storage.home import Home
 
 _SESSIONS_BEFORE, _SESSIONS_AFTER = 35, 8
 

@@ -8,13 +8,13 @@ from fastapi.responses import RedirectResponse
 
 from agency_assets.core import ids, tables
 from agency_assets.core.records import Card, Mark, Position, Posting
+from agency_assets.desk.cache import rows_of
 from agency_assets.desk.candles import decision_chart
 from agency_assets.desk.history import trades_of
 from agency_assets.desk.plan import newest_planned, unplanned
-from agency_assets.desk.reading import rows_of
-from agency_assets.desk.visit import Visiting, parse_session
-from agency_assets.execution.projections import execution_results, trades
-from resources.home import Home
+from agency_assets.desk.request import Visiting, parse_session
+from agency_assets.execution.account.projections import execution_results, trades
+from resources.storage.home import Home
 
 routes = APIRouter()
 _ONE_ROW = {

@@ -5,11 +5,11 @@ from datetime import date
 from typing import NamedTuple
 
 from agency_assets.core import tables
-from agency_assets.desk.reading import kept, newest_row, policy_of
-from agency_assets.pages.charts import Series
-from agency_assets.summaries import benchmark_days
-from resources.home import Home
-from resources.queries import Row, Views
+from agency_assets.desk.cache import kept, newest_row, policy_of
+from agency_assets.reporting.pages.charts import Series
+from agency_assets.reporting.summaries import benchmark_days
+from resources.storage.home import Home
+from resources.storage.queries import Row, Views
 
 _SOURCES = tables.HEALTH, tables.CASH_FLOWS, tables.BARS, tables.SPLITS, tables.DIVIDENDS
 _CLOSES = """

@@ -9,15 +9,15 @@ from fastapi import APIRouter, HTTPException, Response
 from agency_assets.core import tables
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
+from agency_assets.core.spreadsheet import write_csv
+from agency_assets.desk.cache import kept, newest_row, policy_of, rows_of
 from agency_assets.desk.history import Growth, as_returns, growth_of, total_return, trades_of
 from agency_assets.desk.plan import next_step_without_a_plan
-from agency_assets.desk.reading import kept, newest_row, policy_of, rows_of
-from agency_assets.desk.visit import Visiting, download
-from agency_assets.pages.charts import line_chart, monthly_table
-from agency_assets.pages.spreadsheet import write_csv
-from agency_assets.pages.validation import drawdown, validation_values
-from resources.home import Home
-from resources.queries import Row, Views
+from agency_assets.desk.request import Visiting, download
+from agency_assets.reporting.pages.charts import line_chart, monthly_table
+from agency_assets.reporting.pages.validation import drawdown, validation_values
+from resources.storage.home import Home
+from resources.storage.queries import Row, Views
 
 routes = APIRouter()
 TRADES_PER_PAGE = 25

@@ -9,13 +9,13 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Mark
-from agency_assets.desk.reading import kept, newest_session, policy_of, rows_of
-from agency_assets.desk.visit import Visiting, parse_session
-from agency_assets.execution.projections import execution_results
-from agency_assets.summaries import FunnelStep, funnel, plan_alarms
-from resources import clock
-from resources.home import Home
-from resources.queries import Row, Views
+from agency_assets.desk.cache import kept, newest_session, policy_of, rows_of
+from agency_assets.desk.request import Visiting, parse_session
+from agency_assets.execution.account.projections import execution_results
+from agency_assets.reporting.summaries import FunnelStep, funnel, plan_alarms
+from resources.runtime import clock
+from resources.storage.home import Home
+from resources.storage.queries import Row, Views
 
 routes = APIRouter()
 _READ = tables.UNIVERSE, tables.SNAPSHOT, tables.SCREEN, tables.DECISION, tables.SIZED_ORDER, tables.PORTFOLIO

@@ -6,13 +6,13 @@ from fastapi.responses import HTMLResponse
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.watchlists import MAX_TICKERS
-from agency_assets.desk.reading import kept
-from agency_assets.desk.visit import Visiting, parse_session
-from agency_assets.pages.research import research_page
-from agency_assets.research.jobs.reports import session_to_research, stored_report
-from resources.home import Home
-from resources.queries import Row, Views
-from resources.watchlists import read_watchlists, remove_watchlist, set_watchlist
+from agency_assets.desk.cache import kept
+from agency_assets.desk.request import Visiting, parse_session
+from agency_assets.reporting.pages.research import research_page
+from agency_assets.research.reports import session_to_research, stored_report
+from resources.storage.home import Home
+from resources.storage.queries import Row, Views
+from resources.storage.watchlists import read_watchlists, remove_watchlist, set_watchlist
 
 routes = APIRouter()
 _REPORTS_SHOWN = 200

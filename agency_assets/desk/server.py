@@ -9,17 +9,17 @@ from pathlib import Path
 
 import uvicorn
 
-from agency_assets.compliance.jobs.controls import book_of
 from agency_assets.core.errors import AgencyError
 from agency_assets.desk.app import build_app
-from agency_assets.desk.guard import Guard
+from agency_assets.desk.auth import Guard
 from agency_assets.desk.history import growth_of, trades_of
 from agency_assets.desk.plan import newest_plan
+from agency_assets.desk.request import Desk
 from agency_assets.desk.tax import lines_of
 from agency_assets.desk.universe import standing_of
-from agency_assets.desk.visit import Desk
-from agency_assets.pages import compile_templates
-from resources.home import Home
+from agency_assets.operations.controls import book_of
+from agency_assets.reporting.pages import compile_templates
+from resources.storage.home import Home
 
 _EVERY_ADDRESS = ("0.0.0.0", "::", "")
 _SECONDS_TO_STOP = 3

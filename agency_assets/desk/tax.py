@@ -3,14 +3,14 @@
 import pyarrow as pa
 from fastapi import APIRouter, Response
 
-from agency_assets.compliance.jobs.tax_report import attributed_postings, current_tax_rows
-from agency_assets.compliance.jobs.worksheet import Worksheet, worksheet, years_of_history
+from agency_assets.compliance.tax_report import attributed_postings, current_tax_rows
+from agency_assets.compliance.worksheet import Worksheet, worksheet, years_of_history
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Posting
-from agency_assets.desk.reading import kept
-from agency_assets.desk.visit import Visiting, download
-from resources.home import Home
+from agency_assets.desk.cache import kept
+from agency_assets.desk.request import Visiting, download
+from resources.storage.home import Home
 
 routes = APIRouter()
 

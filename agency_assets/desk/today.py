@@ -8,24 +8,24 @@ from fastapi import APIRouter, Response
 
 from agency_assets.compliance import wording
 from agency_assets.compliance.cards import ASKED_AGAIN, Cards
-from agency_assets.compliance.jobs import controls
 from agency_assets.compliance.notices import AI_NOTICE, away_until
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations, day_ends
 from agency_assets.core.records import Entry, Notice, Position
+from agency_assets.desk.cache import newest_row, policy_of
 from agency_assets.desk.history import as_returns, growth_of, total_return
 from agency_assets.desk.plan import newest_plan, next_step_without_a_plan
-from agency_assets.desk.reading import newest_row, policy_of
-from agency_assets.desk.visit import BY, Visit, Visiting
-from agency_assets.execution.book import Book
-from agency_assets.execution.drawdown import LATCHED_TIERS
-from agency_assets.execution.projections import health_reports
-from agency_assets.pages.charts import line_chart
-from agency_assets.summaries import review_warning
-from resources import clock, heartbeat
-from resources.home import Home
+from agency_assets.desk.request import BY, Visit, Visiting
+from agency_assets.execution.account.book import Book
+from agency_assets.execution.account.projections import health_reports
+from agency_assets.operations import controls
+from agency_assets.portfolio.drawdown import LATCHED_TIERS
+from agency_assets.reporting.pages.charts import line_chart
+from agency_assets.reporting.summaries import review_warning
+from resources.runtime import clock, heartbeat
+from resources.storage.home import Home
 
 routes = APIRouter()
 _STOPS = {"no_entries": Level.NO_ENTRIES, "halt": Level.HALTED, "freeze": Level.FROZEN}

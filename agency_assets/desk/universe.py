@@ -8,14 +8,14 @@ from fastapi import APIRouter, Response
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH
-from agency_assets.desk.reading import kept, policy_of
-from agency_assets.desk.visit import Visiting
-from agency_assets.universe.jobs import candidates, reviewing
+from agency_assets.desk.cache import kept, policy_of
+from agency_assets.desk.request import Visiting
+from agency_assets.universe import candidates, reviewing
 from agency_assets.universe.reviews import Waiting, concerns
 from agency_assets.universe.size import size_alarm
-from resources import clock
-from resources.home import Home
-from resources.queries import Row
+from resources.runtime import clock
+from resources.storage.home import Home
+from resources.storage.queries import Row
 
 routes = APIRouter()
 

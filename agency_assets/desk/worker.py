@@ -5,16 +5,16 @@ from datetime import date
 from pathlib import Path
 
 from agency_assets.core.errors import AgencyError
-from resources.home import Home
+from resources.storage.home import Home
 
 
 def work(home: Home, errand: str, *arguments: str) -> None:
     if errand == "kpis":
-        from agency_assets.compliance.jobs.kpis import store_kpis
+        from agency_assets.reporting.kpis.store import store_kpis
 
         store_kpis(home)
     else:
-        from agency_assets.research.jobs.reports import reported_and_skipped, run_research
+        from agency_assets.research.reports import reported_and_skipped, run_research
 
         session, tickers = date.fromisoformat(arguments[0]), arguments[1:]
         run_research(home, tickers, session, skip_unknown=errand == "watchlist")

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from agency_assets import stages
-from agency_assets.asset_factory import chain_asset
+from agency_assets.pipeline.asset_factory import chain_asset
+from agency_assets.replay import chain
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    return chain_asset(stages.SNAPSHOT, "market", partitions)
+    return chain_asset(chain.SNAPSHOT, "market", partitions)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, is_among, lists, values, whole
 from agency_assets.core.policy.analysis import DataPolicy
-from agency_assets.features.market import Cells, Market, pick
+from agency_assets.market.market import Cells, Market, pick
 
 MAX_EVIDENCE_DOCUMENTS = 8
 _SAME_QUARTER = np.timedelta64(35, "D")

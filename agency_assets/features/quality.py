@@ -6,8 +6,8 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, is_among, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.analysis import DataPolicy
-from agency_assets.features.market import Cells, Market, pick
 from agency_assets.features.technical import lagged
+from agency_assets.market.market import Cells, Market, pick
 
 _FLOAT_NOISE = 1e-6
 

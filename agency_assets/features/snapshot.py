@@ -12,10 +12,10 @@ from agency_assets.core.bracket import exit_distances
 from agency_assets.core.contracts.market import Liquidity
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.features.events import earnings_features, macro_features, news_features, source_of, vix_features
-from agency_assets.features.fundamental import Fundamentals
-from agency_assets.features.market import Cells, Market
 from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
+from agency_assets.market.fundamentals import Fundamentals
+from agency_assets.market.market import Cells, Market
 
 
 def build_snapshot(

@@ -7,7 +7,7 @@ import numpy as np
 import talib
 
 from agency_assets.core.arrays import Array, all_labels, first_label
-from agency_assets.features.market import Cells, Market
+from agency_assets.market.market import Cells, Market
 
 
 def lagged(series: Array, bars: int) -> Array:

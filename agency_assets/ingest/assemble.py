@@ -14,11 +14,11 @@ import pandas as pd
 from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import basis as split_basis
 from agency_assets.ingest import kinds
-from agency_assets.ingest.basis import Evidence, SplitIndex
+from agency_assets.ingest import price_adjustment as split_basis
 from agency_assets.ingest.merge import merge
 from agency_assets.ingest.options import Basis
+from agency_assets.ingest.price_adjustment import Evidence, SplitIndex
 from agency_assets.ingest.shares import shares_as_filed
 from agency_assets.ingest.source import Source
 

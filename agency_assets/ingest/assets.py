@@ -5,12 +5,12 @@ from typing import Any
 
 import dagster as dg
 
-from agency_assets.asset_factory import column_schema
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
-from agency_assets.ingest.jobs.sync import STEPS, sync
-from resources import clock
-from resources.dagster_home import HomeResource
+from agency_assets.ingest.sync.steps import STEPS, sync
+from agency_assets.pipeline.asset_factory import column_schema
+from resources.runtime import clock
+from resources.runtime.dagster_home import HomeResource
 
 
 class ProvidersResource(dg.ConfigurableResource[None]):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.ids import canonical_ticker
-from agency_assets.ingest.sieve import Sieve
+from agency_assets.ingest.rejected_rows import Sieve
 
 COMPLETE_WEIGHT_PCT = 98, 102
 """Cash, derivatives and rounding keep a whole list's weights within this range."""

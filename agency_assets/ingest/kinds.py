@@ -11,7 +11,7 @@ from agency_assets.core import tables
 from agency_assets.core.schema import Table
 from agency_assets.ingest import cleaning
 from agency_assets.ingest.holdings import clean_holdings
-from agency_assets.ingest.sieve import Sieve
+from agency_assets.ingest.rejected_rows import Sieve
 
 
 class Column(NamedTuple):

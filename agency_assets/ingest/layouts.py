@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from agency_assets.ingest.options import Basis, DateOrder
-from agency_assets.ingest.sheet import Sheet, plain_name
+from agency_assets.ingest.table_reader import Sheet, plain_name
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from agency_assets.ingest.sheet import plain_name
+from agency_assets.ingest.table_reader import plain_name
 
 _SYMBOL = r"(?:[A-Z]{1,5}|[a-z]{1,5})(?:[.-][A-Ca-c])?"
 _NOISE = frozenset(

@@ -18,8 +18,8 @@ from agency_assets.ingest import dates, numbers
 from agency_assets.ingest.kinds import Column, Kind
 from agency_assets.ingest.layouts import PLAIN, Layout
 from agency_assets.ingest.options import DateOrder, DecimalMark, ImportOptions
-from agency_assets.ingest.sheet import Sheet, plain_name
-from agency_assets.ingest.sieve import Sieve
+from agency_assets.ingest.rejected_rows import Sieve
+from agency_assets.ingest.table_reader import Sheet, plain_name
 
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")

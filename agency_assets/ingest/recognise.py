@@ -14,7 +14,7 @@ from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
 from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
 from agency_assets.ingest.sec_facts import company_facts
-from agency_assets.ingest.sheet import COMPLETE, Sheet, read_sheet
+from agency_assets.ingest.table_reader import COMPLETE, Sheet, read_sheet
 
 _NEARLY_COMPLETE = 12
 _FROM_CONTEXT = ("ticker", "fund", "as_of")

@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from agency_assets.ingest.basis import SplitIndex
+from agency_assets.ingest.price_adjustment import SplitIndex
 
 _TOLERANCE = np.log(1.5)
 """Buybacks and new issues move a count by less than this; a split that nobody recorded, by more."""

@@ -11,7 +11,7 @@ import pandas as pd
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.options import Basis
-from agency_assets.ingest.sieve import Sieve
+from agency_assets.ingest.rejected_rows import Sieve
 
 _TICKERS_NAMED = 20
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 
 from agency_assets.core.contracts.council import Ballot, Sentiment
-from agency_assets.llm.dossier import Dossier, dossiers
+from agency_assets.llm.prompt_context import Dossier, dossiers
 
 Dossiers = Callable[[], list[Dossier]]
 """One per snapshot row. Only models need them, so they are made on demand."""

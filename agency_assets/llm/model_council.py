@@ -12,8 +12,8 @@ from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
 from agency_assets.llm.citations import is_quotation, is_supported
 from agency_assets.llm.council import Dossiers, Sources
-from agency_assets.llm.dossier import Dossier
 from agency_assets.llm.model_debate import ROUNDS, Debate
+from agency_assets.llm.prompt_context import Dossier
 
 _QUICK_ROLES = ("screen", "sentiment")
 

@@ -7,7 +7,7 @@ from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.llm import prompts
-from agency_assets.llm.dossier import Dossier
+from agency_assets.llm.prompt_context import Dossier
 from agency_assets.llm.prompts import Stance
 
 ROUNDS = ("opening", "rebuttal", "third_round", "ballot")

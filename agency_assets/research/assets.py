@@ -3,10 +3,10 @@
 import dagster as dg
 from pydantic import Field
 
-from agency_assets.asset_factory import sessions_of, table_asset
 from agency_assets.core import tables
-from resources.dagster_home import HomeResource
-from resources.watchlists import read_research_settings
+from agency_assets.pipeline.asset_factory import sessions_of, table_asset
+from resources.runtime.dagster_home import HomeResource
+from resources.storage.watchlists import read_research_settings
 
 KEY = dg.AssetKey(tables.RESEARCH.name)
 _SOURCES = (tables.BARS, tables.DIVIDENDS, tables.FILINGS, tables.FUNDAMENTALS, tables.NEWS)
@@ -26,7 +26,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
     def research_report(
         context: dg.AssetExecutionContext, config: ResearchConfig, home: HomeResource
     ) -> dg.MaterializeResult[None]:
-        from agency_assets.research.jobs.reports import run_research
+        from agency_assets.research.reports import run_research
 
         with home.open() as opened:
             settings, preview = read_research_settings(opened), []

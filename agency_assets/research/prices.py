@@ -10,7 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.protocols import Lake
-from agency_assets.features.market import QUIET_SESSIONS, Market
+from agency_assets.market.market import QUIET_SESSIONS, Market
 
 BACKTEST_SESSIONS = 756
 YEAR = 252

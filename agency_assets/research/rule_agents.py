@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from agency_assets.core.contracts.research import Document, Rule, Stance
 from agency_assets.llm.prompts import Point
-from agency_assets.pages import percent
+from agency_assets.reporting.pages import percent
 from agency_assets.research.case import Case
 from agency_assets.research.prices import YEAR
 

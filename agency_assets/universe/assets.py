@@ -4,12 +4,12 @@ from collections import Counter
 
 import dagster as dg
 
-from agency_assets import stages
-from agency_assets.asset_factory import chain_asset, sessions_of
 from agency_assets.core import tables
 from agency_assets.core.arrays import is_among
+from agency_assets.pipeline.asset_factory import chain_asset, sessions_of
+from agency_assets.replay import chain
 from agency_assets.universe.size import size_alarm
-from resources.dagster_home import HomeResource
+from resources.runtime.dagster_home import HomeResource
 
 
 @dg.asset_check(asset=tables.UNIVERSE.name, description="Enough tickers are approved. It warns, and blocks nothing.")
@@ -28,7 +28,7 @@ def minimum_size(context: dg.AssetCheckExecutionContext, home: HomeResource) -> 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
     return [
-        *chain_asset(stages.UNIVERSE, "market", partitions),
+        *chain_asset(chain.UNIVERSE, "market", partitions),
         minimum_size,
-        *chain_asset(stages.DRIFT, "market", partitions),
+        *chain_asset(chain.DRIFT, "market", partitions),
     ]

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import RowFinder
-from agency_assets.features.market import Market
+from agency_assets.market.market import Market
 from agency_assets.universe.funds import ReferenceFunds, period_starts
 
 

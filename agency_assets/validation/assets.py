@@ -4,11 +4,11 @@ from datetime import date
 
 import dagster as dg
 
-from agency_assets.asset_factory import LEDGER, sessions_of, table_asset
 from agency_assets.core import tables
 from agency_assets.core.schema import Model, Table
-from resources.dagster_home import HomeResource
-from resources.home import Home
+from agency_assets.pipeline.asset_factory import LEDGER, sessions_of, table_asset
+from resources.runtime.dagster_home import HomeResource
+from resources.storage.home import Home
 
 KEYS = [dg.AssetKey(tables.BACKTEST.name), dg.AssetKey(tables.GO_NO_GO.name)]
 _FIGURES = ("sessions", "trades", "n_trials_logged", "edge_vs_d", "pbo", "dsr", "whites_rc_pvalue")
@@ -29,7 +29,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
 
     @table_asset(tables.BACKTEST, sources, "validation", partitions)
     def backtest_report(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
-        from agency_assets.validation.jobs.backtest import backtest
+        from agency_assets.validation.backtest import backtest
 
         with home.open() as opened:
             report = backtest(opened, _last_session(context, opened))
@@ -40,7 +40,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
 
     @table_asset(tables.GO_NO_GO, [LEDGER, tables.BACKTEST.name], "validation", partitions)
     def go_no_go(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
-        from agency_assets.validation.jobs.go_no_go import judge, stored_report, write_page
+        from agency_assets.validation.go_no_go import judge, stored_report, write_page
 
         with home.open() as opened:
             found = judge(opened, report := stored_report(opened, _last_session(context, opened)))

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agency_assets import stages
-from agency_assets.batch import Batch
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, is_among, positions_in, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.protocols import Lake
-from agency_assets.execution.briefing import FactBook
 from agency_assets.features.checks import look_ahead_faults
+from agency_assets.market.panel import Panel
+from agency_assets.pipeline.batch import Batch
+from agency_assets.portfolio.session_context import FactBook
+from agency_assets.replay import chain
 from agency_assets.universe.checks import ethics_faults
 from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.validation.panel import Panel
 
 _KEY = ["session", "ticker"]
 FEATURES = ["atr_pct", "momentum_12_1", "trend_strength", "rsi_14", "last_price"]
@@ -39,11 +39,11 @@ class Findings(NamedTuple):
 
 def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool) -> Findings:
     """With the rule council, which can be asked about any past session."""
-    for stage in (stages.UNIVERSE, stages.SNAPSHOT):
+    for stage in (chain.UNIVERSE, chain.SNAPSHOT):
         batch.assume(stage, batch.rows(stage.table) if has_stored_features else None)
-    for stage in (stages.SCREEN, stages.SENTIMENT, stages.DEBATE, stages.DECISION):
+    for stage in (chain.SCREEN, chain.SENTIMENT, chain.DEBATE, chain.DECISION):
         batch.assume(stage)
-    rivals = {"B": _buys(stages.debate_alone(batch))} if with_rivals else {}
+    rivals = {"B": _buys(chain.debate_alone(batch))} if with_rivals else {}
     return findings_of(batch, rivals)
 
 

@@ -12,7 +12,7 @@ from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import ExitQuality, Period, SlippageLevel
 from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
-from agency_assets.validation.panel import Panel, Run
+from agency_assets.market.panel import Panel, Run
 
 SESSIONS_PER_YEAR = 252
 REGIMES = ("bull", "bear", "chop", "transition")

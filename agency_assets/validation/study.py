@@ -12,11 +12,11 @@ from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision import calibration
+from agency_assets.market.panel import Panel, Run
+from agency_assets.replay.account_history import Record
 from agency_assets.validation import harness, statistics, stress, walk_forward
 from agency_assets.validation.harness import Configuration
 from agency_assets.validation.measures import cost_rates, performance
-from agency_assets.validation.panel import Panel, Run
-from agency_assets.validation.record import Record
 from agency_assets.validation.stress import SESSIONS_PER_YEAR, Benchmark, yearly
 
 Figures = dict[str, Any]

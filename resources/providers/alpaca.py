@@ -20,7 +20,7 @@ from alpaca.trading.requests import GetAssetsRequest
 
 from resources.providers.http import ProviderError, ProviderSession
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
-from resources.secrets import Secrets
+from resources.runtime.secrets import Secrets
 
 Json = dict[str, Any]
 _MAX_PAGES = 5000

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from resources.providers.http import ProviderError, ProviderSession
 from resources.providers.replies import ReplyStore
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
-from resources.secrets import Secrets
+from resources.runtime.secrets import Secrets
 
 if TYPE_CHECKING:
     from resources.providers.alpaca import Alpaca

@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 
 from resources.providers.replies import ReplyStore
 from resources.providers.settings import ProviderSettings
-from resources.secrets import redacted
+from resources.runtime.secrets import redacted
 
 MAX_REPLY_BYTES = 200_000_000
 _LONGEST_RETRY_AFTER_SECONDS = 120

@@ -7,8 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from agency_assets.core.contracts.raw import ProviderReply
-from resources import clock
-from resources.files import replacing, write_text
+from resources.runtime import clock
+from resources.storage.files import replacing, write_text
 
 _REUSABLE_FOR = timedelta(hours=2)
 

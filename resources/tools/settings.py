@@ -8,8 +8,8 @@ from pydantic import StringConstraints, ValidationError, model_validator
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.schema import Model
-from resources import policy_files
 from resources.providers.settings import Url
+from resources.storage import policy_files
 
 TOOLS_FILE = "mcp.yaml"
 ServerCapability = Literal["web_search", "web_extract", "edgar", "fetch", "time"]

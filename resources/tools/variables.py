@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from agency_assets.core.tools import ToolError
-from resources.secrets import REDACTED, VARIABLES, Secrets, redacted
+from resources.runtime.secrets import REDACTED, VARIABLES, Secrets, redacted
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _OWN_PREFIXES = ("AGENCY_", "ALPACA_", "APCA_", "TELEGRAM_")

@@ -31,7 +31,7 @@ def approvals(
 ) -> None:
     """Show the cards that wait for an answer, and those missed today."""
     from agency_assets.cli.approvals import show_approvals
-    from agency_assets.compliance.jobs import controls
+    from agency_assets.operations import controls
 
     if again:
         _say(text := controls.ask_again(open_home(home), again))
@@ -63,8 +63,8 @@ def halt(
     home: HomeOption = None,
 ) -> None:
     """Stop analysis and entries, and cancel unfilled entries. Stops and exits go on."""
-    from agency_assets.compliance.jobs import controls
     from agency_assets.core.operations import Level
+    from agency_assets.operations import controls
 
     _say(controls.stop(open_home(home), Level.NO_ENTRIES if soft else Level.HALTED, BY, reason))
 
@@ -72,8 +72,8 @@ def halt(
 @app.command(epilog=examples('freeze --reason "A key has leaked"'))
 def freeze(reason: Why = "", home: HomeOption = None) -> None:
     """Send nothing more to the broker, not even an exit. Its stops stay in place."""
-    from agency_assets.compliance.jobs import controls
     from agency_assets.core.operations import Level
+    from agency_assets.operations import controls
 
     _say(controls.stop(open_home(home), Level.FROZEN, BY, reason))
 
@@ -81,7 +81,7 @@ def freeze(reason: Why = "", home: HomeOption = None) -> None:
 @app.command(epilog=examples("resume"))
 def resume(home: HomeOption = None) -> None:
     """Lift the kill switch and a drawdown halt, and accept the broker's figures where they differ."""
-    from agency_assets.compliance.jobs import controls
+    from agency_assets.operations import controls
 
     _say(controls.resume(open_home(home), BY))
 
@@ -92,8 +92,8 @@ def flatten(
     home: HomeOption = None,
 ) -> None:
     """Sell every position of the agency at the market, and halt."""
-    from agency_assets.compliance.jobs import controls
-    from agency_assets.execution.jobs.paper import require_paper
+    from agency_assets.execution.day.paper import require_paper
+    from agency_assets.operations import controls
 
     require_paper(opened := open_home(home))
     held = ", ".join(f"{one.qty} {one.ticker}" for one in controls.book_of(opened).positions.values()) or "no position"
@@ -109,7 +109,7 @@ def away(
     home: HomeOption = None,
 ) -> None:
     """Stop cards for a while. Analysis and exits go on, and a digest comes each day."""
-    from agency_assets.compliance.jobs import controls
+    from agency_assets.operations import controls
 
     if back == (until is not None):
         raise AgencyError("Give either --until DATE or --back.")

@@ -59,7 +59,7 @@ def set_(
     home: HomeOption = None,
 ) -> None:
     """Make a watchlist, or replace its tickers."""
-    from resources.watchlists import set_watchlist
+    from resources.storage.watchlists import set_watchlist
 
     set_watchlist(open_home(home), name, tickers, schedule)
     list_(home)
@@ -69,7 +69,7 @@ def set_(
 @with_json
 def remove(name: Name, home: HomeOption = None) -> None:
     """Remove a watchlist. Its reports stay."""
-    from resources.watchlists import remove_watchlist
+    from resources.storage.watchlists import remove_watchlist
 
     remove_watchlist(open_home(home), name)
     list_(home)

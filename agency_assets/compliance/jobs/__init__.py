@@ -1,1 +1,0 @@
-"""Between the operator and a home: controls, alerts, messages, tax lines and key figures."""

@@ -1,0 +1,76 @@
+"""A year's tax worksheet, for the command line and the desk."""
+
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from io import StringIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.compliance import tax
+from agency_assets.core.contracts.reports import TaxLine
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.records import Mark, Posting
+from agency_assets.core.spreadsheet import write_csv
+from resources.storage.home import Home
+
+NOTHING_OWED = "Nothing is owed on simulated or paper fills, and these are such fills. This is no tax advice."
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    year: int
+    lines: list[TaxLine]
+    totals: tax.Totals
+    provisional: list[str]
+    remarks: list[str]
+    tax_rate: Decimal = tax.TAX_RATE
+
+    @property
+    def summary(self) -> list[tuple[object, str, Decimal]]:
+        return [
+            *self.totals.fields,
+            ("", "Taxable after netting", self.totals.taxable),
+            ("", "Tax, had the fills been real", self.totals.tax),
+        ]
+
+    def csv(self) -> str:
+        """One table. The totals have a column of their own, so that summing any other counts nothing twice."""
+        total: dict[str, object] = {"year": self.year, "kind": "total"}
+        remarks = [*(f"Provisional. {reason}" for reason in self.provisional), *self.remarks]
+        rows: list[dict[str, object]] = [
+            *(line.model_dump() for line in self.lines),
+            *(total | {"note": label, "e1kv_field": field, "total_eur": eur} for field, label, eur in self.summary),
+            *({"year": self.year, "kind": "remark", "note": remark} for remark in remarks),
+        ]
+        columns, text = [*TaxLine.model_fields, "e1kv_field", "total_eur"], StringIO()
+        write_csv(text, [columns, *(map(row.get, columns) for row in rows)])
+        return text.getvalue()
+
+
+def years_of_history(home: Home, postings: list[Posting], wanted: int | None = None) -> range:
+    """Refuses a wanted year that is not among them."""
+    mark = home.ledger.last(Mark)
+    days: list[date] = [posting.traded_on for posting in postings] + ([mark.session] if mark else [])
+    if not days:
+        raise AgencyError("This home has no account history yet. Run agency replay, or in a paper home agency up.")
+    years = range(min(days).year, max(days).year + 1)
+    if wanted is not None and wanted not in years:
+        raise AgencyError(f"The account's history runs from {min(days)} to {max(days)}. Name a year within that.")
+    return years
+
+
+def worksheet(home: Home, year: int, postings: list[Posting], tax_rows: pa.Table) -> Worksheet:
+    lines, mark = (
+        [TaxLine(**row) for row in tax_rows.filter(pc.field("year") == year).to_pylist()],
+        home.ledger.last(Mark),
+    )
+    remarks = [NOTHING_OWED, *["The demo's prices and euro rates are invented."] * (home.mode == "demo")]
+    if others := sum(posting.traded_on.year == year for posting in tax.taxed(postings, own=False)):
+        remarks.append(
+            f"Left out: fills and payments in the account that belong to no position of the agency ({others}). "
+            "A tax return would need them too; they are in cash_flows, without a trace_id."
+        )
+    provisional = [*tax.why_provisional(year, lines, mark.session if mark else None)]
+    return Worksheet(year, lines, tax.totals(lines), provisional, remarks)

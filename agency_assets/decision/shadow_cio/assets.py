@@ -1,0 +1,87 @@
+"""The war room's two tables. They are leaves: no stage of the chain has them as input."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import values, without_sessions
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.faults import faults_where
+from agency_assets.core.policy.shadow import CioProfile
+from agency_assets.decision.shadow_cio import checks, manager
+from agency_assets.decision.shadow_cio.evidence import with_funds_and_news
+from agency_assets.decision.shadow_cio.outcomes import price_panel
+from agency_assets.market.panel import Panel
+from agency_assets.pipeline.batch import Batch, Check, Stage
+from agency_assets.replay import chain
+
+_LONGEST_FAILURE = 300
+
+
+def decisions_of(batch: Batch) -> pa.Table:
+    real = batch.verified(tables.DECISION).select([*manager.LINK_COLUMNS, "action", "hitl_required"])
+    return without_sessions(real, batch.refusals(OPINION))
+
+
+# Their own build is the fallback; the war room hands its rows to the batch.
+OPINION = Stage(
+    tables.CIO_SHADOW,
+    inputs=(chain.DECISION, chain.SNAPSHOT, chain.PORTFOLIO),
+    raw_inputs=(tables.HOLDINGS, tables.NEWS),
+    build=lambda batch: manager.no_opinion(decisions_of(batch), "its rows could not be checked", CioProfile()),
+    checks=(
+        Check(
+            "linked",
+            "Each real decision has one opinion, with its trace_id and decision_hash.",
+            lambda batch, rows: checks.link_faults(rows, decisions_of(batch)),
+        ),
+        Check(
+            "constitution",
+            "No BUY breaks an article or the position cap.",
+            lambda batch, rows: checks.constitution_faults(rows, batch.policy.risk),
+        ),
+    ),
+)
+OUTCOME = Stage(
+    tables.SHADOW_OUTCOME,
+    raw_inputs=(tables.BARS, tables.SPLITS),
+    build=lambda _: tables.SHADOW_OUTCOME.schema.empty_table(),
+    checks=(
+        Check(
+            "known_by_then",
+            "Each trade had ended before its session.",
+            lambda _, rows: faults_where(
+                rows, values(rows, "exit_session") >= values(rows, "session"), "its exit was not yet known"
+            ),
+        ),
+    ),
+)
+LEAVES = (OPINION, OUTCOME)
+
+
+class Evidence(NamedTuple):
+    """What the war room needs of the analysis; small enough to pass between processes."""
+
+    cases: pa.Table
+    prices: Panel
+
+
+def gather(batch: Batch) -> Evidence:
+    snapshots = batch.finder(tables.SNAPSHOT)
+    cases = snapshots.take(batch.verified(tables.DECISION), snapshots.rows.drop_columns("source_manifest").column_names)
+    holdings, news = batch.market.known(tables.HOLDINGS), batch.market.known(tables.NEWS)
+    cases = with_funds_and_news(cases, holdings, news, batch.policy.universe.fund_list_valid_days)
+    return Evidence(cases, price_panel(batch.market))
+
+
+def failure_of(error: Exception) -> str:
+    text = str(error) if isinstance(error, AgencyError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())[:_LONGEST_FAILURE]
+
+
+def evidence_or_failure(batch: Batch) -> Evidence | str:
+    try:
+        return gather(batch)
+    except Exception as error:  # Whatever it is, the real path goes on.
+        return failure_of(error)

@@ -1,0 +1,145 @@
+"""One request: its home, its form, and the frame around the page that answers it."""
+
+import sqlite3
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from secrets import token_hex
+from typing import Annotated, NamedTuple
+from urllib.parse import urlencode
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from agency_assets.core.calendar import nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.gates import Mode
+from agency_assets.core.operations import Level
+from agency_assets.desk.auth import CONTENT_POLICY, Guard, host_name
+from agency_assets.desk.background_tasks import Errand
+from agency_assets.reporting.pages import render
+from resources.runtime.secrets import redacted
+from resources.storage.home import Home
+from resources.storage.kill_switch import KillSwitch
+
+BY = "the operator at the desk"
+FIXABLE = (AgencyError, sqlite3.Error, OSError)
+
+
+class Said(NamedTuple):
+    """An action's outcome waits here for the next page, so that no link can put words on one."""
+
+    id: str
+    text: str
+    is_problem: bool
+
+
+@dataclass(frozen=True)
+class Desk:
+    root: Path
+    mode: Mode
+    dagit_port: int
+    guard: Guard
+    research: Errand = field(default_factory=Errand)
+    kpis: Errand = field(default_factory=Errand)
+    said: deque[Said] = field(default_factory=lambda: deque(maxlen=20))
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, sqlite3.Error):
+        return f"The home's ledger cannot be used: {error}. Check the disk, or restore the file."
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Run agency doctor."
+    return redacted(str(error))
+
+
+def parse_session(text: str) -> date | None:
+    try:
+        return nyse().require_session(date.fromisoformat(text.strip())) if text.strip() else None
+    except ValueError:
+        raise AgencyError(f"{text[:20]!r} is not a date. Write it as YYYY-MM-DD, such as 2024-03-04.") from None
+
+
+class Visit:
+    content_policy = CONTENT_POLICY
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self.desk: Desk = request.app.state.desk
+        self.base: str = getattr(request.state, "base", "")
+        self.token = self.desk.guard.form_token if self.base else ""
+        self.section: str = request.scope["path"].split("/")[1]
+        self.problems: list[str] = []
+
+    @cached_property
+    def home(self) -> Home:
+        """Its own, since threads must not share a ledger's transaction."""
+        return Home(self.desk.root)
+
+    def close(self) -> None:
+        if "home" in vars(self) and "ledger" in vars(self.home):
+            self.home.ledger.close()
+
+    @property
+    def level(self) -> Level:
+        return KillSwitch(self.desk.root).level()
+
+    @property
+    def said(self) -> Said | None:
+        wanted = self._request.query_params.get("said")
+        return next((one for one in [*self.desk.said] if one.id == wanted), None)
+
+    @contextmanager
+    def part(self) -> Iterator[None]:
+        """A part that fails leaves the rest of its page standing, and says why."""
+        try:
+            yield
+        except FIXABLE as error:
+            if (problem := explain(error)) not in self.problems:
+                self.problems.append(problem)
+
+    def url(self, path: str, **query: object) -> str:
+        given = urlencode({name: value for name, value in query.items() if value})
+        return self.base + path + f"?{given}" * bool(given)
+
+    def dagit(self, asset: str = "", session: date | None = None) -> str:
+        partition = f"?view=partitions&partition={session}" if session else ""
+        return f"http://{host_name(self._request)}:{self.desk.dagit_port}/assets/{asset}".rstrip("/") + partition
+
+    def fields(self, name: str) -> list[str]:
+        return [str(value) for value in self._request.state.form.getlist(name)]
+
+    def field(self, name: str) -> str:
+        return next(iter(self.fields(name)), "")
+
+    @property
+    def frame(self) -> dict[str, object]:
+        return {"visit": self, "layout": "desk/frame.html"}
+
+    def page(self, template: str, /, status: int = 200, **values: object) -> Response:
+        return HTMLResponse(render(template, **self.frame, **values), status)
+
+    def act(self, action: Callable[[], str], then: str) -> Response:
+        """Redirects, so that reloading the page repeats nothing."""
+        try:
+            said = Said(token_hex(4), redacted(action()), is_problem=False)
+        except FIXABLE as error:
+            said = Said(token_hex(4), explain(error), is_problem=True)
+        self.desk.said.append(said)
+        return RedirectResponse(self.url(then, said=said.id), 303)
+
+
+def _visit(request: Request) -> Iterator[Visit]:
+    with closing(Visit(request)) as visit:
+        yield visit
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
+
+
+def download(name: str, csv: str) -> Response:
+    return Response(csv, media_type="text/csv", headers={"Content-Disposition": f'attachment; filename="{name}"'})

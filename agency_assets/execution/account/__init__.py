@@ -1,0 +1,1 @@
+"""The account in the ledger, kept in step with the broker."""

@@ -1,0 +1,118 @@
+"""The tables that only restate the ledger."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import date
+from statistics import fmean
+
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.account import CashFlow, ExecutionResult, PortfolioState, PositionHealthReport, Trade
+from agency_assets.core.money import ZERO, cents
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.protocols import Ledger
+from agency_assets.core.records import Entry, Mark, MissedSplit, Position, Posting, RiskState
+from agency_assets.portfolio import drawdown
+
+
+def portfolio_state(session: date, mark: Mark | None, policy: Policy) -> PortfolioState:
+    cash = mark.cash_usd if mark else cents(policy.simulation.starting_cash_usd)
+    nav, risk = (mark.nav_usd, mark.risk) if mark else (cash, RiskState(high_water_mark_usd=cash))
+    return PortfolioState(
+        session=session,
+        marked_session=mark.session if mark else None,
+        nav_usd=float(nav),
+        cash_usd=float(cash),
+        invested_usd=float(nav - cash),
+        reserved_usd=float(mark.reserved_usd if mark else ZERO),
+        high_water_mark_usd=float(risk.high_water_mark_usd),
+        drawdown_pct=0 - drawdown.loss_from(risk.high_water_mark_usd, nav),
+        drawdown_tier=risk.tier,
+        is_daily_loss_halt=drawdown.is_halted(risk, session),
+        cooling_down=[ticker for ticker, until in (mark.cooldowns if mark else {}).items() if until >= session],
+        positions=mark.holdings if mark else [],
+        other_positions=mark.other_holdings if mark else [],
+    )
+
+
+def portfolio_states(ledger: Ledger, sessions: Sequence[date], policy: Policy) -> list[PortfolioState]:
+    marks = ledger.between(Mark, sessions[0], sessions[-1])
+    marked = [mark.session for mark in marks]
+    before = [ledger.last(Mark, before=sessions[0]), *marks]
+    return [portfolio_state(session, before[bisect_left(marked, session)], policy) for session in sessions]
+
+
+def execution_results(ledger: Ledger, sessions: Sequence[date]) -> list[ExecutionResult]:
+    """Each entry as it stood at the end of its own session."""
+    entries = ledger.between(Entry, sessions[0], sessions[-1])
+    newest = {entry.trace_id: entry for entry in entries if entry.session == entry.order.session}
+    return [_execution_result(entry) for entry in newest.values()]
+
+
+def _execution_result(entry: Entry) -> ExecutionResult:
+    order, paid = entry.order, entry.avg_fill_price
+    wanted = ExecutionResult.model_fields.keys()
+    return ExecutionResult.model_validate(
+        {name: value for name, value in (*entry, *order) if name in wanted}
+        | {"requested_qty": order.qty, "slippage_bps": (paid / order.limit_price - 1) * 10_000 if paid else None}
+    )
+
+
+def health_reports(ledger: Ledger, sessions: Sequence[date]) -> list[PositionHealthReport]:
+    return [_health(mark) for mark in ledger.between(Mark, sessions[0], sessions[-1])]
+
+
+def _health(mark: Mark) -> PositionHealthReport:
+    holdings = mark.holdings
+    unprotected = [f"{held.ticker}: no stop" for held in holdings if not held.has_server_stop]
+    overdue = [f"{held.ticker}: past its last day" for held in holdings if held.max_hold_exit_date <= mark.session]
+    exposed = [f"{held.ticker}: earnings are near" for held in holdings if held.has_earnings_risk]
+    severe = unprotected + overdue + ["the ledger and the broker disagree"] * (not mark.agrees_with_broker)
+    mild = exposed + mark.notes + [f"drawdown: {mark.risk.tier}"] * (mark.risk.tier in drawdown.LATCHED_TIERS)
+    exposure = float(1 - mark.cash_usd / mark.nav_usd) if mark.nav_usd else 0.0
+    to_stop = [1 - held.current_stop_price / held.last_price for held in holdings]
+    return PositionHealthReport(
+        session=mark.session,
+        portfolio_exit_health="red" if severe else "yellow" if mild else "green",
+        nav_usd=float(mark.nav_usd),
+        cash_usd=float(mark.cash_usd),
+        exposure_pct_nav=exposure,
+        positions_without_server_stop=len(unprotected),
+        positions_past_max_hold=len(overdue),
+        positions_with_earnings_risk_48h=len(exposed),
+        avg_distance_to_stop_pct=fmean(to_stop) if to_stop else None,
+        weekend_exposure_pct_nav=exposure if nyse().precedes_break(mark.session) else None,
+        agrees_with_broker=mark.agrees_with_broker,
+        exceptions=severe + mild,
+        positions=holdings,
+        other_positions=mark.other_holdings,
+    )
+
+
+def trades(ledger: Ledger, sessions: Sequence[date]) -> list[Trade]:
+    missed = ledger.between(MissedSplit, date.min, sessions[-1])
+    return [
+        _trade(position, [split for split in missed if split.trace_id == position.trace_id])
+        for position in ledger.closed_between(Position, sessions[0], sessions[-1])
+    ]
+
+
+def _trade(position: Position, missed: list[MissedSplit]) -> Trade:
+    income = position.income_usd + sum(split.false_loss_usd for split in missed if split.session <= position.session)
+    pnl = position.sold_usd + income - position.bought_usd - position.costs_usd
+    place = nyse().position
+    return Trade.model_validate(
+        {name: value for name, value in position if name in Trade.model_fields}
+        | {
+            "exit_session": position.session,
+            "holding_sessions": place[position.session] - place[position.entry_session],
+            "shares": position.shares_bought,
+            "income_usd": income,
+            "pnl_usd": pnl,
+            "return_pct": pnl / position.bought_usd,
+        }
+    )
+
+
+def cash_flows(ledger: Ledger, sessions: Sequence[date]) -> list[CashFlow]:
+    postings = ledger.between(Posting, sessions[0], sessions[-1])
+    return [CashFlow.model_validate(vars(posting)) for posting in postings]

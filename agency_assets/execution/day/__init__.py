@@ -1,0 +1,1 @@
+"""The trading day, which puts entries, exits and the account together."""

@@ -1,0 +1,79 @@
+"""The cards that a paper day puts to the operator: may this be bought, may that be sold."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+from agency_assets.compliance import wording
+from agency_assets.compliance.cards import Cards
+from agency_assets.compliance.notices import away_until
+from agency_assets.core.calendar import nyse
+from agency_assets.core.operations import Operations
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Card, Entry, EntryOrder, Position
+from agency_assets.execution.account.book import Book
+from agency_assets.execution.entries.pricing import Entries
+from agency_assets.execution.exits.exit_rules import Sale
+from agency_assets.execution.planning.proposals import Offer
+from agency_assets.portfolio.session_context import Briefing
+
+
+class Questions:
+    def __init__(self, book: Book, cards: Cards, entries: Entries, operations: Operations) -> None:
+        self._book, self._cards, self._entries, self._operations = book, cards, entries, operations
+
+    @property
+    def is_operator_away(self) -> bool:
+        return away_until(self._book.ledger, self._book.session) is not None
+
+    def ask_to_buy(self, offer: Offer, briefing: Briefing) -> None:
+        """Only about an order that the gate would pass now. Any other is recorded as unsent, with the reason."""
+        entries, policy = self._entries, briefing.policy
+        planned = entries.as_planned(offer.plan, briefing).model_copy(update={"is_override": offer.is_escalation})
+        proposed = [card.order for card in self._cards.open() if card.order]
+        order = entries.price(planned, briefing, is_plan_verified=True, proposed=proposed)
+        if isinstance(order, Entry):
+            return
+        if self.is_operator_away:
+            self._book.save_entry(Entry.unsent(order, "away"))
+            return
+        nav_usd = float(self._book.risk.last_close_nav_usd)
+        text = wording.entry_card(order, nav_usd, policy, offer.case, self._warnings(order, offer, nav_usd, policy))
+        kind = "escalation" if offer.is_escalation else "entry"
+        deadline = self._operations.closing_begins(order.session)
+        self._put_card(order, deadline, policy, kind=kind, order=order, text=text)
+
+    def may_sell(self, position: Position, sale: Sale, policy: Policy) -> bool:
+        """Asks once a session for each reason. An operator who is away consents."""
+        if self.is_operator_away:
+            return True
+        session = self._book.session
+        card = self._book.ledger.last_of_trace(Card, position.trace_id or "")
+        if card and (card.session, card.exit_reason) == (session, sale.reason):
+            return card.status == "approved"
+        if not (card and card.is_open):
+            text = wording.exit_card(position, *sale)
+            self._put_card(position, nyse().close_of(session), policy, kind="exit", exit_reason=sale.reason, text=text)
+        return False
+
+    def _put_card(self, about: EntryOrder | Position, deadline: datetime, policy: Policy, **fields: object) -> None:
+        now = self._book.clock.now()
+        expires_at = min(now + timedelta(minutes=policy.risk.approval_valid_minutes), deadline)
+        where = {"session": self._book.session, "trace_id": about.trace_id, "ticker": about.ticker}
+        self._cards.ask(now, expires_at=expires_at, **where, **fields)
+
+    def _warnings(self, order: EntryOrder, offer: Offer, nav_usd: float, policy: Policy) -> Iterator[str]:
+        if offer.is_escalation:
+            yield "The CIO would not decide this. Approving it is logged as your override."
+        # The plan's own warning was about the size at 08:00.
+        if order.qty * order.limit_price > policy.risk.large_position_pct * nav_usd:
+            yield f"Large position: over {policy.risk.large_position_pct * 100:g} % of the account."
+        for warning in (warning for warning in offer.plan.warnings if warning != "large_position"):
+            yield wording.one_line(warning.replace("_", " ").replace(":", ": ")) + "."
+        review = policy.candidates.reviews[order.ticker]
+        if review.confirmed_in_bulk and not self._has_answered_about(order.ticker, since=review.reviewed_on):
+            answers = ", ".join(f"{wording.in_words(topic)}: {answer}" for topic, answer in review.answers)
+            yield f"You confirmed this review among many. {wording.one_line(review.reason)} Answers: {answers}."
+
+    def _has_answered_about(self, ticker: str, since: date) -> bool:
+        cards = self._book.ledger.between(Card, since, date.max)
+        return any(card.ticker == ticker and card.answered_at for card in cards)

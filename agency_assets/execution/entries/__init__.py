@@ -1,0 +1,1 @@
+"""From a planned buy to its fill."""

@@ -1,0 +1,132 @@
+"""The one way by which a buy reaches a broker."""
+
+import math
+from collections.abc import Callable
+
+from agency_assets.compliance.approval import Approval, Signer
+from agency_assets.core.broker import (
+    Broker,
+    BrokerFrozenError,
+    BrokerRejectedError,
+    BrokerUnavailableError,
+    OrderRequest,
+    Quote,
+    Quotes,
+)
+from agency_assets.core.calendar import nyse
+from agency_assets.core.gates import Gate, at_most, first_refusal, not_evaluated, require
+from agency_assets.core.money import tick_nearest
+from agency_assets.core.operations import Level
+from agency_assets.core.records import Entry, EntryOrder
+from agency_assets.execution.account.book import Book
+from agency_assets.execution.account.reconcile import acknowledge
+from agency_assets.execution.entries.exposure import account_now
+from agency_assets.execution.planning.sizing import entry_gates, headroom, spread_gate
+from agency_assets.portfolio.session_context import Briefing
+
+
+def drift_gate(order: EntryOrder, quote: Quote | None, briefing: Briefing) -> Gate:
+    if quote is None:
+        return require("quote", False)
+    drift_in_atr = abs(quote.price - order.limit_price) / order.atr
+    return at_most("price_drift", drift_in_atr, briefing.policy.risk.max_price_drift_atr)
+
+
+def refusal_among(gates: list[Gate], briefing: Briefing) -> Gate | None:
+    """The simulator has no spread to judge, in any mode. It charges slippage instead."""
+    judged = (gate for gate in gates if briefing.venue or gate[:2] != ("spread", "not_evaluated"))
+    return first_refusal(judged, briefing.conditions.mode)
+
+
+class OrderGate:
+    def __init__(
+        self, book: Book, broker: Broker, quotes: Quotes, signer: Signer, kill_switch: Callable[[], Level]
+    ) -> None:
+        self._book, self._broker, self._quotes = book, broker, quotes
+        self._signer, self._kill_switch = signer, kill_switch
+
+    def review(self, order: EntryOrder, briefing: Briefing, is_plan_verified: bool) -> list[Gate]:
+        """Everything but the approval. It trusts nothing that sizing has already checked."""
+        risk, at_broker = briefing.policy.risk, self._broker.account()
+        account = account_now(self._book, self._broker, self._quotes, briefing)
+        notional = order.qty * order.price_ceiling
+        room = headroom(account, briefing.themes(order.ticker), briefing.facts(order.ticker).adv_usd, risk)
+        reserved = float(self._book.cash_usd) - account.cash_usd
+        quote = self._quotes.quote(order.ticker)
+        return [
+            require("kill_switch", not self._kill_switch()),
+            require("long_only", order.side == "buy"),
+            require("well_formed", _is_well_formed(order)),
+            require("current_session", order.session == briefing.session == self._book.session),
+            require("verified_plan", is_plan_verified),
+            require("paper_account", at_broker.kind != "live" and at_broker.id == order.account_id),
+            require("reconciled", self._book.is_reconciled),
+            *entry_gates(order.ticker, account, briefing),
+            require("tradable", self._broker.is_tradable(order.ticker)),
+            spread_gate(quote, risk.max_spread_pct),
+            *(self._venue_gates(order, quote, briefing) if briefing.venue else ()),
+            at_most("emergency_cap", notional, risk.emergency_position_pct * account.nav_usd),
+            at_most("cash", notional, float(at_broker.cash_usd) - reserved),
+            *(at_most(cap, round(notional, 2), round(limit, 2)) for cap, limit in room.items()),
+        ]
+
+    def _venue_gates(self, order: EntryOrder, quote: Quote | None, briefing: Briefing) -> list[Gate]:
+        """At a real broker, minutes pass between pricing and placing."""
+        return [
+            require("market_open", nyse().is_open(self._book.clock.now())),
+            require("no_split", not briefing.splits_between(order.ticker, order.session, order.max_hold_exit_date)),
+            drift_gate(order, quote, briefing),
+        ]
+
+    def place(self, order: EntryOrder, approval: Approval, briefing: Briefing, is_plan_verified: bool) -> Entry:
+        book, now = self._book, self._book.clock.now()
+        earlier = book.ledger.last_of_trace(Entry, order.trace_id)
+        if earlier and earlier.submitted_at:
+            book.note(f"{order.ticker}: refused to use an approval twice", order.trace_id)
+            return earlier
+        gates = self.review(order, briefing, is_plan_verified)
+        gates += self._signer.gates(order, approval, self._broker.account(), now, briefing.policy.risk)
+        if refusal := refusal_among(gates, briefing):
+            return self.block(order, refusal)
+        # Until the broker answers, the order may exist. Recording it first also spends the approval.
+        entry = book.save_entry(
+            Entry.unsent(order),
+            status="UNKNOWN",
+            is_open=True,
+            approved_by=approval.approver,
+            approved_at=approval.issued_at,
+            submitted_at=now,
+            not_evaluated=tuple(not_evaluated(gates)),
+        )
+        return self._send(entry)
+
+    def block(self, order: EntryOrder, refusal: Gate) -> Entry:
+        why = {"block_reason": refusal.name, "block_detail": refusal.explain()}
+        return self._book.save_entry(Entry.unsent(order), status="BLOCKED", **why)
+
+    def _send(self, entry: Entry) -> Entry:
+        order = entry.order
+        prices = order.limit_price, order.stop_loss_price, order.take_profit_price
+        try:
+            sent = self._broker.submit(OrderRequest(entry.client_order_id, "bracket", order.ticker, order.qty, *prices))
+        except BrokerUnavailableError:
+            return entry
+        except BrokerFrozenError:
+            return self._book.save_entry(entry, status="BLOCKED", is_open=False, block_reason="kill_switch")
+        except BrokerRejectedError as refusal:
+            # A duplicate id is refused too, and then the order does exist.
+            if existing := self._broker.order_by_client_id(entry.client_order_id):
+                return acknowledge(self._book, entry, existing)
+            why = {"block_reason": "broker_rejected", "block_detail": str(refusal)}
+            return self._book.save_entry(entry, status="REJECTED", is_open=False, **why)
+        return acknowledge(self._book, entry, sent)
+
+
+def _is_well_formed(order: EntryOrder) -> bool:
+    prices = order.stop_loss_price, order.limit_price, order.price_ceiling, order.take_profit_price
+    return (
+        all(math.isfinite(price) and price == tick_nearest(price) for price in prices)
+        and 0 < order.stop_loss_price < order.limit_price <= order.price_ceiling < order.take_profit_price
+        and isinstance(order.qty, int)
+        and order.qty >= 1
+    )

@@ -1,0 +1,1 @@
+"""When and how a position is sold."""

@@ -1,0 +1,124 @@
+"""Watches the holdings: asks the exit rules, and ratchets the stops."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, timedelta
+
+from agency_assets.core.broker import Broker, BrokerOrder, BrokerUnavailableError, Quote, Quotes
+from agency_assets.core.calendar import nyse
+from agency_assets.core.records import Position
+from agency_assets.execution.account.book import Book
+from agency_assets.execution.account.marks import assess_risk
+from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, live_stop
+from agency_assets.execution.exits import exit_rules
+from agency_assets.execution.exits.exit_orders import ExitOrders
+from agency_assets.execution.exits.exit_rules import Sale, Situation
+from agency_assets.portfolio.session_context import Briefing
+
+NO_PRICE = "no price"
+_MOST_SALES_PER_ROUND = 4
+"""Three rules can each trim, and a fourth can then close."""
+
+
+Consent = Callable[[Position, Sale], bool]
+
+
+class Monitor:
+    def __init__(self, book: Book, broker: Broker, quotes: Quotes, exits: ExitOrders, consent: Consent) -> None:
+        self._book, self._broker, self._quotes, self._exits, self._consent = book, broker, quotes, exits, consent
+
+    def resume_sales(self, *, is_market_open: bool = True) -> None:
+        for ticker in list(self._book.positions):
+            if (position := self._book.positions.get(ticker)) is None or position.pending_exit is None:
+                continue
+            # A trim could not end before the open, and the shares that stay would have no stop until then.
+            if is_market_open or not (position.pending_exit.keep_qty and live_stop(position, self._broker)):
+                self._exits.advance(position)
+
+    def review(self, briefing: Briefing, *, is_close: bool, is_flattening: bool = False) -> None:
+        book = self._book
+        catch_up(book, self._broker)
+        self.resume_sales()
+        held, nav = self._broker.positions(), assess_risk(book, self._broker, briefing)
+        for ticker in [ticker for ticker in book.positions if ticker in held and ticker not in book.open_entries]:
+            self._review_position(ticker, held[ticker].price, float(nav), briefing, is_close, is_flattening)
+
+    def _review_position(
+        self, ticker: str, last_price: float, nav: float, briefing: Briefing, is_close: bool, is_flattening: bool
+    ) -> None:
+        # A real broker knows its own last price, so an outage of the quotes stops no exit.
+        quote = Quote(last_price, last_price) if briefing.venue else None
+        with suppress(BrokerUnavailableError):
+            quote = self._quotes.quote(ticker) or quote
+        for _ in range(_MOST_SALES_PER_ROUND):
+            position = self._book.positions.get(ticker)
+            if position is None or position.pending_exit:
+                return
+            has_missed_close = _has_missed_close(position, briefing)
+            if (high := _highest_high(position, quote, briefing, is_close, has_missed_close)) > position.highest_high:
+                position = self._book.save_position(position, highest_high=high)
+            stop = live_stop(position, self._broker)
+            if stop:
+                position = self._exits.record_stop(position, stop)
+            elif has_unbooked_exit(position, self._book, self._broker):
+                return  # The stop is not lost; the book is behind.
+            splits = briefing.splits_between(ticker, position.entry_session + timedelta(days=1), date.max)
+            now = Situation(
+                position=position,
+                session=briefing.session,
+                is_close=is_close,
+                price=quote.price if quote else last_price,
+                facts=briefing.facts(ticker),
+                is_ethical=briefing.is_ethical(ticker),
+                has_server_stop=stop is not None,
+                tier=self._book.risk.tier,
+                nav_usd=nav,
+                mode=briefing.conditions.mode,
+                has_missed_close=has_missed_close,
+                is_flattening=is_flattening,
+                split_dates=tuple(split.ex_date for split in splits),
+            )
+            if not self._act(now, stop, is_quoted=quote is not None):
+                break
+        if briefing.venue and (position := self._book.positions.get(ticker)) and not position.pending_exit:
+            reviewed = briefing.session if is_close else nyse().shift(briefing.session, -1)
+            if reviewed >= position.entry_session and reviewed > (position.closing_reviewed_on or date.min):
+                self._book.save_position(position, closing_reviewed_on=reviewed)
+
+    def _act(self, now: Situation, stop: BrokerOrder | None, is_quoted: bool) -> bool:
+        """Whether something was sold, so that the rules need asking again."""
+        position = now.position
+        # While a ticker does not trade, only the holding limit forces a sale.
+        sale = exit_rules.most_urgent_sale(now) if is_quoted else exit_rules.holding_limit(now)
+        if now.is_close and not is_quoted:
+            outcome = "sold at its last price" if sale else "valued at its last price"
+            self._book.note(f"{position.ticker}: {NO_PRICE}, {outcome}", position.trace_id)
+        if sale and position.exit_plan.ask_before_exits:
+            sale = exit_rules.sale_that_cannot_wait(now) or (sale if self._consent(position, sale) else None)
+        if sale:
+            self._exits.advance(self._exits.begin(position, sale))
+            after = self._book.positions.get(position.ticker)
+            return after is not None and after.qty < position.qty
+        if is_quoted and stop:
+            # Between ratchets this restores a stop that someone has lowered at the broker.
+            self._exits.raise_stop(
+                position, stop, exit_rules.ratcheted_stop(now) if now.may_ratchet else position.stop_price
+            )
+        return False
+
+
+def _has_missed_close(position: Position, briefing: Briefing) -> bool:
+    if briefing.venue is None or position.entry_session == briefing.session:
+        return False
+    return (position.closing_reviewed_on or date.min) < nyse().shift(briefing.session, -1)
+
+
+def _highest_high(
+    position: Position, quote: Quote | None, briefing: Briefing, is_close: bool, has_missed_close: bool
+) -> float:
+    past = briefing.venue.past_highs.get(position.ticker, 0) if briefing.venue else 0
+    if quote is None or not is_close:
+        return past if has_missed_close else 0
+    # A paper home buys during the day, perhaps after its high.
+    is_high_too_early = briefing.conditions.mode == "paper" and position.entry_session == briefing.session
+    return max(past, quote.price if is_high_too_early else quote.session_high)

@@ -1,1 +1,0 @@
-"""What acts: the replay, and the duties of a paper day."""

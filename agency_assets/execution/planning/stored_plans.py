@@ -1,0 +1,91 @@
+"""A paper home's stored plans, as its duties read them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import date, timedelta
+
+import pyarrow.compute as pc
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Conditions, Policy
+from agency_assets.core.records import Plan, Position
+from agency_assets.execution.planning.proposals import Offer, offers_of
+from agency_assets.pipeline.batch import Batch
+from agency_assets.pipeline.batches import batches
+from agency_assets.portfolio.session_context import Briefing, KnownSplit, Venue
+from agency_assets.universe.ethics import EthicsScreen
+from resources.storage.home import Home
+
+_FACTS_LAST_SESSIONS = 5
+
+
+def conditions_for_exits(home: Home) -> Conditions:
+    """Today's; but a policy file that is being edited must not stop an exit."""
+    try:
+        return home.conditions()
+    except AgencyError:
+        plan = home.ledger.last(Plan)
+        return next(home.conditions_of([plan.session]))[0] if plan else Conditions.of(Policy(), home.mode)
+
+
+class StoredPlans:
+    def __init__(self, home: Home, conditions: Conditions, is_at_broker: bool) -> None:
+        self._home, self._conditions, self._is_at_broker = home, conditions, is_at_broker
+        self._batches: dict[date, Batch] = {}
+        self._briefings: dict[date, Briefing] = {}
+
+    def _batch(self, session: date) -> Batch:
+        if session not in self._batches:
+            [self._batches[session]] = batches(self._home, [session])
+        return self._batches[session]
+
+    def offers(self, session: date) -> list[Offer]:
+        plans = self._home.ledger.between(Plan, session, session)
+        if not plans or not any(idea.shares or idea.action == "ESCALATE_HITL" for idea in plans[-1].ideas):
+            return []
+        # Unlike an exit, an entry does wait for a broken file to be mended.
+        self._home.policy()
+        self._home.operations()
+        return offers_of(self._batch(session))
+
+    def briefing(self, session: date) -> Briefing:
+        if session not in self._briefings:
+            self._briefings[session] = self._briefing(session)
+        return self._briefings[session]
+
+    def _briefing(self, session: date) -> Briefing:
+        """Whatever the lake cannot give is done without."""
+        lake, policy, facts, venue = self._home.lake, self._conditions.policy, None, Venue({}, {})
+        ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
+        plans = self._home.ledger.between(Plan, nyse().shift(session, -_FACTS_LAST_SESSIONS), session)
+        planned = None
+        with suppress(AgencyError):
+            ethics = EthicsScreen(policy, *map(lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
+        for planned in sorted({plan.session for plan in plans}, reverse=True):
+            with suppress(AgencyError):
+                if not (batch := self._batch(planned)).unverified(tables.SNAPSHOT):
+                    facts = batch.facts
+                    break
+        with suppress(AgencyError):
+            venue = Venue(self._splits(), self._past_highs(session)) if self._is_at_broker else venue
+        return Briefing(session, self._conditions, facts, ethics, planned, venue if self._is_at_broker else None)
+
+    def _splits(self) -> dict[str, list[KnownSplit]]:
+        """Those ahead too: here, what has arrived is known."""
+        found = defaultdict(list)
+        for split in self._home.lake.everything(tables.SPLITS).to_pylist():
+            found[split["ticker"]].append(KnownSplit(nyse().on_or_after(split["date"]), split["ratio"]))
+        return found
+
+    def _past_highs(self, session: date) -> dict[str, float]:
+        if not (held := self._home.ledger.still_open(Position)):
+            return {}
+        since = min(position.entry_session for position in held) + timedelta(days=1)
+        bars = self._home.lake.known(tables.BARS, as_of(session), since)
+        since_entry = {
+            one.ticker: bars.filter((pc.field("ticker") == one.ticker) & (pc.field("date") > one.entry_session))
+            for one in held
+        }
+        return {ticker: pc.max(own["high"]).as_py() or 0.0 for ticker, own in since_entry.items()}

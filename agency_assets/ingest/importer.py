@@ -1,0 +1,159 @@
+"""Imports files into a home: all of them, or none."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from agency_assets.core import ids, tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.ingest.kinds import KINDS, SPLITS
+from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.recognise import InputFile, UnknownFileError, parse_file
+from agency_assets.ingest.source import Source, blaming
+from agency_assets.ingest.source_store import FILE_RANK, Sources
+from agency_assets.ingest.table_reader import require_readable_size
+from resources.storage.home import Home
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet", ".json", ".html", ".htm")
+"""What is read of a folder. A file that is named itself is read whatever its ending."""
+
+
+@dataclass
+class FileReport:
+    name: str
+    skipped_because: str | None = None
+    vendor: str | None = None
+    rows_read: int = 0
+    source: Source | None = None
+
+
+@dataclass
+class ImportResult:
+    files: list[FileReport] = field(default_factory=list)
+    changed_tables: list[str] = field(default_factory=list)
+
+
+def import_files(
+    home: Home, paths: Sequence[Path], options: ImportOptions, now: datetime, on_step: Callable[[str], None]
+) -> ImportResult:
+    if options.kind and options.kind.lower() not in KINDS:
+        raise AgencyError(f"{options.kind!r} is not a kind of file. Use one of {', '.join(KINDS)}.")
+    files = list(_files_in(paths))
+    with home.locked():
+        reading = _Reading(home, replace(options, kind=options.kind and options.kind.lower()), now)
+        family = ids.digest(" ".join(path.name for path, _ in files))[:12]
+        for path, is_in_folder in files:
+            on_step(path.name)
+            reading.read(path, is_in_folder, f"{family}/{path.parent.name}" if len(files) > 1 else None)
+        if not reading.kinds and not any(report.source for report in reading.reports):
+            raise AgencyError(f"No file there is of a known kind. Pass --kind with one of {', '.join(KINDS)}.")
+        reading.refuse_new_doubts(reading.sources.derive(reading.kinds, now))
+        reading.drop_what_adds_nothing()
+        with home.change() as change:
+            return ImportResult(reading.reports, reading.sources.save(change, now))
+
+
+def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
+    """Takes imports back, by file name. Returns the tables that changed."""
+    with home.locked():
+        sources = Sources(home)
+        files = [entry for entry in sources.stored.values() if not 0 < entry.rank < FILE_RANK]
+        if unknown := set(names) - {entry.name for entry in files}:
+            raise AgencyError(f"No file named {min(unknown)} was imported. Each table's source column has the names.")
+        forgotten = [entry for entry in files if entry.name in names]
+        for entry in forgotten:
+            sources.drop(entry.id)
+        sources.derive((entry.kind for entry in forgotten), now)
+        with home.change() as change:
+            return sources.save(change, now)
+
+
+def _files_in(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+    for path in paths:
+        if path.is_dir():
+            inside = sorted(file for file in path.rglob("*") if file.is_file())
+            visible = [
+                file for file in inside if not any(part.startswith((".", "~")) for part in file.relative_to(path).parts)
+            ]
+            yield from (
+                (file, True) for file in visible if not any((folder / "home.yaml").exists() for folder in file.parents)
+            )
+        elif path.is_file():
+            yield path, False
+        else:
+            raise AgencyError(f"{path} does not exist. Check the path.")
+
+
+class _Reading:
+    def __init__(self, home: Home, options: ImportOptions, now: datetime) -> None:
+        self.sources, self.reports, self.kinds = Sources(home), list[FileReport](), set[str]()
+        self._options, self._now, self._fresh = options, now, dict[str, Source]()
+        companies = home.lake.everything(tables.COMPANIES).select(["cik", "ticker"]).to_pylist()
+        self._tickers_by_cik = {company["cik"]: company["ticker"] for company in companies}
+
+    def read(self, path: Path, is_in_folder: bool, family: str | None) -> None:
+        try:
+            with blaming(str(path)):
+                if is_in_folder and path.suffix.lower() not in SUFFIXES:
+                    raise UnknownFileError("not a table")
+                require_readable_size(path.stat().st_size)
+                self._read(InputFile(path.name, path.read_bytes()), family)
+        except UnknownFileError as error:
+            if not is_in_folder:
+                raise
+            self.reports.append(FileReport(path.name, str(error.__cause__).rstrip(".")))
+
+    def _read(self, file: InputFile, family: str | None) -> None:
+        options, stored = self._options, self.sources.stored
+        # The name can give the ticker, so the same bytes under another name are another source.
+        said = f"{file.name}/{options.kind}/{options.ticker}/{options.fund}/{options.as_of}"
+        digest = hashlib.sha256(file.content + said.encode(errors="replace")).hexdigest()[:32]
+        known = [name for name in KINDS if f"{digest}-{name}" in stored or f"{digest}-{name}" in self._fresh]
+        self.kinds.update(known)
+        if known and not any((options.replace, options.basis, options.date_order, options.decimal)):
+            self.reports.append(FileReport(file.name, "already imported"))
+            return
+        for parsed in parse_file(file, options, self._now, self._tickers_by_cik):
+            layout, source_id = parsed.layout, f"{digest}-{parsed.kind.name}"
+            source = Source(
+                file.name,
+                parsed.kind,
+                parsed.rows,
+                options.basis,
+                layout.basis,
+                layout.is_net_of_dividends,
+                family,
+                sieve=parsed.sieve,
+            )
+            self.reports.append(FileReport(file.name, None, layout.vendor, parsed.rows_read, source))
+            if len(parsed.rows):
+                rank = (
+                    self.sources.top_rank
+                    if options.replace
+                    else stored[source_id].rank
+                    if source_id in stored
+                    else FILE_RANK
+                )
+                self.sources.put(source_id, source, rank)
+                self._fresh[source_id] = source
+                self.kinds.add(parsed.kind.name)
+
+    def refuse_new_doubts(self, sources: Sequence[Source]) -> None:
+        """A doubt that a sync has left about another file must not block this import."""
+        fresh = set(self._fresh.values())
+        newly_split = {ticker for source in fresh if source.kind is SPLITS for ticker in source.rows["ticker"]}
+        for source in sources:
+            if source.basis_doubt and (source in fresh or source.doubted_tickers & newly_split):
+                raise AgencyError(f"{source.name}: {source.basis_doubt}")
+
+    def drop_what_adds_nothing(self) -> None:
+        for source_id, source in self._fresh.items():
+            if source.disputed_code:
+                raise AgencyError(
+                    f"{source.name}: {source.disputed_code}, and an exclusion may hang on it. "
+                    "Correct the file, or pass --replace to let it win."
+                )
+            if not source.added and source_id not in self.sources.stored:
+                self.sources.drop(source_id)

@@ -1,1 +1,0 @@
-"""Brings files and providers' replies into a home."""

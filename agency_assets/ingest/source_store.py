@@ -1,0 +1,98 @@
+"""Keeps sources in a home, and derives its raw tables from them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import pandas as pd
+import pyarrow as pa
+
+from agency_assets.core.schema import Table
+from agency_assets.ingest.assemble import INTERDEPENDENT, assemble
+from agency_assets.ingest.kinds import KINDS
+from agency_assets.ingest.options import Basis
+from agency_assets.ingest.source import Source
+from resources.storage.home import Home
+from resources.storage.import_store import ImportStore, StoredSource
+from resources.storage.raw_writer import replace_raw_table
+from resources.storage.staging import Staging
+
+FILE_RANK = 100
+"""Lower ranks win a conflict: files imported with --replace, then providers, then other files, oldest first."""
+
+
+class Sources:
+    """For use under the home's lock."""
+
+    def __init__(self, home: Home) -> None:
+        self._home, self._store = home, ImportStore(home.root)
+        self.stored = {entry.id: entry for entry in self._store.entries()}
+        self._entries, self._loaded, self._fresh = dict(self.stored), dict[str, Source](), set[str]()
+        self._raw: dict[str, pd.DataFrame] = {}
+
+    @property
+    def top_rank(self) -> int:
+        return min([0, *(entry.rank for entry in self.stored.values())]) - 1
+
+    def get(self, source_id: str) -> Source:
+        if source_id not in self._loaded:
+            entry = self._entries[source_id]
+            self._loaded[source_id] = Source(
+                entry.name,
+                KINDS[entry.kind],
+                self._store.rows(entry).to_pandas().set_index("line").rename_axis(None),
+                Basis(entry.stated_basis) if entry.stated_basis else None,
+                Basis(entry.likely_basis) if entry.likely_basis else None,
+                entry.is_net_of_dividends,
+                entry.family,
+                entry.restated_through,
+            )
+        return self._loaded[source_id]
+
+    def put(self, source_id: str, source: Source, rank: int) -> None:
+        self._loaded[source_id], self._entries[source_id] = source, _entry(source_id, source, rank)
+        self._fresh.add(source_id)
+
+    def drop(self, source_id: str) -> None:
+        del self._entries[source_id]
+        self._fresh.discard(source_id)
+
+    def derive(self, kind_names: Iterable[str], now: datetime) -> list[Source]:
+        """Returns the sources that took part, each with what was set aside of it."""
+        affected = set(kind_names)
+        if affected & (linked := {kind.name for kind in INTERDEPENDENT}):
+            affected |= linked
+        ranked = sorted(self._entries.values(), key=lambda entry: entry.rank)
+        sources = [self.get(entry.id) for entry in ranked if entry.kind in affected]
+        raw = assemble(sources, now.date())
+        self._raw = {name: raw[name] for name in affected}
+        return sources
+
+    def save(self, change: Staging, now: datetime) -> list[str]:
+        """Returns the names of the tables that changed. A missing or damaged file is written again."""
+        entries = [
+            _entry(key, self._loaded[key], one.rank) if key in self._loaded else one
+            for key, one in self._entries.items()
+        ]
+        rows = {key: _as_arrow(self._loaded[key].rows) for key in self._fresh}
+        self._store.save(change, entries, rows)
+        return [
+            name for name, frame in self._raw.items() if write_raw(self._home, change, KINDS[name].table, frame, now)
+        ]
+
+
+def _as_arrow(rows: pd.DataFrame) -> pa.Table:
+    return pa.table({"line": rows.index.to_numpy()} | {name: pa.array(column) for name, column in rows.items()})
+
+
+def _entry(source_id: str, source: Source, rank: int) -> StoredSource:
+    kept = ("name", "stated_basis", "likely_basis", "is_net_of_dividends", "family", "restated_through")
+    return StoredSource(
+        id=source_id, kind=source.kind.name, rank=rank, **{name: getattr(source, name) for name in kept}
+    )
+
+
+def write_raw(home: Home, change: Staging, table: Table, rows: pd.DataFrame, now: datetime) -> bool:
+    columns = {
+        field.name: pa.array(rows[field.name]).cast(field.type) for field in table.schema if field.name != "arrived_at"
+    }
+    return replace_raw_table(home.lake, change, table, pa.table(columns), now if home.mode == "paper" else None)

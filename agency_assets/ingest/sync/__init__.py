@@ -1,0 +1,1 @@
+"""Fetching what is new from the providers."""

@@ -1,0 +1,215 @@
+"""Fetches what is new from each configured provider, and stores it all at once."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import nyse
+from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.records import Position
+from agency_assets.ingest.kinds import KINDS, Kind
+from agency_assets.ingest.merge import is_in_lists
+from agency_assets.ingest.options import Basis
+from agency_assets.ingest.source import Source
+from agency_assets.ingest.source_store import Sources, write_raw
+from agency_assets.ingest.sync import alpaca_steps, company_steps, file_steps
+from agency_assets.ingest.sync.downloads import Forget, Harvest, Outcome
+from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.funds import ReferenceFunds
+from resources.providers.clients import Providers
+from resources.providers.replies import ReplyStore
+from resources.runtime import clock
+from resources.storage.home import Home
+from resources.storage.import_store import ImportStore
+from resources.storage.staging import Staging
+
+SIP_DELAY = timedelta(minutes=16)
+
+
+class Step(NamedTuple):
+    provider: str
+    dataset: str
+    fetch: Callable[[Harvest], None]
+    tables: str
+    """Those that it fills, and those that are wrong without it, as bars are without their splits."""
+    holds_tickers: bool
+
+
+STEPS = (
+    Step("issuers", "holdings", file_steps.fetch_holdings, "holdings", holds_tickers=False),
+    Step(
+        "alpaca",
+        "corporate_actions",
+        alpaca_steps.fetch_actions,
+        "splits dividends companies ticker_changes bars",
+        holds_tickers=True,
+    ),
+    Step("alpaca", "assets", alpaca_steps.fetch_listings, "listings companies bars", holds_tickers=True),
+    Step("alpaca", "bars", alpaca_steps.fetch_bars, "bars", holds_tickers=True),
+    Step("sec", "filings", company_steps.fetch_filings, "companies filings fundamentals earnings", holds_tickers=True),
+    Step(
+        "financialdatasets", "statements", company_steps.fetch_statements, "fundamentals segments", holds_tickers=True
+    ),
+    Step("finnhub", "earnings_calendar", company_steps.fetch_earnings_calendar, "earnings", holds_tickers=True),
+    Step("second_source", "second_prices", file_steps.fetch_second_prices, "reference_closes", holds_tickers=True),
+    Step("alpaca", "news", alpaca_steps.fetch_news, "news", holds_tickers=False),
+    Step("alpaca", "quotes", alpaca_steps.fetch_quotes, "quotes", holds_tickers=False),
+    Step("cboe", "vix", file_steps.fetch_vix, "vix", holds_tickers=False),
+    Step("ecb", "euro_rates", file_steps.fetch_euro_rates, "fx", holds_tickers=False),
+)
+_RANKS = {step.provider: rank for rank, step in reversed(list(enumerate(STEPS, 1)))}
+
+
+class SyncResult(NamedTuple):
+    session: date
+    outcomes: dict[Step, Outcome]
+    skipped: dict[Step, str]
+    remarks: list[str]
+
+    @property
+    def is_degraded(self) -> bool:
+        return any(outcome.problem for outcome in self.outcomes.values())
+
+
+def last_closed_session(now: datetime) -> date:
+    """The last one whose bars the free plan already serves."""
+    return nyse().last_closed(now - SIP_DELAY)
+
+
+def sync(
+    home: Home, now: datetime, on_step: Callable[[str], None], wanted_tables: Collection[str] = tuple(KINDS)
+) -> SyncResult:
+    if home.mode == "demo":
+        raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode paper")
+    try:
+        with FileLock(home.root / ".sync-lock", timeout=0):
+            harvest = _start(home, now)
+            outcomes, skipped = _fetch(
+                harvest, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
+            )
+            on_step("Storing")
+            remarks = _store(home, harvest, outcomes, skipped)
+            harvest.replies.finish()
+    except Timeout as error:
+        raise BusyError("Another sync of this home is running. Wait for it to end.") from error
+    return SyncResult(harvest.session, outcomes, skipped, remarks)
+
+
+def _start(home: Home, now: datetime) -> Harvest:
+    policy, session = home.policy(), last_closed_session(now)
+    replies = ReplyStore(home.root, str(session))
+    ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
+    reviewed = [ticker for ticker in policy.candidates.reviews if not ethics.list_or_code(ticker)]
+    funds = ReferenceFunds(home.lake.everything(tables.HOLDINGS), policy.universe)
+    # Today's lists count only from tomorrow, New York time.
+    holders = funds.holders(np.array([np.datetime64(now.date() + timedelta(days=2), "us")]), funds.tickers)
+    constituents = [funds.tickers[place] for holds in holders.values() for place in np.flatnonzero(holds)]
+    renamed = [change["new_ticker"] for change in ethics.changes.values()]
+    held = [position.ticker for position in home.ledger.still_open(Position)]
+    return Harvest(
+        providers=Providers(home.provider_settings(), home.secrets, replies),
+        replies=replies,
+        progress=ImportStore(home.root).sync_progress(),
+        session=session,
+        now=now,
+        funds=list(policy.universe.reference_funds),
+        reviewed=sorted({*reviewed, *held}),
+        priced=sorted({*reviewed, *held, *constituents, *renamed, policy.data.benchmark}),
+        on_item=lambda _: None,
+        imported_splits={
+            (split["ticker"], split["date"])
+            for split in home.lake.everything(tables.SPLITS).to_pylist()
+            if split["source"] not in _RANKS
+        },
+    )
+
+
+def _fetch(
+    harvest: Harvest, steps: list[Step], on_step: Callable[[str], None]
+) -> tuple[dict[Step, Outcome], dict[Step, str]]:
+    outcomes, skipped = dict[Step, Outcome](), dict[Step, str]()
+    for step in steps:
+        if why := harvest.providers.why_off(step.provider):
+            skipped[step] = why
+            continue
+        on_step(step.dataset)
+        harvest.provider, harvest.outcome = step.provider, outcomes.setdefault(step, Outcome())
+        harvest.on_item = lambda item, dataset=step.dataset: on_step(f"{dataset}: {item}")  # type: ignore[misc]
+        step.fetch(harvest)
+    return outcomes, skipped
+
+
+def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
+    with home.locked():
+        sources, stored_at = Sources(home), clock.now()
+        for (provider, kind_name), deliveries in harvest.deliveries.items():
+            source_id, kind = f"{provider}-{kind_name}", KINDS[kind_name]
+            stored = sources.get(source_id).rows if source_id in sources.stored else None
+            if len(rows := _updated(kind, stored, deliveries)):
+                sources.put(source_id, Source(provider, kind, rows, stated_basis=Basis.AS_TRADED), _RANKS[provider])
+            elif stored is not None:
+                sources.drop(source_id)
+        derived = sources.derive((kind_name for _, kind_name in harvest.deliveries), harvest.now)
+        with home.change() as change:
+            sources.save(change, stored_at)
+            ImportStore(home.root).save_sync_progress(change, harvest.progress)
+            _store_statuses(home, change, harvest.session, outcomes, skipped, stored_at)
+            if received := list(harvest.replies.received.values()):
+                change.put_table(
+                    home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
+                    tables.REPLIES.from_rows(received),
+                )
+    return [remark for source in derived for remark in _remarks(source)]
+
+
+def _remarks(source: Source) -> Iterator[str]:
+    if source.kind.name == "companies" and source.name not in _RANKS:  # Every vendor spells names its own way.
+        return
+    for finding in source.sieve.set_aside:
+        extent = f" ({finding.extent})" * bool(finding.extent)
+        yield f"Set aside {finding.rows:,} of {source.name}'s {source.kind.name}{extent}: {finding.reason}."
+
+
+def _updated(
+    kind: Kind, stored: pd.DataFrame | None, deliveries: list[tuple[pd.DataFrame, Forget | None]]
+) -> pd.DataFrame:
+    """A provider's newer row replaces its own older one; a company's row is updated column by column."""
+    for _, forget in deliveries:
+        if forget and stored is not None:
+            stored = stored[~forget(stored)]
+    key = list(kind.table.key)
+    if kind.name == "holdings" and stored is not None:
+        stored = stored[~is_in_lists(stored, pd.concat([rows for rows, _ in deliveries]))]
+    rows = pd.concat([stored, *(rows for rows, _ in deliveries)], ignore_index=True)
+    rows = (
+        rows.groupby(key, as_index=False).last() if kind.name == "companies" else rows.drop_duplicates(key, keep="last")
+    )
+    return rows.sort_values(key, ignore_index=True)
+
+
+def _store_statuses(
+    home: Home, change: Staging, session: date, outcomes: dict[Step, Outcome], skipped: Collection[Step], now: datetime
+) -> None:
+    fresh = {
+        (session, step.dataset): {
+            "date": session,
+            "dataset": step.dataset,
+            "status": "FAILED" if outcome.problem else "OK",
+            "detail": outcome.problem,
+            "held_tickers": sorted(outcome.affected) if step.holds_tickers else [],
+            "source": step.provider,
+            "available_at": nyse().close_of(session),
+        }
+        for step, outcome in outcomes.items()
+    }
+    stored = {(row["date"], row["dataset"]): row for row in home.lake.everything(tables.SYNC_STATUS).to_pylist()}
+    # Bars that came without their splits stay in doubt, even once their provider is off.
+    lapsed = {(session, step.dataset, "FAILED") for step in skipped if step.dataset != "corporate_actions"}
+    statuses = {key: row for key, row in stored.items() if (*key, row["status"]) not in lapsed} | fresh
+    rows = pd.DataFrame([statuses[key] for key in sorted(statuses)], columns=tables.SYNC_STATUS.schema.names)
+    write_raw(home, change, tables.SYNC_STATUS, rows, now)

@@ -1,0 +1,1 @@
+"""Point-in-time reads of the raw tables."""

@@ -1,0 +1,1 @@
+"""Keeps a paper home running."""

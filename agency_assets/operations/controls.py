@@ -1,0 +1,183 @@
+"""The operator's controls. The command line, Telegram and the desk all call these, and show what they return."""
+
+import sqlite3
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import Any
+
+from agency_assets.compliance.cards import Cards
+from agency_assets.compliance.notices import away_until
+from agency_assets.compliance.wording import one_line
+from agency_assets.core.broker import Broker
+from agency_assets.core.calendar import nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.money import dollars
+from agency_assets.core.operations import Level
+from agency_assets.core.records import Control, Notice
+from agency_assets.execution.account.book import Book
+from agency_assets.execution.account.breaks import accept_broker_figures
+from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, is_booked, lineage
+from agency_assets.execution.day.paper import duties_of, perform, require_paper, signer_of
+from agency_assets.execution.day.trading_day import Duty
+from agency_assets.portfolio.drawdown import LATCHED_TIERS
+from resources.runtime import clock, heartbeat
+from resources.runtime.logs import log
+from resources.storage.home import Home
+
+_LONGEST_ABSENCE = timedelta(days=366)
+NOT_RUNNING = "agency up is not running, so nothing is asked, sent or watched."
+
+
+def book_of(home: Home) -> Book:
+    """For reading."""
+    return Book(home.ledger, clock, 0)
+
+
+def record(home: Home, action: str, by: str, **more: Any) -> None:
+    log(home.root, action, by=by)
+    fields = {"session": book_of(home).session, "action": action, "by": by, "at": clock.now()}
+    home.ledger.append(Control.model_validate(fields | more), clock.now())
+
+
+def _at_once(home: Home, duty: Duty) -> str:
+    """The daemon would do it within a minute, but it may be what is broken."""
+    try:
+        perform(home, duty)
+    except (AgencyError, sqlite3.Error, OSError) as error:
+        return f" The broker could not be told yet ({error}); agency up keeps trying."
+    return ""
+
+
+def stop(home: Home, level: Level, by: str, reason: str = "") -> str:
+    """The file comes first: it must work when the ledger does not."""
+    home.kill_switch.trip(f"{by} ordered it{f' ({one_line(reason)})' if reason else ''}", level)
+    problem = ""
+    if home.mode == "paper":
+        with suppress(AgencyError, sqlite3.Error, OSError):
+            record(home, "freeze" if level is Level.FROZEN else "halt", by, detail=one_line(reason))
+            Cards(home.ledger).lapse(clock.now(), "kill_switch")
+            if level is Level.HALTED and book_of(home).open_entries:
+                problem = _at_once(home, "follow_fills")
+    return f"The kill switch is set: {home.kill_switch.level().meaning}.{problem}"
+
+
+def flatten(home: Home, by: str) -> str:
+    require_paper(home)
+    if home.kill_switch.level() is Level.FROZEN:
+        raise AgencyError("The home is frozen, so nothing can be sold. Run agency resume first.")
+    home.kill_switch.trip(f"{by} ordered everything sold", Level.FLATTENING)
+    record(home, "flatten", by)
+    problem = _at_once(home, "manage_exits") or _at_once(home, "closing_exits")
+    if left := book_of(home).positions:
+        when = "as soon as the broker can" if nyse().is_open(clock.now()) else "at the next open"
+        return f"{', '.join(left)} will be sold {when}, while agency up runs.{problem}"
+    return f"The agency holds nothing now, and buys nothing until agency resume.{problem}"
+
+
+def resume(home: Home, by: str) -> str:
+    if home.mode != "paper":
+        home.kill_switch.lift()
+        return "The kill switch is off."
+    book, level, said = book_of(home), home.kill_switch.level(), []
+    is_latched = book.risk.tier in LATCHED_TIERS
+    disagrees = not book.is_reconciled or _has_disagreed_today(home, book)
+    if not (level or is_latched or disagrees):
+        return "Nothing was halted."
+    if is_latched or disagrees:
+        with duties_of(home) as duties:
+            if duties.broker.account().id != duties.account_id:
+                raise AgencyError("The keys belong to another account than this home's. Run agency setup.")
+            catch_up(duties.book, duties.broker)
+            if disagrees:
+                _require_no_late_fill(duties.book, duties.broker)
+                said += [
+                    f"Accepted the broker's figure for {one}."
+                    for one in accept_broker_figures(duties.book, duties.broker)
+                ]
+            if is_latched:
+                duties.book.resume(nav := duties.broker.nav_usd(), f"{by} resumed trading after a drawdown halt")
+                said.append(f"Drawdown now counts from {dollars(nav)}.")
+    if not (level or said) and book.is_reconciled:
+        return "Nothing was halted."
+    home.kill_switch.lift()
+    record(home, "resume", by, detail=" ".join(said))
+    return " ".join(["Trading is resumed.", *said])
+
+
+def _require_no_late_fill(book: Book, broker: Broker) -> None:
+    """Accepting it as a difference would book it twice. One that has outlasted a close is not coming."""
+    buys = (lineage(broker, one.bracket_order_id) for one in book.open_entries.values() if one.bracket_order_id)
+    sales = (
+        lineage(broker, order.id)
+        for one in book.positions.values()
+        if one.pending_exit and (order := broker.order_by_client_id(one.pending_exit.sell_client_id))
+    )
+    if book.is_reconciled and (
+        any(has_unbooked_exit(position, book, broker) for position in book.positions.values())
+        or not all(is_booked(book, orders) for orders in (*buys, *sales))
+    ):
+        raise AgencyError("The broker has filled an order that it does not list yet. Resume again in a minute.")
+
+
+def _has_disagreed_today(home: Home, book: Book) -> bool:
+    return any(one.key.startswith("disagreement/") for one in home.ledger.between(Notice, book.session, date.max))
+
+
+def go_away(home: Home, until: date | None, by: str) -> str:
+    require_paper(home)
+    if until and not clock.today() <= until <= clock.today() + _LONGEST_ABSENCE:
+        raise AgencyError(f"--until {until} should lie between today and a year from now.")
+    record(home, "away", by, away_until=until)
+    if until is None:
+        return "Welcome back. Cards are sent again."
+    Cards(home.ledger).lapse(clock.now(), "away")
+    return f"No cards through {until}. Analysis, stops and exits go on, and you get a digest after each session."
+
+
+def answer(home: Home, card_id: str, by: str, *, approves: bool) -> tuple[bool, str]:
+    """Whether this answer counted, and what to say."""
+    require_paper(home)
+    signer, seconds = signer_of(home) if approves else None, home.operations().rubber_stamp_seconds
+    card, is_new = Cards(home.ledger).answer(card_id, by, signer, clock.now(), seconds)
+    if not is_new:
+        return False, f"That card was already {card.status}."
+    level = "warning" if card.is_rubber_stamp else "info"
+    log(home.root, card.status, level, trace_id=card.trace_id, by=by, is_rubber_stamp=card.is_rubber_stamp)
+    haste = f" That took under {seconds:g} seconds, and is logged as rubber-stamping." * card.is_rubber_stamp
+    return True, f"{card.ticker} is {card.status}.{haste}"
+
+
+def ask_again(home: Home, ticker: str) -> str:
+    require_paper(home)
+    book, ticker = book_of(home), canonical_ticker(ticker)[:20]
+    if clock.now() >= home.operations().closing_begins(book.session) or book.session != clock.today():
+        raise AgencyError("Entries have ended for today, and a plan holds only for its own session.")
+    if home.kill_switch.level() or away_until(home.ledger, book.session):
+        raise AgencyError("No cards are sent while the kill switch is set or you are away. See: agency status")
+    Cards(home.ledger).ask_again(ticker, book.session, clock.now())
+    return f"{ticker} is being priced again. If it still passes the gates, a new card follows."
+
+
+def situation(home: Home) -> list[str]:
+    """A paper home right now, from the ledger alone."""
+    book, operations, level = book_of(home), home.operations(), home.kill_switch.level()
+    lines = [f"Broker: {operations.broker}. " + ("Running." if heartbeat.is_alive(home.root) else NOT_RUNNING)]
+    if level:
+        lines.append(f"Kill switch: {level.meaning}.")
+    if until := away_until(home.ledger, book.session):
+        lines.append(f"Away through {until}.")
+    if mark := book.last_mark:
+        lines.append(f"NAV {dollars(mark.nav_usd)} at the close of {mark.session}; drawdown tier {book.risk.tier}.")
+    held = [f"{one.qty} {one.ticker} (stop {dollars(one.stop_price)})" for one in book.positions.values()]
+    waiting = [
+        f"{card.ticker} ({card.id}, until {operations.local(card.expires_at)})"
+        for card in Cards(home.ledger).open("pending")
+        if card.expires_at > clock.now()
+    ]
+    return [
+        *lines,
+        f"Held now: {', '.join(held) or 'nothing'}.",
+        f"Open buys: {', '.join(book.open_entries) or 'none'}.",
+        f"Waiting for you: {', '.join(waiting) or 'nothing'}.",
+    ]

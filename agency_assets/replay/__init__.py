@@ -1,0 +1,1 @@
+"""The chain over history, into a home or on a scratch ledger."""

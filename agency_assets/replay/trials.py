@@ -1,0 +1,72 @@
+"""Everything that was ever tried in a home. Each run is a file of its own, and none is ever removed."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+import numpy as np
+
+from agency_assets.core import tables
+from agency_assets.core.contracts.validation import Trial, TrialDay
+from agency_assets.core.ids import digest
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
+from agency_assets.market.panel import Run
+from agency_assets.replay.account_history import Record, record_of
+from resources.runtime import clock
+from resources.storage.home import Home
+from resources.storage.lake import read_file
+
+
+def all_trials(home: Home) -> list[Trial]:
+    """The oldest first."""
+    rows = home.lake.everything(tables.TRIALS).sort_by([("tried_at", "ascending"), ("run_id", "ascending")])
+    return [Trial.model_validate(row) for row in rows.to_pylist()]
+
+
+def stored_trial(home: Home, run_id: str) -> Trial | None:
+    path = home.lake.root / tables.TRIALS.name / f"{run_id}.parquet"
+    return Trial.model_validate(read_file(path).to_pylist()[0]) if path.exists() else None
+
+
+def _trial(policy: Policy, last_session: date, **fields: object) -> Trial:
+    hashes = {"policy_hash": digest(policy.model_dump_json()), "strategy_hash": strategy_hash(policy)}
+    return Trial.model_validate(hashes | {"tried_at": clock.now(), "last_session": last_session} | fields)
+
+
+def trial_of(record: Record, policy: Policy, run_id: str, kind: str, description: str) -> Trial:
+    days = [
+        TrialDay(session=session, gross_return=gross, turnover=turnover, exposure=exposure)
+        for session, gross, turnover, exposure in zip(record.sessions, *record.run, strict=True)
+    ]
+    names = {"run_id": run_id, "configuration_id": configuration_id(policy), "kind": kind, "description": description}
+    return _trial(policy, record.sessions[-1], trades=len(record.trades), days=days, **names)
+
+
+def keep(home: Home, *trials: Trial) -> None:
+    if trials:
+        home.lake.archive(tables.TRIALS, trials[0].run_id, tables.TRIALS.from_rows(trials))
+
+
+def keep_replay(home: Home, sessions: Sequence[date], policy: Policy) -> None:
+    """A policy that was edited and replayed is a trial, even once another replay has replaced its history."""
+    run_id = digest(f"{policy.model_dump_json()}/{sessions[0]}/{home.ledger.head()[1]}")[:16]
+    keep(home, trial_of(record_of(home.ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
+
+
+def keep_sweep(home: Home, labels: Iterable[str], policy: Policy, last_session: date) -> None:
+    known = set(home.lake.everything(tables.TRIALS)["configuration_id"].to_pylist())
+    fresh = {name: label for label in labels if (name := sweep_id(policy, label)) not in known}
+    fixed: dict[str, object] = {"kind": "sweep", "trades": None, "days": []}
+    keep(
+        home,
+        *(
+            _trial(policy, last_session, run_id=name, configuration_id=name, description=label, **fixed)
+            for name, label in fresh.items()
+        ),
+    )
+
+
+def run_on(trial: Trial, sessions: Sequence[date]) -> Run:
+    """In sessions that it did not cover, it is in cash."""
+    by_session = {day.session: (day.gross_return, day.turnover, day.exposure) for day in trial.days}
+    return Run(*np.array([by_session.get(session, (0.0, 0.0, 0.0)) for session in sessions]).T)

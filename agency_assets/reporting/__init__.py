@@ -1,0 +1,1 @@
+"""Typed answers about a home, and their HTML."""

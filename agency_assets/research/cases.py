@@ -1,0 +1,72 @@
+"""Gathers what was known about some tickers on one morning. It stores nothing and pins no session."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import is_among
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.council import PersonaVote
+from agency_assets.features.snapshot import build_snapshot
+from agency_assets.llm.rule_council import RuleCouncil
+from agency_assets.llm.screen import best_ranked
+from agency_assets.pipeline.batches import new_batch
+from agency_assets.replay import chain
+from agency_assets.research.case import Case
+from agency_assets.research.documents import Shelf
+from agency_assets.research.prices import Prices
+from resources.storage.home import Home
+from resources.storage.watchlists import read_watchlists
+
+_HISTORY, _MOST_EARLIER_REPORTS = timedelta(days=180), 5
+
+
+def gather(home: Home, tickers: Sequence[str], session: date) -> dict[str, Case]:
+    """Under today's policy. A ticker without recent prices is left out."""
+    batch = new_batch(home, [session], conditions := home.conditions())
+    batch.assume(chain.UNIVERSE)
+    universe = batch.rows(tables.UNIVERSE)
+    snapshots = build_snapshot(universe, batch.market, batch.fundamentals, conditions, also=tickers)
+    ranked, places = best_ranked(snapshots, len(snapshots))
+    rank_of = dict(zip(ranked["ticker"].to_pylist(), places.tolist(), strict=True))
+    own = snapshots.filter(is_among(snapshots["ticker"], *tickers))
+    if not len(own):
+        return {}
+    entries = {row["ticker"]: row for row in universe.filter(is_among(universe["ticker"], *tickers)).to_pylist()}
+    prices, shelf, watchlists = Prices(home.lake, session), Shelf(home.lake, session), read_watchlists(home).values()
+    earlier = home.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
+    filed, votes = batch.market.known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
+    cases = {}
+    for row, dossier, voted in zip(own.to_pylist(), batch.library.on(lambda: own)(), votes, strict=True):
+        ticker, company = row["ticker"], batch.ethics.company(row["ticker"])
+        listed = {peer for one in watchlists if ticker in one.tickers for peer in one.tickers}
+        if bars := prices.of(ticker):
+            cases[ticker] = Case(
+                *(session, ticker, company.get("name"), conditions, entries[ticker], row),
+                numbers=dossier.numbers | _book_multiple(row, filed),
+                screen_rank=rank_of.get(ticker),
+                votes=[PersonaVote(**vote) for vote in voted],
+                bars=bars,
+                prices=prices,
+                documents=shelf.on(ticker, company.get("cik")),
+                peers=sorted({*tickers, *listed} - {ticker}),
+                history=_in_brief(earlier, ticker),
+            )
+    return cases
+
+
+def _book_multiple(snapshot: dict[str, Any], filed: pa.Table) -> dict[str, float]:
+    own = filed.filter((pc.field("ticker") == snapshot["ticker"]) & pc.field("equity").is_valid())
+    equity = own.sort_by([("period_end", "ascending"), ("filed", "ascending")])["equity"].to_pylist()
+    is_known = snapshot["fundamental_status"] == "PASS" and snapshot["market_cap_usd"] and equity and equity[-1] > 0
+    return {"valuation_book_multiple": snapshot["market_cap_usd"] / equity[-1]} if is_known else {}
+
+
+def _in_brief(reports: pa.Table, ticker: str) -> list[dict[str, Any]]:
+    own = reports.filter(pc.field("ticker") == ticker)
+    brief = own.select(["session", "last_price", "stance", "rule_text", "adjusted_confidence"])
+    return list(brief.to_pylist()[-_MOST_EARLIER_REPORTS:])

@@ -1,1 +1,0 @@
-"""Connects the research rules to a home."""

@@ -1,1 +1,0 @@
-"""Keeping a home's list of candidates."""

@@ -1,0 +1,74 @@
+"""A home's review queue, and the operator's answers. The command line and the desk both call these."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.universe import Answers, Review
+from agency_assets.pipeline.batch import Batch
+from agency_assets.universe.candidates import checked_reason, save_reviews
+from agency_assets.universe.reviews import Waiting, review_queue
+from resources.runtime import clock
+from resources.storage.home import Home
+
+QUESTIONS = {"theme_is_core": Review.model_fields["theme_is_core"], **Answers.model_fields}
+ANSWERS = ("yes", "no", "unknown")
+Proposals = dict[str, dict[str, dict[str, Any]]]
+
+
+def queue_of(batch: Batch, entries: Sequence[dict[str, Any]], proposals: Proposals) -> list[Waiting]:
+    queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, clock.today())}
+    for ticker in proposals:
+        review = batch.policy.candidates.reviews.get(ticker)
+        waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
+        queue[ticker] = waiting._replace(why=f"{waiting.why}; a model proposes answers".lstrip("; "), is_routine=False)
+    return list(queue.values())
+
+
+def open_proposals(home: Home, policy: Policy) -> Proposals:
+    """By ticker and topic: the newest that the operator has not reviewed since."""
+    reviews, found = policy.candidates.reviews, defaultdict[str, dict[str, dict[str, Any]]](dict)
+    for one in home.lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
+        review = reviews.get(one["ticker"])
+        is_reviewed = (
+            review
+            and review.reviewed_by == "operator"
+            and (
+                review.reviewed_on > one["proposed_at"].date()
+                or (
+                    review.reviewed_on == one["proposed_at"].date()
+                    and one["answer"] in ("unknown", getattr(review.answers, one["topic"]))
+                )
+            )
+        )
+        found[one["ticker"]].pop(one["topic"], None)
+        if not is_reviewed:
+            found[one["ticker"]][one["topic"]] = one
+    return {ticker: topics for ticker, topics in found.items() if topics}
+
+
+def answers_of(draft: Review | None) -> dict[str, str]:
+    return (
+        {"theme_is_core": draft.theme_is_core, **dict(draft.answers)} if draft else dict.fromkeys(QUESTIONS, "unknown")
+    )
+
+
+def own_review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Review:
+    if wrong := [topic for topic in QUESTIONS if answers.get(topic) not in ANSWERS]:
+        raise AgencyError(f"Answer yes, no or unknown to {', '.join(wrong)}.")
+    ethics = {topic: answers[topic] for topic in Answers.model_fields}
+    fields = {"themes": themes, "reason": checked_reason(reason), "answers": ethics, "reviewed_on": clock.today()}
+    return Review.model_validate(fields | {"theme_is_core": answers["theme_is_core"]})
+
+
+def routine_reviews(queue: Sequence[Waiting]) -> dict[str, Review]:
+    return {waiting.ticker: waiting.draft for waiting in queue if waiting.is_routine and waiting.draft}
+
+
+def confirm_together(home: Home, routine: dict[str, Review]) -> str:
+    mine = {"reviewed_by": "operator", "reviewed_on": clock.today(), "confirmed_in_bulk": True}
+    save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
+    return f"Confirmed {len(routine)} reviews."

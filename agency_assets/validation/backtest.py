@@ -1,0 +1,140 @@
+"""Makes a home's backtest report."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import by_year, nyse
+from agency_assets.core.contracts.validation import BacktestReport, Trial
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.decision.strategy import configuration_id, strategy_hash
+from agency_assets.replay import chain, trials
+from agency_assets.replay.account_history import record_of
+from agency_assets.validation import history
+from agency_assets.validation.paper_record import model_spend_usd, paper_span
+from agency_assets.validation.signals import Findings, adjusted_prices, findings_of, panel_of
+from agency_assets.validation.stress import benchmark_of
+from agency_assets.validation.study import Study, calibration_figures
+from agency_assets.validation.sweeps import stored_sweep
+from resources.storage.home import Home
+
+_BENCHMARK_WARM_UP = 400
+
+
+def backtest(home: Home, session: date) -> BacktestReport:
+    conditions = home.conditions()
+    policy, is_forward = conditions.policy, conditions.policy.models.council == "llm"
+    head: dict[str, Any] = {
+        "session": session,
+        "subject": f"{policy.models.model_set}, on paper sessions" if is_forward else "the rule council, on history",
+        "policy_hash": conditions.policy_hash,
+        "strategy_hash": strategy_hash(policy),
+    }
+    span, priced = paper_span(home, policy, session), home.lake.span(tables.BARS)
+    planned = [day for day in span.planned if priced and day <= priced[1]]
+    sessions = planned if is_forward else history.judgeable_sessions(home, session)
+    years = (
+        stored_findings(home, sessions, policy) if is_forward else history.analyse_history(home, sessions, policy, True)
+    )
+    if not any(len(year.eligible) for year in years):
+        return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
+
+    panel = panel_of(years, home.lake)
+    traded = record_of(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
+    sweep = stored_sweep(home, panel, policy)
+    run_id = history.run_id(policy, panel.sessions, history.data_hash(home))
+    trials.keep(home, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
+    trials.keep_sweep(home, (configuration.label for configuration in sweep), policy, panel.sessions[-1])
+    tried = trials.all_trials(home)
+
+    longer = nyse().between(nyse().shift(panel.sessions[0], -_BENCHMARK_WARM_UP), panel.sessions[-1])
+    prices = adjusted_prices(home.lake, longer, [policy.data.benchmark])
+    study = Study(
+        panel, traded, sweep, benchmark_of(policy.data.benchmark, prices, len(panel.sessions)), policy, is_forward
+    )
+    others = {
+        one.configuration_id: one for one in tried if one.days and one.configuration_id != configuration_id(policy)
+    }
+    count = len({one.configuration_id for one in tried}) + len(span.strategies - {one.strategy_hash for one in tried})
+    figures = study.figures([trials.run_on(one, panel.sessions) for one in others.values()], count)
+
+    decisions = pa.concat_tables([year.decisions.cast(tables.DECISION.schema) for year in years])
+    buys = sum(len(year.buys["C"]) for year in years)
+    peeks = [] if is_forward else history.look_ahead_faults(home, years, policy)
+    tested = [day for day, is_test in zip(panel.sessions, study.is_test, strict=True) if is_test]
+    return BacktestReport(
+        **head,
+        **figures,
+        **calibration_figures(decisions, panel),
+        **_lockbox(tried, strategy_hash(policy), tested, is_forward),
+        n_trials_logged=count,
+        survivorship_free=is_forward,
+        caveats=list(_caveats(home, study, years, is_forward)),
+        ethics_faults=sum(year.ethics_faults for year in years),
+        look_ahead_faults=[*(fault for year in years for fault in year.look_ahead_faults[:3]), *peeks],
+        cost_per_signal_usd=(model_spend_usd(home, sessions) if is_forward else 0) / buys if buys else None,
+    )
+
+
+def stored_findings(home: Home, sessions: Sequence[date], policy: Policy) -> list[Findings]:
+    """What models said at the time. Asked now, they might know what came after."""
+    found = []
+    for year in by_year(sessions):
+        with history.batch_under(home.lake, year, policy) as batch:
+            for stage in (chain.UNIVERSE, chain.SNAPSHOT, chain.SCREEN, chain.DECISION):
+                batch.assume(stage, batch.rows(stage.table))
+            found.append(findings_of(batch, {}))
+    return found
+
+
+def _why_nothing(sessions: Sequence[date], is_forward: bool) -> str:
+    if sessions:
+        return "No ticker was ever tradable. See: agency universe list"
+    if is_forward:
+        return (
+            "Models are judged only on paper sessions that were planned on the day, after the training_cutoff of "
+            "each in models.yaml, and none has closed."
+        )
+    return f"There are too few prices: momentum needs {history.MOMENTUM_SESSIONS} sessions before any can be judged."
+
+
+def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: bool) -> dict[str, Any]:
+    """Test data that another strategy's run had shown before this one was first tried may have shaped it."""
+    if not tested:
+        return {}
+    runs = [trial for trial in tried if trial.days]
+    first = next(place for place, trial in enumerate(runs) if trial.strategy_hash == strategy)
+    seen = set() if is_forward else {day.session for trial in runs[:first] for day in trial.days}
+    users = {trial.strategy_hash for trial in runs if trial.last_session >= tested[0]}
+    return {"lockbox_uses": len(users), "unseen_sessions": len(set(tested) - seen)}
+
+
+def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bool) -> list[str]:
+    policy, panel, limits = study.policy, study.panel, study.policy.validation
+    needed = limits.train_sessions + limits.purge_sessions + limits.embargo_sessions + limits.test_sessions
+    lacking = [
+        table.name
+        for table in (tables.DIVIDENDS, tables.EARNINGS, tables.FUNDAMENTALS, tables.VIX)
+        if not home.lake.row_count(table)
+    ]
+    filed = home.lake.everything(tables.FUNDAMENTALS)["filed"].to_pylist()
+    found = {
+        f"A walk-forward fold needs {needed} sessions; {len(panel.sessions)} can be judged.": not study.is_test.any(),
+        "The market is synthetic, so the result says nothing about real ones.": home.mode == "demo",
+        "Survivorship-biased: today's tickers, reviews and industry codes are applied to every session. "
+        "That flatters momentum and the strategy alike.": not is_forward,
+        f"The home has no {', no '.join(lacking)}.": bool(lacking),
+        f"Fundamentals begin on {min(filed, default=None)}; before that, the council judged on prices alone.": bool(
+            filed
+        )
+        and min(filed) > panel.sessions[0],
+        f"There are no bars of {policy.data.benchmark}, so regimes are unknown. A GO needs them: import them.": bool(
+            (study.benchmark.regimes == "unknown").all()
+        ),
+        "System B is left out: it would take model calls that were never made.": "B" not in years[0].buys,
+        "Daily bars have no quotes, so spreads are charged as slippage. Cash earns nothing.": not is_forward,
+    }
+    return [text for text, applies in found.items() if applies]

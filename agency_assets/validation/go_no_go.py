@@ -1,0 +1,104 @@
+"""Judges a home's backtest report and paper record, and writes the page."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, positions_in
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Entry, EntryOrder
+from agency_assets.market.panel import Panel
+from agency_assets.pipeline.batches import new_gateway
+from agency_assets.replay.account_history import record_of
+from agency_assets.reporting.pages.validation import validation_page
+from agency_assets.validation import harness, verdict
+from agency_assets.validation.backtest import stored_findings
+from agency_assets.validation.measures import cost_rates
+from agency_assets.validation.paper_record import model_spend_usd, operating_record, paper_span
+from agency_assets.validation.review import reviewed
+from agency_assets.validation.signals import panel_of
+from resources.runtime import clock
+from resources.storage.files import write_text
+from resources.storage.home import Home
+
+
+def stored_report(home: Home, session: date) -> BacktestReport:
+    rows = home.lake.read(tables.BACKTEST, [session]).to_pylist()
+    if not rows or rows[0]["policy_hash"] != home.conditions().policy_hash:
+        raise AgencyError(f"There is no backtest_report for {session} under the present policy. Materialize it first.")
+    return BacktestReport.model_validate(rows[0])
+
+
+def judge(home: Home, report: BacktestReport) -> GoNoGo:
+    policy = home.policy()
+    limits, priced = policy.validation, home.lake.span(tables.BARS)
+    span = paper_span(home, policy, report.session)
+    sessions = [session for session in span.sessions if priced and session <= priced[1]]
+    paper = verdict.PaperEvidence(None, np.empty(0), 0, span.attempts)
+    profit, unsent = None, {"rejected": np.empty(0), "missed": np.empty(0)}
+    judged = set(sessions)
+    years = stored_findings(home, [session for session in span.planned if session in judged], policy)
+    if any(len(year.eligible) for year in years):
+        record, panel = record_of(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
+        edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)
+        paper = paper._replace(since=sessions[0], edges=edges, trades=len(record.trades))
+        profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, panel, policy)
+    gates = verdict.all_gates(report, paper, operating_record(home, policy, paper.since or date.min), limits)
+    decided, finding, summary = verdict.decide(gates, report)
+    found = GoNoGo(
+        session=report.session,
+        verdict=decided,
+        finding=finding,
+        summary=summary,
+        gate_checks=gates,
+        blocking_reasons=[gate.name for gate in gates if gate.outcome != "pass"],
+        paper_since=paper.since,
+        paper_trades=paper.trades,
+        earliest_decision_date=verdict.next_review(paper, nyse().on_or_before(clock.today()), limits),
+        profit_after_model_costs_usd=profit,
+        rejected_cards=len(unsent["rejected"]),
+        rejected_cards_pnl_usd=round(float(np.nansum(unsent["rejected"])), 2),
+        missed_cards=len(unsent["missed"]),
+        missed_cards_pnl_usd=round(float(np.nansum(unsent["missed"])), 2),
+        model_review=[],
+    )
+    if not limits.model_review:
+        return found
+    gateway = new_gateway(home, policy.models, "the kill switch is set" if home.is_halted() else None)
+    return reviewed(found, report, gateway, policy.models, report.session)
+
+
+def _unsent_cards(home: Home, panel: Panel, policy: Policy) -> dict[str, Array]:
+    entries = {entry.trace_id: entry for entry in home.ledger.between(Entry, panel.sessions[0], panel.sessions[-1])}
+    return {
+        name: _would_have_made([one.order for one in entries.values() if one.block_reason in reasons], panel, policy)
+        for name, reasons in {"rejected": ("rejected",), "missed": ("no_answer", "away")}.items()
+    }
+
+
+def _would_have_made(orders: Sequence[EntryOrder], panel: Panel, policy: Policy) -> Array:
+    """In dollars, if bought at that day's open with the card's stop, target and holding limit."""
+    place = nyse().position
+    rows = np.array([place[order.session] - place[panel.sessions[0]] for order in orders], int)
+    columns = positions_in(pa.array([order.ticker for order in orders], pa.string()), panel.tickers)
+    terms = [(one.qty, one.limit_price, one.stop_loss_price, one.take_profit_price) for one in orders]
+    qty, limit, stop, target = np.array(terms).reshape(-1, 4).T
+    holding = np.array([place[order.max_hold_exit_date] - place[order.session] for order in orders], int)
+    changes = harness.follow(panel, rows, columns, None, 1 - stop / limit, target / limit - 1, holding)
+    return np.asarray((changes - 2 * cost_rates(policy).expected) * qty * limit)
+
+
+def page_path(home: Home, session: date) -> Path:
+    return home.reports_folder / f"validation-{session}.html"
+
+
+def write_page(home: Home, report: BacktestReport, found: GoNoGo) -> Path:
+    write_text(path := page_path(home, report.session), validation_page(report, found))
+    return path

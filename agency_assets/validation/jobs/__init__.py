@@ -1,1 +1,0 @@
-"""Validation on a home."""

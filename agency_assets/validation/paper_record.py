@@ -1,0 +1,119 @@
+"""A paper home's own record: the sessions that count as forward evidence, and how it was operated."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import NEW_YORK, nyse
+from agency_assets.core.gateway import OWN_BUDGETS
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Card, Entry, Mark, Notice, Pin, Plan
+from agency_assets.decision.strategy import strategy_hash
+from agency_assets.validation.verdict import OperatingRecord
+from resources.storage.home import Home
+
+
+class PaperSpan(NamedTuple):
+    sessions: list[date]
+    """From the present strategy's first plan that counts to the last close."""
+    planned: list[date]
+    strategies: set[str]
+    attempts: int
+    """Each restart is one, also a return to an earlier strategy."""
+
+
+def _strategies(home: Home, last: date) -> Iterator[tuple[date, str]]:
+    """Of the sessions that were planned on their own day. A plan made later could have known the result."""
+    pins = {pin.session: pin for pin in home.ledger.between(Pin, date.min, last)}
+    planned, hashes = set(home.ledger.sessions_with(Plan)), dict[str, str]()
+    for session, pin in pins.items():
+        if session in planned and pin.arrived_by.astimezone(NEW_YORK).date() == session:
+            if pin.policy_hash not in hashes:
+                hashes[pin.policy_hash] = strategy_hash(home.kept_policy(pin.policy_hash))
+            yield session, hashes[pin.policy_hash]
+
+
+def paper_span(home: Home, policy: Policy, last: date) -> PaperSpan:
+    plans, present, models = list(_strategies(home, last)), strategy_hash(policy), policy.models
+    unbroken = [session for session, _ in takewhile(lambda plan: plan[1] == present, reversed(plans))]
+    mark = home.ledger.last(Mark, before=nyse().shift(last, 1))
+    planned = sorted(
+        session
+        for session in unbroken
+        if mark and session <= mark.session and not (models.council == "llm" and models.may_remember(session))
+    )
+    sessions = nyse().between(planned[0], mark.session) if planned and mark else []
+    strategies = [strategy for _, strategy in plans]
+    return PaperSpan(sessions, planned, set(strategies), len(list(groupby([*strategies, present]))))
+
+
+def clock_warning(home: Home, policy: Policy) -> str | None:
+    plan = home.ledger.last(Plan)
+    if (
+        home.mode != "paper"
+        or plan is None
+        or strategy_hash(home.kept_policy(plan.policy_hash)) == strategy_hash(policy)
+    ):
+        return None
+    return (
+        "The policy files change the strategy or a model. The next plan restarts the paper record that a GO needs, "
+        "unless you undo that first."
+    )
+
+
+def model_spend_usd(home: Home, sessions: list[date]) -> float:
+    calls = home.lake.everything(tables.LLM_CALLS).select(["session", "purpose", "cost_usd"]).to_pylist()
+    within = set(sessions)
+    return float(
+        sum(
+            call["cost_usd"]
+            for call in calls
+            if call["session"] in within and call["purpose"] not in ("validation", *OWN_BUDGETS)
+        )
+    )
+
+
+def _budget_breaches(home: Home, policy: Policy, since: date) -> int:
+    """Days and months over the budget of their time, not that of today.
+
+    Only paper plans record the budget, so a day gets the higher of those of the plans before and after it.
+    """
+    by_day = Counter[date]()
+    for call in home.lake.everything(tables.LLM_CALLS).select(["called_at", "purpose", "cost_usd"]).to_pylist():
+        if call["purpose"] not in OWN_BUDGETS:
+            by_day.update({call["called_at"].astimezone(NEW_YORK).date(): call["cost_usd"]})
+    hashes = {pin.session: pin.policy_hash for pin in home.ledger.between(Pin, date.min, date.max)}
+    kept = {one: home.kept_policy(one).models for one in set(hashes.values())}
+    planned = sorted(hashes)
+    budgets = [*(kept[hashes[session]] for session in planned), policy.models]
+    by_month, breaches = Counter[date](), set[tuple[str, date]]()
+    for day, usd in sorted(by_day.items()):
+        by_month.update({(month := day.replace(day=1)): usd})
+        after = bisect_right(planned, day)
+        around = budgets[max(after - 1, 0) : after + 1]
+        if day >= since and usd > max(one.daily_budget_usd for one in around):
+            breaches.add(("day", day))
+        if day >= since and usd and by_month[month] > max(one.monthly_budget_usd for one in around):
+            breaches.add(("month", month))
+    return len(breaches)
+
+
+def operating_record(home: Home, policy: Policy, since: date) -> OperatingRecord:
+    ledger = home.ledger
+    approved = {card.trace_id for card in ledger.between(Card, since, date.max) if card.signature}
+    ungated = {
+        entry.trace_id
+        for entry in ledger.between(Entry, since, date.max)
+        if entry.submitted_at
+        and (entry.approved_by is None or (home.mode == "paper" and entry.trace_id not in approved))
+    }
+    return OperatingRecord(
+        secret_leaks=sum(notice.key.startswith("leak/") for notice in ledger.between(Notice, since, date.max)),
+        ungated_orders=len(ungated),
+        budget_breaches=_budget_breaches(home, policy, since),
+        audit_breaks=int(home.audit_break() is not None),
+    )

@@ -1,0 +1,1 @@
+"""Alpaca and the simulator."""

@@ -1,0 +1,223 @@
+"""Alpaca's paper account and its quotes, through alpaca-py. Nothing here is ever sent twice."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import requests
+from alpaca.common.exceptions import APIError
+from alpaca.data.historical.stock import StockHistoricalDataClient
+from alpaca.trading.client import TradingClient
+from alpaca.trading.enums import OrderClass, OrderSide, TimeInForce
+from alpaca.trading.requests import (
+    GetOrderByIdRequest,
+    LimitOrderRequest,
+    MarketOrderRequest,
+    ReplaceOrderRequest,
+    StopLossRequest,
+    TakeProfitRequest,
+)
+
+from agency_assets.core.broker import (
+    Activity,
+    BrokerAccount,
+    BrokerOrder,
+    BrokerPosition,
+    BrokerRejectedError,
+    BrokerUnavailableError,
+    OrderRequest,
+    Quote,
+)
+from agency_assets.core.calendar import NEW_YORK
+from agency_assets.core.errors import AgencyError
+from resources.brokers import alpaca_replies as read
+from resources.providers.alpaca import Json, sdk_client
+from resources.providers.settings import ALPACA_KEYS, ProviderSettings, is_paper_host
+from resources.runtime import clock
+from resources.runtime.secrets import Secrets, redacted
+
+_TIMEOUT_SECONDS = 10
+_ACTIVITIES_PER_PAGE, _ORDERS_PER_PAGE, _MAX_PAGES = 100, 500, 100
+_REFUSALS = (400, 403, 404, 422)
+_SIP_DELAY = timedelta(minutes=15)
+
+
+class _Session(requests.Session):
+    def request(self, method: str | bytes, url: str | bytes, *_: Any, **options: Any) -> requests.Response:
+        return super().request(method, url, timeout=_TIMEOUT_SECONDS, **options)
+
+
+def _client(kind: Any, url: str, secrets: Secrets, session: requests.Session | None) -> Any:
+    if not secrets.has(*ALPACA_KEYS):
+        raise AgencyError("This home has no Alpaca keys. Run agency setup.")
+    return sdk_client(kind, url, session or _Session(), secrets)
+
+
+def _is_alpacas_own(body: str) -> bool:
+    """A proxy's error page says nothing about the request."""
+    try:
+        return {"code", "message"} <= set(json.loads(body))
+    except (ValueError, TypeError, RecursionError):
+        return False
+
+
+@contextmanager
+def _answered() -> Iterator[None]:
+    """Only Alpaca's own refusal is a no. After anything else, the request may have taken effect."""
+    try:
+        yield
+    except APIError as error:
+        problem = redacted(str(error))[:300]
+        if error.status_code in _REFUSALS and _is_alpacas_own(str(error)):
+            raise BrokerRejectedError(problem) from None
+        advice = ": check its keys with agency setup" * (error.status_code in (401, 403))
+        raise BrokerUnavailableError(f"Alpaca answered {error.status_code}{advice}") from None
+    except requests.JSONDecodeError:
+        raise BrokerUnavailableError("Alpaca's reply was not JSON") from None
+    except requests.RequestException:
+        raise BrokerUnavailableError("Alpaca did not answer") from None
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
+        raise BrokerUnavailableError(f"Alpaca's reply was not understood ({type(error).__name__})") from None
+
+
+def _symbol(ticker: str) -> str:
+    return ticker.replace("-", ".")
+
+
+class AlpacaBroker:
+    def __init__(self, settings: ProviderSettings, secrets: Secrets, session: requests.Session | None = None) -> None:
+        if not is_paper_host(settings.alpaca_trading_url):
+            raise AgencyError("alpaca_trading_url in providers.yaml must be Alpaca's paper host.")
+        self._api = _client(TradingClient, settings.alpaca_trading_url, secrets, session)
+
+    def account(self) -> BrokerAccount:
+        with _answered():
+            found = self._api.get_account()
+            is_paper = found.get("account_number", "").startswith("PA")
+            return BrokerAccount(read.text(found["id"]), "paper" if is_paper else "live", read.usd(found["cash"]))
+
+    def nav_usd(self) -> Decimal:
+        with _answered():
+            return read.usd(self._api.get_account()["equity"])
+
+    def forbid_shorts_and_margin(self) -> None:
+        """By default, a sale of shares that are gone would open a short."""
+        with _answered():
+            self._api.patch("/account/configurations", {"no_shorting": True, "max_margin_multiplier": "1"})
+
+    def positions(self) -> dict[str, BrokerPosition]:
+        with _answered():
+            return dict(map(read.position, read.listed(self._api.get_all_positions())))
+
+    def is_tradable(self, ticker: str) -> bool:
+        try:
+            with _answered():
+                asset = self._api.get_asset(_symbol(ticker))
+                return asset["tradable"] is True and asset["status"] == "active"
+        except BrokerRejectedError:
+            return False
+
+    def submit(self, request: OrderRequest) -> BrokerOrder:
+        fields: Json = {
+            "symbol": _symbol(request.ticker),
+            "qty": request.qty,
+            "client_order_id": request.client_order_id,
+            "side": OrderSide.BUY if request.order_class == "bracket" else OrderSide.SELL,
+            "time_in_force": TimeInForce.GTC,
+        }
+        if request.order_class == "market":
+            order: MarketOrderRequest | LimitOrderRequest = MarketOrderRequest(**fields)
+        else:
+            order = LimitOrderRequest(
+                **fields,
+                order_class=OrderClass(request.order_class),
+                limit_price=request.limit_price,
+                take_profit=TakeProfitRequest(limit_price=request.take_profit_price or 0),
+                stop_loss=StopLossRequest(stop_price=request.stop_loss_price or 0),
+            )
+        with _answered():
+            return read.order(self._api.submit_order(order))
+
+    def order(self, order_id: str) -> BrokerOrder:
+        with _answered():
+            return read.order(self._api.get_order_by_id(order_id, GetOrderByIdRequest(nested=True)))
+
+    def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None:
+        try:
+            with _answered():
+                order_id = read.text(self._api.get_order_by_client_id(client_order_id)["id"])
+        except BrokerRejectedError as refusal:
+            if "not found" in str(refusal):
+                return None
+            raise BrokerUnavailableError(str(refusal)) from None
+        return self.order(order_id)  # Only this call brings the legs.
+
+    def open_orders(self) -> list[BrokerOrder]:
+        with _answered():
+            found = read.listed(self._api.get("/orders", {"status": "open", "limit": _ORDERS_PER_PAGE}))
+            if len(found) >= _ORDERS_PER_PAGE:
+                raise BrokerUnavailableError(f"the account has {_ORDERS_PER_PAGE} or more open orders")
+            return list(map(read.order, found))
+
+    def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
+        field: Json = {"stop_price" if self.order(order_id).type == "stop" else "limit_price": price}
+        request = ReplaceOrderRequest(client_order_id=client_order_id, **field)
+        with _answered():
+            return read.order(self._api.replace_order_by_id(order_id, request))
+
+    def cancel(self, order_id: str) -> None:
+        with _answered():
+            self._api.cancel_order_by_id(order_id)
+
+    def activities(self, since: date) -> list[Activity]:
+        query = {"after": str(since - timedelta(days=1)), "direction": "asc", "page_size": _ACTIVITIES_PER_PAGE}
+        rows: list[Json] = []
+        with _answered():
+            for _ in range(_MAX_PAGES):
+                page = self._api.get("/account/activities", query | ({"page_token": rows[-1]["id"]} if rows else {}))
+                rows += read.listed(page)
+                if len(page) < _ACTIVITIES_PER_PAGE:
+                    return [one for one in map(read.activity, rows) if one and (one.day or since) >= since]
+        raise BrokerUnavailableError("Alpaca's activities do not end")
+
+
+class AlpacaQuotes:
+    """The free plan: prices from IEX, and spreads from all exchanges, 15 minutes late."""
+
+    def __init__(
+        self, settings: ProviderSettings, secrets: Secrets, max_age: timedelta, session: requests.Session | None = None
+    ) -> None:
+        self._api = _client(StockHistoricalDataClient, settings.alpaca_data_url, secrets, session)
+        self._max_age, self._is_down = max_age, False
+
+    def quote(self, ticker: str) -> Quote | None:
+        # Waiting out an outage once for each holding would delay the exits.
+        if self._is_down:
+            raise BrokerUnavailableError("Alpaca's quotes did not answer")
+        try:
+            with _answered():
+                return self._read(_symbol(ticker))
+        except BrokerRejectedError:
+            return None
+        except BrokerUnavailableError:
+            self._is_down = True
+            raise
+
+    def _read(self, symbol: str) -> Quote | None:
+        snapshot = self._api.get("/stocks/snapshots", {"symbols": symbol, "feed": "iex"}).get(symbol) or {}
+        trade, bar = snapshot.get("latestTrade"), snapshot.get("dailyBar")
+        if not trade or not (price := read.size(trade["p"])) or _age(trade) > self._max_age:
+            return None
+        high = bar["h"] if bar and datetime.fromisoformat(bar["t"]).astimezone(NEW_YORK).date() == clock.today() else 0
+        quotes = self._api.get("/stocks/quotes/latest", {"symbols": symbol, "feed": "delayed_sip"})["quotes"] or {}
+        sides = quotes.get(symbol) or {}
+        is_fresh = bool(sides) and _age(sides) <= _SIP_DELAY + self._max_age
+        spread = (read.optional_size(sides["bp"]), read.optional_size(sides["ap"])) if is_fresh else (None, None)
+        return Quote(price, max(read.size(high), price), *spread)
+
+
+def _age(stamped: Json) -> timedelta:
+    return clock.now() - datetime.fromisoformat(stamped["t"])

@@ -1,0 +1,238 @@
+"""A broker that trades on daily bars.
+
+At the open: corporate actions, then exits that the open has jumped, at the open. During the day:
+stops before targets, since a bar does not say which came first. Market orders fill at the open or
+the close, whichever it is now. Commission and slippage are charged as a cost on each fill.
+"""
+
+import math
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from agency_assets.core.broker import (
+    Activity,
+    BrokerAccount,
+    BrokerOrder,
+    BrokerPosition,
+    BrokerRejectedError,
+    OrderRequest,
+    Quote,
+)
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.account import FlowKind
+from agency_assets.core.money import CENT, ZERO, cents, tick_nearest, tick_up, worth
+from agency_assets.core.policy.trading import SimulationPolicy
+from resources.brokers.historical_bars import Action, Tape
+from resources.brokers.simulated_orders import Order, OrderBook
+
+ACCOUNT_ID = "SIMULATED"
+STATE_KEY = "simulated_broker"
+"""Under which the ledger's stash keeps its state."""
+
+
+@dataclass
+class _State:
+    cash_usd: Decimal = ZERO
+    shares: dict[str, int] = field(default_factory=dict)
+    last_prices: dict[str, float] = field(default_factory=dict)
+    orders: OrderBook = field(default_factory=OrderBook)
+    activity_count: int = 0
+
+
+class SimulatedBroker:
+    def __init__(self, tape: Tape, policy: SimulationPolicy, saved: str | None = None) -> None:
+        self._tape, self._policy = tape, policy
+        self._cost_rate = Decimal(str(policy.commission_bps + policy.slippage_bps)) / 10_000
+        self._state = TypeAdapter(_State).validate_json(saved) if saved else _State()
+        self._orders, self._shares, self._prices = self._state.orders, self._state.shares, self._state.last_prices
+        self._activities: list[Activity] = []
+        self._is_close = self.is_waiting = False
+
+    def save(self) -> str:
+        return TypeAdapter(_State).dump_json(self._state).decode()
+
+    def now(self) -> datetime:
+        return self._now
+
+    def wait_for_bars(self, now: datetime) -> None:
+        """In a paper home the day's bar comes only after the close. Until then orders rest, and nothing fills."""
+        self._now, self.is_waiting = now, True
+
+    def open_session(self, session: date) -> None:
+        self._now, self._session, self._is_close, self.is_waiting = nyse().open_of(session), session, False, False
+        self._activities.clear()
+        self._orders.forget_finished(set(self._shares))
+        if not self._state.activity_count:
+            self._record("deposit", cents(self._policy.starting_cash_usd))
+        for action in self._tape.turn_to(session):
+            if action.ticker in self._shares:
+                self._apply(action)
+        for ticker in [ticker for ticker in self._shares if self._tape.is_delisted(ticker)]:
+            qty, price = self._shares[ticker], self._prices[ticker]
+            self._record("delisting", worth(qty, price), ticker, -qty, price=price)
+        stops = [order for order in self._orders.working() if order.type == "stop"]
+        if stops and session in self._policy.lost_stop_drills:
+            self._orders.cancel_group(stops[0])
+        self._update_prices()
+        for order in self._orders.working():
+            self._fill_if_marketable(order)
+
+    def run_to_close(self) -> None:
+        working = self._orders.working()
+        for order in sorted(working, key=lambda order: (order.side == "sell", order.type != "stop")):
+            bar = self._tape.bar(order.ticker)
+            if bar and order.price and self._is_live(order):
+                is_target = order.side == "sell" and order.type == "limit"
+                if bar.high >= order.price if is_target else bar.low <= order.price:
+                    self._fill(order, order.price)
+        opened, self._now, self._is_close = self._now, nyse().close_of(self._session), True
+        for order in working:
+            if order.placed_at and order.placed_at > opened:
+                self._fill_if_marketable(order)
+        self._update_prices()
+
+    def _is_live(self, order: Order) -> bool:
+        """Who orders after the open has seen part of the bar, so that order meets only the close."""
+        return (order.placed_at is None or order.placed_at <= self._now) and self._orders.is_active(order)
+
+    def _update_prices(self) -> None:
+        for ticker in self._shares:
+            if quote := self.quote(ticker):
+                self._prices[ticker] = quote.price
+
+    def _apply(self, action: Action) -> None:
+        ticker, qty, price = action.ticker, self._shares[action.ticker], self._prices[action.ticker]
+        if action.kind == "dividend":
+            self._record("dividend", worth(qty, action.size), ticker, price=action.size)
+            return
+        ratio = action.size
+        new_qty = math.floor(round(qty * ratio, 6)) if action.kind == "split" else qty
+        self._prices[ticker] = price / ratio
+        for order in self._orders.working():
+            if order.ticker == ticker and order.price:
+                order.qty = new_qty
+                order.price = (tick_up if order.type == "stop" else tick_nearest)(order.price / ratio)
+        # Whatever value the shares no longer carry is paid out: a fraction, or the company spun off.
+        cash = cents(max(qty * price - new_qty * price / ratio, 0))
+        self._record(action.kind, cash, ticker, new_qty - qty, ratio=ratio)
+
+    def _record(self, kind: FlowKind, amount: Decimal, ticker: str | None = None, qty: int = 0, **more: Any) -> None:
+        self._state.activity_count += 1
+        activity = Activity(f"{self._state.activity_count:012d}", kind, amount, ticker, qty, **more)
+        self._activities.append(activity)
+        self._state.cash_usd += amount - activity.cost_usd
+        if ticker is None:
+            return
+        self._shares[ticker] = self._shares.get(ticker, 0) + qty
+        if not self._shares[ticker]:
+            del self._shares[ticker], self._prices[ticker]
+            for order in self._orders.working():
+                if order.ticker == ticker:
+                    self._orders.cancel_group(order)
+
+    def _fill_if_marketable(self, order: Order) -> None:
+        quote = self.quote(order.ticker)
+        if order.price is None:
+            self._fill(order, quote.price if quote else self._prices[order.ticker])
+        elif quote and self._is_live(order):
+            is_target = order.side == "sell" and order.type == "limit"
+            if quote.price >= order.price if is_target else quote.price <= order.price:
+                self._fill(order, quote.price)
+
+    def _fill(self, order: Order, price: float) -> None:
+        value, sign = worth(order.qty, price), 1 if order.side == "buy" else -1
+        order.status, order.filled_qty, order.avg_fill_price = "filled", order.qty, price
+        if order.side == "sell":
+            self._orders.cancel_group(order)
+        self._prices[order.ticker] = price
+        cost = max(cents(value * self._cost_rate), CENT) if self._cost_rate else ZERO
+        self._record(
+            order.side, -sign * value, order.ticker, sign * order.qty, price=price, cost_usd=cost, order_id=order.id
+        )
+
+    def quote(self, ticker: str) -> Quote | None:
+        """Daily bars have no bid or ask."""
+        if self.is_waiting or (bar := self._tape.bar(ticker)) is None:
+            return None
+        return Quote(bar.close, bar.high) if self._is_close else Quote(bar.open, bar.open)
+
+    def account(self) -> BrokerAccount:
+        return BrokerAccount(ACCOUNT_ID, "simulated", self._state.cash_usd)
+
+    def nav_usd(self) -> Decimal:
+        return self._state.cash_usd + sum(worth(qty, self._prices[ticker]) for ticker, qty in self._shares.items())
+
+    def positions(self) -> dict[str, BrokerPosition]:
+        reserved = self._orders.reserved()
+        return {
+            ticker: BrokerPosition(qty, qty - reserved.get(ticker, 0), self._prices[ticker])
+            for ticker, qty in self._shares.items()
+        }
+
+    def is_tradable(self, ticker: str) -> bool:
+        return self.is_waiting or not self._tape.is_delisted(ticker)
+
+    def submit(self, request: OrderRequest) -> BrokerOrder:
+        self._refuse_if_invalid(request)
+        order = self._orders.accept(request)
+        order.placed_at = self._now if self.is_waiting else None
+        self._fill_if_marketable(order)
+        return self._orders.view(order)
+
+    def _refuse_if_invalid(self, request: OrderRequest) -> None:
+        if self._orders.by_client_id(request.client_order_id):
+            raise BrokerRejectedError("client_order_id must be unique")
+        prices = request.limit_price, request.stop_loss_price, request.take_profit_price
+        if request.qty < 1 or any(price and price != tick_nearest(price) for price in prices):
+            raise BrokerRejectedError("qty must be whole shares, and a sub-penny price is not allowed")
+        if request.order_class != "market" and not self.is_waiting:
+            self._refuse_if_above_market(request.ticker, request.stop_loss_price or math.inf)
+        if request.order_class == "bracket":
+            if worth(request.qty, request.limit_price or 0) * (1 + self._cost_rate) > self._state.cash_usd:
+                raise BrokerRejectedError("insufficient buying power")
+        elif request.qty > self._shares.get(request.ticker, 0):
+            raise BrokerRejectedError("account is not allowed to short")
+        elif request.qty > self._shares[request.ticker] - self._orders.reserved().get(request.ticker, 0):
+            raise BrokerRejectedError("insufficient qty available for order")
+
+    def _refuse_if_above_market(self, ticker: str, stop_price: float) -> None:
+        quote = self.quote(ticker)
+        if stop_price >= (quote.price if quote else self._prices.get(ticker, math.inf)):
+            raise BrokerRejectedError("stop price must be below the market price")
+
+    def order(self, order_id: str) -> BrokerOrder:
+        return self._orders.view(self._orders.get(order_id))
+
+    def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None:
+        order = self._orders.by_client_id(client_order_id)
+        return self._orders.view(order) if order else None
+
+    def open_orders(self) -> list[BrokerOrder]:
+        return [self._orders.view(order) for order in self._orders.working()]
+
+    def _working(self, order_id: str) -> Order:
+        order = self._orders.get(order_id)
+        if not order.is_working:
+            raise BrokerRejectedError(f"order is already {order.status}")
+        return order
+
+    def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
+        old = self._working(order_id)
+        if old.type == "stop":
+            self._refuse_if_above_market(old.ticker, price)
+        new = self._orders.add(client_order_id, old, old.side, old.type, price, old.group)
+        old.status, old.replaced_by = "replaced", new.id
+        if new.side == "buy":
+            self._fill_if_marketable(new)
+        return self._orders.view(new)
+
+    def cancel(self, order_id: str) -> None:
+        self._orders.cancel_group(self._working(order_id))
+
+    def activities(self, since: date) -> list[Activity]:
+        """Only the current session's are kept."""
+        return list(self._activities) if self._activities and self._session >= since else []

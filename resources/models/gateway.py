@@ -1,0 +1,161 @@
+"""The one gateway for model calls: reuse, budget, concurrency, retries, validation and a record of each."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from agency_assets.core.gateway import Failure, Question, T
+from agency_assets.core.ids import digest
+from agency_assets.core.policy.models import ModelPolicy
+from resources.models import litellm_client
+from resources.models.call_log import ANSWERED, DEEP_SHARE, QUICK_SHARE, CallLog
+from resources.models.litellm_client import CallError, Completion
+
+MAX_REPLY_CHARACTERS = 20_000
+_FEWEST_BYTES_PER_TOKEN = 1.5
+_INTERRUPTED = "interrupted"
+_FENCE = "```"
+_MOST_TOKENS = 10_000_000
+
+
+class LiteLlmGateway:
+    def __init__(
+        self,
+        policy: ModelPolicy,
+        log: CallLog,
+        publish: Callable[[], None],
+        trip_kill_switch: Callable[[str], None],
+        stored_only: str | None = None,
+        pinned_at: datetime | None = None,
+    ) -> None:
+        """With `stored_only`, nothing is sent, and a question without a stored outcome fails with that reason."""
+        self._policy, self._log, self._publish = policy, log, publish
+        self._trip_kill_switch, self._stored_only, self._pinned_at = trip_kill_switch, stored_only, pinned_at
+        self._settled, self._under_way = threading.Condition(), 0
+
+    def ask(self, questions: Sequence[Question[T]]) -> list[T | Failure]:
+        pools: dict[str, ThreadPoolExecutor] = {}
+        with ExitStack() as stack:
+            stack.callback(self._publish)
+            for provider in {litellm_client.provider_of(question.model) for question in questions}:
+                pools[provider] = ThreadPoolExecutor(self._policy.concurrent_calls)
+                stack.callback(pools[provider].shutdown, cancel_futures=True)
+            futures = [
+                pools[litellm_client.provider_of(question.model)].submit(self._answer, question)
+                for question in questions
+            ]
+            return [future.result() for future in futures]
+
+    def _answer(self, question: Question[T]) -> T | Failure:
+        request = litellm_client.request_for(question)
+        # Each seat and session has its own reply, even to the same words, so that a rebuild finds the one it had.
+        asker = [question.agent, str(question.session), question.ticker, question.model.base_url]
+        prompt_hash = digest(json.dumps([*asker, request], sort_keys=True))
+        stored = self._log.newest(prompt_hash)
+        if not (stored and self._is_final(stored)) and not self._stored_only:
+            self._call(question, request, prompt_hash)
+            stored = self._log.newest(prompt_hash)
+        if stored is None:
+            return Failure(self._stored_only or "not asked")
+        answer = _parsed(question.schema, stored["reply"]) if stored["status"] == "ok" else str(stored["problem"])
+        if not isinstance(answer, str):
+            return answer
+        failure = Failure(answer)
+        failure.reply, failure.is_over_budget = stored["reply"] or "", stored["status"] == "over_budget"
+        return failure
+
+    def _is_final(self, stored: sqlite3.Row) -> bool:
+        """A pinned plan keeps its failures too, or running it twice could turn a hold into a buy."""
+        is_since_pin = self._pinned_at is not None and datetime.fromisoformat(stored["called_at"]) >= self._pinned_at
+        return stored["status"] in ANSWERED or (is_since_pin and stored["problem"] != _INTERRUPTED)
+
+    def _call(self, question: Question[Any], request: dict[str, Any], prompt_hash: str) -> None:
+        pin, price = question.model, litellm_client.price_of(question.model, self._policy)
+        most_input = len(json.dumps(request).encode()) / _FEWEST_BYTES_PER_TOKEN
+        call = {name: getattr(question, name) for name in ("ticker", "agent", "purpose")} | {
+            "session": str(question.session),
+            "model": pin.name,
+            "family": pin.family,
+            "prompt_hash": prompt_hash,
+            "prompt": f"{question.instructions}\n\n{question.prompt}",
+            "status": "failed",
+            "problem": _INTERRUPTED,
+            "cost_usd": price.of(most_input, pin.max_tokens),
+            "is_cost_estimated": True,
+        }
+        share = DEEP_SHARE if question.is_deep else QUICK_SHARE
+        for attempt in range(self._policy.retries + 1):
+            time.sleep(self._policy.backoff_seconds * 2 ** (attempt - 1) if attempt else 0)
+            if (call_id := self._reserve(call, share)) is None:
+                return
+            started, outcome, may_pass = time.monotonic(), dict[str, Any](), False
+            try:
+                completion = litellm_client.complete(pin, request, self._policy.timeout_seconds)
+                outcome = _answered(question, completion, price)
+            except CallError as error:
+                outcome = {"problem": str(error)} | (
+                    {} if error.may_be_billed else {"cost_usd": 0.0, "is_cost_estimated": False}
+                )
+                may_pass = error.may_pass
+            finally:
+                self._settle(call_id, outcome | {"latency_ms": round((time.monotonic() - started) * 1000)})
+            if not may_pass:
+                return
+
+    def _reserve(self, call: dict[str, Any], share: float) -> int | None:
+        with self._settled:
+            # Calls under way mostly cost far less than was set aside, so room may come free.
+            while (call_id := self._log.reserve(call, self._policy, share)) is None and self._under_way:
+                self._settled.wait()
+            if call_id is None:
+                refusal = {"status": "over_budget", "problem": f"over {share:.0%} of the model budget"}
+                self._log.add(call | refusal | {"cost_usd": 0.0, "is_cost_estimated": False})
+            self._under_way += call_id is not None
+            return call_id
+
+    def _settle(self, call_id: int, outcome: dict[str, Any]) -> None:
+        with self._settled:
+            self._under_way -= 1
+            self._settled.notify_all()
+            self._log.settle(call_id, outcome)
+            if self._log.spend().state(self._policy) == "KILL_150":
+                self._trip_kill_switch("model calls have cost 150 % of their budget")
+
+
+def _answered(question: Question[Any], completion: Completion, price: litellm_client.Price) -> dict[str, Any]:
+    reply = completion.text[:MAX_REPLY_CHARACTERS].encode(errors="replace").decode()
+    parsed = completion.problem or _parsed(question.schema, reply)
+    outcome: dict[str, Any] = (
+        {"status": "invalid", "problem": parsed} if isinstance(parsed, str) else {"status": "ok", "problem": None}
+    )
+    outcome["reply"], counts = reply, (completion.input_tokens or 0, completion.output_tokens or 0)
+    # A count that cannot be would refund the budget or trip the kill switch, so the estimate stands.
+    if not all(isinstance(count, int) and 0 <= count <= _MOST_TOKENS for count in counts):
+        return outcome
+    outcome |= {"input_tokens": completion.input_tokens, "output_tokens": completion.output_tokens}
+    if completion.input_tokens is None:
+        return outcome
+    return outcome | {
+        "cost_usd": price.of(completion.input_tokens, completion.output_tokens or 0),
+        "is_cost_estimated": price.is_guess,
+    }
+
+
+def _parsed(schema: type[T], reply: str) -> T | str:
+    """The whole reply must be the JSON asked for. Nothing is searched for in prose, and nothing is repaired."""
+    if (reply := reply.strip()).startswith(_FENCE) and reply.endswith(_FENCE):
+        reply = reply.removeprefix(_FENCE).removeprefix("json").removesuffix(_FENCE)
+    try:
+        return schema.model_validate_json(reply)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = next((part for part in first["loc"] if part in schema.model_fields), "reply")
+        return "not JSON" if first["type"] == "json_invalid" else f"{field}: {first['msg']}"

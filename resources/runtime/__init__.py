@@ -1,0 +1,1 @@
+"""The clock, logs, secrets and processes."""

@@ -1,0 +1,71 @@
+"""The home as a Dagster resource, and its Dagster instance."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+from sqlalchemy import Engine, event
+
+from agency_assets.core.errors import AgencyError
+from resources.storage.home import Home
+
+QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""Dagit has each run's whole log."""
+
+
+class HomeResource(dg.ConfigurableResource[None]):
+    """The folder with the policy, the lake and the ledger."""
+
+    path: str
+
+    @contextmanager
+    def open(self) -> Iterator[Home]:
+        try:
+            yield Home(Path(self.path))
+        except AgencyError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+
+
+@contextmanager
+def dagster_instance(home: Home) -> Iterator[dg.DagsterInstance]:
+    """Dagster opens a database anew for each event, and closing the last connection rewrites it. So one stays open."""
+    kept: dict[str, sqlite3.Connection] = {}
+
+    def keep_open(connection: sqlite3.Connection, _: object) -> None:
+        path = connection.execute("pragma database_list").fetchone()[2]
+        if path and connection.execute("pragma journal_mode").fetchone()[0] == "wal":
+            connection.execute("pragma synchronous = normal")  # A power cut can then lose a run's log, but no more.
+            if path not in kept:
+                kept[path] = sqlite3.connect(path, check_same_thread=False)
+                kept[path].execute("select count(*) from sqlite_master").fetchall()
+
+    home.dagster_folder.mkdir(exist_ok=True)
+    event.listen(Engine, "connect", keep_open)
+    try:
+        with dg.DagsterInstance.from_config(str(home.dagster_folder)) as instance:
+            yield instance
+    finally:
+        event.remove(Engine, "connect", keep_open)
+        for connection in kept.values():
+            connection.close()
+
+
+def finished_runs(home: Home) -> list[bool]:
+    """Whether each succeeded. A run that someone cancelled is neither."""
+    if not (home.dagster_folder / "history").exists():
+        return []
+    with dagster_instance(home) as instance:
+        endings = ((True, dg.DagsterRunStatus.SUCCESS), (False, dg.DagsterRunStatus.FAILURE))
+        counts = {is_good: instance.get_runs_count(dg.RunsFilter(statuses=[status])) for is_good, status in endings}
+    return [is_good for is_good, count in counts.items() for _ in range(count)]
+
+
+def fail_abandoned_runs(home: Home) -> None:
+    """A sensor's run that a crash left unfinished would look as if it were still under way."""
+    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+    with dagster_instance(home) as instance:
+        for run in instance.get_runs(dg.RunsFilter(statuses=unfinished)):
+            if "dagster/sensor_name" in run.tags:
+                instance.report_run_failed(run, "Dagster stopped while this run was under way.")

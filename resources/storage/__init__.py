@@ -1,0 +1,1 @@
+"""A home on disk: its lake, ledger, policy files, views and backups."""

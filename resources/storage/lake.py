@@ -1,0 +1,181 @@
+"""The Parquet store: a folder per table, and in it a file per month."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, days, values, without_sessions
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.schema import Table
+from resources.storage.files import replacing
+
+SCHEMA_FILE = "_schema.parquet"
+"""An empty file in each folder, so that a view over an empty table still has its columns."""
+WHOLE_FILE = "all.parquet"
+
+
+SUPERSEDED = "superseded"
+"""In a paper home, a folder with the rows that each change replaced, named after its time."""
+
+
+def read_file(
+    path: Path,
+    remedy: str = "Import or sync again to mend a raw table; for any other, delete the file and replay.",
+    columns: list[str] | None = None,
+) -> pa.Table:
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read(columns)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise AgencyError(f"{path} is missing or damaged. {remedy}") from error
+
+
+def write_file(path: Path, rows: pa.Table) -> None:
+    # Measured values hardly repeat, and trying a dictionary or compression on them doubles the time to write.
+    repeating = [leaf for field in rows.schema for leaf in _leaves(field.name, field.type)]
+    with replacing(path) as scratch:
+        pq.write_table(
+            rows,
+            scratch,
+            use_dictionary=repeating,
+            compression=dict.fromkeys(repeating, "snappy"),
+            write_statistics=[name for name in ("session", "date", "ticker") if name in rows.column_names],
+            store_schema=False,
+        )
+
+
+def _leaves(path: str, kind: pa.DataType) -> Iterator[str]:
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from _leaves(f"{path}.{field.name}", field.type)
+    elif pa.types.is_list(kind):
+        yield from _leaves(f"{path}.list.element", kind.value_type)
+    elif not pa.types.is_floating(kind):
+        yield path
+
+
+def _months(dates: Array) -> Array:
+    return dates.astype("datetime64[M]")
+
+
+def split_into_files(table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """File names with their rows, which must be in date order."""
+    if table.month_column is None:
+        yield WHOLE_FILE, rows
+        return
+    months, starts, counts = np.unique(_months(values(rows, table.month_column)), return_index=True, return_counts=True)
+    for month, start, count in zip(months, starts, counts, strict=True):
+        yield f"{month}.parquet", rows.slice(start, count)
+
+
+class ParquetLake:
+    def __init__(self, root: Path, arrived_by: datetime | None = None) -> None:
+        """With `arrived_by`, raw tables read as they were stored at that moment."""
+        self.root, self._arrived_by = root, arrived_by
+
+    def create(self) -> None:
+        for table in tables.ALL_TABLES:
+            if not (path := self.root / table.name / SCHEMA_FILE).exists():
+                write_file(path, table.schema.empty_table())
+
+    def files(self, table: Table) -> list[Path]:
+        return sorted(path for path in (self.root / table.name).glob("*.parquet") if path.name != SCHEMA_FILE)
+
+    def _read_months(self, table: Table, first: date | None, last: date) -> pa.Table:
+        wanted = [path for path in self.files(table) if str(first or date.min)[:7] <= path.stem <= str(last)[:7]]
+        return _joined(table, [read_file(path) for path in wanted])
+
+    def everything(self, table: Table) -> pa.Table:
+        return _joined(table, [read_file(path) for path in self.files(table)])
+
+    def known(self, table: Table, as_of: datetime, since: date | None = None) -> pa.Table:
+        """The one place where the point-in-time cut is applied to raw rows."""
+        rows = self._read_months(table, since, as_of.date()) if table.month_column else self.everything(table)
+        if self._arrived_by:
+            rows = self._as_stored_at(table, rows, self._arrived_by)
+        is_known = pc.field("available_at") <= as_of
+        if table.month_column:
+            is_known &= pc.field(table.month_column) <= as_of.date()
+        return rows.filter(is_known & (pc.field("date") >= since) if since else is_known).combine_chunks()
+
+    def _as_stored_at(self, table: Table, current: pa.Table, moment: datetime) -> pa.Table:
+        later = (self.root / table.name / SUPERSEDED).glob("*.parquet")
+        replaced = [read_file(path) for path in later if path.stem > f"{moment.astimezone(UTC):%Y%m%dT%H%M%S%f}"]
+        rows = _joined(table, [current, *replaced]).filter(pc.field("arrived_at") <= moment)
+        return rows.sort_by([(name, "ascending") for name in table.key]) if replaced else rows
+
+    def archive(self, table: Table, name: str, rows: pa.Table) -> None:
+        """Written once, and never changed or removed."""
+        if not (path := self.root / table.name / f"{name}.parquet").exists():
+            write_file(path, rows)
+
+    def replace(self, table: Table, rows: pa.Table) -> None:
+        """For a table that is one file."""
+        write_file(self.root / table.name / WHOLE_FILE, rows)
+
+    def row_count(self, table: Table) -> int:
+        return sum(pq.read_metadata(path).num_rows for path in self.files(table))
+
+    def dates_with_rows(self, table: Table, first: date, last: date) -> set[date]:
+        wanted = [path for path in self.files(table) if str(first)[:7] <= path.stem <= str(last)[:7]]
+        return {day for path in wanted for day in pc.unique(read_file(path, columns=["date"])["date"]).to_pylist()}
+
+    def read(self, table: Table, sessions: Sequence[date]) -> pa.Table:
+        rows = self._read_months(table, sessions[0], sessions[-1])
+        is_wanted = np.isin(values(rows, "session"), days(sessions))
+        return (rows if is_wanted.all() else rows.filter(is_wanted)).combine_chunks()
+
+    def span(self, table: Table) -> tuple[date, date] | None:
+        """The first and last date in a table that is filed by month."""
+        files, column = self.files(table), table.month_column or "date"
+        if not files:
+            return None
+        first, last = (read_file(path, columns=[column])[column] for path in (files[0], files[-1]))
+        return pc.min(first).as_py(), pc.max(last).as_py()
+
+
+def _joined(table: Table, parts: list[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables([part.cast(table.schema) for part in parts] or [table.schema.empty_table()])
+    except (ValueError, pa.ArrowException) as error:
+        raise AgencyError(
+            f"A stored file of {table.name} does not have that table's columns. Delete it, and import or replay again."
+        ) from error
+
+
+class MonthWriter:
+    """Replaces some rows of month files, and keeps the others that `base` has."""
+
+    def __init__(self, base: ParquetLake | None, put: Callable[[str, pa.Table], None]) -> None:
+        self._base, self._put = base, put
+
+    def write(self, table: Table, sessions: Sequence[date], rows: pa.Table) -> None:
+        self._merge(table, days(sessions), rows, lambda stored: without_sessions(stored, sessions))
+
+    def write_verdicts(self, verdicts: pa.Table) -> None:
+        key = list(tables.VERDICTS.key)
+        ordered = verdicts.sort_by([(name, "ascending") for name in key])
+        self._merge(
+            tables.VERDICTS,
+            values(verdicts, "session"),
+            ordered,
+            lambda stored: stored.join(verdicts.select(key), key, join_type="left anti"),
+        )
+
+    def _merge(self, table: Table, dates: Array, rows: pa.Table, keep: Callable[[pa.Table], pa.Table]) -> None:
+        fresh = dict(split_into_files(table, rows))
+        for month in np.unique(_months(dates)):
+            name = f"{month}.parquet"
+            merged = fresh.get(name, table.schema.empty_table())
+            stored = self._base.root / table.name / name if self._base else None
+            if stored and stored.exists():
+                merged = _joined(table, [keep(_joined(table, [read_file(stored)])), merged]).sort_by("session")
+            elif not len(merged):
+                continue
+            self._put(f"{table.name}/{name}", merged)

@@ -1,0 +1,52 @@
+"""The watchlists in a home's research.yaml."""
+
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import checked_tickers
+from agency_assets.core.watchlists import MAX_TICKERS, ResearchSettings, Watchlist
+from resources.storage import policy_files
+from resources.storage.home import RESEARCH_FILE, Home
+
+
+def read_research_settings(home: Home) -> ResearchSettings:
+    path = home.root / RESEARCH_FILE
+    return policy_files.validated(path, ResearchSettings, policy_files.read_yaml(path) if path.exists() else {})
+
+
+def read_watchlists(home: Home) -> dict[str, Watchlist]:
+    return read_research_settings(home).watchlists
+
+
+def read_watchlist(home: Home, name: str) -> Watchlist:
+    if name not in (watchlists := read_watchlists(home)):
+        raise AgencyError(f"There is no watchlist {name!r}. See which there are: agency watchlist")
+    return watchlists[name]
+
+
+def set_watchlist(home: Home, name: str, tickers: Sequence[str], schedule: str | None = None) -> Watchlist:
+    """Without a schedule, a list keeps the one that it has."""
+    with home.locked():
+        stored = read_research_settings(home)
+        watchlists = stored.watchlists
+        schedule = schedule or (watchlists[name].schedule if name in watchlists else "never")
+        changed = {name: {"tickers": checked_tickers(tickers), "schedule": schedule}}
+        try:
+            settings = ResearchSettings.model_validate(dict(stored) | {"watchlists": watchlists | changed})
+        except ValidationError as error:
+            raise AgencyError(
+                f"A watchlist needs a name of up to 40 letters, digits, - and _; 1 to {MAX_TICKERS} tickers; "
+                "and the schedule daily, weekly or never."
+            ) from error
+        policy_files.write_section(home.root / RESEARCH_FILE, settings)
+    return settings.watchlists[name]
+
+
+def remove_watchlist(home: Home, name: str) -> None:
+    with home.locked():
+        read_watchlist(home, name)
+        stored = read_research_settings(home)
+        kept = {other: one for other, one in stored.watchlists.items() if other != name}
+        policy_files.write_section(home.root / RESEARCH_FILE, stored.model_copy(update={"watchlists": kept}))

@@ -1,0 +1,360 @@
+"""Sensors, alerts and controls under the faults that an unattended home must survive."""
+
+import json
+import sqlite3
+from datetime import date, timedelta
+
+import dagster as dg
+import pytest
+from filelock import FileLock
+
+from agency_assets.compliance.cards import Cards
+from agency_assets.core import tables
+from agency_assets.core.operations import Level
+from agency_assets.core.records import Control, Entry, Notice, Position, RiskChange
+from agency_assets.definitions import build_definitions
+from agency_assets.execution.day import paper as paper_jobs
+from agency_assets.execution.day.paper import perform
+from agency_assets.execution.jobs import DESCRIPTIONS, run_duty
+from agency_assets.operations import background_threads, controls, notifications
+from resources.models.call_log import Spend
+from resources.runtime import heartbeat
+from resources.runtime.dagster_home import dagster_instance
+from resources.runtime.logs import log
+from resources.storage.home import Home
+from sensors import daily
+from tests.support.fake_providers import KEYS
+from tests.support.homes import set_policy
+from tests.support.loopback import Loopback
+from tests.support.paper_world import TUESDAY, WEDNESDAY
+
+
+class Daemon:
+    """Evaluates the real sensors, with no process of their own."""
+
+    def __init__(self, world):
+        self.world, self.instance = world, dg.DagsterInstance.ephemeral()
+        self.definitions = build_definitions(world.root)
+        self.repository = self.definitions.get_repository_def()
+
+    def tick(self, name):
+        context = dg.build_sensor_context(instance=self.instance, repository_def=self.repository)
+        return self.repository.get_sensor_def(name).evaluate_tick(context)
+
+    def due(self):
+        return {sensor.name for sensor in self.repository.sensor_defs if self.tick(sensor.name).run_requests}
+
+    def run(self, name):
+        [request] = self.tick(name).run_requests
+        job = self.repository.get_job(self.repository.get_sensor_def(name).job_name)
+        options = {"tags": request.tags, "partition_key": request.partition_key, "raise_on_error": False}
+        return job.execute_in_process(instance=self.instance, **options)
+
+    def alerts(self):
+        self.tick("alerts")
+        return [one.text for one in self.world.home.ledger.between(Notice, date.min, date.max) if one.is_alert]
+
+
+@pytest.fixture
+def daemon(planned):
+    return Daemon(planned)
+
+
+def approve_first(world):
+    perform(world.home, "request_approvals")
+    card = Cards(world.home.ledger).open()[0]
+    controls.answer(world.home, card.id, "test", approves=True)
+    return card
+
+
+def buy(world):
+    approve_first(world)
+    perform(world.home, "place_orders")
+    [position] = world.home.ledger.still_open(Position)
+    return position
+
+
+def test_every_sensor_runs_by_default_and_only_in_a_paper_home(daemon, tmp_path):
+    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 11
+    assert not build_definitions(Home.create(tmp_path / "other", "replay", daemon.world.home.policy()).root).sensors
+
+
+def test_the_plan_waits_for_the_close_and_the_sync_and_its_hour(daemon):
+    daemon.world.set_time(WEDNESDAY, "07:59")
+    assert daemon.due() == {"daily_sync", "daily_records", "end_of_day"}
+    daemon.world.set_time(WEDNESDAY, "08:00")
+    assert "sync" in daemon.tick("daily_plan").skip_message
+    assert daemon.run("daily_sync").success
+    assert "closed" in daemon.tick("daily_plan").skip_message
+    assert daemon.run("end_of_day").success
+    assert daemon.tick("daily_plan").run_requests[0].partition_key == str(WEDNESDAY)
+    daemon.world.home.kill_switch.path.touch()
+    assert "kill switch" in daemon.tick("daily_plan").skip_message
+
+
+@pytest.mark.parametrize("moment", ["2026-03-08 02:30", "2026-11-01 01:30", "2024-03-29 10:30", "2024-07-03 13:05"])
+def test_nothing_trades_when_clocks_change_on_a_holiday_or_after_an_early_close(daemon, moment):
+    buy(daemon.world)
+    controls.stop(daemon.world.home, Level.NO_ENTRIES, "test")
+    controls.resume(daemon.world.home, "test")
+    daemon.world.set_time(*moment.split())
+    sent = len(daemon.world.alpaca.writes)
+    assert daemon.due() <= {"daily_sync", "daily_records", "end_of_day"}
+    for duty in DESCRIPTIONS:
+        perform(daemon.world.home, duty)
+    assert len(daemon.world.alpaca.writes) == sent
+
+
+@pytest.mark.parametrize("trip", ["file", "LIVE_TRADING_ENABLED=true", "ALPACA_PAPER_TRADE=false"])
+def test_the_kill_switch_holds_an_approved_order_and_is_told_once(daemon, monkeypatch, agency, trip):
+    world = daemon.world
+    card = approve_first(world)
+    world.home.kill_switch.path.touch() if trip == "file" else monkeypatch.setenv(*trip.split("="))
+    for duty in DESCRIPTIONS:
+        perform(world.home, duty)
+    assert (world.entry(card.ticker).block_reason, world.alpaca.orders) == ("kill_switch", [])
+    assert Cards(world.home.ledger).open() == []
+    daemon.alerts()
+    assert [text[:19] for text in daemon.alerts()] == ["Kill switch: halted"]
+    assert agency("resume").code == (trip != "file")
+
+
+def test_a_second_job_skips_while_one_holds_the_lock(planned, monkeypatch):
+    approve_first(planned)
+    monkeypatch.setattr(paper_jobs, "LOCK_WAIT_SECONDS", 0)
+    with FileLock(planned.root / ".trading-lock"):
+        assert (run_duty(planned.home, "place_orders", "run"), planned.alpaca.orders) == ("SKIP", [])
+    assert run_duty(planned.home, "place_orders", "run") == "RUN"
+    assert planned.alpaca.orders
+
+
+def test_a_ledger_that_cannot_be_written_holds_the_order(planned):
+    approve_first(planned)
+    planned.home.ledger._db.execute("pragma query_only = on")
+    with pytest.raises(dg.Failure, match="readonly"):
+        run_duty(planned.home, "place_orders", "run")
+    assert planned.alpaca.orders == []
+    assert "frozen" in controls.stop(planned.home, Level.FROZEN, "test")
+
+
+def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon, monkeypatch):
+    world, held = daemon.world, buy(daemon.world)
+    set_policy(world.home, "models", models={"a": {"name": "a-2024-01-01", "family": "a"}}, seats={"judge": "a"})
+    monkeypatch.setattr(type(world.home.call_log), "spend", lambda _: Spend(5, 5))
+    daemon.alerts()
+    assert daemon.alerts() == ["Model budget BLOCKED_100: $5.00 today, $5.00 this month."]
+    (world.home.policy_folder / "risk.yaml").write_text("max_position_pct: [")
+    (world.root / "operations.yaml").write_text("broker: [")
+    (world.home.secrets.folder / "signing_secret").unlink()
+    world.alpaca.cancel(held.stop_order_id)
+    with FileLock(world.root / ".lock"):
+        assert daemon.run("position_monitor").success
+    assert world.home.ledger.still_open(Position) == []
+    assert heartbeat.is_alive(world.root)
+    assert ["no stop" in text or "risk.yaml" in text for text in daemon.alerts()[1:]] == [True, True]
+
+
+def test_a_missing_plan_a_failed_check_and_a_failed_run_are_each_told_once(daemon):
+    world = daemon.world
+    assert daemon.alerts() == []
+    verdicts = world.home.lake.read(tables.VERDICTS, [TUESDAY]).to_pylist()
+    failed = verdicts[0] | {"passed": False, "detail": "planted"}
+    world.home.writer.write_verdicts(tables.VERDICTS.from_rows([tables.VERDICTS.model(**failed)]))
+    world.set_time(WEDNESDAY, "09:16")
+    job = daemon.repository.get_job("manage_exits")
+    for _ in range(2):
+        world.alpaca.fail("GET /v2/account", 500)
+        assert not job.execute_in_process(instance=daemon.instance, raise_on_error=False).success
+        told = daemon.alerts()
+    assert [text.split(".")[0] for text in told] == [
+        "A run of manage_exits failed: Alpaca answered 500",
+        f"There is no plan for {WEDNESDAY} yet, so nothing is bought",
+        f"{failed['asset']} failed its {failed['check_name']} check for {TUESDAY}: planted",
+    ]
+
+
+def test_a_silent_broker_is_told_while_the_market_is_open(daemon):
+    daemon.world.alpaca.fail("GET /v2/account", 503, times=99)
+    for moment, told in (("09:00", 0), ("10:00", 1), ("10:01", 1)):
+        daemon.world.set_time(TUESDAY, moment)
+        with pytest.raises(dg.Failure):
+            daemon.tick("position_monitor")
+        assert len(daemon.alerts()) == told
+
+
+class Receiver(Loopback):
+    def __init__(self):
+        self.received = []
+        super().__init__()
+
+    def _serve(self, handler):
+        self.received.append((handler.path, handler.rfile.read(int(handler.headers.get("Content-Length", 0)))))
+        handler.send_response(200)
+        handler.send_header("Content-Length", "0")
+        handler.end_headers()
+
+
+def test_alerts_reach_an_apprise_address_and_the_heartbeat_an_outside_monitor(daemon, agency, monkeypatch):
+    home = daemon.world.home
+    with Receiver() as receiver:
+        address = receiver.url.replace("http", "json") + "/alerts"
+        assert agency("setup", "--alert-address", address, "--heartbeat-url", f"{receiver.url}/ping").code == 0
+        agency("halt")
+        daemon.alerts()
+        for _ in range(2):
+            notifications.deliver_new(home, notifications.channels_of(home)[1], pause=lambda _: None)
+        watch = background_threads.watchdog(home)
+        daemon.tick("position_monitor")
+        watch()
+        monkeypatch.setattr(heartbeat, "STALE_AFTER_SECONDS", 0)
+        watch()
+        watch()
+    assert [path for path, _ in receiver.received] == ["/alerts", "/ping", "/alerts"]
+    assert "monitor has stopped" in json.loads(receiver.received[2][1])["message"]
+    assert len(daemon.world.telegram.texts("monitor has stopped")) == 1
+
+
+def test_a_secret_is_redacted_in_the_log_and_freezes_the_home_anywhere_else(planned):
+    home, secret = planned.home, planned.home.secrets.get("alpaca_secret")
+    log(home.root, "test", text=f"GET https://host/?k={secret}")
+    assert "k=[REDACTED]" in (home.root / "logs" / f"{TUESDAY}.jsonl").read_text()
+    background_threads.leak_scanner(home)()
+    assert home.kill_switch.level() is Level.RUNNING
+    (home.root / "notes.txt").write_text(secret)
+    background_threads.leak_scanner(home)()
+    assert home.kill_switch.level() is Level.FROZEN
+
+
+def test_no_error_path_leaves_a_key_in_the_home(planned, monkeypatch):
+    card = approve_first(planned)
+    job = build_definitions(planned.root).resolve_job_def("place_orders")
+    with dagster_instance(planned.home) as instance:
+        for request, status in (("GET /v2/account", 401), ("GET /v2/positions", 403), ("POST /v2/orders", 422)):
+            planned.alpaca.fail(request, status)
+            job.execute_in_process(instance=instance, raise_on_error=False)
+        assert planned.entry(card.ticker).status == "REJECTED"
+
+        def crash(*_):
+            raise KeyError(KEYS)
+
+        monkeypatch.setattr(paper_jobs, "StoredPlans", crash)
+        assert not job.execute_in_process(instance=instance, raise_on_error=False).success
+    assert planned.files_with("[REDACTED]")
+    assert planned.files_with(*KEYS.values()) == []
+
+
+def test_flatten_needs_confirming_and_resume_is_logged(planned, agency):
+    buy(planned)
+    assert "Nothing was sold" in agency("flatten").err
+    assert planned.home.ledger.still_open(Position)
+    assert "holds nothing" in agency("flatten", "--yes").out
+    assert not any(planned.alpaca.positions.values())
+    assert planned.home.kill_switch.level() is Level.FLATTENING
+    agency("freeze")
+    assert "frozen" in agency("flatten", "--yes").err
+    assert agency("resume").out == "Trading is resumed.\n"
+    assert agency("resume").out == "Nothing was halted.\n"
+    actions = [control.action for control in planned.home.ledger.between(Control, TUESDAY, TUESDAY)]
+    assert actions == ["exit_consent", "flatten", "freeze", "resume"]
+
+
+def test_resume_ends_a_drawdown_halt_with_a_new_mark(daemon, agency):
+    daemon.world.alpaca.cash -= 16_000
+    risk = controls.book_of(home := daemon.world.home).risk.model_copy(
+        update={"tier": "reduced", "latched_on": TUESDAY}
+    )
+    home.ledger.append(RiskChange(session=TUESDAY, cause="test", risk=risk), daemon.world.now())
+    assert daemon.alerts()[0].startswith("Drawdown")
+    assert "counts from $84,000.00" in agency("resume").out
+    assert controls.book_of(home).risk.tier == "normal"
+
+
+@pytest.mark.parametrize(
+    ("tampering", "finding"),
+    [
+        ("update audit set body = replace(body, 'pending', 'approved') where kind = 'Card'", "was changed"),
+        ("delete from audit where seq = 3", "record 3 is missing"),
+        ("delete from audit where seq = (select max(seq) from audit)", "is missing from the ledger"),
+    ],
+)
+def test_verify_finds_a_changed_removed_or_cut_off_record(planned, agency, tampering, finding):
+    buy(planned)
+    assert agency("verify").code == 0
+    with sqlite3.connect(planned.root / "ledger.sqlite") as database:
+        database.execute(tampering)
+    assert finding in agency("verify").err
+
+
+@pytest.mark.parametrize(("content", "level"), [("", 2), ("stop!", 2), ("l1", 1), ("\ufeffL4 now", 4), ("L9", 2)])
+def test_the_switch_file_names_its_level(empty_home, content, level):
+    empty_home.kill_switch.path.write_text(content)
+    assert empty_home.kill_switch.level() == level
+
+
+def test_an_approval_that_cannot_be_placed_stops_launching_runs(daemon):
+    world, card = daemon.world, approve_first(daemon.world)
+    world.alpaca.fail("GET /v2/account", 503, times=99)
+    world.set_time(TUESDAY, "10:16")
+    perform(world.home, "request_approvals")
+    assert daemon.tick("approved_orders").run_requests
+    world.set_time(TUESDAY, "11:10")
+    assert daemon.run("approval_requests").success
+    assert daemon.tick("approved_orders").skip_message == "Nothing is due."
+    assert (world.entry(card.ticker).block_reason, world.alpaca.orders) == ("approval_age", [])
+
+
+def test_an_old_approval_whose_order_went_out_keeps_that_order(planned, monkeypatch):
+    card = approve_first(planned)
+    with monkeypatch.context() as crash:
+        crash.setattr(Cards, "mark_used", lambda *_: None)
+        perform(planned.home, "place_orders")
+    sent = planned.entry(card.ticker)
+    Cards(planned.home.ledger).lapse(planned.now() + timedelta(hours=2))
+    assert sent.submitted_at
+    assert (planned.home.ledger.last_of_trace(Entry, card.trace_id), Cards(planned.home.ledger).open()) == (sent, [])
+
+
+def test_a_session_that_cannot_be_recorded_holds_up_no_later_one(daemon):
+    daemon.world.set_time(TUESDAY, "16:30")
+    perform(daemon.world.home, "close_day")
+    [first] = daemon.tick("daily_records").run_requests
+    run = daemon.instance.add_run(dg.DagsterRun(daily.RECORD_JOB, tags=first.tags, status=dg.DagsterRunStatus.STARTED))
+    assert daemon.tick("daily_records").skip_message == "A run is under way."
+    daemon.instance.report_run_failed(run)
+    assert daemon.tick("daily_records").run_requests[0].partition_key == str(TUESDAY) != first.partition_key
+    daemon.alerts()
+    assert daemon.world.home.ledger.last(Notice).key == f"run/{daily.RECORD_JOB}/{first.partition_key}"
+
+
+def test_a_start_after_the_close_misses_no_plan(daemon):
+    daemon.world.set_time(WEDNESDAY, "19:00")
+    assert daemon.alerts() == []
+
+
+def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, agency, monkeypatch):
+    monkeypatch.setattr(paper_jobs, "_PAUSE_SECONDS", 0)
+    held, alpaca = buy(planned), planned.alpaca
+    alpaca.cash -= 50
+    perform(planned.home, "manage_exits")
+    alpaca.activity_lag = timedelta(minutes=5)
+    planned.set_time(TUESDAY, "10:10")
+    alpaca.set_price(held.ticker, held.stop_price)
+    assert "does not list yet" in agency("resume").err
+    assert planned.home.kill_switch.level() is Level.NO_ENTRIES
+    planned.set_time(TUESDAY, "10:20")
+    assert "Accepted the broker's figure for cash" in agency("resume").out
+    assert planned.home.ledger.last(Position).exit_reason == "STOP_HIT"
+    assert controls.book_of(planned.home).cash_usd == alpaca.cash
+    assert agency("resume").out == "Nothing was halted.\n"
+
+
+def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned, agency):
+    archive, root = planned.folder / "backup.zip", planned.folder / "new"
+    assert agency("backup", archive).code == 0
+    held, sent = buy(planned), len(planned.alpaca.writes)
+    assert "count as someone else's" in agency("restore", archive, "--home", root).out
+    assert agency("resume", "--home", root).out == "Trading is resumed.\n"
+    for duty in DESCRIPTIONS:
+        perform(restored := Home(root), duty)
+    assert held.ticker not in [card.ticker for card in Cards(restored.ledger).open()]
+    assert (len(planned.alpaca.writes), controls.book_of(restored).cash_usd) == (sent, planned.alpaca.cash)

@@ -1,0 +1,166 @@
+from datetime import datetime
+
+import dagster as dg
+import pytest
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import NEW_YORK
+from agency_assets.definitions import build_definitions
+from agency_assets.pipeline.asset_factory import session_partitions
+from resources.runtime.dagster_home import dagster_instance
+from tests.support.homes import chain_rows, day, differing_tables, edit_stored_row, load, set_policy, sql
+
+SESSION = "2024-03-11"
+BUYS = f"select count(*) from sized_order where session = '{SESSION}' and action = 'buy'"
+
+
+def materialize(home, selection, partition_key=SESSION, **options):
+    """As Dagit's Materialize button does."""
+    definitions = build_definitions(home.root)
+    selection = dg.AssetSelection.assets(selection) if isinstance(selection, str) else selection
+    return dg.materialize(
+        definitions.assets,
+        selection=selection,
+        resources=definitions.resources,
+        partition_key=partition_key,
+        raise_on_error=False,
+        **options,
+    )
+
+
+def failure(result):
+    return result.get_step_failure_events()[0].step_failure_data.error.message
+
+
+def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
+    definitions = build_definitions(tmp_path / "nowhere")
+    dg.Definitions.validate_loadable(definitions)
+    specs = {spec.key.to_user_string(): spec for spec in definitions.resolve_all_asset_specs()}
+    parents = {
+        name: " ".join(sorted(dep.asset_key.to_user_string() for dep in spec.deps)) for name, spec in specs.items()
+    }
+    assert {name: found for name, found in parents.items() if found} == {
+        "universe_db": "bars companies fundamentals holdings listings splits ticker_changes",
+        "universe_drift": "holdings universe_db",
+        "feature_snapshot": "bars earnings fundamentals macro_events news reference_closes splits sync_status "
+        "universe_db vix",
+        "screen_result": "feature_snapshot",
+        "news_sentiment": "feature_snapshot news screen_result",
+        "debate_thesis": "feature_snapshot news news_sentiment screen_result",
+        "successor_shadow": "cio_decision feature_snapshot news_sentiment screen_result",
+        "decision_outcome": "bars ledger splits",
+        "cio_decision": "debate_thesis feature_snapshot news_sentiment screen_result",
+        "sized_order": "cio_decision feature_snapshot portfolio_state universe_db",
+        "cio_shadow": "cio_decision feature_snapshot holdings ledger news portfolio_state sized_order",
+        "shadow_outcome": "bars cio_shadow splits",
+        "backtest_report": "bars decision_outcome feature_snapshot ledger",
+        "go_no_go": "backtest_report ledger",
+        "research_report": "bars dividends feature_snapshot filings fundamentals news screen_result",
+        "tax_report": "fx ledger",
+        "kpis": "cash_flows cio_decision debate_thesis decision_outcome execution_result feature_snapshot ledger "
+        "news_sentiment position_health tax_report trades universe_db",
+        **dict.fromkeys(["portfolio_state", "execution_result", "position_health", "trades", "cash_flows"], "ledger"),
+    }
+    for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES):
+        assert specs[table.name].description
+        assert all(column.description for column in specs[table.name].metadata["dagster/column_schema"].columns)
+
+
+def test_partitions_are_sessions_and_include_today():
+    now = datetime(2024, 4, 1, 8, tzinfo=NEW_YORK)
+    assert session_partitions(day("2024-03-27"), None).get_partition_keys(now) == [
+        "2024-03-27",
+        "2024-03-28",
+        "2024-04-01",
+    ]
+
+
+@pytest.mark.parametrize("session", [SESSION, "2024-01-02", "2024-03-13", "2025-05-14"])
+def test_run_gives_the_replays_rows_under_that_days_policy_and_no_order(agency, traded_home, demo_history, session):
+    for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.VERDICTS):
+        traded_home.writer.write(table, [day(session)], table.schema.empty_table())
+    set_policy(traded_home, "risk", max_position_pct=0.01)
+    outcome = agency("run", "--session", session)
+    assert (outcome.code, outcome.err) == (0, "")
+    assert differing_tables(chain_rows(traded_home), chain_rows(demo_history)) == []
+    assert traded_home.ledger.head() == demo_history.ledger.head()
+
+
+def test_a_backfill_across_new_year_gives_the_same_rows_with_count_and_preview(traded_home, demo_history):
+    span = {"dagster/asset_partition_range_start": "2024-12-30", "dagster/asset_partition_range_end": "2025-01-02"}
+    result = materialize(traded_home, dg.AssetSelection.all(), None, tags=span)
+    assert result.success
+    assert differing_tables(chain_rows(traded_home), chain_rows(demo_history)) == []
+    metadata = result.asset_materializations_for_node("screen_result")[0].metadata
+    assert (metadata["dagster/row_count"].value, len(metadata["preview"].records)) == (60, 10)
+
+
+def test_a_session_that_was_never_traded_is_planned_but_not_sent(agency, untraded_home):
+    assert "planned" in agency("run", "--session", SESSION).out
+    assert sql(untraded_home, BUYS)[0][0] > 0
+    assert (sql(untraded_home, "from execution_result"), untraded_home.ledger.head()[0]) == ([], 0)
+
+
+def test_after_a_failed_check_the_downstream_asset_alone_yields_no_order(traded_home):
+    edit_stored_row(traded_home, tables.SNAPSHOT, day(SESSION), lambda row: row.update(last_bar_date=day(SESSION)))
+    assert "feature_snapshot has changed since it was checked" in failure(materialize(traded_home, "sized_order"))
+    checks = dg.AssetSelection.checks_for_assets("feature_snapshot")
+    assert not materialize(traded_home, checks, None, tags={"dagster/partition": SESSION}).success
+    for name in ("cio_decision", "sized_order"):
+        assert "feature_snapshot failed its point_in_time check" in failure(materialize(traded_home, name))
+        assert sql(traded_home, BUYS) == [(0,)]
+    assert materialize(traded_home, dg.AssetSelection.all()).success
+    assert sql(traded_home, BUYS)[0][0] > 0
+
+
+def test_unchecked_input_is_refused(untraded_home):
+    assert materialize(untraded_home, dg.AssetSelection.assets("universe_db").without_checks()).success
+    assert "universe_db has not been materialized and checked" in failure(
+        materialize(untraded_home, "feature_snapshot")
+    )
+
+
+def test_a_plan_on_inputs_from_an_earlier_policy_yields_no_order(untraded_home):
+    materialize(untraded_home, dg.AssetSelection.all())
+    set_policy(untraded_home, "universe", min_price_usd=1e6)
+    assert "not built from the present inputs and policy" in failure(materialize(untraded_home, "sized_order"))
+    assert sql(untraded_home, BUYS) == [(0,)]
+
+
+def test_ballots_on_an_earlier_snapshot_yield_no_decision(untraded_home):
+    materialize(untraded_home, dg.AssetSelection.all())
+    load(untraded_home, "vix.csv", "date,close\n2024-03-08,80\n", replace=True)
+    materialize(untraded_home, "feature_snapshot")
+    assert "screen_result was not built from the present" in failure(materialize(untraded_home, "cio_decision"))
+
+
+def test_run_says_when_a_traded_session_comes_out_differently(agency, traded_home):
+    load(traded_home, "vix.csv", "date,close\n2024-03-08,80\n", replace=True)
+    assert "differ from those traded on" in agency("run", "--session", SESSION).out
+
+
+def test_checks_alone_judge_the_newest_session(traded_home):
+    result = materialize(traded_home, dg.AssetSelection.checks_for_assets("position_health"), None)
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 4
+
+
+def test_a_replay_registers_its_last_sessions(agency, untraded_home):
+    agency("replay", "--from", "2024-01-02", "--to", "2024-01-16")
+    with dagster_instance(untraded_home) as instance:
+        assert not instance.telemetry_enabled
+        assert not instance.nux_enabled
+        assert instance.get_materialized_partitions(dg.AssetKey("trades")) == {"2024-01-11", "2024-01-12", "2024-01-16"}
+
+
+def test_the_morning_schedule_skips_holidays(tmp_path):
+    definitions = build_definitions(tmp_path)
+
+    def partitions(day_in_march):
+        context = dg.build_schedule_context(
+            scheduled_execution_time=datetime(2024, 3, day_in_march, 8, tzinfo=NEW_YORK),
+            repository_def=definitions.get_repository_def(),
+        )
+        requests = definitions.resolve_schedule_def("morning_plan").evaluate_tick(context).run_requests
+        return [request.partition_key for request in requests]
+
+    assert (partitions(28), partitions(29)) == (["2024-03-28"], [])

@@ -1,0 +1,53 @@
+"""The simulator keeps the rules that Alpaca documents, so that code which works here works there."""
+
+import pytest
+
+from agency_assets.core.broker import BrokerRejectedError, OrderRequest
+from agency_assets.core.policy.trading import SimulationPolicy
+from resources.brokers.simulator import SimulatedBroker
+from tests.support.scripted_replay import MONDAY, ScriptedTape
+
+BRACKET = OrderRequest("entry", "bracket", "AAA", 10, 100, 96, 108)
+
+
+@pytest.fixture
+def broker():
+    broker = SimulatedBroker(ScriptedTape(), SimulationPolicy())
+    broker.open_session(MONDAY)
+    broker.submit(BRACKET)
+    return broker
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        (BRACKET, "must be unique"),
+        (OrderRequest("a", "market", "AAA", 10), "insufficient qty available"),
+        (OrderRequest("a", "market", "BBB", 1), "not allowed to short"),
+        (OrderRequest("a", "bracket", "BBB", 1, 100.001, 96, 108), "sub-penny"),
+        (OrderRequest("a", "bracket", "BBB", 1, 101, 100, 108), "below the market"),
+        (OrderRequest("a", "bracket", "BBB", 1000, 100, 96, 108), "buying power"),
+    ],
+)
+def test_it_refuses(broker, request_, message):
+    with pytest.raises(BrokerRejectedError, match=message):
+        broker.submit(request_)
+
+
+def test_cancelling_one_exit_cancels_the_other_and_frees_the_shares(broker):
+    assert broker.positions()["AAA"].qty_available == 0
+    broker.cancel(broker.order_by_client_id("entry").exit_id("limit"))
+    assert [leg.status for leg in broker.order_by_client_id("entry").legs] == ["canceled", "canceled"]
+    assert broker.positions()["AAA"].qty_available == 10
+
+
+def test_a_replaced_order_gets_a_new_id(broker):
+    old = broker.order_by_client_id("entry").exit_id("stop")
+    new = broker.replace(old, "higher", 98)
+    assert (broker.order(old).status, broker.order(old).replaced_by, new.price) == ("replaced", new.id, 98)
+
+
+def test_it_continues_from_its_saved_state(broker):
+    restored = SimulatedBroker(ScriptedTape(), SimulationPolicy(), broker.save())
+    assert (restored.account(), restored.positions()) == (broker.account(), broker.positions())
+    assert restored.order_by_client_id("entry") == broker.order_by_client_id("entry")

@@ -1,0 +1,82 @@
+"""What must hold after any faults, judged from the broker's own history. Each finding starts with its rule."""
+
+from collections import Counter
+from datetime import timedelta
+from itertools import pairwise
+
+from agency_assets.core.records import Position, Posting
+from resources.storage.audit import first_break
+
+_APPROVAL_LASTS = timedelta(minutes=15)
+
+
+def unprotected(market):
+    for ticker, qty in market.positions.items():
+        if (covered := sum(stop.left for stop in market.stops(ticker))) < qty:
+            yield f"no_stop: {qty - covered} {ticker} at {market.now():%a %H:%M}"
+
+
+def of_history(simulation):
+    for rule in (_duplicates, _shorts, _unapproved, _lowered_stops, _ledger_differences):
+        yield from rule(simulation)
+
+
+def _duplicates(simulation):
+    """Each ticker is planned once, and each sale is one that was stored beforehand."""
+    orders = [order for order in simulation.alpaca.orders if not order.replaces]
+    buys = Counter(order.symbol for order in orders if order.side == "buy")
+    yield from (f"duplicate_order: {count} entries in {ticker}" for ticker, count in buys.items() if count > 1)
+    stored = {one.pending_exit.sell_client_id for one in simulation.records(Position) if one.pending_exit}
+    for order in orders:
+        if order.type == "market" and order.client_order_id not in stored:
+            yield f"duplicate_order: an extra sale of {order.symbol}"
+
+
+def _shorts(simulation):
+    held, split_at = Counter(), dict(simulation.applied_splits)
+    for at, fill in simulation.alpaca.activities:
+        ticker = fill["symbol"]
+        if at >= split_at.get(ticker, at + _APPROVAL_LASTS):
+            held[ticker] *= 2
+            del split_at[ticker]
+        held[ticker] += int(fill["qty"]) * (1 if fill["side"] == "buy" else -1)
+        if held[ticker] < 0:
+            yield f"short: {held[ticker]} {ticker}"
+    for order in simulation.alpaca.working():
+        if order.side == "sell" and order.is_active and simulation.alpaca.available(order.symbol) < 0:
+            yield f"short: an open order sells {order.symbol} that is not there"
+
+
+def _unapproved(simulation):
+    for order in (order for order in simulation.alpaca.orders if order.side == "buy"):
+        approved, at = simulation.approvals.get(order.symbol, (None, None))
+        if approved is None or order.qty > approved.qty or order.price > approved.price_ceiling:
+            yield f"unapproved_entry: {order.qty} {order.symbol} at {order.price}"
+        elif not order.replaces and not at <= simulation.sent_at[order.client_order_id] <= at + _APPROVAL_LASTS:
+            yield f"unapproved_entry: {order.symbol} on an approval of {at:%a %H:%M}"
+
+
+def _lowered_stops(simulation):
+    by_ticker = {}
+    for order in simulation.alpaca.orders:
+        if order.type == "stop" and (order.replaces is None or order.replaces.replaced_by == order.id):
+            split_at = simulation.applied_splits.get(order.symbol)
+            ratio = 2 if split_at and order.created_at >= split_at else 1
+            by_ticker.setdefault(order.symbol, []).append(order.price * ratio)
+    for ticker, prices in by_ticker.items():
+        if any(later < earlier for earlier, later in pairwise(prices)):
+            yield f"stop_lowered: {ticker} {prices}"
+
+
+def _ledger_differences(simulation):
+    book, market, ledger = simulation.book, simulation.alpaca, simulation.ledger
+    held = {ticker: position.qty for ticker, position in book.positions.items()}
+    if (held, book.cash_usd) != (market.positions, market.cash) or not book.last_mark.agrees_with_broker:
+        yield f"ledger_differs: {held} and {book.cash_usd}, against {market.positions} and {market.cash}"
+    booked = [one.activity_id for one in simulation.records(Posting) if one.trace_id and one.kind != "split"]
+    if sorted(booked) != [fill["id"] for _, fill in market.activities]:
+        yield "ledger_differs: not every fill is booked once, to its trade"
+    if problem := first_break(ledger.rows(), ledger.mirror):
+        yield f"ledger_differs: {problem}"
+    if simulation.switch.level():
+        yield f"ledger_differs: the kill switch says {simulation.switch.cause()}"

@@ -1,0 +1,173 @@
+"""A paper home's real jobs, ledger, kill switch and Alpaca client, on a fake Alpaca and on scripted plans."""
+
+from contextlib import ExitStack
+from datetime import UTC, date, datetime, time, timedelta
+from types import SimpleNamespace
+from typing import get_args
+from unittest.mock import patch
+
+from agency_assets.compliance.cards import Cards
+from agency_assets.core.calendar import NEW_YORK, nyse
+from agency_assets.core.operations import Operations
+from agency_assets.core.records import Control, Entry, Notice, Posting
+from agency_assets.execution.account import projections
+from agency_assets.execution.account.book import Book
+from agency_assets.execution.day import paper
+from agency_assets.execution.day.trading_day import Duty
+from agency_assets.execution.planning.plan import plan_orders
+from agency_assets.execution.planning.proposals import Offer
+from agency_assets.portfolio.session_context import Briefing, Venue
+from resources.brokers import alpaca
+from resources.providers.settings import ALPACA_KEYS, ProviderSettings
+from resources.runtime import clock
+from resources.storage.audit import Mirror
+from resources.storage.kill_switch import KillSwitch
+from resources.storage.ledger import SqliteLedger
+from tests.support.fake_alpaca import AlpacaApi
+from tests.support.fake_providers import KEYS
+from tests.support.scripted_replay import MONDAY, TICKERS, ScriptedFacts, buy_decisions, scripted_briefing
+
+DUTIES = get_args(Duty)
+_SECRETS = dict(zip(ALPACA_KEYS, KEYS.values(), strict=True)) | {"signing_secret": "secret"}
+SECRETS = SimpleNamespace(has=lambda *_: True, get=_SECRETS.get)
+_NO_SOCKET = ProviderSettings(alpaca_trading_url="http://127.0.0.1", alpaca_data_url="http://127.0.0.1")
+
+
+def moment(session, hour_and_minute):
+    return datetime.combine(session, time.fromisoformat(hour_and_minute), NEW_YORK).astimezone(UTC)
+
+
+class ScriptedPlans:
+    def __init__(self, **sections):
+        self.facts, self.venue, self.planned = ScriptedFacts(), Venue({}, {}), {}
+        self._usual = scripted_briefing(mode="paper", **sections)
+        self.conditions = self._usual.conditions
+
+    def briefing(self, session):
+        return Briefing(session, self.conditions, self.facts, self._usual._ethics, venue=self.venue)
+
+    def offers(self, session):
+        return self.planned.get(session, [])
+
+
+class PaperDesk(ExitStack):
+    """Every job starts afresh, as it does in a process of its own. Times are New York's."""
+
+    def __init__(self, folder, first=MONDAY, **sections):
+        super().__init__()
+        self.folder, self.session, self.now = folder, first, moment(first, "08:00")
+        self.alpaca, self.plans = AlpacaApi(lambda: self.now), ScriptedPlans(**sections)
+        for ticker in TICKERS:
+            self.alpaca.set_price(ticker, 100)
+        for module, name, stand_in in (
+            (clock, "now", lambda: self.now),
+            (paper, "time", SimpleNamespace(sleep=self.wait)),
+            (paper, "StoredPlans", lambda *_, **__: self.plans),
+            (alpaca, "_Session", self.connect),
+        ):
+            self.enter_context(patch.object(module, name, stand_in))
+        self.home = self.open_home()
+        self.ledger, self.switch = self.home.ledger, self.home.kill_switch
+        self.ledger.create()
+        paper.pin_account(self.home, paper.alpaca_broker(self.home))
+
+    def connect(self):
+        return self.alpaca.session()
+
+    def open_ledger(self):
+        return SqliteLedger(self.folder / "ledger.sqlite", Mirror(self.folder / "audit.jsonl"))
+
+    def open_home(self):
+        ledger, operations = self.open_ledger(), Operations(broker="alpaca")
+        self.callback(ledger.close)
+        return SimpleNamespace(
+            root=self.folder,
+            mode="paper",
+            ledger=ledger,
+            kill_switch=KillSwitch(self.folder),
+            secrets=SECRETS,
+            operations=lambda: operations,
+            conditions=lambda: self.plans.conditions,
+            provider_settings=lambda: _NO_SOCKET,
+        )
+
+    def wait(self, seconds):
+        self.now += timedelta(seconds=seconds)
+
+    def at(self, hour_and_minute, sessions_later=0, **prices):
+        self.session = nyse().shift(self.session, sessions_later)
+        self.now = max(self.now, moment(self.session, hour_and_minute))
+        for ticker, price in prices.items():
+            self.alpaca.set_price(ticker, price)
+        return self
+
+    def plan(self, *tickers, is_escalation=False):
+        """Each by itself, as escalations are, so that only pricing can keep them within the caps together."""
+        briefing = self.plans.briefing(self.session)
+        state = projections.portfolio_state(self.session, self.book.last_mark, briefing.policy)
+        orders = [plan_orders(buy_decisions(self.session, [ticker]), state, briefing)[0] for ticker in tickers]
+        offers = [Offer(order, ["CIO: buy."], is_escalation) for order in orders if order.action == "buy"]
+        self.plans.planned[self.session] = offers
+
+    def due(self):
+        return [duty for duty in DUTIES if self._is_due(duty)]
+
+    def _is_due(self, duty):
+        def state():
+            return self.ledger.head(), self.alpaca.writes, self.switch.cause(), self.now
+
+        before, is_due = state(), paper.is_due(self.home, duty)
+        assert state() == before, f"the dry run of {duty} changed something"
+        return is_due
+
+    def tick(self):
+        """As the sensors do."""
+        for duty in DUTIES:
+            if self._is_due(duty):
+                paper.perform(self.home, duty)
+
+    def answer(self, card, approves=True, home=None):
+        signer = paper.signer_of(self.home) if approves else None
+        return Cards((home or self.home).ledger).answer(card.id, "operator", signer, self.now, 5)
+
+    def ask(self, *tickers, **options):
+        self.at("10:00").plan(*tickers, **options)
+        self.tick()
+        return self.cards
+
+    def buy(self, *tickers):
+        for card in self.ask(*tickers):
+            self.answer(card)
+        self.tick()
+
+    def close(self, **prices):
+        self.at("15:35", **prices).tick()
+        self.at("16:25").tick()
+
+    def control(self, action, **fields):
+        self.ledger.append(Control(session=self.session, action=action, by="operator", at=self.now, **fields), self.now)
+
+    def records(self, kind):
+        return self.ledger.between(kind, date.min, date.max)
+
+    def entry(self, ticker):
+        return [entry for entry in self.records(Entry) if entry.order.ticker == ticker][-1]
+
+    def stops(self, ticker):
+        return [(stop.left, stop.price) for stop in self.alpaca.stops(ticker)]
+
+    @property
+    def cards(self):
+        return Cards(self.ledger).open("pending")
+
+    @property
+    def book(self):
+        return Book(self.ledger, clock, 1)
+
+    @property
+    def alerts(self):
+        return [notice.text for notice in self.records(Notice) if notice.is_alert]
+
+    @property
+    def sales(self):
+        return [(one.exit_reason, -one.qty, one.price) for one in self.records(Posting) if one.exit_reason]
