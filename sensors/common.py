@@ -15,9 +15,9 @@ from resources.runtime import clock
 from resources.storage.home import Home
 
 PARTITION_TAG = "dagster/partition"
-Verdict = dg.RunRequest | str
+RunOrReason = dg.RunRequest | str
 """A run, or why there is none."""
-Look = Callable[[Home, dg.DagsterInstance], Verdict]
+Look = Callable[[Home, dg.DagsterInstance], RunOrReason]
 
 
 def paper_sensor(root: Path, name: str, description: str, seconds: int, job: Any, look: Look) -> dg.SensorDefinition:
@@ -31,12 +31,12 @@ def paper_sensor(root: Path, name: str, description: str, seconds: int, job: Any
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         home = Home(root)
         try:
-            verdict = look(home, context.instance)
+            answer = look(home, context.instance)
         except Exception as error:
-            verdict = problem = describe_failure(error)
+            answer = problem = describe_failure(error)
             is_outage = isinstance(error, BrokerUnavailableError)
         else:
-            return dg.SkipReason(verdict) if isinstance(verdict, str) else verdict
+            return dg.SkipReason(answer) if isinstance(answer, str) else answer
         # Brokers do their maintenance at night.
         if not is_outage or nyse().is_open(clock.now()):
             cause = problem.strip().splitlines()[-1]

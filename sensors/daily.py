@@ -10,7 +10,7 @@ from agency_assets.core.operations import day_ends
 from agency_assets.core.records import Mark, Plan
 from resources.runtime import clock
 from resources.storage.home import Home
-from sensors.common import PARTITION_TAG, Verdict, runs_of, why_wait
+from sensors.common import PARTITION_TAG, RunOrReason, runs_of, why_wait
 
 SYNC_JOB, PLAN_JOB, RECORD_JOB = "sync_providers", "plan_session", "record_session"
 SHADOW_JOB = "shadow_session"
@@ -43,7 +43,7 @@ def _is_synced(home: Home, runs: list[dg.RunRecord]) -> bool:
     return not any(status["date"] == closed and status["held_tickers"] for status in statuses)
 
 
-def look_for_sync(home: Home, instance: dg.DagsterInstance) -> Verdict:
+def look_for_sync(home: Home, instance: dg.DagsterInstance) -> RunOrReason:
     if _is_synced(home, runs := _syncs(instance)):
         return "The data is up to date."
     return _why_not_again(runs) or dg.RunRequest(tags={_SLOT: _last_sync_time().isoformat()})
@@ -54,7 +54,7 @@ def _has_prices_before(home: Home, session: date) -> bool:
     return span is not None and span[0] <= session and span[1] >= nyse().shift(session, -1)
 
 
-def look_for_plan(home: Home, instance: dg.DagsterInstance) -> Verdict:
+def look_for_plan(home: Home, instance: dg.DagsterInstance) -> RunOrReason:
     today, now, operations = clock.today(), clock.now(), home.operations()
     if not nyse().is_session(today) or not as_of(today) <= now < operations.closing_begins(today):
         return "It is not the time for a plan."
@@ -76,7 +76,7 @@ def look_for_plan(home: Home, instance: dg.DagsterInstance) -> Verdict:
     )
 
 
-def look_for_shadow(home: Home, instance: dg.DagsterInstance) -> Verdict:
+def look_for_shadow(home: Home, instance: dg.DagsterInstance) -> RunOrReason:
     """Only once the plan is in the ledger, and in a run of its own, so that nothing waits for it."""
     today = clock.today()
     if not home.ledger.between(Plan, today, today):
@@ -88,17 +88,17 @@ def look_for_shadow(home: Home, instance: dg.DagsterInstance) -> Verdict:
     return _why_not_again(runs) or dg.RunRequest(partition_key=str(today))
 
 
-def look_for_records(home: Home, instance: dg.DagsterInstance) -> Verdict:
+def look_for_records(home: Home, instance: dg.DagsterInstance) -> RunOrReason:
     marked = sorted(home.ledger.sessions_with(Mark))[-_RECORDED_SESSIONS:]
     recorded = set(home.lake.read(tables.HEALTH, marked)["session"].to_pylist()) if marked else set()
     first = home.settings.first_session if isinstance(home.settings.first_session, date) else date.min
-    verdict = "Every closed session is in the lake."
+    answer = "Every closed session is in the lake."
     for session in (one for one in marked if one not in recorded and one >= first and _has_prices_before(home, one)):
         runs = runs_of(instance, RECORD_JOB, {PARTITION_TAG: str(session)})
         if (reason := _why_not_again(runs)) is None:
             return dg.RunRequest(partition_key=str(session))
-        verdict = reason
+        answer = reason
         # One at a time, but a session that keeps failing must not hold up those after it.
         if not runs[0].dagster_run.is_finished:
             break
-    return verdict
+    return answer

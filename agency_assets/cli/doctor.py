@@ -53,7 +53,7 @@ _FIXES = {
 }
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     topic: str
     level: Literal["ok", "off", "WARN", "FAIL"]
     text: str
@@ -70,7 +70,7 @@ def run_doctor(home: Home) -> None:
     say("\nNothing blocks every trade.")
 
 
-def _examine(home: Home, now: datetime) -> Iterator[Finding]:
+def _examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
     free_gb = shutil.disk_usage(home.root).free / 1e9
     yield _judged(
         "disk", free_gb >= _MIN_FREE_GB, "FAIL", f"{free_gb:,.1f} GB free", f"free at least {_MIN_FREE_GB} GB"
@@ -83,9 +83,9 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
             else Providers(home.provider_settings().model_copy(update={"retries": 0}), home.secrets, None)
         )
     except AgencyError as error:
-        yield Finding("policy", "FAIL", str(error), "correct that file")
+        yield Diagnosis("policy", "FAIL", str(error), "correct that file")
         return
-    yield Finding("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
+    yield Diagnosis("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
     yield from _models(home, policy)
     yield _outside_tools(home)
     is_halted = home.is_halted()
@@ -93,18 +93,18 @@ def _examine(home: Home, now: datetime) -> Iterator[Finding]:
     if providers and (home.mode == "paper" or home.secrets.has(*ALPACA_KEYS)):
         yield from _providers(providers, policy, home.mode == "paper", now)
     else:
-        yield Finding("providers", "off", "not asked, as this home works offline")
+        yield Diagnosis("providers", "off", "not asked, as this home works offline")
     if home.mode == "paper":
         yield from _trading(home)
     if not home.lake.files(tables.BARS):
-        yield Finding("prices", "FAIL", "there are none", _FIXES["no_price_data"])
+        yield Diagnosis("prices", "FAIL", "there are none", _FIXES["no_price_data"])
         return
     yield from _freshness(home, now)
     yield from _fund_lists(home, policy)
     yield from _rehearsal(home, now)
 
 
-def _trading(home: Home) -> Iterator[Finding]:
+def _trading(home: Home) -> Iterator[Diagnosis]:
     from agency_assets.execution.day.paper import alpaca_broker
     from agency_assets.operations.notifications import bot_of
 
@@ -118,26 +118,26 @@ def _trading(home: Home) -> Iterator[Finding]:
                 "broker", is_pinned, "FAIL", f"{'the' if is_pinned else 'not the'} pinned account", "agency setup"
             )
         bot = bot_of(home)
-        yield Finding("telegram", "ok", f"@{bot.bot_name()}") if bot else Finding("telegram", "off", "not paired")
+        yield Diagnosis("telegram", "ok", f"@{bot.bot_name()}") if bot else Diagnosis("telegram", "off", "not paired")
     except AgencyError as error:
-        yield Finding("broker", "FAIL", str(error), "agency setup")
+        yield Diagnosis("broker", "FAIL", str(error), "agency setup")
     except TelegramError as error:
-        yield Finding("telegram", "WARN", str(error), "agency setup")
+        yield Diagnosis("telegram", "WARN", str(error), "agency setup")
 
 
-def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Finding:
-    return Finding(topic, "ok", text) if is_fine else Finding(topic, otherwise, text, fix)
+def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Diagnosis:
+    return Diagnosis(topic, "ok", text) if is_fine else Diagnosis(topic, otherwise, text, fix)
 
 
-def _models(home: Home, policy: Policy) -> Iterator[Finding]:
+def _models(home: Home, policy: Policy) -> Iterator[Diagnosis]:
     """Asks none of them, since that costs money."""
     for alarm in model_alarms(home, policy.models):
-        yield Finding("models", "FAIL" if alarm.stops_calls else "WARN", alarm.text, "see policy/models.yaml")
+        yield Diagnosis("models", "FAIL" if alarm.stops_calls else "WARN", alarm.text, "see policy/models.yaml")
     if policy.models.council == "llm":
         try:
             require_independent_debaters(home.conditions())
         except AgencyError as error:
-            yield Finding("models", "FAIL", *str(error).split(". ", 1))
+            yield Diagnosis("models", "FAIL", *str(error).split(". ", 1))
         for pin in {pin.name: pin for pin in map(policy.models.pin, policy.models.seats)}.values():
             lacking = missing_keys(pin)
             yield _judged(
@@ -149,15 +149,15 @@ def _models(home: Home, policy: Policy) -> Iterator[Finding]:
             )
 
 
-def _outside_tools(home: Home) -> Finding:
+def _outside_tools(home: Home) -> Diagnosis:
     """Starts no server, since that may download one. Trading needs none, so nothing here is a FAIL."""
     try:
         settings = read_tool_settings(home.root)
     except AgencyError as error:
-        return Finding(TOOLS_FILE, "WARN", str(error), "correct that file")
+        return Diagnosis(TOOLS_FILE, "WARN", str(error), "correct that file")
     enabled = [*settings.enabled, *["Jina"] * bool(settings.jina_url), *["parse_pdf"] * settings.read_pdfs]
     if not enabled:
-        return Finding(TOOLS_FILE, "off", "no outside tool is enabled")
+        return Diagnosis(TOOLS_FILE, "off", "no outside tool is enabled")
     from resources.tools.mcp_client import setup_problems
 
     problems = "; ".join(setup_problems(home, settings))
@@ -192,11 +192,11 @@ def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tu
     } | {f"{fund} holdings": holdings(fund) for fund, url in providers.settings.holdings_urls.items() if url}
 
 
-def _providers(providers: Providers, policy: Policy, is_paper: bool, now: datetime) -> Iterator[Finding]:
+def _providers(providers: Providers, policy: Policy, is_paper: bool, now: datetime) -> Iterator[Diagnosis]:
     for topic, (provider, probe) in _probes(providers, policy, now).items():
         if why := providers.why_off(provider):
             is_missed = is_paper and provider in _NEEDED_IN_PAPER
-            yield Finding(
+            yield Diagnosis(
                 topic,
                 "WARN" if is_missed else "off",
                 "not configured; its data must be imported" if is_missed else "not configured",
@@ -208,18 +208,18 @@ def _providers(providers: Providers, policy: Policy, is_paper: bool, now: dateti
             probe()
         except ProviderError as error:
             refused = "set sec_contact in providers.yaml" if provider == "sec" else "check its key"
-            yield Finding(
+            yield Diagnosis(
                 topic,
                 level,
                 str(error),
                 refused if error.status in (401, 403) else "check the network, and its address in providers.yaml",
             )
         except (AgencyError, *MISUNDERSTANDINGS):
-            yield Finding(topic, level, "its reply is not what was expected", "check its address in providers.yaml")
+            yield Diagnosis(topic, level, "its reply is not what was expected", "check its address in providers.yaml")
         else:
-            yield Finding(topic, "ok", "answers")
+            yield Diagnosis(topic, "ok", "answers")
     if not providers.settings.sec_contact and not providers.why_off("sec"):
-        yield Finding(
+        yield Diagnosis(
             "SEC contact", "WARN", "none is given, and the SEC may refuse", "set sec_contact in providers.yaml"
         )
     if errors := [
@@ -228,10 +228,10 @@ def _providers(providers: Providers, policy: Policy, is_paper: bool, now: dateti
         text = f"{min(errors).total_seconds():,.0f} s from the providers' clocks"
         yield _judged("clock", min(errors) <= _MAX_CLOCK_ERROR, "FAIL", text, "switch on time synchronisation")
     else:
-        yield Finding("clock", "WARN", "no provider answered to compare with")
+        yield Diagnosis("clock", "WARN", "no provider answered to compare with")
 
 
-def _freshness(home: Home, now: datetime) -> Iterator[Finding]:
+def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
     newest, expected = home.bar_span()[1], last_closed_session(now)
     is_fresh = home.mode != "paper" or newest >= expected
     yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
@@ -246,7 +246,7 @@ def _freshness(home: Home, now: datetime) -> Iterator[Finding]:
         )
     for status in home.lake.everything(tables.SYNC_STATUS).to_pylist():
         if status["date"] >= newest and status["status"] == "FAILED":
-            yield Finding(
+            yield Diagnosis(
                 f"sync of {status['dataset']}",
                 "WARN",
                 f"{status['detail']}; holds {len(status['held_tickers'])} tickers",
@@ -254,7 +254,7 @@ def _freshness(home: Home, now: datetime) -> Iterator[Finding]:
             )
 
 
-def _fund_lists(home: Home, policy: Policy) -> Iterator[Finding]:
+def _fund_lists(home: Home, policy: Policy) -> Iterator[Diagnosis]:
     rules, newest, fix = policy.universe, home.bar_span()[1], "agency sync, or agency import"
     lists = ReferenceFunds(home.lake.everything(tables.HOLDINGS), rules).newest_lists
     for fund, day in lists.items():
@@ -262,25 +262,25 @@ def _fund_lists(home: Home, policy: Policy) -> Iterator[Finding]:
         is_fresh = newest - day <= _MAX_FUND_LIST_AGE and not has_expired
         yield _judged(f"{fund} list", is_fresh, "WARN", f"of {day}" + ", too old to count" * has_expired, fix)
     if lacking := sorted(set(rules.reference_funds) - set(lists)):
-        yield Finding("holdings", "WARN", f"no whole list of {' '.join(lacking)}", fix)
+        yield Diagnosis("holdings", "WARN", f"no whole list of {' '.join(lacking)}", fix)
 
 
-def _rehearsal(home: Home, now: datetime) -> Iterator[Finding]:
+def _rehearsal(home: Home, now: datetime) -> Iterator[Diagnosis]:
     session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home)[1]
     batch = new_batch(home, [session], home.conditions())
     funnel, blockages = rehearse(batch, home.lake.everything(tables.QUOTES))
-    yield Finding(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))
+    yield Diagnosis(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))
     if funnel["approved"] and (alarm := size_alarm(funnel["approved"], batch.policy.universe)):
-        yield Finding("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
+        yield Diagnosis("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
     unknown = "market_cap_usd_unknown"
     if unsized := [entry["ticker"] for entry in batch.rows(tables.UNIVERSE).to_pylist() if entry["reason"] == unknown]:
-        yield Finding("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", _FIXES[unknown])
+        yield Diagnosis("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", _FIXES[unknown])
     yield from map(_blockage, blockages)
 
 
-def _blockage(blockage: Blockage) -> Finding:
+def _blockage(blockage: Blockage) -> Diagnosis:
     reasons = ", ".join(f"{reason} {count}" for reason, count in blockage.reasons.most_common(3))
     fix = next((_FIXES[reason] for reason, _ in blockage.reasons.most_common() if reason in _FIXES), blockage.look_at)
-    return Finding(
+    return Diagnosis(
         blockage.stage, "FAIL" if blockage.is_certain else "WARN", f"nothing passes: {reasons or 'no candidates'}", fix
     )

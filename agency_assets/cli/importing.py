@@ -9,7 +9,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Plan
 from agency_assets.ingest.importer import FileReport, forget_files, import_files
 from agency_assets.ingest.options import ImportOptions
-from agency_assets.ingest.rejected_rows import Finding
+from agency_assets.ingest.rejected_rows import RowIssue
 from agency_assets.ingest.source import Source
 from resources.runtime import clock
 from resources.storage.home import Home
@@ -54,7 +54,7 @@ def _cells(name: str, reports: list[FileReport]) -> list[str | None]:
         sum(report.rows_read for report in reports),
         sum(source.added for source in sources),
         sum(source.already_stored for source in sources),
-        sum(finding.rows for source in sources for finding in source.sieve.set_aside),
+        sum(finding.rows for source in sources for finding in source.rejected.set_aside),
     )
     return [name, sources[0].kind.name, reports[0].vendor, *(f"{count:,}" for count in counts)]
 
@@ -70,7 +70,7 @@ def _summarise(reports: list[FileReport]) -> None:
         for verb, finding in _findings(source):
             files[line := f"{verb}: {finding.reason}"].append(report.name)
             rows[line] += finding.rows
-        for note in source.sieve.notes:
+        for note in source.rejected.notes:
             files[note].append(report.name)
     if alike:
         show_table(_COLUMNS, [_cells(_some([one.name for one in group]), group) for group in alike.values()])
@@ -78,10 +78,10 @@ def _summarise(reports: list[FileReport]) -> None:
         say(f"{_some(names)}: {line}" + f" ({rows[line]:,} rows)" * bool(rows[line]))
 
 
-def _findings(source: Source) -> list[tuple[str, Finding]]:
+def _findings(source: Source) -> list[tuple[str, RowIssue]]:
     """Rows are flagged as they are read, and may still be set aside after that."""
-    flagged = source.sieve.flagged if source.added or source.already_stored else []
-    return [*(("set aside", one) for one in source.sieve.set_aside), *(("flagged", one) for one in flagged)]
+    flagged = source.rejected.flagged if source.added or source.already_stored else []
+    return [*(("set aside", one) for one in source.rejected.set_aside), *(("flagged", one) for one in flagged)]
 
 
 def _some(names: list[str]) -> str:
@@ -92,7 +92,7 @@ def _explain(report: FileReport, options: ImportOptions) -> None:
     if report.source is None:
         say(f"Skipped {report.name}: {report.skipped_because}.")
         return
-    sieve = report.source.sieve
+    rejected = report.source.rejected
     lines = [
         f"{verb} {finding.rows:,} (first in line {finding.first_line:,}): {finding.reason}"
         + f" ({finding.extent})" * bool(finding.extent)
@@ -100,6 +100,6 @@ def _explain(report: FileReport, options: ImportOptions) -> None:
     ]
     if options.replace and report.source.overruled:
         lines.append(f"replaced {report.source.overruled:,} stored rows that differed")
-    if lines or sieve.notes:
+    if lines or rejected.notes:
         heading(report.name)
-        say("\n".join(f"  {line}" for line in (*sieve.notes, *lines)))
+        say("\n".join(f"  {line}" for line in (*rejected.notes, *lines)))

@@ -42,7 +42,7 @@ def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> 
 
 
 def show_models(home: Home) -> None:
-    models, views = home.policy().models, Views(home, tables.SHADOW, tables.OUTCOME, tables.LLM_CALLS)
+    models, views = home.policy().models, Views(home, tables.SUCCESSORS, tables.OUTCOME, tables.LLM_CALLS)
     say(f"Council: {models.council}.")
     seats = [*models.seats.items(), *((f"research: {role}", alias) for role, alias in models.research_seats.items())]
     seats += [(f"shadow: {role}", alias) for role, alias in models.shadow_seats.items() if alias in models.models]
@@ -151,7 +151,7 @@ def promote(home: Home, successor: str) -> None:
         name = models.models[successor].name
         decides = successor in models.with_successors().seats.values()
         if decides and not any(
-            name in row["successors"].split(" + ") for row in _agreement(Views(home, tables.SHADOW))
+            name in row["successors"].split(" + ") for row in _agreement(Views(home, tables.SUCCESSORS))
         ):
             raise AgencyError(f"{name} has not run in shadow yet. Plan a session first: agency run")
         seats = {role: successor if alias in retiring else alias for role, alias in models.seats.items()}

@@ -30,7 +30,7 @@ def run_up(home: Home, host: str, port: int) -> None:
         say(f"The desk, with its login: {desk.enter_context(_desk(home, host, port))}", "bold")
         say(f"Dagit is starting at http://127.0.0.1:{port}. Stop it with Ctrl-C.")
         if home.mode == "paper":
-            _attend(home, stopping)
+            _start_paper_threads(home, stopping)
         while not stopping.is_set():
             with _dagster(home, host, port, environment) as dagster:
                 while dagster.poll() is None and not stopping.wait(0.5):
@@ -70,11 +70,11 @@ def _desk(home: Home, host: str, dagit_port: int) -> AbstractContextManager[str]
     return serving(home, host, dagit_port + 1, dagit_port)
 
 
-def _attend(home: Home, stopping: threading.Event) -> None:
-    from agency_assets.operations.background_threads import start_attendants
+def _start_paper_threads(home: Home, stopping: threading.Event) -> None:
+    from agency_assets.operations.background_threads import start_threads
     from agency_assets.operations.notifications import bot_of
 
-    start_attendants(home, stopping)
+    start_threads(home, stopping)
     where = "Telegram" if bot_of(home) else "the desk and agency approvals, as no Telegram bot is paired"
     say(f"Trading on the {home.operations().broker} broker. Cards go to {where}.")
 

@@ -37,7 +37,7 @@ SCREEN = Table("screen_result", council.ScreenResult, _PER_TICKER)
 DEBATE = Table("debate_thesis", council.DebateResult, (*_PER_TICKER, "seat"), headline=("seat", "final_signal"))
 DECISION = Table("cio_decision", council.CIODecision, _PER_TICKER)
 SENTIMENT = Table("news_sentiment", council.Sentiment, _PER_TICKER)
-SHADOW = Table("successor_shadow", council.SuccessorShadow, _PER_TICKER)
+SUCCESSORS = Table("successor_shadow", council.SuccessorShadow, _PER_TICKER)
 OUTCOME = Table("decision_outcome", council.DecisionOutcome, _PER_TICKER)
 CIO_SHADOW = Table("cio_shadow", war_room.ShadowDecision, _PER_TICKER, headline=("real_action", "final_decision"))
 SHADOW_OUTCOME = Table("shadow_outcome", war_room.ShadowOutcome, ("session", "trace_id"))
@@ -89,7 +89,7 @@ CHAIN_TABLES = (
     SENTIMENT,
     DEBATE,
     DECISION,
-    SHADOW,
+    SUCCESSORS,
     PORTFOLIO,
     SIZED_ORDER,
     EXECUTION,

@@ -27,7 +27,7 @@ from resources.storage import views
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
     # Outcomes are read from the ledger, and the council's group must not seem to see the account.
-    groups = ((chain.DECISION, "council"), (chain.SHADOW, "council"), (chain.OUTCOME, "account"))
+    groups = ((chain.DECISION, "council"), (chain.SUCCESSORS, "council"), (chain.OUTCOME, "account"))
     return [
         *(one for stage, group in groups for one in chain_asset(stage, group, partitions)),
         # It does not read sized_order, but must come after it in any run that has both.

@@ -79,11 +79,11 @@ class Cio:
             if decision["majority_signal"] == "buy" and decision["hitl_required"]
         ]
         judged = listed.take(pa.array(open_, pa.int64()))
-        dossiers = self.library.on(
+        contexts = self.library.on(
             lambda: self.snapshots.take(judged, self.snapshots.rows.column_names), self.sentiments
         )
         for place, flag in zip(
-            open_, self.council.judge(dossiers, lambda: _transcripts(judged, debates)) or [], strict=False
+            open_, self.council.judge(contexts, lambda: _transcripts(judged, debates)) or [], strict=False
         ):
             decisions[place] = self._decision(*cases[place], judge_flag=flag)
         return pa.Table.from_pylist(decisions, tables.DECISION.schema)

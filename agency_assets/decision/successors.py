@@ -12,7 +12,7 @@ def compare(
     def beside(rows: pa.Table, column: str) -> pa.ChunkedArray:
         return RowFinder(rows).take(screened, [column])[column].cast(pa.string())
 
-    return tables.SHADOW.from_columns(
+    return tables.SUCCESSORS.from_columns(
         {
             "session": screened["session"],
             "ticker": screened["ticker"],

@@ -13,7 +13,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan
-from agency_assets.desk.request import Visiting
+from agency_assets.desk.request import CurrentRequest
 from resources.storage.audit import AuditRow
 from resources.storage.home import Home
 from resources.storage.queries import Row, Views
@@ -66,19 +66,19 @@ def _decision(home: Home, trace: str, rows: list[AuditRow]) -> Row:
 
 
 @routes.get("/audit")
-def audit(visit: Visiting, trace: str = "", through: int = 0) -> Response:
-    ledger, decision, plan, older = visit.home.ledger, None, None, 0
+def audit(request: CurrentRequest, trace: str = "", through: int = 0) -> Response:
+    ledger, decision, plan, older = request.home.ledger, None, None, 0
     if trace := trace.strip():
         try:
             trace = str(UUID(trace))
         except ValueError:
             raise AgencyError(f"{trace[:40]!r} is not a trace id. Copy one from a decision's page.") from None
         rows = ledger.rows_of_trace(trace)
-        if decision := _decision(visit.home, trace, rows):
+        if decision := _decision(request.home, trace, rows):
             plan = next(reversed(ledger.between(Plan, decision["session"], decision["session"])), None)
     else:
         newest = min(through, ledger.head()[0]) if through > 0 else ledger.head()[0]
         older = max(newest - _PER_PAGE, 0)
         rows = [*islice(ledger.rows(after=older), newest - older)][::-1]
     records = [*map(_shown, rows)]
-    return visit.page("desk/audit.html", trace=trace, records=records, decision=decision, plan=plan, older=older)
+    return request.page("desk/audit.html", trace=trace, records=records, decision=decision, plan=plan, older=older)

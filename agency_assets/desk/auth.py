@@ -44,7 +44,7 @@ def host_name(request: Request) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Guard:
+class Auth:
     host: str
     """The name that the desk answers to, besides those of loopback."""
     login: str = field(default_factory=_random)

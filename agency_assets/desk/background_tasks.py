@@ -13,7 +13,7 @@ from resources.storage.home import Home
 _LONGEST_SECONDS = 3 * 3600
 
 
-class Errand:
+class BackgroundTask:
     """One run at a time, and how the last one ended."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from resources.storage.lake import read_file
 from resources.storage.queries import Row
 
 T = TypeVar("T")
-_kept: dict[object, tuple[Hashable, Any]] = {}
+_cached: dict[object, tuple[Hashable, Any]] = {}
 
 
 def _stamp(folder: Path) -> Hashable:
@@ -26,18 +26,18 @@ def _stamp(folder: Path) -> Hashable:
         return object()
 
 
-def kept(home: Home, compute: Callable[[Home], T], *sources: Table, also: Hashable = None) -> T:
+def cached(home: Home, compute: Callable[[Home], T], *sources: Table, also: Hashable = None) -> T:
     """Computed again when the policy, a file of these tables or `also` has changed. Do not alter the result."""
     folders = home.policy_folder, *(home.lake.root / table.name for table in sources)
-    stamp, known = (home.root, also, *map(_stamp, folders)), _kept.get(compute)
+    stamp, known = (home.root, also, *map(_stamp, folders)), _cached.get(compute)
     if known is None or known[0] != stamp:
-        known = _kept[compute] = stamp, compute(home)
+        known = _cached[compute] = stamp, compute(home)
     value: T = known[1]
     return value
 
 
 def policy_of(home: Home) -> Policy:
-    return kept(home, Home.policy)
+    return cached(home, Home.policy)
 
 
 def rows_of(home: Home, table: Table, session: date, ticker: str | None = None) -> list[Row]:

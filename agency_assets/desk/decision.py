@@ -12,7 +12,7 @@ from agency_assets.desk.cache import rows_of
 from agency_assets.desk.candles import decision_chart
 from agency_assets.desk.history import trades_of
 from agency_assets.desk.plan import newest_planned, unplanned
-from agency_assets.desk.request import Visiting, parse_session
+from agency_assets.desk.request import CurrentRequest, parse_session
 from agency_assets.execution.account.projections import execution_results, trades
 from resources.storage.home import Home
 
@@ -47,10 +47,10 @@ def _traded(home: Home, ticker: str, session: date) -> dict[str, Any]:
 
 
 @routes.get("/decision")
-def decision(visit: Visiting, ticker: str = "", session: str = "") -> Response:
-    home, day = visit.home, parse_session(session)
+def decision(request: CurrentRequest, ticker: str = "", session: str = "") -> Response:
+    home, day = request.home, parse_session(session)
     if not ticker.strip():
-        return RedirectResponse(visit.url("/day", session=day), 303)
+        return RedirectResponse(request.url("/day", session=day), 303)
     [ticker] = ids.checked_tickers([ticker])
     day = day or next(
         (one.entry_session for one in home.ledger.still_open(Position) if one.ticker == ticker), newest_planned(home)
@@ -65,11 +65,11 @@ def decision(visit: Visiting, ticker: str = "", session: str = "") -> Response:
         )
     stages = {name: next(iter(rows_of(home, table, day, ticker)), None) for name, table in _ONE_ROW.items()}
     shadow, others = None, []
-    with visit.part():
+    with request.part():
         shadow = next(iter(rows_of(home, tables.CIO_SHADOW, day, ticker)), None)
-    with visit.part():
+    with request.part():
         others = [one for one in trades_of(home) if one["ticker"] == ticker and one["entry_session"] != day]
-    return visit.page(
+    return request.page(
         "desk/decision.html",
         200,
         ticker=ticker,

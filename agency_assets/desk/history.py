@@ -5,7 +5,7 @@ from datetime import date
 from typing import NamedTuple
 
 from agency_assets.core import tables
-from agency_assets.desk.cache import kept, newest_row, policy_of
+from agency_assets.desk.cache import cached, newest_row, policy_of
 from agency_assets.reporting.pages.charts import Series
 from agency_assets.reporting.summaries import benchmark_days
 from resources.storage.home import Home
@@ -41,7 +41,7 @@ def as_returns(line: Series) -> Series:
 
 
 def growth_of(home: Home) -> Growth | None:
-    return kept(home, _growth, *_SOURCES, tables.BACKTEST)
+    return cached(home, _growth, *_SOURCES, tables.BACKTEST)
 
 
 def _growth(home: Home) -> Growth | None:
@@ -82,7 +82,7 @@ def _beside(own: Sequence[float], sessions: Sequence[date], factors: Mapping[dat
 
 def trades_of(home: Home) -> list[Row]:
     """The newest first."""
-    return kept(home, _trades, tables.TRADES)
+    return cached(home, _trades, tables.TRADES)
 
 
 def _trades(home: Home) -> list[Row]:

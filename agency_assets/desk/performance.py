@@ -10,10 +10,10 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.spreadsheet import write_csv
-from agency_assets.desk.cache import kept, newest_row, policy_of, rows_of
+from agency_assets.desk.cache import cached, newest_row, policy_of, rows_of
 from agency_assets.desk.history import Growth, as_returns, growth_of, total_return, trades_of
 from agency_assets.desk.plan import next_step_without_a_plan
-from agency_assets.desk.request import Visiting, download
+from agency_assets.desk.request import CurrentRequest, download
 from agency_assets.reporting.pages.charts import line_chart, monthly_table
 from agency_assets.reporting.pages.validation import drawdown, validation_values
 from resources.storage.home import Home
@@ -48,26 +48,26 @@ def _spend_by_model(home: Home) -> list[Row]:
 
 def _spend(home: Home) -> dict[str, Any]:
     models = policy_of(home).models
-    by_model = kept(home, _spend_by_model, tables.LLM_CALLS)
+    by_model = cached(home, _spend_by_model, tables.LLM_CALLS)
     return {"models": models, "by_model": by_model, "now": home.call_log.spend() if by_model or models.seats else None}
 
 
 @routes.get("/performance")
-def performance(visit: Visiting, page: int = 1) -> Response:
-    home, curves, spend, hint = visit.home, None, None, None
-    with visit.part():
+def performance(request: CurrentRequest, page: int = 1) -> Response:
+    home, curves, spend, hint = request.home, None, None, None
+    with request.part():
         if growth := growth_of(home):
             curves = _curves(growth)
         elif home.mode == "paper":
             hint = "The record begins at the first close at which agency up is running."
         else:
             hint = next_step_without_a_plan(home)
-    with visit.part():
+    with request.part():
         spend = _spend(home)
     trades = trades_of(home)
     pages = max(ceil(len(trades) / TRADES_PER_PAGE), 1)
     page = min(max(page, 1), pages)
-    return visit.page(
+    return request.page(
         "desk/performance.html",
         curves=curves,
         hint=hint,
@@ -83,26 +83,26 @@ def performance(visit: Visiting, page: int = 1) -> Response:
 
 
 @routes.get("/performance/trades.csv")
-def trades_csv(visit: Visiting) -> Response:
+def trades_csv(request: CurrentRequest) -> Response:
     columns, text = [*Trade.model_fields], StringIO()
-    flat = (trade | {"trim_reasons": " ".join(trade["trim_reasons"])} for trade in trades_of(visit.home))
+    flat = (trade | {"trim_reasons": " ".join(trade["trim_reasons"])} for trade in trades_of(request.home))
     write_csv(text, [columns, *(map(trade.get, columns) for trade in flat)])
     return download("trades.csv", text.getvalue())
 
 
 @routes.get("/performance/validation")
-def validation(visit: Visiting) -> Response:
-    verdict = newest_row(visit.home, tables.GO_NO_GO)
-    if not verdict or not (reports := rows_of(visit.home, tables.BACKTEST, verdict["session"])):
+def validation(request: CurrentRequest) -> Response:
+    verdict = newest_row(request.home, tables.GO_NO_GO)
+    if not verdict or not (reports := rows_of(request.home, tables.BACKTEST, verdict["session"])):
         raise HTTPException(404, "This home has not been validated. Run agency validate; it takes a few minutes.")
     values = validation_values(BacktestReport.model_validate(reports[0]), GoNoGo.model_validate(verdict))
-    return visit.page("desk/validation.html", 200, **values)
+    return request.page("desk/validation.html", 200, **values)
 
 
 @routes.post("/performance/kpis")
-def refresh_kpis(visit: Visiting) -> Response:
+def refresh_kpis(request: CurrentRequest) -> Response:
     def start() -> str:
-        visit.desk.kpis.start(visit.home, "Measuring the key figures", "kpis")
+        request.desk.kpis.start(request.home, "Measuring the key figures", "kpis")
         return "The key figures are being measured in the background."
 
-    return visit.act(start, "/performance")
+    return request.act(start, "/performance")

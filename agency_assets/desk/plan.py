@@ -9,8 +9,8 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Mark
-from agency_assets.desk.cache import kept, newest_session, policy_of, rows_of
-from agency_assets.desk.request import Visiting, parse_session
+from agency_assets.desk.cache import cached, newest_session, policy_of, rows_of
+from agency_assets.desk.request import CurrentRequest, parse_session
 from agency_assets.execution.account.projections import execution_results
 from agency_assets.reporting.summaries import FunnelStep, funnel, plan_alarms
 from resources.runtime import clock
@@ -79,14 +79,14 @@ def _newest_plan(home: Home) -> DayPlan | None:
 
 def newest_plan(home: Home) -> DayPlan | None:
     sources = *_READ, tables.VERDICTS, tables.LLM_CALLS
-    return kept(home, _newest_plan, *sources, also=(home.ledger.head(), clock.today()))
+    return cached(home, _newest_plan, *sources, also=(home.ledger.head(), clock.today()))
 
 
 @routes.get("/day")
-def day(visit: Visiting, session: str = "") -> Response:
-    home, newest = visit.home, newest_planned(visit.home)
+def day(request: CurrentRequest, session: str = "") -> Response:
+    home, newest = request.home, newest_planned(request.home)
     shown = parse_session(session) or newest
-    return visit.page(
+    return request.page(
         "desk/day.html",
         plan=plan_of(home, shown),
         screened=sorted(rows_of(home, tables.SCREEN, shown), key=lambda row: row["screen_rank"]),

@@ -19,8 +19,8 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.operations import Level
-from agency_assets.desk.auth import CONTENT_POLICY, Guard, host_name
-from agency_assets.desk.background_tasks import Errand
+from agency_assets.desk.auth import CONTENT_POLICY, Auth, host_name
+from agency_assets.desk.background_tasks import BackgroundTask
 from agency_assets.reporting.pages import render
 from resources.runtime.secrets import redacted
 from resources.storage.home import Home
@@ -43,9 +43,9 @@ class Desk:
     root: Path
     mode: Mode
     dagit_port: int
-    guard: Guard
-    research: Errand = field(default_factory=Errand)
-    kpis: Errand = field(default_factory=Errand)
+    auth: Auth
+    research: BackgroundTask = field(default_factory=BackgroundTask)
+    kpis: BackgroundTask = field(default_factory=BackgroundTask)
     said: deque[Said] = field(default_factory=lambda: deque(maxlen=20))
 
 
@@ -64,15 +64,15 @@ def parse_session(text: str) -> date | None:
         raise AgencyError(f"{text[:20]!r} is not a date. Write it as YYYY-MM-DD, such as 2024-03-04.") from None
 
 
-class Visit:
+class DeskRequest:
     content_policy = CONTENT_POLICY
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self.desk: Desk = request.app.state.desk
-        self.base: str = getattr(request.state, "base", "")
-        self.token = self.desk.guard.form_token if self.base else ""
-        self.section: str = request.scope["path"].split("/")[1]
+    def __init__(self, http_request: Request) -> None:
+        self._http_request = http_request
+        self.desk: Desk = http_request.app.state.desk
+        self.base: str = getattr(http_request.state, "base", "")
+        self.token = self.desk.auth.form_token if self.base else ""
+        self.section: str = http_request.scope["path"].split("/")[1]
         self.problems: list[str] = []
 
     @cached_property
@@ -90,7 +90,7 @@ class Visit:
 
     @property
     def said(self) -> Said | None:
-        wanted = self._request.query_params.get("said")
+        wanted = self._http_request.query_params.get("said")
         return next((one for one in [*self.desk.said] if one.id == wanted), None)
 
     @contextmanager
@@ -108,17 +108,17 @@ class Visit:
 
     def dagit(self, asset: str = "", session: date | None = None) -> str:
         partition = f"?view=partitions&partition={session}" if session else ""
-        return f"http://{host_name(self._request)}:{self.desk.dagit_port}/assets/{asset}".rstrip("/") + partition
+        return f"http://{host_name(self._http_request)}:{self.desk.dagit_port}/assets/{asset}".rstrip("/") + partition
 
     def fields(self, name: str) -> list[str]:
-        return [str(value) for value in self._request.state.form.getlist(name)]
+        return [str(value) for value in self._http_request.state.form.getlist(name)]
 
     def field(self, name: str) -> str:
         return next(iter(self.fields(name)), "")
 
     @property
     def frame(self) -> dict[str, object]:
-        return {"visit": self, "layout": "desk/frame.html"}
+        return {"request": self, "layout": "desk/frame.html"}
 
     def page(self, template: str, /, status: int = 200, **values: object) -> Response:
         return HTMLResponse(render(template, **self.frame, **values), status)
@@ -133,12 +133,12 @@ class Visit:
         return RedirectResponse(self.url(then, said=said.id), 303)
 
 
-def _visit(request: Request) -> Iterator[Visit]:
-    with closing(Visit(request)) as visit:
-        yield visit
+def _open_request(http_request: Request) -> Iterator[DeskRequest]:
+    with closing(DeskRequest(http_request)) as request:
+        yield request
 
 
-Visiting = Annotated[Visit, Depends(_visit)]
+CurrentRequest = Annotated[DeskRequest, Depends(_open_request)]
 
 
 def download(name: str, csv: str) -> Response:

@@ -6,8 +6,8 @@ from fastapi.responses import HTMLResponse
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.watchlists import MAX_TICKERS
-from agency_assets.desk.cache import kept
-from agency_assets.desk.request import Visiting, parse_session
+from agency_assets.desk.cache import cached
+from agency_assets.desk.request import CurrentRequest, parse_session
 from agency_assets.reporting.pages.research import research_page
 from agency_assets.research.reports import session_to_research, stored_report
 from resources.storage.home import Home
@@ -34,54 +34,54 @@ def _tickers(text: str) -> list[str]:
 
 
 @routes.get("/research")
-def research(visit: Visiting, ticker: str = "") -> Response:
+def research(request: CurrentRequest, ticker: str = "") -> Response:
     watchlists, reports, wanted = {}, [], ids.canonical_ticker(ticker)
-    with visit.part():
-        watchlists = read_watchlists(visit.home)
-    with visit.part():
-        reports = [one for one in kept(visit.home, _reports, tables.RESEARCH) if wanted in ("", one["ticker"])]
-    return visit.page(
+    with request.part():
+        watchlists = read_watchlists(request.home)
+    with request.part():
+        reports = [one for one in cached(request.home, _reports, tables.RESEARCH) if wanted in ("", one["ticker"])]
+    return request.page(
         "desk/research.html",
         ticker=wanted,
         watchlists=watchlists,
         reports=reports[:_REPORTS_SHOWN],
         stored=len(reports),
-        has_prices=bool(visit.home.lake.files(tables.BARS)),
+        has_prices=bool(request.home.lake.files(tables.BARS)),
     )
 
 
 @routes.get("/research/report")
-def report(visit: Visiting, ticker: str = "", session: str = "") -> Response:
-    found = stored_report(visit.home, ticker, parse_session(session))
-    return HTMLResponse(research_page(found, **visit.frame))
+def report(request: CurrentRequest, ticker: str = "", session: str = "") -> Response:
+    found = stored_report(request.home, ticker, parse_session(session))
+    return HTMLResponse(research_page(found, **request.frame))
 
 
 @routes.post("/research/run")
-def run(visit: Visiting) -> Response:
+def run(request: CurrentRequest) -> Response:
     def start() -> str:
-        tickers = _tickers(visit.field("tickers"))
-        session = session_to_research(visit.home, parse_session(visit.field("session")))
-        errand = "watchlist" if visit.field("name") else "research"
-        visit.desk.research.start(visit.home, f"Research on {', '.join(tickers)}", errand, str(session), *tickers)
+        tickers = _tickers(request.field("tickers"))
+        session = session_to_research(request.home, parse_session(request.field("session")))
+        task = "watchlist" if request.field("name") else "research"
+        request.desk.research.start(request.home, f"Research on {', '.join(tickers)}", task, str(session), *tickers)
         return "The research has started. You can leave this page meanwhile."
 
-    return visit.act(start, "/research")
+    return request.act(start, "/research")
 
 
 @routes.post("/research/watchlist")
-def save_watchlist(visit: Visiting) -> Response:
+def save_watchlist(request: CurrentRequest) -> Response:
     def save() -> str:
-        name = visit.field("name").strip()
-        set_watchlist(visit.home, name, _tickers(visit.field("tickers")), visit.field("schedule"))
+        name = request.field("name").strip()
+        set_watchlist(request.home, name, _tickers(request.field("tickers")), request.field("schedule"))
         return f"Saved the watchlist {name}."
 
-    return visit.act(save, "/research")
+    return request.act(save, "/research")
 
 
 @routes.post("/research/watchlist/remove")
-def drop_watchlist(visit: Visiting) -> Response:
+def drop_watchlist(request: CurrentRequest) -> Response:
     def remove() -> str:
-        remove_watchlist(visit.home, visit.field("name"))
-        return f"Removed the watchlist {visit.field('name')}. Its reports stay."
+        remove_watchlist(request.home, request.field("name"))
+        return f"Removed the watchlist {request.field('name')}. Its reports stay."
 
-    return visit.act(remove, "/research")
+    return request.act(remove, "/research")

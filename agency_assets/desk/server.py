@@ -11,7 +11,7 @@ import uvicorn
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.desk.app import build_app
-from agency_assets.desk.auth import Guard
+from agency_assets.desk.auth import Auth
 from agency_assets.desk.history import growth_of, trades_of
 from agency_assets.desk.plan import newest_plan
 from agency_assets.desk.request import Desk
@@ -44,7 +44,7 @@ def serving(home: Home, host: str, port: int, dagit_port: int, *, warm: bool = T
             "It takes the port after Dagit's; pass another with --port."
         ) from None
     name = "127.0.0.1" if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host.lower()
-    desk = Desk(home.root, home.mode, dagit_port, Guard(name))
+    desk = Desk(home.root, home.mode, dagit_port, Auth(name))
     # No access log: it would hold the login.
     server = uvicorn.Server(
         uvicorn.Config(
@@ -58,7 +58,7 @@ def serving(home: Home, host: str, port: int, dagit_port: int, *, warm: bool = T
         server.run([listener])
 
     with listener:
-        address = f"http://{name}:{listener.getsockname()[1]}/login?key={desk.guard.login}"
+        address = f"http://{name}:{listener.getsockname()[1]}/login?key={desk.auth.login}"
         (thread := threading.Thread(target=serve, name="desk", daemon=True)).start()
         try:
             yield address

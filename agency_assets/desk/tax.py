@@ -8,8 +8,8 @@ from agency_assets.compliance.worksheet import Worksheet, worksheet, years_of_hi
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Posting
-from agency_assets.desk.cache import kept
-from agency_assets.desk.request import Visiting, download
+from agency_assets.desk.cache import cached
+from agency_assets.desk.request import CurrentRequest, download
 from resources.storage.home import Home
 
 routes = APIRouter()
@@ -20,7 +20,7 @@ def _lines(home: Home) -> tuple[list[Posting], pa.Table]:
 
 
 def lines_of(home: Home) -> tuple[list[Posting], pa.Table]:
-    return kept(home, _lines, tables.FX, tables.DIVIDENDS, also=home.ledger.head())
+    return cached(home, _lines, tables.FX, tables.DIVIDENDS, also=home.ledger.head())
 
 
 def _sheet(home: Home, year: int | None) -> tuple[Worksheet, range]:
@@ -30,18 +30,18 @@ def _sheet(home: Home, year: int | None) -> tuple[Worksheet, range]:
 
 
 @routes.get("/tax")
-def tax(visit: Visiting, year: int | None = None) -> Response:
+def tax(request: CurrentRequest, year: int | None = None) -> Response:
     try:
-        sheet, years = _sheet(visit.home, year)
+        sheet, years = _sheet(request.home, year)
     except AgencyError as error:
-        return visit.page(
+        return request.page(
             "desk/problem.html", 200 if year is None else 404, heading="Tax worksheet", problem=str(error)
         )
-    bought_on = {one.trace_id: one.session for one in reversed(lines_of(visit.home)[0])}
-    return visit.page("desk/tax.html", years=years, bought_on=bought_on, **vars(sheet))
+    bought_on = {one.trace_id: one.session for one in reversed(lines_of(request.home)[0])}
+    return request.page("desk/tax.html", years=years, bought_on=bought_on, **vars(sheet))
 
 
 @routes.get("/tax/worksheet.csv")
-def tax_csv(visit: Visiting, year: int | None = None) -> Response:
-    sheet, _ = _sheet(visit.home, year)
+def tax_csv(request: CurrentRequest, year: int | None = None) -> Response:
+    sheet, _ = _sheet(request.home, year)
     return download(f"tax-{sheet.year}.csv", sheet.csv())

@@ -17,7 +17,7 @@ from agency_assets.core.records import Entry, Notice, Position
 from agency_assets.desk.cache import newest_row, policy_of
 from agency_assets.desk.history import as_returns, growth_of, total_return
 from agency_assets.desk.plan import newest_plan, next_step_without_a_plan
-from agency_assets.desk.request import BY, Visit, Visiting
+from agency_assets.desk.request import BY, CurrentRequest, DeskRequest
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.projections import health_reports
 from agency_assets.operations import controls
@@ -111,62 +111,62 @@ def _hint(home: Home, values: dict[str, Any]) -> str | None:
     return next_step_without_a_plan(home) if is_idle else None
 
 
-def overview(visit: Visit) -> dict[str, Any]:
-    home, operations = visit.home, Operations()
+def overview(request: DeskRequest) -> dict[str, Any]:
+    home, operations = request.home, Operations()
     values: dict[str, Any] = dict.fromkeys(("book", "health", "plan", "chart", "verdict", "away", "next", "hint"))
     values |= {name: [] for name in ("held", "faults", "cards", "approved", "missed", "alerts", "returns")}
     values["reviews"] = None
-    with visit.part():
+    with request.part():
         values["reviews"] = review_warning(home, policy_of(home))
-    with visit.part():
+    with request.part():
         values |= _account(home)
     if home.mode == "paper":
-        with visit.part():
+        with request.part():
             operations = home.operations()
             values["next"] = next_step(operations, clock.now())
-        with visit.part():
+        with request.part():
             values |= _questions(home)
-    with visit.part():
+    with request.part():
         values["plan"] = newest_plan(home)
         values["hint"] = _hint(home, values)
-    with visit.part():
+    with request.part():
         values |= _progress(home) | {"verdict": newest_row(home, tables.GO_NO_GO)}
     return values | {"operations": operations, "now": clock.now(), "cause": home.kill_switch.cause()}
 
 
 @routes.get("/")
-def today(visit: Visiting) -> Response:
-    return visit.page("desk/today.html", ai_notice=AI_NOTICE, today=clock.today(), **overview(visit))
+def today(request: CurrentRequest) -> Response:
+    return request.page("desk/today.html", ai_notice=AI_NOTICE, today=clock.today(), **overview(request))
 
 
-def _answer(visit: Visit, *, approves: bool) -> str:
-    counted, text = controls.answer(visit.home, visit.field("card"), BY, approves=approves)
+def _answer(request: DeskRequest, *, approves: bool) -> str:
+    counted, text = controls.answer(request.home, request.field("card"), BY, approves=approves)
     if not counted:
         raise AgencyError(text)
     return text
 
 
 @routes.post("/approve")
-def approve(visit: Visiting) -> Response:
-    return visit.act(lambda: _answer(visit, approves=True), "/")
+def approve(request: CurrentRequest) -> Response:
+    return request.act(lambda: _answer(request, approves=True), "/")
 
 
 @routes.post("/reject")
-def reject(visit: Visiting) -> Response:
-    return visit.act(lambda: _answer(visit, approves=False), "/")
+def reject(request: CurrentRequest) -> Response:
+    return request.act(lambda: _answer(request, approves=False), "/")
 
 
 @routes.post("/again")
-def again(visit: Visiting) -> Response:
-    return visit.act(lambda: controls.ask_again(visit.home, visit.field("ticker")), "/")
+def again(request: CurrentRequest) -> Response:
+    return request.act(lambda: controls.ask_again(request.home, request.field("ticker")), "/")
 
 
 @routes.post("/stop")
-def stop(visit: Visiting) -> Response:
-    level = _STOPS.get(visit.field("level"), Level.HALTED)
-    return visit.act(lambda: controls.stop(visit.home, level, BY, visit.field("reason")), "/")
+def stop(request: CurrentRequest) -> Response:
+    level = _STOPS.get(request.field("level"), Level.HALTED)
+    return request.act(lambda: controls.stop(request.home, level, BY, request.field("reason")), "/")
 
 
 @routes.post("/resume")
-def resume(visit: Visiting) -> Response:
-    return visit.act(lambda: controls.resume(visit.home, BY), "/")
+def resume(request: CurrentRequest) -> Response:
+    return request.act(lambda: controls.resume(request.home, BY), "/")

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Response
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH
-from agency_assets.desk.cache import kept, policy_of
-from agency_assets.desk.request import Visiting
+from agency_assets.desk.cache import cached, policy_of
+from agency_assets.desk.request import CurrentRequest
 from agency_assets.universe import candidates, reviewing
 from agency_assets.universe.reviews import Waiting, concerns
 from agency_assets.universe.size import size_alarm
@@ -35,12 +35,12 @@ def _standing(home: Home) -> Standing:
 
 
 def standing_of(home: Home) -> Standing:
-    return kept(home, _standing, *tables.RAW_TABLES, tables.PROPOSALS, also=clock.today())
+    return cached(home, _standing, *tables.RAW_TABLES, tables.PROPOSALS, also=clock.today())
 
 
 @routes.get("/universe")
-def universe(visit: Visiting, find: str = "") -> Response:
-    home, standing, wanted = visit.home, standing_of(visit.home), find.strip().casefold()
+def universe(request: CurrentRequest, find: str = "") -> Response:
+    home, standing, wanted = request.home, standing_of(request.home), find.strip().casefold()
     approved = sum(entry["status"] == "APPROVED" for entry in standing.entries)
     found = [
         entry
@@ -50,7 +50,7 @@ def universe(visit: Visiting, find: str = "") -> Response:
     alarm = size_alarm(approved, policy_of(home).universe)
     if not home.lake.files(tables.BARS):
         alarm = "Nothing is approved without prices. Load some with agency import FOLDER, or agency sync."
-    return visit.page(
+    return request.page(
         "desk/universe.html",
         standing=standing,
         approved=approved,
@@ -65,11 +65,15 @@ def universe(visit: Visiting, find: str = "") -> Response:
 
 
 @routes.get("/universe/review")
-def review_form(visit: Visiting, ticker: str = "", find: str = "") -> Response:
-    [ticker], standing, policy = ids.checked_tickers([ticker or find]), standing_of(visit.home), policy_of(visit.home)
+def review_form(request: CurrentRequest, ticker: str = "", find: str = "") -> Response:
+    [ticker], standing, policy = (
+        ids.checked_tickers([ticker or find]),
+        standing_of(request.home),
+        policy_of(request.home),
+    )
     waiting = next((one for one in standing.queue if one.ticker == ticker), None)
     draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
-    return visit.page(
+    return request.page(
         "desk/review.html",
         ticker=ticker,
         entry=next((entry for entry in standing.entries if entry["ticker"] == ticker), None),
@@ -86,33 +90,35 @@ def review_form(visit: Visiting, ticker: str = "", find: str = "") -> Response:
 
 
 @routes.post("/universe/review")
-def review(visit: Visiting) -> Response:
+def review(request: CurrentRequest) -> Response:
     # A refusal is a page of its own, so that going back finds the form as it was filled in.
-    [ticker] = ids.checked_tickers([visit.field("ticker")])
-    if not visit.fields("theme"):
+    [ticker] = ids.checked_tickers([request.field("ticker")])
+    if not request.fields("theme"):
         raise AgencyError("A review needs at least one theme. Go back, and tick one.")
-    themes = candidates.checked_themes(visit.fields("theme"), policy_of(visit.home))
-    own = reviewing.own_review(themes, visit.field("reason"), {one: visit.field(one) for one in reviewing.QUESTIONS})
+    themes = candidates.checked_themes(request.fields("theme"), policy_of(request.home))
+    own = reviewing.own_review(
+        themes, request.field("reason"), {one: request.field(one) for one in reviewing.QUESTIONS}
+    )
 
     def save() -> str:
-        candidates.save_reviews(visit.home, {ticker: own})
-        entry = next((one for one in standing_of(visit.home).entries if one["ticker"] == ticker), None)
+        candidates.save_reviews(request.home, {ticker: own})
+        entry = next((one for one in standing_of(request.home).entries if one["ticker"] == ticker), None)
         outcome = f" It is excluded: {entry['detail']}" if entry and entry["status"] != "APPROVED" else ""
         return f"Recorded your review of {ticker}.{outcome}"
 
-    return visit.act(save, "/universe")
+    return request.act(save, "/universe")
 
 
 @routes.post("/universe/confirm")
-def confirm(visit: Visiting) -> Response:
+def confirm(request: CurrentRequest) -> Response:
     def confirm_those_shown() -> str:
-        shown, routine = visit.field("tickers").split(), reviewing.routine_reviews(standing_of(visit.home).queue)
-        return reviewing.confirm_together(visit.home, {one: routine[one] for one in shown if one in routine})
+        shown, routine = request.field("tickers").split(), reviewing.routine_reviews(standing_of(request.home).queue)
+        return reviewing.confirm_together(request.home, {one: routine[one] for one in shown if one in routine})
 
-    return visit.act(confirm_those_shown, "/universe")
+    return request.act(confirm_those_shown, "/universe")
 
 
 @routes.post("/universe/exclude")
-def exclude(visit: Visiting) -> Response:
-    ticker, reason = visit.field("ticker"), visit.field("reason")
-    return visit.act(lambda: " ".join(candidates.exclude_tickers(visit.home, [ticker], reason)), "/universe")
+def exclude(request: CurrentRequest) -> Response:
+    ticker, reason = request.field("ticker"), request.field("reason")
+    return request.act(lambda: " ".join(candidates.exclude_tickers(request.home, [ticker], reason)), "/universe")

@@ -1,4 +1,4 @@
-"""The child process of an errand. Its last line of errors says why it failed, and of output what it left out."""
+"""The child process of a background task. Its last line of errors says why it failed, and of output what it left out."""
 
 import sys
 from datetime import date
@@ -8,8 +8,8 @@ from agency_assets.core.errors import AgencyError
 from resources.storage.home import Home
 
 
-def work(home: Home, errand: str, *arguments: str) -> None:
-    if errand == "kpis":
+def work(home: Home, task: str, *arguments: str) -> None:
+    if task == "kpis":
         from agency_assets.reporting.kpis.store import store_kpis
 
         store_kpis(home)
@@ -17,7 +17,7 @@ def work(home: Home, errand: str, *arguments: str) -> None:
         from agency_assets.research.reports import reported_and_skipped, run_research
 
         session, tickers = date.fromisoformat(arguments[0]), arguments[1:]
-        run_research(home, tickers, session, skip_unknown=errand == "watchlist")
+        run_research(home, tickers, session, skip_unknown=task == "watchlist")
         sys.stdout.write("\n" + reported_and_skipped(home, tickers, session)[1])
 
 

@@ -1,4 +1,4 @@
-"""The duties as Dagster jobs. They take no input, so nobody at Dagit can approve, change or invent an order."""
+"""The steps of the trading day as Dagster jobs. They take no input, so nobody at Dagit can approve, change or invent an order."""
 
 import sqlite3
 import traceback
@@ -7,14 +7,14 @@ import dagster as dg
 
 from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.execution.day.paper import perform
-from agency_assets.execution.day.trading_day import Duty
+from agency_assets.execution.day.trading_day import Step
 from resources.runtime.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.runtime.logs import log
 from resources.runtime.secrets import redacted
 from resources.storage.home import Home
 
 EXPECTED_PROBLEMS = (AgencyError, sqlite3.Error, OSError)
-DESCRIPTIONS: dict[Duty, str] = {
+DESCRIPTIONS: dict[Step, str] = {
     "request_approvals": "Prices the plan on fresh quotes, runs the gates, and puts a card to the operator.",
     "place_orders": "Takes each approved card through the order gate to the broker.",
     "follow_fills": "Reprices an unfilled entry once, cancels what is overdue, and protects a partial fill.",
@@ -29,32 +29,32 @@ def describe_failure(error: Exception) -> str:
     return redacted(str(error) if isinstance(error, EXPECTED_PROBLEMS) else "".join(traceback.format_exception(error)))
 
 
-def run_duty(home: Home, duty: Duty, run_id: str) -> str:
+def run_step(home: Home, step: Step, run_id: str) -> str:
     """Returns RUN or SKIP. After a failure nothing more is sent, and the sensor asks again."""
-    log(home.root, "job_start", job=duty, run_id=run_id)
+    log(home.root, "job_start", job=step, run_id=run_id)
     decision, problem = "RUN", None
     try:
-        perform(home, duty)
+        perform(home, step)
     except BusyError:
         decision = "SKIP"
     except Exception as error:
         decision, problem = "FAILED_SAFE", describe_failure(error)
     log(
-        home.root, "job_end", "error" if problem else "info", job=duty, run_id=run_id, decision=decision, reason=problem
+        home.root, "job_end", "error" if problem else "info", job=step, run_id=run_id, decision=decision, reason=problem
     )
     if problem:
         raise dg.Failure(problem, allow_retries=False)
     return decision
 
 
-def duty_job(duty: Duty) -> dg.JobDefinition:
-    @dg.op(name=f"{duty}_op", description=DESCRIPTIONS[duty])
-    def step(context: dg.OpExecutionContext, home: HomeResource) -> None:
+def step_job(step: Step) -> dg.JobDefinition:
+    @dg.op(name=f"{step}_op", description=DESCRIPTIONS[step])
+    def op(context: dg.OpExecutionContext, home: HomeResource) -> None:
         with home.open() as opened:
-            context.log.info(run_duty(opened, duty, context.run_id))
+            context.log.info(run_step(opened, step, context.run_id))
 
-    @dg.job(name=duty, config=QUIET_CONSOLE, description=DESCRIPTIONS[duty])
+    @dg.job(name=step, config=QUIET_CONSOLE, description=DESCRIPTIONS[step])
     def job() -> None:
-        step()
+        op()
 
     return job

@@ -17,13 +17,13 @@ def quality_failures(market: Market, cells: Cells, atr: Array, policy: DataPolic
     bar_number = np.arange(market.close.shape[1])
     is_jump = np.abs(market.close / lagged(market.close, 1) - 1) >= policy.max_bar_move_pct
     last_jump = np.maximum.accumulate(np.where(is_jump, bar_number, -len(bar_number)), axis=1)
-    bars_held = cells.newest_bar % len(bar_number) + 1
+    bars_known = cells.newest_bar % len(bar_number) + 1
     return {
         "stale_bar": market.sessions_since_newest_bar(cells) > 1,
         "ohlc_out_of_range": is_out_of_range(open_, high, low, close),
         "zero_volume": ~(cells.latest(market.volume) > 0),
         "unexplained_jump": cells.latest(bar_number - last_jump) < policy.jump_hold_bars,
-        "short_history": bars_held < policy.min_history_bars,
+        "short_history": bars_known < policy.min_history_bars,
         "no_price_range": atr <= close / cells.price_factor * _FLOAT_NOISE,
         "price_divergence": _divergence(market, cells) > policy.max_price_divergence_pct,
     }
@@ -43,12 +43,12 @@ def provider_failures(market: Market, cells: Cells) -> tuple[Array, Array]:
     """Per cell: whether any provider failed in the sync for its session, and whether that holds its ticker."""
     statuses = market.known(tables.SYNC_STATUS)
     is_degraded = np.zeros(len(market.sessions), bool)
-    is_held = np.zeros((len(market.sessions), len(market.tickers)), bool)
+    is_blocked = np.zeros((len(market.sessions), len(market.tickers)), bool)
     for failure in statuses.filter(is_among(statuses["status"], "FAILED")).to_pylist():
         is_next = market.days == np.datetime64(nyse().shift(failure["date"], 1))
         is_degraded |= is_next
-        is_held[is_next] |= np.isin(market.tickers, failure["held_tickers"])
-    return is_degraded[cells.session], cells.of(is_held)
+        is_blocked[is_next] |= np.isin(market.tickers, failure["held_tickers"])
+    return is_degraded[cells.session], cells.of(is_blocked)
 
 
 def is_out_of_range(open_: Array, high: Array, low: Array, close: Array) -> Array:

@@ -36,8 +36,8 @@ def build_snapshot(
     features |= vix_features(market, cells)
     features |= _risk_handoff(features, policy)
     features |= macro_features(market, cells, policy.data)
-    is_degraded, is_held = provider_failures(market, cells)
-    failures = {"provider_failed": is_held} | quality_failures(market, cells, features["atr_14"], policy.data)
+    is_degraded, is_blocked = provider_failures(market, cells)
+    failures = {"provider_failed": is_blocked} | quality_failures(market, cells, features["atr_14"], policy.data)
     features |= _statuses(members, features, failures) | {
         "batch_status": first_label({"DEGRADED": is_degraded}, "PASS")
     }

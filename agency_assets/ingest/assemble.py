@@ -95,7 +95,7 @@ def _settle_bases(evidence: dict[Source, list[Evidence]]) -> None:
 def _bars_as_traded(
     source: Source, evidence: list[Evidence], splits: SplitIndex, payouts: pd.DataFrame | None
 ) -> pd.DataFrame:
-    rows, notes = source.rows, source.sieve.notes
+    rows, notes = source.rows, source.rejected.notes
     last = rows["date"].max()
     factor = split_factor = splits.later_factor(rows, "date", through=last)
     if source.basis is None and (factor != 1).any():
@@ -132,7 +132,7 @@ def _dividends_as_paid(source: Source, prices: list[Source], splits: SplitIndex)
     through = source.restated_through or max([rows["date"].max(), *adjusted_until]).date()
     if adjusted_until:
         source.restated_through = through
-    source.sieve.notes.append(f"adjusted for splits up to {through}, and stored as paid")
+    source.rejected.notes.append(f"adjusted for splits up to {through}, and stored as paid")
     return rows.assign(amount=(rows["amount"] * splits.later_factor(rows, "date", through=through)).round(6))
 
 
@@ -145,7 +145,7 @@ def _without_spin_offs(
     same_day = dividends[key].merge(spin_offs, on=key, how="left")
     spun_off = (same_day["open"] * (same_day["ratio"] - 1)).to_numpy(float)
     is_repeat = dividends["amount"] > spun_off * _SPIN_OFF_DIVIDEND_SHARE
-    return source.sieve.drop(dividends, is_repeat, "repeats that day's spin-off")
+    return source.rejected.drop(dividends, is_repeat, "repeats that day's spin-off")
 
 
 def _reports(source: Source, splits: pd.DataFrame, companies: pd.DataFrame, today: date) -> pd.DataFrame:
@@ -155,5 +155,5 @@ def _reports(source: Source, splits: pd.DataFrame, companies: pd.DataFrame, toda
     settled = shares_as_filed(rows, splits, companies, source.restated_through or today)
     shares = rows["shares"].where(rows["shares_basis"] == "as_filed", settled)
     unsettled = "share count fits no known count (market_cap / last_sale), so market cap is not evaluated"
-    source.sieve.flag(rows, shares.isna() & rows["shares"].notna(), unsettled)
+    source.rejected.flag(rows, shares.isna() & rows["shares"].notna(), unsettled)
     return rows.drop(columns="shares_basis").assign(shares=shares)

@@ -10,7 +10,7 @@ from agency_assets.core import ids
 from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import new_york_moments, nyse
 from agency_assets.features.quality import is_out_of_range
-from agency_assets.ingest.rejected_rows import Sieve
+from agency_assets.ingest.rejected_rows import RejectedRows
 
 EARNINGS_NOTICE = pd.Timedelta(days=30)
 """How far ahead a release is taken to be known, when the file does not say."""
@@ -25,26 +25,26 @@ def _midnight(days: pd.Series, hour: int = 0) -> Array:
     return new_york_moments(days.to_numpy(), hour)
 
 
-def on_closed_sessions(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+def on_closed_sessions(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
     calendar, days = nyse(), rows["date"].to_numpy("datetime64[D]")
     place = np.searchsorted(calendar.days, days).clip(0, len(calendar.days) - 1)
     rows = rows.assign(available_at=calendar.closes[place])
-    rows = sieve.drop(rows, calendar.days[place] != days, f"not an NYSE session since {calendar.sessions[0].year}")
+    rows = rejected.drop(rows, calendar.days[place] != days, f"not an NYSE session since {calendar.sessions[0].year}")
     is_open = rows["available_at"].to_numpy() > np.datetime64(now.astimezone(UTC).replace(tzinfo=None))
-    return sieve.drop(rows, is_open, "the session has not closed yet")
+    return rejected.drop(rows, is_open, "the session has not closed yet")
 
 
-def clean_bars(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+def clean_bars(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
     def prices() -> Array:
         return np.array([rows[name].to_numpy() for name in ("open", "high", "low", "close")])
 
-    rows = on_closed_sessions(rows, sieve, now)
-    rows = sieve.drop(rows, (prices() <= 0).any(axis=0), "a price is zero or negative")
+    rows = on_closed_sessions(rows, rejected, now)
+    rows = rejected.drop(rows, (prices() <= 0).any(axis=0), "a price is zero or negative")
     volume = rows["volume"].to_numpy()
-    rows = sieve.drop(rows, (volume < 0) | (volume > _LARGEST_VOLUME), "volume is negative or absurd")
+    rows = rejected.drop(rows, (volume < 0) | (volume > _LARGEST_VOLUME), "volume is negative or absurd")
     held = "its ticker is held the next session"
-    sieve.flag(rows, is_out_of_range(*prices()), f"open or close outside high and low; {held}")
-    sieve.flag(rows, rows["volume"].to_numpy() == 0, f"zero volume; {held}")
+    rejected.flag(rows, is_out_of_range(*prices()), f"open or close outside high and low; {held}")
+    rejected.flag(rows, rows["volume"].to_numpy() == 0, f"zero volume; {held}")
     return rows
 
 
@@ -55,42 +55,44 @@ def _is_simple(ratio: float) -> bool:
     return abs(float(nearest) / size - 1) < (2e-3 if nearest.denominator == 1 and nearest > 1 else 2e-4)
 
 
-def clean_splits(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
-    rows = sieve.drop(rows, rows["ratio"].isin([0, 1]), "a ratio of 0 or 1 is no split", is_harmless=True)
-    rows = sieve.drop(rows, ~rows["ratio"].between(1e-4, 1e4), "ratio is not between 0.0001 and 10,000")
+def clean_splits(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+    rows = rejected.drop(rows, rows["ratio"].isin([0, 1]), "a ratio of 0 or 1 is no split", is_harmless=True)
+    rows = rejected.drop(rows, ~rows["ratio"].between(1e-4, 1e4), "ratio is not between 0.0001 and 10,000")
     stated = rows["kind"].str.lower().str.replace("[^a-z]", "", regex=True)
     is_stated = (stated == "split") | ((stated == "spinoff") & (rows["ratio"] > 1))
     is_odd = ~is_stated & ~rows["ratio"].map(_is_simple).astype(bool)
     kind = stated.where(is_stated, np.where(is_odd & (rows["ratio"] > 1), "spinoff", "split"))
     rows = rows.assign(kind=kind, available_at=_midnight(rows["date"]))
-    sieve.flag(rows, is_odd & (rows["ratio"] < 1), "taken as a reverse split, though the odd ratio may hide a spin-off")
-    sieve.flag(rows, rows["kind"] == "spinoff", "taken as a spin-off: prices change, share counts do not")
+    rejected.flag(
+        rows, is_odd & (rows["ratio"] < 1), "taken as a reverse split, though the odd ratio may hide a spin-off"
+    )
+    rejected.flag(rows, rows["kind"] == "spinoff", "taken as a spin-off: prices change, share counts do not")
     return rows
 
 
-def clean_dividends(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
-    rows = sieve.drop(rows, rows["amount"] <= 0, "amount is zero or negative")
+def clean_dividends(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+    rows = rejected.drop(rows, rows["amount"] <= 0, "amount is zero or negative")
     return rows.assign(available_at=_midnight(rows["date"]))
 
 
-def clean_companies(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
-    sieve.flag(
+def clean_companies(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+    rejected.flag(
         rows, rows["sic"].isna() & rows["gics_sub_industry"].isna(), "no industry code; its review alone decides"
     )
     return rows.assign(available_at=np.datetime64(0, "us"))
 
 
-def clean_fundamentals(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_fundamentals(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     spellings = {"quarter": "quarter quarterly q q1 q2 q3 q4", "year": "year yearly annual fy y a"}
     periods = {spelling: period for period, names in spellings.items() for spelling in names.split()}
     rows = rows.assign(period=rows["period"].str.lower().map(periods))
-    rows = sieve.drop(rows, rows["period"].isna(), "period is neither quarter nor year")
-    rows = sieve.drop(rows, rows["filed"] <= rows["period_end"], "filed on or before its period's end")
+    rows = rejected.drop(rows, rows["period"].isna(), "period is neither quarter nor year")
+    rows = rejected.drop(rows, rows["filed"] <= rows["period_end"], "filed on or before its period's end")
     shares = rows["shares"].where(rows["shares"] > 0)
     return rows.assign(shares=shares, available_at=_midnight(rows["filed"] + pd.Timedelta(days=1)))
 
 
-def clean_earnings(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_earnings(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
     status = rows["status"].str.lower()
     known = _midnight((rows["announced"] + pd.Timedelta(days=1)).fillna(rows["date"] - EARNINGS_NOTICE))
     return rows[["ticker", "date"]].assign(
@@ -99,35 +101,35 @@ def clean_earnings(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFra
     )
 
 
-def clean_news(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_news(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
     stories = zip(rows["ticker"], rows["published"].to_numpy("datetime64[s]"), rows["headline"], strict=True)
     doc_ids = [f"news-{ids.digest(f'{ticker}/{moment}/{headline}')[:12]}" for ticker, moment, headline in stories]
     # A headline that was edited is known, in this wording, only from its edit.
     return rows.assign(doc_id=doc_ids, available_at=rows[["published", "updated"]].max(axis=1)).drop(columns="updated")
 
 
-def clean_vix(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
-    rows = sieve.drop(rows, rows["close"] <= 0, "close is zero or negative")
+def clean_vix(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+    rows = rejected.drop(rows, rows["close"] <= 0, "close is zero or negative")
     return rows.assign(available_at=_midnight(rows["date"], _VIX_PUBLISHED_HOUR))
 
 
-def clean_fx(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
-    rows = sieve.drop(rows, rows["usd_per_eur"] <= 0, "the rate is zero or negative")
+def clean_fx(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+    rows = rejected.drop(rows, rows["usd_per_eur"] <= 0, "the rate is zero or negative")
     return rows.assign(available_at=_midnight(rows["date"], _ECB_PUBLISHED_HOUR))
 
 
-def clean_filings(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_filings(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
     next_day = _midnight(rows["filed"] + pd.Timedelta(days=1))
     return rows.assign(available_at=np.where(rows["accepted"].isna(), next_day, rows["accepted"])).drop(
         columns="accepted"
     )
 
 
-def clean_segments(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_segments(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
     return rows.assign(available_at=_midnight(rows["filed"] + pd.Timedelta(days=1)))
 
 
-def clean_macro_events(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_macro_events(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     event = rows["event"].str.upper()
     for name, pattern in _MACRO_SPELLINGS.items():
         event = event.mask(event.str.contains(pattern), name)
@@ -137,19 +139,19 @@ def clean_macro_events(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.Data
     rows = rows[["date"]].assign(
         event=event, starts_at=starts_at, available_at=_midnight(rows["date"] - EARNINGS_NOTICE)
     )
-    return sieve.drop(rows, rows["starts_at"].isna(), "time is not a time of day in New York, such as 08:30")
+    return rejected.drop(rows, rows["starts_at"].isna(), "time is not a time of day in New York, such as 08:30")
 
 
-def clean_listings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+def clean_listings(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
     is_tradable = rows["is_tradable"].str.lower().isin(["true", "yes", "1"])
-    return on_closed_sessions(rows.assign(is_tradable=is_tradable), sieve, now)
+    return on_closed_sessions(rows.assign(is_tradable=is_tradable), rejected, now)
 
 
-def clean_ticker_changes(rows: pd.DataFrame, sieve: Sieve, _: datetime) -> pd.DataFrame:
-    rows = sieve.drop(rows, rows["ticker"] == rows["new_ticker"], "the ticker stays the same", is_harmless=True)
+def clean_ticker_changes(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+    rows = rejected.drop(rows, rows["ticker"] == rows["new_ticker"], "the ticker stays the same", is_harmless=True)
     return rows.assign(available_at=np.datetime64(0, "us"))
 
 
-def clean_quotes(rows: pd.DataFrame, _sieve: Sieve, _: datetime) -> pd.DataFrame:
+def clean_quotes(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
     sides = {side: rows[side].where(rows[side] > 0) for side in ("bid", "ask")}
     return rows.assign(**sides, available_at=rows["quoted_at"])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.ids import canonical_ticker
-from agency_assets.ingest.rejected_rows import Sieve
+from agency_assets.ingest.rejected_rows import RejectedRows
 
 COMPLETE_WEIGHT_PCT = 98, 102
 """Cash, derivatives and rounding keep a whole list's weights within this range."""
@@ -53,13 +53,13 @@ def _may_be_foreign(rows: pd.DataFrame) -> pd.Series:
     return is_abroad & ~says_us
 
 
-def clean_holdings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFrame:
+def clean_holdings(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
     is_total = rows["ticker"].fillna(rows["name"]).str.contains(r"(?i)^totals?:?$") | (
         rows["ticker"].isna() & rows["name"].isna()
     )
-    rows = sieve.drop(rows, is_total, "a total, not a holding")
-    rows = sieve.drop(rows, rows.duplicated(), "repeats an earlier row")
-    rows = sieve.drop(rows, rows["as_of"] > now.replace(tzinfo=None), "dated in the future")
+    rows = rejected.drop(rows, is_total, "a total, not a holding")
+    rows = rejected.drop(rows, rows.duplicated(), "repeats an earlier row")
+    rows = rejected.drop(rows, rows["as_of"] > now.replace(tzinfo=None), "dated in the future")
     lists = rows.groupby(["fund", "as_of"])["weight_pct"]
     total = lists.transform("sum")
     # A spreadsheet stores a cell shown as 7.5 % as 0.075.
@@ -73,16 +73,18 @@ def clean_holdings(rows: pd.DataFrame, sieve: Sieve, now: datetime) -> pd.DataFr
         | rows["ticker"].str.startswith("$")
         | rows["name"].str.contains(r"(?i)^(?:us dollar|(?:usd )?cash)$")
     )
-    rows = sieve.drop(rows, is_cash | ~is_share, "cash, a derivative or an unlisted holding")
+    rows = rejected.drop(rows, is_cash | ~is_share, "cash, a derivative or an unlisted holding")
     rows = rows.assign(ticker=rows["ticker"].str.normalize("NFKC").str.rstrip("."))
     written = rows["ticker"].str.upper()
-    rows = sieve.drop(rows, _is_foreign(rows, written), "not listed in the US")
-    rows = sieve.drop(rows, _may_be_foreign(rows), "its country or ISIN is foreign, and no exchange shows a US listing")
-    sieve.flag(rows, ~rows["is_complete"], "weights do not add up to 100 %, so this list admits and removes nobody")
+    rows = rejected.drop(rows, _is_foreign(rows, written), "not listed in the US")
+    rows = rejected.drop(
+        rows, _may_be_foreign(rows), "its country or ISIN is foreign, and no exchange shows a US listing"
+    )
+    rejected.flag(rows, ~rows["is_complete"], "weights do not add up to 100 %, so this list admits and removes nobody")
     tickers = rows["ticker"].str.upper().str.replace(rf" ({_US_CODES})$", "", regex=True).str.replace(" ", "-")
     rows = rows.assign(ticker=tickers.map(canonical_ticker).astype("str"))
     key = ["fund", "as_of", "ticker"]
     rows = rows.assign(weight_pct=rows.groupby(key)["weight_pct"].transform("sum").round(8))
-    rows = sieve.drop(rows, rows.duplicated(key), "a further lot, added to the first")
+    rows = rejected.drop(rows, rows.duplicated(key), "a further lot, added to the first")
     known = new_york_moments((rows["as_of"] + pd.Timedelta(days=1)).to_numpy())
     return rows[[*key, "name", "weight_pct", "is_complete"]].assign(available_at=known)

@@ -125,7 +125,7 @@ class _Reading:
                 layout.basis,
                 layout.is_net_of_dividends,
                 family,
-                sieve=parsed.sieve,
+                rejected=parsed.rejected,
             )
             self.reports.append(FileReport(file.name, None, layout.vendor, parsed.rows_read, source))
             if len(parsed.rows):

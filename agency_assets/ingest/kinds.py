@@ -11,7 +11,7 @@ from agency_assets.core import tables
 from agency_assets.core.schema import Table
 from agency_assets.ingest import cleaning
 from agency_assets.ingest.holdings import clean_holdings
-from agency_assets.ingest.rejected_rows import Sieve
+from agency_assets.ingest.rejected_rows import RejectedRows
 
 
 class Column(NamedTuple):
@@ -25,7 +25,7 @@ class Column(NamedTuple):
 class Kind:
     table: Table
     columns: tuple[Column, ...]
-    clean: Callable[[pd.DataFrame, Sieve, datetime], pd.DataFrame]
+    clean: Callable[[pd.DataFrame, RejectedRows, datetime], pd.DataFrame]
     file_names: str = ""
     is_strict: bool = False
     told_by: str = "*"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from agency_assets.ingest.options import Basis, DateOrder
-from agency_assets.ingest.table_reader import Sheet, plain_name
+from agency_assets.ingest.table_reader import RawTable, plain_name
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def layout_of(header: list[str]) -> Layout:
     return next(filter(fits, LAYOUTS), PLAIN)
 
 
-def recognise(sheet: Sheet, file_name: str) -> tuple[Layout, Sheet]:
+def recognise(sheet: RawTable, file_name: str) -> tuple[Layout, RawTable]:
     header = list(sheet.cells.columns)
     layout = layout_of(header)
     if layout is PLAIN and header[:6] == _STOOQ_HEADER and _is_from_stooq(sheet.cells, file_name):
@@ -65,7 +65,7 @@ def _is_from_stooq(cells: pd.DataFrame, file_name: str) -> bool:
     return bool(re.search(r"(?i)stooq|[._]us(_d)?\.", file_name) or has_fractions)
 
 
-def _ticker_row_as_column(sheet: Sheet) -> Sheet:
+def _ticker_row_as_column(sheet: RawTable) -> RawTable:
     """yfinance names the tickers in a row of their own, and sets each one's columns side by side."""
     cells = sheet.cells
     labels = cells.iloc[:, 0].astype("str").fillna("").map(plain_name)

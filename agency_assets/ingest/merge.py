@@ -84,9 +84,9 @@ def _fill_gaps(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataF
             source.disputed_code = f"{rows['ticker'][line]} has another {name} in {rival.name}"
     rival.overruled += int(disputed.any(axis=1).sum())
     adds = (rows[facts].notna() & theirs[facts].isna()).any(axis=1) | theirs["is_there"].isna()
-    source.sieve.flag(rows, adds & disputed.any(axis=1), f"only fills gaps; otherwise it {_conflict_with(rival)}")
+    source.rejected.flag(rows, adds & disputed.any(axis=1), f"only fills gaps; otherwise it {_conflict_with(rival)}")
     source.already_stored += int((~adds & ~disputed.any(axis=1)).sum())
-    source.sieve.drop(rows, ~adds & disputed.any(axis=1), _conflict_with(rival), is_harmless=True)
+    source.rejected.drop(rows, ~adds & disputed.any(axis=1), _conflict_with(rival), is_harmless=True)
     return rows[adds]
 
 
@@ -97,7 +97,7 @@ def _without_echoes(source: Source, splits: pd.DataFrame, earlier: list[pd.DataF
     is_echo = (pairs["index_x"] > pairs["index_y"]) & ((pairs["date_x"] - pairs["date_y"]).abs() <= _SAME_SPLIT)
     echoes = pairs.loc[is_echo & np.isclose(pairs["ratio_x"], pairs["ratio_y"], rtol=0.02), "index_x"]
     is_repeat = everything["index"].isin(echoes).to_numpy()[len(everything) - len(splits) :]
-    return source.sieve.drop(splits, is_repeat, "the same split is known under a nearby date", is_harmless=True)
+    return source.rejected.drop(splits, is_repeat, "the same split is known under a nearby date", is_harmless=True)
 
 
 def is_in_lists(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
@@ -109,6 +109,6 @@ def _whole_lists_first(parts: list[Part]) -> list[Part]:
     whole = pd.concat([rows[rows["is_complete"]] for _, rows in parts])
     reason = "the whole list of that day is stored"
     return [
-        (source, source.sieve.drop(rows, ~rows["is_complete"] & is_in_lists(rows, whole), reason))
+        (source, source.rejected.drop(rows, ~rows["is_complete"] & is_in_lists(rows, whole), reason))
         for source, rows in parts
     ]

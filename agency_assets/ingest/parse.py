@@ -18,8 +18,8 @@ from agency_assets.ingest import dates, numbers
 from agency_assets.ingest.kinds import Column, Kind
 from agency_assets.ingest.layouts import PLAIN, Layout
 from agency_assets.ingest.options import DateOrder, DecimalMark, ImportOptions
-from agency_assets.ingest.rejected_rows import Sieve
-from agency_assets.ingest.table_reader import Sheet, plain_name
+from agency_assets.ingest.rejected_rows import RejectedRows
+from agency_assets.ingest.table_reader import RawTable, plain_name
 
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
@@ -32,7 +32,7 @@ class ParsedTable:
     kind: Kind
     rows: pd.DataFrame
     rows_read: int
-    sieve: Sieve
+    rejected: RejectedRows
     layout: Layout = PLAIN
 
 
@@ -44,19 +44,19 @@ def parse_records(records: pd.DataFrame, kind: Kind, now: datetime) -> ParsedTab
     """Rows from a provider's reply take the same path as rows from a file."""
     absent = {column.name: None for column in kind.columns if column.name not in records}
     cells = records.assign(**absent).reset_index(drop=True).rename(columns=plain_name, index=lambda row: row + 1)
-    return parse_sheet(Sheet(cells), kind, ImportOptions(), now, {}, None)
+    return parse_sheet(RawTable(cells), kind, ImportOptions(), now, {}, None)
 
 
 def parse_sheet(
-    sheet: Sheet,
+    sheet: RawTable,
     kind: Kind,
     options: ImportOptions,
     now: datetime,
     context: Mapping[str, str],
     usual_order: DateOrder | None,
 ) -> ParsedTable:
-    cells, sieve = _wanted_cells(sheet, kind, context), Sieve(kind.is_strict)
-    rows_read, cells = len(cells), _data_rows(cells, kind, context, sieve)
+    cells, rejected = _wanted_cells(sheet, kind, context), RejectedRows(kind.is_strict)
+    rows_read, cells = len(cells), _data_rows(cells, kind, context, rejected)
 
     def texts(*column_types: str) -> list[pd.Series]:
         wanted = [cells[column.name] for column in kind.columns if column.type in column_types and column.name in cells]
@@ -64,14 +64,14 @@ def parse_sheet(
 
     mark = options.decimal or numbers.decimal_mark(texts(*_NUMERIC), sheet.separator)
     order = options.date_order or dates.date_order(texts(*_TEMPORAL), usual_order)
-    rows = _without_repeats(kind.clean(_typed_rows(cells, kind, mark, order, sieve), sieve, now), kind, sieve)
-    if not len(rows) and sieve.set_aside:
-        worst = max(sieve.set_aside, key=lambda finding: finding.rows)
+    rows = _without_repeats(kind.clean(_typed_rows(cells, kind, mark, order, rejected), rejected, now), kind, rejected)
+    if not len(rows) and rejected.set_aside:
+        worst = max(rejected.set_aside, key=lambda finding: finding.rows)
         raise AgencyError(f"no row is usable. In line {worst.first_line}, for example: {worst.reason}.")
-    return ParsedTable(kind, rows, rows_read, sieve)
+    return ParsedTable(kind, rows, rows_read, rejected)
 
 
-def _wanted_cells(sheet: Sheet, kind: Kind, context: Mapping[str, str]) -> pd.DataFrame:
+def _wanted_cells(sheet: RawTable, kind: Kind, context: Mapping[str, str]) -> pd.DataFrame:
     header, columns = list(sheet.cells.columns), {}
     for column in kind.columns:
         if (heading := heading_for(column, header)) is None:
@@ -110,13 +110,13 @@ def _tidied(cells: pd.Series, column: Column) -> pd.Series:
     return pd.Series(pd.array(pc.if_else(is_empty, None, texts), "str"))
 
 
-def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], sieve: Sieve) -> pd.DataFrame:
+def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], rejected: RejectedRows) -> pd.DataFrame:
     """Without repeated headers, remarks, totals, and rows that lack a required value."""
     first = next(column for column in kind.columns if column.name in cells)
     if first.type == "ticker":
         written = cells[first.name].dropna().unique()
         if headings := [text for text in written if heading_for(first, [plain_name(text)])]:
-            cells = sieve.drop(cells, cells[first.name].isin(headings), "repeats the header", is_harmless=True)
+            cells = rejected.drop(cells, cells[first.name].isin(headings), "repeats the header", is_harmless=True)
         if odd := [text for text in written if not _ticker(text)]:
             is_total = cells[first.name].str.fullmatch(r"(?i)(grand )?totals?:?")
             is_remark = (
@@ -124,12 +124,12 @@ def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], siev
                 & (cells.notna().sum(axis=1) == 1)
                 & ~cells[first.name].str.contains(r"(?s)\n.*\d")
             )
-            cells = sieve.drop(cells, is_remark | is_total, _REMARK, is_harmless=True)
+            cells = rejected.drop(cells, is_remark | is_total, _REMARK, is_harmless=True)
     if not kind.is_strict:
-        cells = sieve.drop(cells, _is_small_print(cells.drop(columns=list(context))), _REMARK)
+        cells = rejected.drop(cells, _is_small_print(cells.drop(columns=list(context))), _REMARK)
     for column in kind.columns:
         if column.is_required:
-            cells = sieve.drop(cells, cells[column.name].array.isna(), f"{column.name} is empty")
+            cells = rejected.drop(cells, cells[column.name].array.isna(), f"{column.name} is empty")
     return cells
 
 
@@ -140,7 +140,9 @@ def _is_small_print(cells: pd.DataFrame) -> Array:
     return np.asarray(is_alone)
 
 
-def _typed_rows(cells: pd.DataFrame, kind: Kind, mark: DecimalMark, order: DateOrder, sieve: Sieve) -> pd.DataFrame:
+def _typed_rows(
+    cells: pd.DataFrame, kind: Kind, mark: DecimalMark, order: DateOrder, rejected: RejectedRows
+) -> pd.DataFrame:
     absent = pd.Series(index=cells.index, dtype="str")
     typed = {column.name: _typed(cells.get(column.name, absent), column, mark, order).array for column in kind.columns}
     rows, is_kept = pd.DataFrame(typed, cells.index), np.ones(len(cells), bool)
@@ -149,7 +151,7 @@ def _typed_rows(cells: pd.DataFrame, kind: Kind, mark: DecimalMark, order: DateO
         if is_unreadable.any():
             noun = {"whole": "whole number", "moment": "time"}.get(column.type, column.type)
             example = str(cells[column.name][is_unreadable].iloc[0])[:40]
-            rows = sieve.drop(rows, is_unreadable[is_kept], f"{column.name} is not a {noun} ({example!r})")
+            rows = rejected.drop(rows, is_unreadable[is_kept], f"{column.name} is not a {noun} ({example!r})")
             is_kept &= ~is_unreadable
     return rows
 
@@ -180,9 +182,9 @@ def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder
     )
 
 
-def _without_repeats(rows: pd.DataFrame, kind: Kind, sieve: Sieve) -> pd.DataFrame:
+def _without_repeats(rows: pd.DataFrame, kind: Kind, rejected: RejectedRows) -> pd.DataFrame:
     key = list(kind.table.key)
     if not rows.duplicated(key).any():
         return rows
-    rows = sieve.drop(rows, rows.duplicated(), "repeats an earlier row", is_harmless=True)
-    return sieve.drop(rows, rows.duplicated(key, keep=False), f"rows with the same {' and '.join(key)} disagree")
+    rows = rejected.drop(rows, rows.duplicated(), "repeats an earlier row", is_harmless=True)
+    return rejected.drop(rows, rows.duplicated(key, keep=False), f"rows with the same {' and '.join(key)} disagree")

@@ -14,7 +14,7 @@ from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
 from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
 from agency_assets.ingest.sec_facts import company_facts
-from agency_assets.ingest.table_reader import COMPLETE, Sheet, read_sheet
+from agency_assets.ingest.table_reader import COMPLETE, RawTable, read_table
 
 _NEARLY_COMPLETE = 12
 _FROM_CONTEXT = ("ticker", "fund", "as_of")
@@ -37,14 +37,16 @@ def parse_file(
         return _parse_sec(file, options, now, tickers_by_cik)
     stated = KINDS[options.kind] if options.kind else None
     named = stated or _kind_named_by(file.name)
-    sheet = read_sheet(file.content, lambda header: _score(header, [stated] if stated else KINDS.values(), named))
+    sheet = read_table(file.content, lambda header: _score(header, [stated] if stated else KINDS.values(), named))
     layout, sheet = layouts.recognise(sheet, file.name)
     kind = stated or _kind_of(list(sheet.cells.columns), named)
     context = _context(kind, sheet, file.name, options)
     parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name))
     parsed.layout = layout
     if "ticker" in context and not options.ticker:
-        parsed.sieve.notes.append("the ticker is taken from the file's name or title; if that is wrong, pass --ticker")
+        parsed.rejected.notes.append(
+            "the ticker is taken from the file's name or title; if that is wrong, pass --ticker"
+        )
     return [parsed]
 
 
@@ -81,7 +83,7 @@ def _kind_of(header: list[str], named: Kind | None) -> Kind:
     raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
 
 
-def _context(kind: Kind, sheet: Sheet, file_name: str, options: ImportOptions) -> dict[str, str]:
+def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions) -> dict[str, str]:
     """Values for required columns that the table lacks."""
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
     as_of = options.as_of or naming.date_in_title(sheet.title) or naming.date_in_name(file_name)
@@ -95,7 +97,7 @@ def _context(kind: Kind, sheet: Sheet, file_name: str, options: ImportOptions) -
     return {name: str(value) for name, value in known.items() if value and name in lacking}
 
 
-def _usual_order(layout: Layout, sheet: Sheet, file_name: str) -> DateOrder | None:
+def _usual_order(layout: Layout, sheet: RawTable, file_name: str) -> DateOrder | None:
     """A vendor's order holds while its file is as it wrote it; a spreadsheet may have turned the dates."""
     if dated := naming.date_in_name(file_name):
         _, month, day = map(int, dated.split("-"))

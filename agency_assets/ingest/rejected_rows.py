@@ -9,7 +9,7 @@ import pandas as pd
 from agency_assets.core.errors import AgencyError
 
 
-class Finding(NamedTuple):
+class RowIssue(NamedTuple):
     reason: str
     rows: int
     first_line: int
@@ -18,11 +18,11 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Sieve:
+class RejectedRows:
     is_strict: bool = False
     """For files in which a lost row would be a lost exclusion or split."""
-    set_aside: list[Finding] = field(default_factory=list)
-    flagged: list[Finding] = field(default_factory=list)
+    set_aside: list[RowIssue] = field(default_factory=list)
+    flagged: list[RowIssue] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def drop(self, rows: pd.DataFrame, is_bad: Any, reason: str, *, is_harmless: bool = False) -> pd.DataFrame:
@@ -32,9 +32,9 @@ class Sieve:
         first_line = int(rows.index[is_bad].min())
         if self.is_strict and not is_harmless:
             raise AgencyError(f"line {first_line}: {reason}. Correct or delete that line.")
-        self.set_aside.append(Finding(reason, int(is_bad.sum()), first_line))
+        self.set_aside.append(RowIssue(reason, int(is_bad.sum()), first_line))
         return rows[~is_bad]
 
     def flag(self, rows: pd.DataFrame, is_odd: Any, reason: str) -> None:
         if (is_odd := np.asarray(is_odd)).any():
-            self.flagged.append(Finding(reason, int(is_odd.sum()), int(rows.index[is_odd].min())))
+            self.flagged.append(RowIssue(reason, int(is_odd.sum()), int(rows.index[is_odd].min())))

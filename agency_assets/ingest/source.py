@@ -11,7 +11,7 @@ import pandas as pd
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.options import Basis
-from agency_assets.ingest.rejected_rows import Sieve
+from agency_assets.ingest.rejected_rows import RejectedRows
 
 _TICKERS_NAMED = 20
 
@@ -28,7 +28,7 @@ class Source:
     """Files that were imported together from one folder. One that shows no basis takes the others'."""
     restated_through: date | None = None
     """Settled once and stored, so that a split or a bar that comes later cannot change the past."""
-    sieve: Sieve = field(default_factory=Sieve)
+    rejected: RejectedRows = field(default_factory=RejectedRows)
 
     basis: Basis | None = None
     added: int = 0
@@ -42,9 +42,9 @@ class Source:
 
     def set_aside(self, rows: pd.DataFrame, is_bad: Any, reason: str) -> pd.DataFrame:
         """Also notes whose rows these are, as they may have been in use until now."""
-        kept = self.sieve.drop(rows, is_bad, reason, is_harmless=True)
+        kept = self.rejected.drop(rows, is_bad, reason, is_harmless=True)
         if len(kept) < len(rows) and {"ticker", "date"} <= set(rows):
-            self.sieve.set_aside[-1] = self.sieve.set_aside[-1]._replace(extent=_extent(rows[is_bad]))
+            self.rejected.set_aside[-1] = self.rejected.set_aside[-1]._replace(extent=_extent(rows[is_bad]))
         return kept
 
 

@@ -39,7 +39,7 @@ Line = tuple[int, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RawTable:
     cells: pd.DataFrame
     """Indexed by line number, or by row number in Parquet."""
     separator: str | None = None
@@ -74,7 +74,7 @@ def unzipped(content: bytes) -> bytes:
         raise AgencyError("it is not a complete zip file.") from error
 
 
-def read_sheet(content: bytes, score: HeaderScore) -> Sheet:
+def read_table(content: bytes, score: HeaderScore) -> RawTable:
     if content.startswith(b"PAR1"):
         return _read_parquet(content)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -87,7 +87,7 @@ def read_sheet(content: bytes, score: HeaderScore) -> Sheet:
     return _read_csv(text, score)
 
 
-def _read_parquet(content: bytes) -> Sheet:
+def _read_parquet(content: bytes) -> RawTable:
     try:
         with pq.ParquetFile(pa.BufferReader(content)) as file:
             if file.metadata.num_rows > MAX_ROWS:
@@ -98,7 +98,7 @@ def _read_parquet(content: bytes) -> Sheet:
     except (pa.ArrowException, OSError, ValueError, LookupError) as error:
         raise AgencyError("it is not a complete Parquet file. Export or download it again.") from error
     cells.columns, cells.index = [plain_name(name) for name in cells.columns], cells.index + 1
-    return Sheet(cells)
+    return RawTable(cells)
 
 
 def _worksheets(content: bytes) -> list[list[Sequence[str]]]:
@@ -141,7 +141,7 @@ def _best_header(candidates: Iterable[Sequence[str]], score: HeaderScore) -> tup
     return best
 
 
-def _best_grid(grids: list[list[Sequence[str]]], score: HeaderScore) -> Sheet:
+def _best_grid(grids: list[list[Sequence[str]]], score: HeaderScore) -> RawTable:
     found = [(_best_header(grid[:_LINES_BEFORE_HEADER], score), grid) for grid in grids if grid]
     if not found:
         raise AgencyError("it is empty.")
@@ -149,10 +149,10 @@ def _best_grid(grids: list[list[Sequence[str]]], score: HeaderScore) -> Sheet:
         raise AgencyError("it holds several tables. Save each as a file of its own.")
     (_, place, header), grid = max(found, key=lambda one: one[0][0])
     lines = [(number, _fitted(row, len(header))) for number, row in enumerate(grid[place + 1 :], place + 2)]
-    return Sheet(_frame(lines, header), None, tuple(grid[:place]))
+    return RawTable(_frame(lines, header), None, tuple(grid[:place]))
 
 
-def _read_csv(text: str, score: HeaderScore) -> Sheet:
+def _read_csv(text: str, score: HeaderScore) -> RawTable:
     top = list(islice(io.StringIO(text[:_TOP_CHARACTERS], newline=None), _LINES_BEFORE_HEADER))
     guesses = (next(csv.reader([line], delimiter=separator), []) for line in top for separator in _SEPARATORS)
     try:
@@ -163,13 +163,13 @@ def _read_csv(text: str, score: HeaderScore) -> Sheet:
     title = tuple(next(csv.reader([line], delimiter=separator), []) for line in top[:above])
     # Without a header that fits, the body cannot be judged; the caller says which columns are missing.
     if score(header) < COMPLETE:
-        return Sheet(_frame([], header), separator, title)
+        return RawTable(_frame([], header), separator, title)
     if '"' not in text:
         with suppress(pa.ArrowInvalid):
-            return Sheet(_rectangular_body(text, separator, header, above + 1), separator, title)
+            return RawTable(_rectangular_body(text, separator, header, above + 1), separator, title)
     lines = _csv_lines(islice(io.StringIO(text, newline=None), above + 1, None), separator, len(header), above + 1)
     chunks = [_frame(chunk, header) for chunk in iter(lambda: list(islice(lines, _ROWS_PER_CHUNK)), [])]
-    return Sheet(pd.concat(chunks or [_frame([], header)]), separator, title)
+    return RawTable(pd.concat(chunks or [_frame([], header)]), separator, title)
 
 
 def _rectangular_body(text: str, separator: str, header: list[str], offset: int) -> pd.DataFrame:

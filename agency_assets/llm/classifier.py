@@ -31,14 +31,14 @@ _INSTRUCTIONS = (
 )
 
 
-class Finding(Reply):
+class ProposedAnswer(Reply):
     topic: str
     answer: Literal["yes", "no", "unknown"]
     quote: str
 
 
-class Findings(Reply):
-    findings: list[Finding] = Field(max_length=2 * len(_CUES))
+class ProposedAnswers(Reply):
+    findings: list[ProposedAnswer] = Field(max_length=2 * len(_CUES))
 
 
 def excerpts(filing: str) -> list[str]:
@@ -65,7 +65,11 @@ def classify(
     questions = "\n".join(f"{topic}: {field.description}" for topic, field in Answers.model_fields.items())
     prompt = "\n".join(["EXCERPTS", *(f"- {passage}" for passage in passages), "QUESTIONS", questions])
     [answer] = gateway.ask(
-        [Question(model, "classifier", "classify", today, ticker, _INSTRUCTIONS, prompt, Findings, is_deep=False)]
+        [
+            Question(
+                model, "classifier", "classify", today, ticker, _INSTRUCTIONS, prompt, ProposedAnswers, is_deep=False
+            )
+        ]
     )
     if isinstance(answer, str):
         return answer

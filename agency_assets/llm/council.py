@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 
 from agency_assets.core.contracts.council import Ballot, Sentiment
-from agency_assets.llm.prompt_context import Dossier, dossiers
+from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
 
-Dossiers = Callable[[], list[Dossier]]
+PromptContexts = Callable[[], list[PromptContext]]
 """One per snapshot row. Only models need them, so they are made on demand."""
 
 
@@ -25,18 +25,18 @@ class Council(Protocol):
 
     label: str
 
-    def screen(self, snapshots: pa.Table, dossiers: Dossiers, /) -> pa.Array:
+    def screen(self, snapshots: pa.Table, contexts: PromptContexts, /) -> pa.Array:
         """For each row, a list of `PersonaVote`, one per persona."""
 
-    def sentiment(self, dossiers: Dossiers, /) -> list[Sentiment]: ...
+    def sentiment(self, contexts: PromptContexts, /) -> list[Sentiment]: ...
 
-    def debate(self, snapshots: pa.Table, dossiers: Dossiers, /) -> list[list[Ballot]]:
+    def debate(self, snapshots: pa.Table, contexts: PromptContexts, /) -> list[list[Ballot]]:
         """For each row, a ballot per seat."""
 
-    def sources(self, snapshots: pa.Table, dossiers: Dossiers, debates: list[list[Ballot]], /) -> list[Sources]:
+    def sources(self, snapshots: pa.Table, contexts: PromptContexts, debates: list[list[Ballot]], /) -> list[Sources]:
         """For each row, what the citations in its ballots are checked against."""
 
-    def judge(self, dossiers: Dossiers, transcripts: Callable[[], list[str]], /) -> list[str] | None:
+    def judge(self, contexts: PromptContexts, transcripts: Callable[[], list[str]], /) -> list[str] | None:
         """For each would-be buy, `pass` or an objection. None if there is no judge."""
 
 
@@ -44,10 +44,10 @@ class Library:
     def __init__(self, news: Callable[[], pa.Table], names: dict[str, str | None], hide_identity: bool) -> None:
         self._news, self._names, self._hide_identity = cache(news), names, hide_identity
 
-    def on(self, snapshots: Callable[[], pa.Table], sentiments: pa.Table | None = None) -> Dossiers:
+    def on(self, snapshots: Callable[[], pa.Table], sentiments: pa.Table | None = None) -> PromptContexts:
         @cache
-        def made() -> list[Dossier]:
-            cases = dossiers(snapshots(), self._news(), self._names, self._hide_identity)
+        def made() -> list[PromptContext]:
+            cases = prompt_contexts(snapshots(), self._news(), self._names, self._hide_identity)
             scores = {
                 (row["session"], row["ticker"]): row["sentiment_score"]
                 for row in (sentiments.to_pylist() if sentiments else [])

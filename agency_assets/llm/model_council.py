@@ -11,9 +11,9 @@ from agency_assets.core.gateway import Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
 from agency_assets.llm.citations import is_quotation, is_supported
-from agency_assets.llm.council import Dossiers, Sources
+from agency_assets.llm.council import PromptContexts, Sources
 from agency_assets.llm.model_debate import ROUNDS, Debate
-from agency_assets.llm.prompt_context import Dossier
+from agency_assets.llm.prompt_context import PromptContext
 
 _QUICK_ROLES = ("screen", "sentiment")
 
@@ -24,7 +24,14 @@ class ModelCouncil:
         self.label = {1: "llm-single-family", 2: "llm-two-family"}.get(policy.debate_families, "llm")
 
     def _question(
-        self, role: Role, agent: str, purpose: str, about: Dossier, instructions: str, prompt: str, schema: type[T]
+        self,
+        role: Role,
+        agent: str,
+        purpose: str,
+        about: PromptContext,
+        instructions: str,
+        prompt: str,
+        schema: type[T],
     ) -> Question[T]:
         is_deep = role not in _QUICK_ROLES or bool(self._prefix)
         return Question(
@@ -39,8 +46,8 @@ class ModelCouncil:
             is_deep,
         )
 
-    def screen(self, _snapshots: pa.Table, dossiers: Dossiers) -> pa.Array:
-        cases = dossiers()
+    def screen(self, _snapshots: pa.Table, contexts: PromptContexts) -> pa.Array:
+        cases = contexts()
         questions = [
             self._question(
                 "screen",
@@ -58,8 +65,8 @@ class ModelCouncil:
         votes = [[{"persona": persona} | _vote(next(answers), case) for persona in PERSONAS] for case in cases]
         return pa.array(votes, tables.SCREEN.schema.field("persona_votes").type)
 
-    def sentiment(self, dossiers: Dossiers) -> list[Sentiment]:
-        cases = [case for case in dossiers() if case.documents] if "sentiment" in self._policy.seats else []
+    def sentiment(self, contexts: PromptContexts) -> list[Sentiment]:
+        cases = [case for case in contexts() if case.documents] if "sentiment" in self._policy.seats else []
         questions = [
             self._question(
                 "sentiment",
@@ -74,13 +81,13 @@ class ModelCouncil:
         ]
         return [_sentiment(answer, case) for answer, case in zip(self._gateway.ask(questions), cases, strict=True)]
 
-    def debate(self, _snapshots: pa.Table, dossiers: Dossiers) -> list[list[Ballot]]:
-        debates = [Debate(case) for case in dossiers()]
+    def debate(self, _snapshots: pa.Table, contexts: PromptContexts) -> list[list[Ballot]]:
+        debates = [Debate(case) for case in contexts()]
         for round_ in ROUNDS:
             turns = [(debate, seat) for debate in debates for seat in debate.speakers(round_)]
             questions = [
                 self._question(
-                    seat, seat, round_, debate.dossier, prompts.DEBATE, debate.prompt(seat, round_), prompts.Stance
+                    seat, seat, round_, debate.context, prompts.DEBATE, debate.prompt(seat, round_), prompts.Stance
                 )
                 for debate, seat in turns
             ]
@@ -88,10 +95,10 @@ class ModelCouncil:
                 debate.hear(seat, round_, answer)
         return [[debate.ballot(seat, self._policy.pin(seat)) for seat in SEATS] for debate in debates]
 
-    def sources(self, _snapshots: pa.Table, dossiers: Dossiers, _debates: object) -> list[Sources]:
-        return [Sources(case.numbers | case.labels, case.documents) for case in dossiers()]
+    def sources(self, _snapshots: pa.Table, contexts: PromptContexts, _debates: object) -> list[Sources]:
+        return [Sources(case.numbers | case.labels, case.documents) for case in contexts()]
 
-    def judge(self, dossiers: Dossiers, transcripts: Callable[[], list[str]]) -> list[str] | None:
+    def judge(self, contexts: PromptContexts, transcripts: Callable[[], list[str]]) -> list[str] | None:
         if "judge" not in self._policy.seats:
             return None
         questions = [
@@ -104,7 +111,7 @@ class ModelCouncil:
                 f"{case.snapshot_text()}\n{case.headlines_text()}\n{said}",
                 prompts.Ruling,
             )
-            for case, said in zip(dossiers(), transcripts(), strict=True)
+            for case, said in zip(contexts(), transcripts(), strict=True)
         ]
         return [
             f"no ruling: {answer}" if isinstance(answer, str) else answer.flag
@@ -112,7 +119,7 @@ class ModelCouncil:
         ]
 
 
-def _vote(answer: prompts.Vote | str, case: Dossier) -> dict[str, Any]:
+def _vote(answer: prompts.Vote | str, case: PromptContext) -> dict[str, Any]:
     if not isinstance(answer, str) and not is_supported(
         answer.claim, answer.source, answer.value, None, case.numbers, {}
     ):
@@ -123,7 +130,7 @@ def _vote(answer: prompts.Vote | str, case: Dossier) -> dict[str, Any]:
     return {"signal": answer.signal, "confidence": answer.confidence, "reasoning": reasoning}
 
 
-def _sentiment(answer: prompts.Mood | str, case: Dossier) -> Sentiment:
+def _sentiment(answer: prompts.Mood | str, case: PromptContext) -> Sentiment:
     spans = (
         []
         if isinstance(answer, str)

@@ -7,7 +7,7 @@ from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.llm import prompts
-from agency_assets.llm.prompt_context import Dossier
+from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.prompts import Stance
 
 ROUNDS = ("opening", "rebuttal", "third_round", "ballot")
@@ -22,7 +22,7 @@ def _one_line(text: object) -> str:
 
 @dataclass
 class Debate:
-    dossier: Dossier
+    context: PromptContext
     said: dict[Seat, dict[str, Stance]] = field(default_factory=lambda: {seat: {} for seat in SEATS})
     failures: dict[Seat, str] = field(default_factory=dict)
     alarms: dict[Seat, set[str]] = field(default_factory=lambda: {seat: set() for seat in SEATS})
@@ -37,7 +37,7 @@ class Debate:
         return present
 
     def prompt(self, seat: Seat, round_: str) -> str:
-        shared = [self.dossier.snapshot_text(), self.dossier.headlines_text(), *self._transcript()]
+        shared = [self.context.snapshot_text(), self.context.headlines_text(), *self._transcript()]
         task = prompts.OPENING if round_ == "opening" else prompts.REBUTTAL
         return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{prompts.in_character(seat)}\n{task}"])
 
@@ -83,8 +83,8 @@ class Debate:
         )
 
     def _argument(self, round_: str, point: prompts.Point) -> Argument:
-        source, evidence = self.dossier.full_source(point.source), point.evidence
-        if isinstance(evidence, str) and source in self.dossier.numbers:
+        source, evidence = self.context.full_source(point.source), point.evidence
+        if isinstance(evidence, str) and source in self.context.numbers:
             evidence = _as_number(evidence)
         number, quote = (None, evidence) if isinstance(evidence, str) else (evidence, None)
         return Argument(

@@ -40,7 +40,7 @@ _DATES = re.compile(
 
 
 @dataclass
-class Dossier:
+class PromptContext:
     session: date
     ticker: str
     is_anonymous: bool
@@ -90,7 +90,9 @@ class Mask:
         return re.sub(r"(?<!\[)\b[A-Za-z][\w&]*", hidden, _DATES.sub("[date]", text))
 
 
-def dossiers(snapshots: pa.Table, news: pa.Table, names: dict[str, str | None], hide_identity: bool) -> list[Dossier]:
+def prompt_contexts(
+    snapshots: pa.Table, news: pa.Table, names: dict[str, str | None], hide_identity: bool
+) -> list[PromptContext]:
     rows = snapshots.to_pylist()
     wanted = {doc_id for row in rows for doc_id in row["evidence_doc_ids"]}
     stories = {
@@ -98,8 +100,8 @@ def dossiers(snapshots: pa.Table, news: pa.Table, names: dict[str, str | None], 
         for story in news.filter(pc.is_in(news["doc_id"], pa.array(wanted, pa.string()))).to_pylist()
     }
     mask = Mask(names.items()) if hide_identity else None
-    made = [_dossier(row, hide_identity) for row in rows]
-    for dossier, row in zip(made, rows, strict=True):
+    made = [_context(row, hide_identity) for row in rows]
+    for context, row in zip(made, rows, strict=True):
         told = set[str]()
         for doc_id in row["evidence_doc_ids"]:
             if (story := stories.get(doc_id)) and story["available_at"] <= row["as_of"]:
@@ -107,13 +109,13 @@ def dossiers(snapshots: pa.Table, news: pa.Table, names: dict[str, str | None], 
                 if text.casefold() in told:  # Repeating a story must not make it weigh more.
                     continue
                 told.add(text.casefold())
-                dossier.documents[doc_id] = mask(text, dossier.ticker, names.get(dossier.ticker)) if mask else text
+                context.documents[doc_id] = mask(text, context.ticker, names.get(context.ticker)) if mask else text
     return made
 
 
-def _dossier(row: dict[str, Any], is_anonymous: bool) -> Dossier:
+def _context(row: dict[str, Any], is_anonymous: bool) -> PromptContext:
     numbers = {name: float(row[name]) for name in _NUMBERS if row[name] is not None}
     if row["next_earnings_date"]:
         numbers["days_to_earnings"] = (row["next_earnings_date"] - row["session"]).days
     labels = {name: row[name] for name in _LABELS} | {name: ",".join(row[name]) for name in _LISTS if row[name]}
-    return Dossier(row["session"], row["ticker"], is_anonymous, numbers, labels)
+    return PromptContext(row["session"], row["ticker"], is_anonymous, numbers, labels)

@@ -77,7 +77,7 @@ class RuleCouncil:
         return [list(ballots) for ballots in zip(*seats, strict=True)]
 
     def sources(self, snapshots: pa.Table, _dossiers: object, debates: list[list[Ballot]]) -> list[Sources]:
-        """Only the cited fields. It cites no headline, and whole dossiers would add seconds to a replay."""
+        """Only the cited fields. It cites no headline, and whole prompt contexts would add seconds to a replay."""
         cited = {argument.source for ballots in debates for ballot in ballots for argument in ballot.arguments}
         rows = snapshots.select(sorted(cited & set(snapshots.column_names) | {"session"})).to_pylist()
         return [Sources(fields, {}) for fields in rows]

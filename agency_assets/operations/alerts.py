@@ -21,7 +21,7 @@ from resources.runtime.logs import log
 from resources.runtime.secrets import redacted
 from resources.storage.home import Home
 
-Finding = tuple[str, str]
+Alert = tuple[str, str]
 PLAN_OVERDUE_AFTER = timedelta(minutes=75)
 _CHECKED_SESSIONS, _VERDICT_IS_NEWS_FOR = 10, timedelta(days=14)
 
@@ -33,7 +33,7 @@ def alert(home: Home, key: str, text: str) -> None:
         log(home.root, "alert", "error", key=key, text=text)
 
 
-def findings(home: Home) -> Iterator[Finding]:
+def due_alerts(home: Home) -> Iterator[Alert]:
     yield from _kill_switch(home)
     yield from _missing_plan(home)
     yield from _drawdown(home)
@@ -48,13 +48,13 @@ def findings(home: Home) -> Iterator[Finding]:
         yield f"unreadable/{clock.today()}", f"{error} Until then nothing is bought; exits go on."
 
 
-def _kill_switch(home: Home) -> Iterator[Finding]:
+def _kill_switch(home: Home) -> Iterator[Alert]:
     if (level := home.kill_switch.level()) and home.kill_switch.path.exists():
         since = home.kill_switch.path.stat().st_mtime_ns
         yield f"switch/{level:d}/{since}", f"Kill switch: {level.meaning}. {one_line(home.kill_switch.cause())}"
 
 
-def _missing_plan(home: Home) -> Iterator[Finding]:
+def _missing_plan(home: Home) -> Iterator[Alert]:
     today = clock.today()
     is_overdue = nyse().is_session(today) and as_of(today) + PLAN_OVERDUE_AFTER <= clock.now() < nyse().close_of(today)
     if is_overdue and not home.ledger.between(Plan, today, today) and not home.is_halted():
@@ -64,7 +64,7 @@ def _missing_plan(home: Home) -> Iterator[Finding]:
         )
 
 
-def _drawdown(home: Home) -> Iterator[Finding]:
+def _drawdown(home: Home) -> Iterator[Alert]:
     book = book_of(home)
     if book.risk.latched_on:
         text = f"Drawdown: holdings are being {book.risk.tier}. Nothing is bought until agency resume."
@@ -74,7 +74,7 @@ def _drawdown(home: Home) -> Iterator[Finding]:
         yield f"daily_loss/{until}", f"The daily loss limit was reached. Nothing is bought through {until}."
 
 
-def _failed_checks(home: Home) -> Iterator[Finding]:
+def _failed_checks(home: Home) -> Iterator[Alert]:
     last = nyse().on_or_before(clock.today())
     verdicts = home.lake.read(tables.VERDICTS, nyse().between(nyse().shift(last, -_CHECKED_SESSIONS), last))
     for one in (verdict for verdict in verdicts.to_pylist() if not verdict["passed"]):
@@ -82,7 +82,7 @@ def _failed_checks(home: Home) -> Iterator[Finding]:
         yield f"check/{one['session']}/{one['asset']}/{one['check_name']}", text
 
 
-def _failed_fetches(home: Home) -> Iterator[Finding]:
+def _failed_fetches(home: Home) -> Iterator[Alert]:
     """A sync succeeds with what it could get, so no failed run tells of these."""
     closed = nyse().last_closed(clock.now())
     for one in home.lake.everything(tables.SYNC_STATUS).to_pylist():
@@ -93,7 +93,7 @@ def _failed_fetches(home: Home) -> Iterator[Finding]:
             yield f"sync/{one['dataset']}/{closed if held else _week_of(closed)}", text
 
 
-def _small_universe(home: Home, policy: Policy) -> Iterator[Finding]:
+def _small_universe(home: Home, policy: Policy) -> Iterator[Alert]:
     today = clock.today()
     if home.ledger.between(Plan, today, today):
         approved = home.lake.read(tables.UNIVERSE, [today])["status"].to_pylist().count("APPROVED")
@@ -105,7 +105,7 @@ def _week_of(day: date) -> str:
     return f"{day:%G-W%V}"
 
 
-def _models(home: Home, policy: Policy) -> Iterator[Finding]:
+def _models(home: Home, policy: Policy) -> Iterator[Alert]:
     if not (policy.models.seats or policy.models.research_seats):
         return
     spend, today = home.call_log.spend(), clock.today()
@@ -117,7 +117,7 @@ def _models(home: Home, policy: Policy) -> Iterator[Finding]:
         yield f"retirement/{warning}", warning
 
 
-def _reviews(policy: Policy) -> Iterator[Finding]:
+def _reviews(policy: Policy) -> Iterator[Alert]:
     reviewed = [one.reviewed_on for one in policy.candidates.reviews.values() if one.reviewed_by == "operator"]
     if due := [day for day in reviewed if policy.universe.is_review_falling_due(day, clock.today())]:
         text = (
@@ -126,7 +126,7 @@ def _reviews(policy: Policy) -> Iterator[Finding]:
         yield f"reviews/{min(due)}", text
 
 
-def _validation(home: Home, policy: Policy) -> Iterator[Finding]:
+def _validation(home: Home, policy: Policy) -> Iterator[Alert]:
     if warning := clock_warning(home, policy):
         yield f"clock/{strategy_hash(policy)[:12]}", warning
     if span := home.lake.span(tables.GO_NO_GO):

@@ -24,16 +24,16 @@ Round = Callable[[], None]
 _SECONDS_AFTER_AN_ERROR, _SECONDS_BETWEEN_WATCHES, _SECONDS_BETWEEN_SCANS = 3, 60, 3600
 
 
-def start_attendants(home: Home, stopping: threading.Event) -> None:
-    attendants: list[tuple[Callable[[Home], Round], float]] = [
-        *((partial(courier, number), 0.5) for number in range(len(channels_of(home)))),
+def start_threads(home: Home, stopping: threading.Event) -> None:
+    threads: list[tuple[Callable[[Home], Round], float]] = [
+        *((partial(notifier, number), 0.5) for number in range(len(channels_of(home)))),
         *[(telegram_listener, 0.0)] * (bot_of(home) is not None),
         (watchdog, _SECONDS_BETWEEN_WATCHES),
         (leak_scanner, _SECONDS_BETWEEN_SCANS),
     ]
-    for attendant, seconds in attendants:
+    for make_round, seconds in threads:
         # Each has its own connection to the ledger.
-        own = attendant(Home(home.root))
+        own = make_round(Home(home.root))
         threading.Thread(target=_repeat, args=(home.root, own, seconds, stopping), daemon=True).start()
 
 
@@ -50,7 +50,7 @@ def _repeat(root: Path, one_round: Round, seconds: float, stopping: threading.Ev
         stopping.wait(seconds)
 
 
-def courier(number: int, home: Home) -> Round:
+def notifier(number: int, home: Home) -> Round:
     return partial(deliver_new, home, channels_of(home)[number])
 
 

@@ -19,7 +19,7 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import accept_broker_figures
 from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, is_booked, lineage
 from agency_assets.execution.day.paper import duties_of, perform, require_paper, signer_of
-from agency_assets.execution.day.trading_day import Duty
+from agency_assets.execution.day.trading_day import Step
 from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
@@ -40,10 +40,10 @@ def record(home: Home, action: str, by: str, **more: Any) -> None:
     home.ledger.append(Control.model_validate(fields | more), clock.now())
 
 
-def _at_once(home: Home, duty: Duty) -> str:
+def _at_once(home: Home, step: Step) -> str:
     """The daemon would do it within a minute, but it may be what is broken."""
     try:
-        perform(home, duty)
+        perform(home, step)
     except (AgencyError, sqlite3.Error, OSError) as error:
         return f" The broker could not be told yet ({error}); agency up keeps trying."
     return ""

@@ -41,11 +41,9 @@ def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Block
     universe, snapshot = batch.rows(tables.UNIVERSE).to_pylist(), batch.rows(tables.SNAPSHOT).to_pylist()
     approved = {entry["ticker"] for entry in universe if entry["status"] == "APPROVED"}
     tradable = [row["ticker"] for row in snapshot if row["tradability_status"] == "OK"]
-    briefing = batch.briefing(batch.sessions[0])
-    account = Account.at_plan_time(PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0]), briefing)
-    refusals = {
-        ticker: size(ticker, briefing.facts(ticker).last_price, account, briefing).refusal for ticker in tradable
-    }
+    context = batch.context(batch.sessions[0])
+    account = Account.at_plan_time(PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0]), context)
+    refusals = {ticker: size(ticker, context.facts(ticker).last_price, account, context).refusal for ticker in tradable}
     buyable = [ticker for ticker, refusal in refusals.items() if refusal is None]
     funnel = {
         "candidates": len(universe),

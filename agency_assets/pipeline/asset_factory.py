@@ -14,7 +14,7 @@ from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table, split_optional
 from agency_assets.execution.planning.sessions import check_stage, open_sessions
-from agency_assets.pipeline.batch import Stage, Verdict
+from agency_assets.pipeline.batch import CheckResult, Stage
 from agency_assets.pipeline.batches import batches, differs_from_ledger, require_inputs, require_plannable, store_stage
 from agency_assets.replay import chain
 from resources.runtime.dagster_home import HomeResource
@@ -92,7 +92,7 @@ def _cell(value: object) -> str:
     return text[:_PREVIEW_CELL_WIDTH]
 
 
-def check_outcome(verdicts: Sequence[Verdict]) -> tuple[bool, dict[str, Any]]:
+def check_outcome(verdicts: Sequence[CheckResult]) -> tuple[bool, dict[str, Any]]:
     failed = [verdict for verdict in verdicts if not verdict.passed]
     metadata: dict[str, Any] = {"sessions_checked": len(verdicts), "sessions_failed": len(failed)}
     return not failed, metadata | ({"first_fault": f"{failed[0].session}: {failed[0].detail}"} if failed else {})

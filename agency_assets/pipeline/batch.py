@@ -27,7 +27,7 @@ from agency_assets.llm.council import Council, Library
 from agency_assets.market.fundamentals import Fundamentals
 from agency_assets.market.market import Market
 from agency_assets.market.prices import PriceHistory
-from agency_assets.portfolio.session_context import Briefing, FactBook
+from agency_assets.portfolio.session_context import FactBook, SessionContext
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.funds import ReferenceFunds
 
@@ -41,7 +41,7 @@ class Check(NamedTuple):
     find_faults: Callable[["Batch", pa.Table], Iterable[Fault]]
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     session: date
     asset: str
     check_name: str
@@ -55,7 +55,7 @@ class Analysis(NamedTuple):
 
     decisions: pa.Table
     facts: FactBook
-    verdicts: dict[str, list[Verdict]]
+    verdicts: dict[str, list[CheckResult]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +72,9 @@ class Stage:
         return Check("contract", description, lambda _, rows: contract_faults(self.table, rows)), *self.checks
 
 
-def verdict_table(verdicts: Sequence[Verdict]) -> pa.Table:
+def verdict_table(verdicts: Sequence[CheckResult]) -> pa.Table:
     return tables.VERDICTS.from_columns(
-        {name: [verdict[index] for verdict in verdicts] for index, name in enumerate(Verdict._fields)}
+        {name: [verdict[index] for verdict in verdicts] for index, name in enumerate(CheckResult._fields)}
     )
 
 
@@ -97,7 +97,7 @@ class Batch:
         self._hashes: dict[Table, dict[date, str]] = {}
         self._finders: dict[Table, RowFinder] = {}
         self._unverified: dict[Table, dict[date, str]] = {}
-        self.verdicts: dict[Table, list[Verdict]] = {}
+        self.verdicts: dict[Table, list[CheckResult]] = {}
 
     @cached_property
     def market(self) -> Market:
@@ -139,8 +139,8 @@ class Batch:
         universe, snapshots = self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT)
         return FactBook(universe, snapshots, self.prices)
 
-    def briefing(self, session: date) -> Briefing:
-        return Briefing(session, self.conditions, self.facts, self.ethics)
+    def context(self, session: date) -> SessionContext:
+        return SessionContext(session, self.conditions, self.facts, self.ethics)
 
     def hand_over(self) -> Analysis:
         verdicts = {table.name: judged for table, judged in self.verdicts.items()}
@@ -200,14 +200,14 @@ class Batch:
                 problems[session] = f"{name} was not built from the present inputs and policy"
         return problems
 
-    def _origin(self, stage: Stage, session: date) -> Verdict:
+    def _origin(self, stage: Stage, session: date) -> CheckResult:
         inputs = [self.conditions.policy_hash, *(self.hashes(source.table)[session] for source in stage.inputs)]
         own = self.hashes(stage.table)[session]
-        return Verdict(session, stage.table.name, BUILT_FROM, True, own, ids.digest(" ".join(inputs)))
+        return CheckResult(session, stage.table.name, BUILT_FROM, True, own, ids.digest(" ".join(inputs)))
 
     @cached_property
-    def _stored_verdicts(self) -> list[Verdict]:
-        return [Verdict(**row) for row in self._lake.read(tables.VERDICTS, self.sessions).to_pylist()]
+    def _stored_verdicts(self) -> list[CheckResult]:
+        return [CheckResult(**row) for row in self._lake.read(tables.VERDICTS, self.sessions).to_pylist()]
 
     def build(self, stage: Stage, rows: pa.Table | None = None) -> pa.Table:
         """Builds the stage's rows, or takes over ones that a replay made session by session."""
@@ -224,7 +224,7 @@ class Batch:
         self._rows[stage.table] = stage.build(self) if rows is None else rows
         self._hashes[stage.table], self._unverified[stage.table] = dict.fromkeys(self.sessions, "unchecked"), {}
 
-    def judge_unless_judged(self, stage: Stage) -> list[Verdict]:
+    def judge_unless_judged(self, stage: Stage) -> list[CheckResult]:
         """Takes the stored verdicts if every check has passed on exactly these rows."""
         hashes, names = self.hashes(stage.table), {check.name for check in stage.all_checks}
         stored = {
@@ -237,8 +237,8 @@ class Batch:
         self.verdicts[stage.table].extend(stored.values())
         return list(stored.values())
 
-    def judge(self, stage: Stage) -> list[Verdict]:
-        rows, hashes, verdicts = self.rows(stage.table), self.hashes(stage.table), list[Verdict]()
+    def judge(self, stage: Stage) -> list[CheckResult]:
+        rows, hashes, verdicts = self.rows(stage.table), self.hashes(stage.table), list[CheckResult]()
         malformed: dict[date, str] = {}
         for check in stage.all_checks:
             # The other checks rely on the contract, so they cannot judge a session that breaks it.
@@ -247,7 +247,7 @@ class Batch:
             if check.name == "contract":
                 malformed = dict.fromkeys(faults, "not evaluated: the rows break their contract")
             verdicts += [
-                Verdict(day, stage.table.name, check.name, day not in faults, hashes[day], faults.get(day))
+                CheckResult(day, stage.table.name, check.name, day not in faults, hashes[day], faults.get(day))
                 for day in self.sessions
             ]
         self.verdicts.setdefault(stage.table, []).extend(verdicts)

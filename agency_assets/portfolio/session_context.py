@@ -66,7 +66,7 @@ class Venue(NamedTuple):
     """Each holding's highest price in the whole sessions since its entry."""
 
 
-class Briefing:
+class SessionContext:
     def __init__(
         self,
         session: date,

@@ -14,14 +14,14 @@ from agency_assets.execution.account.projections import trades
 from agency_assets.market.panel import Run
 
 
-class Record(NamedTuple):
+class AccountHistory(NamedTuple):
     sessions: Sequence[date]
     run: Run
     trades: list[Trade]
     profit_usd: float
 
 
-def record_of(ledger: Ledger, sessions: Sequence[date]) -> Record:
+def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
     """Deposits, other people's trades and a missed split's false loss are left out. A session without a mark
     makes nothing, and its result comes with the next mark."""
     first, last = sessions[0], sessions[-1]
@@ -50,7 +50,7 @@ def record_of(ledger: Ledger, sessions: Sequence[date]) -> Record:
         rows.append(np.array([gain, turnover, exposure]) / nav if nav > 0 else np.zeros(3))
         nav = float(mark.nav_usd) if mark else nav
     closed = [trade for trade in trades(ledger, sessions) if trade.entry_session >= first]
-    return Record(sessions, Run(*np.array(rows).T), closed, round(profit, 2))
+    return AccountHistory(sessions, Run(*np.array(rows).T), closed, round(profit, 2))
 
 
 def _invested(mark: Mark | None) -> float:

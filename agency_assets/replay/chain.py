@@ -83,10 +83,10 @@ def debate_alone(batch: Batch) -> pa.Table:
     return _decide(batch, batch.council, sentiments, debates, batch.policy.models, best)
 
 
-def _shadow(batch: Batch) -> pa.Table:
+def _successors(batch: Batch) -> pa.Table:
     seated, shadowing = batch.policy.models, batch.policy.models.with_successors()
     if seated.council == "rules" or shadowing == seated:
-        return tables.SHADOW.schema.empty_table()
+        return tables.SUCCESSORS.schema.empty_table()
     council = batch.seat(shadowing, "shadow_")
     names = {shadowing.pin(role).name for role, alias in seated.seats.items() if shadowing.seats[role] != alias}
     sentiments = _sentiment(batch, council)
@@ -121,7 +121,7 @@ def _sized_orders(batch: Batch) -> pa.Table:
         [
             order
             for session, state in _accounts(batch).items()
-            for order in plan_orders(decisions[session], state, batch.briefing(session))
+            for order in plan_orders(decisions[session], state, batch.context(session))
         ]
     )
 
@@ -216,7 +216,7 @@ DECISION = Stage(
     ),
     checks=(_ethics_check("action", "buy", "ESCALATE_HITL"),),
 )
-SHADOW = Stage(tables.SHADOW, inputs=(DECISION, SENTIMENT, SCREEN, SNAPSHOT), build=_shadow)
+SUCCESSORS = Stage(tables.SUCCESSORS, inputs=(DECISION, SENTIMENT, SCREEN, SNAPSHOT), build=_successors)
 PORTFOLIO = Stage(
     tables.PORTFOLIO,
     build=lambda batch: tables.PORTFOLIO.from_rows(
@@ -271,7 +271,7 @@ OUTCOME = Stage(
     build=lambda batch: label_outcomes(batch.ledger, batch.sessions, batch.prices),
 )
 
-ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SHADOW)
+ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS)
 """These do not depend on the account, so a replay builds them ahead of trading."""
 PROJECTIONS = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
 """These restate the ledger, so in a paper home they grow until their session is closed."""

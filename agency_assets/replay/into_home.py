@@ -18,12 +18,12 @@ from agency_assets.core.records import Mark
 from agency_assets.decision.shadow_cio.assets import Evidence, evidence_or_failure
 from agency_assets.decision.shadow_cio.war_room import WarRoom
 from agency_assets.execution.planning.sessions import recalibrate
-from agency_assets.pipeline.batch import Analysis, Batch, Verdict
+from agency_assets.pipeline.batch import Analysis, Batch, CheckResult
 from agency_assets.pipeline.batches import new_batch
 from agency_assets.replay import chain
 from agency_assets.replay.sessions import Replay, SimulatedDay, analyse
 from agency_assets.replay.trials import keep_replay
-from resources.brokers.historical_bars import Tape
+from resources.brokers.historical_bars import HistoricalBars
 from resources.brokers.simulator import STATE_KEY, SimulatedBroker
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
@@ -75,7 +75,7 @@ def replay_into(
     may_replace: bool,
     council: str | None = None,
     while_waiting: Callable[[], object] = lambda: None,
-) -> list[Verdict]:
+) -> list[CheckResult]:
     """Returns the checks that failed."""
     conditions, ledger = home.conditions(council), home.ledger
     with home.change() as change:
@@ -84,14 +84,14 @@ def replay_into(
                 raise AgencyError("Another replay changed this home meanwhile. Run this one again.")
             home.erase_history(change)
         home.keep_policy(conditions)
-        tape = Tape(home.lake, sessions[-1])
-        broker = SimulatedBroker(tape, conditions.policy.simulation, ledger.recall(STATE_KEY))
+        bars = HistoricalBars(home.lake, sessions[-1])
+        broker = SimulatedBroker(bars, conditions.policy.simulation, ledger.recall(STATE_KEY))
         writer = home.staged_writer(change, replaces_history=replaces)
         day = SimulatedDay(ledger, broker, conditions.policy, home.kill_switch.level)
         replay = Replay(day, writer, current_build(), on_session)
         room = WarRoom(home, learns=True, starts_afresh=replaces)
 
-        def trade(batch: Batch, analysis: Analysis, evidence: Evidence | str) -> list[Verdict]:
+        def trade(batch: Batch, analysis: Analysis, evidence: Evidence | str) -> list[CheckResult]:
             return replay.trade(batch, analysis, partial(room.replay, batch, evidence, writer))
 
         if conditions.policy.models.council == "llm":
@@ -118,10 +118,10 @@ def _replay_with_models(
     home: Home,
     sessions: Sequence[date],
     conditions: Conditions,
-    trade: Callable[[Batch, Analysis, Evidence | str], list[Verdict]],
+    trade: Callable[[Batch, Analysis, Evidence | str], list[CheckResult]],
     writer: LakeWriter,
     outcomes: list[pa.Table],
-) -> list[Verdict]:
+) -> list[CheckResult]:
     """A month at a time, since each month's calibration needs the outcomes before it."""
     failed = []
     for _, run in groupby(sessions, key=lambda session: (session.year, session.month)):

@@ -8,7 +8,7 @@ import dagster as dg
 from agency_assets.core import tables
 from agency_assets.decision.shadow_cio import assets
 from agency_assets.pipeline.asset_factory import check_outcome, column_schema, describe
-from agency_assets.pipeline.batch import Verdict
+from agency_assets.pipeline.batch import CheckResult
 from agency_assets.replay import chain
 from resources.runtime.dagster_home import dagster_instance
 from resources.storage import views
@@ -19,7 +19,7 @@ REGISTERED_SESSIONS = 3
 
 def register_sessions(home: Home, replayed: Sequence[date], forget_earlier: bool) -> None:
     sessions = replayed[-REGISTERED_SESSIONS:]
-    verdicts = [Verdict(**row) for row in home.lake.read(tables.VERDICTS, sessions).to_pylist()]
+    verdicts = [CheckResult(**row) for row in home.lake.read(tables.VERDICTS, sessions).to_pylist()]
     with dagster_instance(home) as instance, views.connect(home.lake.root, ()) as connection:
         if forget_earlier:
             instance.wipe_assets([dg.AssetKey(table.name) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)])

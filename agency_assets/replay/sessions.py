@@ -21,8 +21,8 @@ from agency_assets.execution.account.projections import portfolio_state
 from agency_assets.execution.day.trader import Trader
 from agency_assets.execution.planning.checks import cap_faults
 from agency_assets.execution.planning.plan import Decision, decisions_by_session, plan_orders
-from agency_assets.pipeline.batch import Analysis, Batch, Stage, Verdict, verdict_table
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.pipeline.batch import Analysis, Batch, CheckResult, Stage, verdict_table
+from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay import chain
 
 AUTOMATIC_RESUME = "the automatic operator resumed trading after a drawdown halt"
@@ -50,26 +50,26 @@ class SimulatedDay:
         self._trader = Trader(self.book, simulation, simulation, signer, simulation.account().id, kill_switch)
         self._approver = AutomaticApprover(signer, simulation)
 
-    def trade(self, orders: list[SizedOrder], briefing: Briefing, is_verified: bool) -> None:
+    def trade(self, orders: list[SizedOrder], context: SessionContext, is_verified: bool) -> None:
         book, monitor = self.book, self._trader.monitor
-        self._simulation.open_session(briefing.session)
-        monitor.review(briefing, is_close=False)
+        self._simulation.open_session(context.session)
+        monitor.review(context, is_close=False)
         for order in (order for order in orders if order.action == "buy"):
-            self._trader.entries.enter(order, briefing, is_verified, self._approver)
+            self._trader.entries.enter(order, context, is_verified, self._approver)
             self._trader.fills.settle()
         self._simulation.run_to_close()
-        monitor.review(briefing, is_close=True)
+        monitor.review(context, is_close=True)
         latched_on = book.risk.latched_on
-        if latched_on and nyse().shift(latched_on, briefing.policy.simulation.auto_resume_sessions) <= briefing.session:
+        if latched_on and nyse().shift(latched_on, context.policy.simulation.auto_resume_sessions) <= context.session:
             book.resume(self._simulation.nav_usd(), AUTOMATIC_RESUME)
-        book.save_mark(closing_mark(book, self._simulation, briefing))
+        book.save_mark(closing_mark(book, self._simulation, context))
 
 
 class Replay:
     def __init__(self, day: SimulatedDay, writer: LakeWriter, build: Build, on_session: Callable[[], None]) -> None:
         self._day, self._writer, self._build, self._on_session = day, writer, build, on_session
 
-    def trade(self, batch: Batch, analysis: Analysis, add_leaves: Callable[[], None]) -> list[Verdict]:
+    def trade(self, batch: Batch, analysis: Analysis, add_leaves: Callable[[], None]) -> list[CheckResult]:
         """Returns the chain's verdicts that failed. Such a session buys nothing, and its exits go on."""
         batch.take_over(analysis)
         decisions = decisions_by_session(batch.verified(tables.DECISION))
@@ -84,14 +84,14 @@ class Replay:
         return failed
 
     def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
-        book, briefing = self._day.book, batch.briefing(session)
+        book, context = self._day.book, batch.context(session)
         state = portfolio_state(session, book.last_mark, batch.policy)
-        orders = plan_orders(decisions, state, briefing)
+        orders = plan_orders(decisions, state, context)
         is_verified = session not in batch.unverified(tables.DECISION) and not any(
             cap_faults(orders, state, batch.policy.risk)
         )
         plan = chain.plan_record(batch, session, decisions, orders, is_verified, self._build)
         book.ledger.append(plan, as_of(session))
-        self._day.trade(orders, briefing, is_verified)
+        self._day.trade(orders, context, is_verified)
         self._on_session()
         return orders

@@ -11,7 +11,7 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.market.panel import Run
-from agency_assets.replay.account_history import Record, record_of
+from agency_assets.replay.account_history import AccountHistory, account_history
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.lake import read_file
@@ -33,7 +33,7 @@ def _trial(policy: Policy, last_session: date, **fields: object) -> Trial:
     return Trial.model_validate(hashes | {"tried_at": clock.now(), "last_session": last_session} | fields)
 
 
-def trial_of(record: Record, policy: Policy, run_id: str, kind: str, description: str) -> Trial:
+def trial_of(record: AccountHistory, policy: Policy, run_id: str, kind: str, description: str) -> Trial:
     days = [
         TrialDay(session=session, gross_return=gross, turnover=turnover, exposure=exposure)
         for session, gross, turnover, exposure in zip(record.sessions, *record.run, strict=True)
@@ -50,7 +50,7 @@ def keep(home: Home, *trials: Trial) -> None:
 def keep_replay(home: Home, sessions: Sequence[date], policy: Policy) -> None:
     """A policy that was edited and replayed is a trial, even once another replay has replaced its history."""
     run_id = digest(f"{policy.model_dump_json()}/{sessions[0]}/{home.ledger.head()[1]}")[:16]
-    keep(home, trial_of(record_of(home.ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
+    keep(home, trial_of(account_history(home.ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
 
 
 def keep_sweep(home: Home, labels: Iterable[str], policy: Policy, last_session: date) -> None:

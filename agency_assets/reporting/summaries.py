@@ -94,8 +94,8 @@ def model_alarms(home: Home, models: ModelPolicy) -> Iterator[ModelAlarm]:
 def plan_alarms(home: Home, policy: Policy, views: Views, session: date) -> Iterator[str]:
     market = views.row("from feature_snapshot where session = ? order by last_bar_date desc limit 1", session)
     if market.get("batch_status") == "DEGRADED":
-        is_held = "'provider_failed' in data_quality_failures"
-        held = f"select count(*) as n from feature_snapshot where session = ? and {is_held}"
+        is_blocked = "'provider_failed' in data_quality_failures"
+        held = f"select count(*) as n from feature_snapshot where session = ? and {is_blocked}"
         yield f"DEGRADED: a provider failed, and {views.row(held, session)['n']} tickers are held. See: agency doctor"
     if events := market.get("macro_events_next_48h"):
         yield f"Coming up: {', '.join(events)}."

@@ -41,13 +41,13 @@ def gather(home: Home, tickers: Sequence[str], session: date) -> dict[str, Case]
     earlier = home.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
     filed, votes = batch.market.known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
     cases = {}
-    for row, dossier, voted in zip(own.to_pylist(), batch.library.on(lambda: own)(), votes, strict=True):
+    for row, context, voted in zip(own.to_pylist(), batch.library.on(lambda: own)(), votes, strict=True):
         ticker, company = row["ticker"], batch.ethics.company(row["ticker"])
         listed = {peer for one in watchlists if ticker in one.tickers for peer in one.tickers}
         if bars := prices.of(ticker):
             cases[ticker] = Case(
                 *(session, ticker, company.get("name"), conditions, entries[ticker], row),
-                numbers=dossier.numbers | _book_multiple(row, filed),
+                numbers=context.numbers | _book_multiple(row, filed),
                 screen_rank=rank_of.get(ticker),
                 votes=[PersonaVote(**vote) for vote in voted],
                 bars=bars,

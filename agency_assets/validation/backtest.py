@@ -12,10 +12,10 @@ from agency_assets.core.contracts.validation import BacktestReport, Trial
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.strategy import configuration_id, strategy_hash
 from agency_assets.replay import chain, trials
-from agency_assets.replay.account_history import record_of
+from agency_assets.replay.account_history import account_history
 from agency_assets.validation import history
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
-from agency_assets.validation.signals import Findings, adjusted_prices, findings_of, panel_of
+from agency_assets.validation.signals import AnalysedYear, adjusted_prices, analysed_year, panel_of
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import Study, calibration_figures
 from agency_assets.validation.sweeps import stored_sweep
@@ -37,13 +37,15 @@ def backtest(home: Home, session: date) -> BacktestReport:
     planned = [day for day in span.planned if priced and day <= priced[1]]
     sessions = planned if is_forward else history.judgeable_sessions(home, session)
     years = (
-        stored_findings(home, sessions, policy) if is_forward else history.analyse_history(home, sessions, policy, True)
+        stored_years(home, sessions, policy) if is_forward else history.analyse_history(home, sessions, policy, True)
     )
     if not any(len(year.eligible) for year in years):
         return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
 
     panel = panel_of(years, home.lake)
-    traded = record_of(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
+    traded = (
+        account_history(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
+    )
     sweep = stored_sweep(home, panel, policy)
     run_id = history.run_id(policy, panel.sessions, history.data_hash(home))
     trials.keep(home, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
@@ -79,14 +81,14 @@ def backtest(home: Home, session: date) -> BacktestReport:
     )
 
 
-def stored_findings(home: Home, sessions: Sequence[date], policy: Policy) -> list[Findings]:
+def stored_years(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
     """What models said at the time. Asked now, they might know what came after."""
     found = []
     for year in by_year(sessions):
         with history.batch_under(home.lake, year, policy) as batch:
             for stage in (chain.UNIVERSE, chain.SNAPSHOT, chain.SCREEN, chain.DECISION):
                 batch.assume(stage, batch.rows(stage.table))
-            found.append(findings_of(batch, {}))
+            found.append(analysed_year(batch, {}))
     return found
 
 
@@ -112,7 +114,7 @@ def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: 
     return {"lockbox_uses": len(users), "unseen_sessions": len(set(tested) - seen)}
 
 
-def _caveats(home: Home, study: Study, years: Sequence[Findings], is_forward: bool) -> list[str]:
+def _caveats(home: Home, study: Study, years: Sequence[AnalysedYear], is_forward: bool) -> list[str]:
     policy, panel, limits = study.policy, study.panel, study.policy.validation
     needed = limits.train_sessions + limits.purge_sessions + limits.embargo_sessions + limits.test_sessions
     lacking = [

@@ -14,9 +14,9 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.schema import Model
 from agency_assets.decision.strategy import signal_hash
 from agency_assets.replay import trials
-from agency_assets.replay.account_history import Record
+from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import history
-from agency_assets.validation.signals import Findings
+from agency_assets.validation.signals import AnalysedYear
 from resources.runtime import clock
 from resources.runtime.cluster import PortableLake, map_trials
 from resources.storage.home import Home
@@ -81,10 +81,10 @@ def run_variants(home: Home, variants: dict[str, Policy], on_each: Callable[[], 
 class _Replays:
     source: PortableLake
     sessions: list[date]
-    last_analysis: tuple[str, list[Findings]] = ("", [])
+    last_analysis: tuple[str, list[AnalysedYear]] = ("", [])
     """Variants that differ only in sizing or exits share it."""
 
-    def run(self, policy: Policy) -> Record:
+    def run(self, policy: Policy) -> AccountHistory:
         lake, key = self.source.lake, signal_hash(policy) + policy.universe.model_dump_json()
         known, years = self.last_analysis
         if known != key:

@@ -16,10 +16,10 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batches import new_gateway
-from agency_assets.replay.account_history import record_of
+from agency_assets.replay.account_history import account_history
 from agency_assets.reporting.pages.validation import validation_page
 from agency_assets.validation import harness, verdict
-from agency_assets.validation.backtest import stored_findings
+from agency_assets.validation.backtest import stored_years
 from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.paper_record import model_spend_usd, operating_record, paper_span
 from agency_assets.validation.review import reviewed
@@ -44,9 +44,9 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     paper = verdict.PaperEvidence(None, np.empty(0), 0, span.attempts)
     profit, unsent = None, {"rejected": np.empty(0), "missed": np.empty(0)}
     judged = set(sessions)
-    years = stored_findings(home, [session for session in span.planned if session in judged], policy)
+    years = stored_years(home, [session for session in span.planned if session in judged], policy)
     if any(len(year.eligible) for year in years):
-        record, panel = record_of(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
+        record, panel = account_history(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
         edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)
         paper = paper._replace(since=sessions[0], edges=edges, trades=len(record.trades))
         profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, panel, policy)

@@ -19,10 +19,10 @@ from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
 from agency_assets.replay import chain
-from agency_assets.replay.account_history import Record
+from agency_assets.replay.account_history import AccountHistory
 from agency_assets.replay.scratch import replay_on
-from agency_assets.validation.signals import Findings, analyse, panel_of
-from resources.brokers.historical_bars import Tape
+from agency_assets.validation.signals import AnalysedYear, analyse, panel_of
+from resources.brokers.historical_bars import HistoricalBars
 from resources.brokers.simulator import SimulatedBroker
 from resources.runtime.build_info import current_build
 from resources.storage.home import Home
@@ -52,7 +52,7 @@ def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterato
 
 def analyse_under(
     lake: Lake, sessions: Sequence[date], policy: Policy, has_stored_features: bool = False, with_rivals: bool = False
-) -> Findings:
+) -> AnalysedYear:
     with batch_under(lake, sessions, policy) as batch:
         return analyse(batch, has_stored_features, with_rivals)
 
@@ -70,7 +70,9 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
     return min(stored, default=0) > max(raw)
 
 
-def analyse_history(home: Home, sessions: Sequence[date], policy: Policy, with_rivals: bool = False) -> list[Findings]:
+def analyse_history(
+    home: Home, sessions: Sequence[date], policy: Policy, with_rivals: bool = False
+) -> list[AnalysedYear]:
     return [
         analyse_under(home.lake, year, policy, _has_stored_features(home, year, policy), with_rivals)
         for year in by_year(sessions)
@@ -82,7 +84,7 @@ def history_panel(home: Home) -> Panel:
     return panel_of(years, home.lake)
 
 
-def look_ahead_faults(home: Home, years: Sequence[Findings], policy: Policy) -> Iterator[str]:
+def look_ahead_faults(home: Home, years: Sequence[AnalysedYear], policy: Policy) -> Iterator[str]:
     """Analyses a few sessions again, each with nothing that came after it. Any difference came from the future."""
     sessions = [(year, session) for year in years for session in year.sessions]
     for place in sorted(set(np.linspace(0, len(sessions) - 1, _PROBED_SESSIONS + 2).astype(int)[1:-1])):
@@ -96,8 +98,8 @@ def look_ahead_faults(home: Home, years: Sequence[Findings], policy: Policy) -> 
                 yield f"{session}: its {name} differ when later data is withheld"
 
 
-def real_replay(lake: Lake, years: Sequence[Findings], policy: Policy) -> Record:
-    broker = SimulatedBroker(Tape(lake, years[-1].sessions[-1]), policy.simulation)
+def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> AccountHistory:
+    broker = SimulatedBroker(HistoricalBars(lake, years[-1].sessions[-1]), policy.simulation)
     with scratch_ledger() as ledger:
         return replay_on(years, replay_conditions(policy), ledger, broker)
 

@@ -24,7 +24,7 @@ _KEY = ["session", "ticker"]
 FEATURES = ["atr_pct", "momentum_12_1", "trend_strength", "rsi_14", "last_price"]
 
 
-class Findings(NamedTuple):
+class AnalysedYear(NamedTuple):
     """One year's analysis, without its bulk."""
 
     sessions: Sequence[date]
@@ -37,21 +37,21 @@ class Findings(NamedTuple):
     look_ahead_faults: list[str]
 
 
-def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool) -> Findings:
+def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool) -> AnalysedYear:
     """With the rule council, which can be asked about any past session."""
     for stage in (chain.UNIVERSE, chain.SNAPSHOT):
         batch.assume(stage, batch.rows(stage.table) if has_stored_features else None)
     for stage in (chain.SCREEN, chain.SENTIMENT, chain.DEBATE, chain.DECISION):
         batch.assume(stage)
     rivals = {"B": _buys(chain.debate_alone(batch))} if with_rivals else {}
-    return findings_of(batch, rivals)
+    return analysed_year(batch, rivals)
 
 
-def findings_of(batch: Batch, rivals: Mapping[str, pa.Table]) -> Findings:
+def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
     snapshot, screened, decisions = map(batch.verified, (tables.SNAPSHOT, tables.SCREEN, tables.DECISION))
     is_tradable = is_among(snapshot["tradability_status"], "OK")
     candidates = screened.filter(is_among(screened["recommendation"], "BUY_CANDIDATE")).drop_null()
-    return Findings(
+    return AnalysedYear(
         sessions=batch.sessions,
         eligible=_plain(snapshot.select([*_KEY, *FEATURES]).filter(is_tradable)),
         decisions=decisions,
@@ -98,7 +98,7 @@ def adjusted_prices(lake: Lake, sessions: Sequence[date], tickers: list[str]) ->
     return prices | extremes | {"dividends": spread_out(dividends, "amount", axis, tickers, 0, "date") * factor}
 
 
-def panel_of(years: Sequence[Findings], lake: Lake, last: date | None = None) -> Panel:
+def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None) -> Panel:
     sessions = nyse().between(years[0].sessions[0], last or years[-1].sessions[-1])
     eligible = pa.concat_tables([year.eligible for year in years])
     tickers, axis = sorted(pc.unique(eligible["ticker"]).to_pylist()), days(sessions)

@@ -13,7 +13,7 @@ from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision import calibration
 from agency_assets.market.panel import Panel, Run
-from agency_assets.replay.account_history import Record
+from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import harness, statistics, stress, walk_forward
 from agency_assets.validation.harness import Configuration
 from agency_assets.validation.measures import cost_rates, performance
@@ -36,7 +36,7 @@ class Study:
     def __init__(
         self,
         panel: Panel,
-        traded: Record,
+        traded: AccountHistory,
         sweep: Mapping[Configuration, Run],
         benchmark: Benchmark,
         policy: Policy,

@@ -27,7 +27,7 @@ class Action(NamedTuple):
     size: float
 
 
-class Tape:
+class HistoricalBars:
     def __init__(self, lake: Lake, last_session: date) -> None:
         self._lake, self._last_session = lake, last_session
         self._year: int | None = None

@@ -26,7 +26,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import FlowKind
 from agency_assets.core.money import CENT, ZERO, cents, tick_nearest, tick_up, worth
 from agency_assets.core.policy.trading import SimulationPolicy
-from resources.brokers.historical_bars import Action, Tape
+from resources.brokers.historical_bars import Action, HistoricalBars
 from resources.brokers.simulated_orders import Order, OrderBook
 
 ACCOUNT_ID = "SIMULATED"
@@ -44,8 +44,8 @@ class _State:
 
 
 class SimulatedBroker:
-    def __init__(self, tape: Tape, policy: SimulationPolicy, saved: str | None = None) -> None:
-        self._tape, self._policy = tape, policy
+    def __init__(self, bars: HistoricalBars, policy: SimulationPolicy, saved: str | None = None) -> None:
+        self._bars, self._policy = bars, policy
         self._cost_rate = Decimal(str(policy.commission_bps + policy.slippage_bps)) / 10_000
         self._state = TypeAdapter(_State).validate_json(saved) if saved else _State()
         self._orders, self._shares, self._prices = self._state.orders, self._state.shares, self._state.last_prices
@@ -68,10 +68,10 @@ class SimulatedBroker:
         self._orders.forget_finished(set(self._shares))
         if not self._state.activity_count:
             self._record("deposit", cents(self._policy.starting_cash_usd))
-        for action in self._tape.turn_to(session):
+        for action in self._bars.turn_to(session):
             if action.ticker in self._shares:
                 self._apply(action)
-        for ticker in [ticker for ticker in self._shares if self._tape.is_delisted(ticker)]:
+        for ticker in [ticker for ticker in self._shares if self._bars.is_delisted(ticker)]:
             qty, price = self._shares[ticker], self._prices[ticker]
             self._record("delisting", worth(qty, price), ticker, -qty, price=price)
         stops = [order for order in self._orders.working() if order.type == "stop"]
@@ -84,7 +84,7 @@ class SimulatedBroker:
     def run_to_close(self) -> None:
         working = self._orders.working()
         for order in sorted(working, key=lambda order: (order.side == "sell", order.type != "stop")):
-            bar = self._tape.bar(order.ticker)
+            bar = self._bars.bar(order.ticker)
             if bar and order.price and self._is_live(order):
                 is_target = order.side == "sell" and order.type == "limit"
                 if bar.high >= order.price if is_target else bar.low <= order.price:
@@ -156,7 +156,7 @@ class SimulatedBroker:
 
     def quote(self, ticker: str) -> Quote | None:
         """Daily bars have no bid or ask."""
-        if self.is_waiting or (bar := self._tape.bar(ticker)) is None:
+        if self.is_waiting or (bar := self._bars.bar(ticker)) is None:
             return None
         return Quote(bar.close, bar.high) if self._is_close else Quote(bar.open, bar.open)
 
@@ -174,7 +174,7 @@ class SimulatedBroker:
         }
 
     def is_tradable(self, ticker: str) -> bool:
-        return self.is_waiting or not self._tape.is_delisted(ticker)
+        return self.is_waiting or not self._bars.is_delisted(ticker)
 
     def submit(self, request: OrderRequest) -> BrokerOrder:
         self._refuse_if_invalid(request)

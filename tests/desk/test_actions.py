@@ -13,7 +13,7 @@ from agency_assets.core.operations import Level
 from agency_assets.core.records import Card, Control, Position
 from agency_assets.definitions import build_definitions
 from agency_assets.desk.app import build_app
-from agency_assets.desk.auth import COOKIE, MAX_FORM_BYTES, Guard
+from agency_assets.desk.auth import COOKIE, MAX_FORM_BYTES, Auth
 from agency_assets.desk.request import BY, Desk
 from agency_assets.desk.server import serving
 from agency_assets.execution import jobs
@@ -54,8 +54,8 @@ def test_an_approval_becomes_a_position_before_the_lake_has_it(asked, desk):
     assert f"{ticker} is approved." in desk.act("/approve", card=asked.card.id)
     assert "already approved" in desk.act("/reject", card=asked.card.id)
     assert state(asked).signature not in desk.text("/audit")
-    for duty in ("place_orders", "manage_exits"):
-        perform(asked.home, duty)
+    for step in ("place_orders", "manage_exits"):
+        perform(asked.home, step)
     [held] = asked.home.ledger.still_open(Position)
     assert asked.entry(ticker).approved_by == BY
     asked.alpaca.requests.clear()
@@ -98,7 +98,7 @@ def test_halt_freeze_and_resume(asked, desk):
 
 
 def test_no_action_works_without_the_login(empty_home):
-    app = build_app(Desk(empty_home.root, "replay", 3000, Guard("127.0.0.1")))
+    app = build_app(Desk(empty_home.root, "replay", 3000, Auth("127.0.0.1")))
     actions = [path for path, methods in app.openapi()["paths"].items() if set(methods) != {"get"}]
     assert {"/approve", "/stop", "/universe/exclude", "/research/run"} <= set(actions)
     with desk_of(empty_home) as owner:

@@ -22,10 +22,10 @@ from agency_assets.core.records import Card, Notice, Plan
 from agency_assets.execution.day.paper import alpaca_broker, perform
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.llm.model_debate import ROUNDS, Debate
-from agency_assets.llm.prompt_context import Dossier, dossiers
+from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
 from agency_assets.llm.prompts import Point, Stance
 from agency_assets.operations import alerts, background_threads
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay import chain
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.validation.go_no_go import stored_report
@@ -67,7 +67,7 @@ def universe_reasons(home):
 
 def told(home):
     """As the alert sensor does."""
-    for key, text in alerts.findings(home):
+    for key, text in alerts.due_alerts(home):
         alerts.alert(home, key, text)
     return [notice.text for notice in home.ledger.between(Notice, MONDAY, WEDNESDAY) if notice.is_alert]
 
@@ -126,13 +126,13 @@ def test_a_repeated_headline_is_shown_to_a_model_once(empty_home):
     rows = "".join(f"AAA,2024-03-01T1{hour}:00Z,{story}\n" for hour, story in enumerate(stories))
     load(empty_home, "news.csv", f"ticker,published,headline\n{rows}")
     snapshot = pa.Table.from_pylist([analysed(empty_home, str(MONDAY))["AAA"]])
-    [dossier] = dossiers(snapshot, empty_home.lake.everything(tables.NEWS), {}, hide_identity=False)
-    assert list(dossier.documents.values()) == ["Buy it now", "Plant closes"]
+    [context] = prompt_contexts(snapshot, empty_home.lake.everything(tables.NEWS), {}, hide_identity=False)
+    assert list(context.documents.values()) == ["Buy it now", "Plant closes"]
 
 
 @pytest.mark.parametrize(("bears_signal", "rounds"), [("buy", 2), ("hold", 3)])
 def test_seats_see_no_confidence_and_stop_early_when_they_agree(bears_signal, rounds):
-    debate, prompts = Debate(Dossier(MONDAY, "AAA", False, {"rsi_14": 60}, {})), []
+    debate, prompts = Debate(PromptContext(MONDAY, "AAA", False, {"rsi_14": 60}, {})), []
     for round_ in ROUNDS:
         for seat in debate.speakers(round_):
             prompts.append(debate.prompt(seat, round_))
@@ -190,10 +190,10 @@ def test_the_order_gate_reads_the_industry_code_itself(tmp_path):
     desk = Desk(tmp_path)
     desk.open()
     companies = pa.Table.from_pylist([{"ticker": "AAA", "sic": 3760}], tables.COMPANIES.schema)
-    ethics = EthicsScreen(desk.briefing.policy, companies, tables.TICKER_CHANGES.schema.empty_table())
-    briefing = Briefing(MONDAY, desk.briefing.conditions, desk.facts, ethics)
-    entry = desk.trader.gate.place(ORDER, desk.approver.ask(ORDER), briefing, True)
-    assert (briefing.facts("AAA").is_member, entry.block_reason, desk.broker.writes) == (True, "ethics", [])
+    ethics = EthicsScreen(desk.context.policy, companies, tables.TICKER_CHANGES.schema.empty_table())
+    context = SessionContext(MONDAY, desk.context.conditions, desk.facts, ethics)
+    entry = desk.trader.gate.place(ORDER, desk.approver.ask(ORDER), context, True)
+    assert (context.facts("AAA").is_member, entry.block_reason, desk.broker.writes) == (True, "ethics", [])
 
 
 def test_only_cash_is_read_of_an_accounts_means(tmp_path):
@@ -209,7 +209,7 @@ def test_a_message_that_cannot_be_delivered_is_logged(planned, monkeypatch):
     planned.telegram.faults["sendMessage"] = [502]
     stopping = threading.Event()
     monkeypatch.setattr(stopping, "wait", lambda _: stopping.set())
-    background_threads._repeat(planned.root, background_threads.courier(0, planned.home), 0, stopping)
+    background_threads._repeat(planned.root, background_threads.notifier(0, planned.home), 0, stopping)
     last = json.loads((planned.root / "logs" / f"{TUESDAY}.jsonl").read_text().splitlines()[-1])
     assert (last["event"], last["level"], "502" in last["problem"]) == ("attendant_failed", "error", True)
 

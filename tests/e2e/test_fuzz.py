@@ -35,7 +35,7 @@ from agency_assets.ingest.options import Basis, ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.ingest.source import Source
 from agency_assets.ingest.source_store import _as_arrow
-from agency_assets.ingest.sync.downloads import Harvest
+from agency_assets.ingest.sync.downloads import Downloads
 from agency_assets.ingest.sync.steps import STEPS, _updated
 from agency_assets.llm.citations import is_supported
 from agency_assets.llm.prompts import Vote
@@ -108,7 +108,7 @@ def read(name, content):
     with suppress(AgencyError):
         tables = [one for one in parsed(name, content) if len(one.rows)]
         if tables:
-            stored([Source(name, one.kind, one.rows, Basis.AS_TRADED, sieve=one.sieve) for one in tables])
+            stored([Source(name, one.kind, one.rows, Basis.AS_TRADED, rejected=one.rejected) for one in tables])
 
 
 def workbook(rows):
@@ -234,9 +234,9 @@ def harvested(world, monkeypatch, step, damage):
     settings = ProviderSettings(**urls, history_years=2, holdings_urls={"ARKK": f"{world.url}/funds/ARKK"})
     clients, replies = Providers(settings, Secrets("fuzz"), None), SimpleNamespace(distrust_last=lambda: None)
     progress = {"bars/2y/AAA": "2024-02-29"}
-    harvest = Harvest(clients, replies, progress, FRIDAY, NOW, ["ARKK"], ["AAA"], ["AAA"], lambda _: None)
-    step.fetch(harvest)
-    return harvest
+    downloads = Downloads(clients, replies, progress, FRIDAY, NOW, ["ARKK"], ["AAA"], ["AAA"], lambda _: None)
+    step.fetch(downloads)
+    return downloads
 
 
 def as_body(reply):
@@ -250,14 +250,14 @@ def test_damaged_provider_replies(providers, monkeypatch):
                 return as_body(body)
             return damaged_bytes(rng, body) if isinstance(body, bytes) else as_body(damaged_tree(rng, body))
 
-        harvest = harvested(providers, monkeypatch, rng.choice(STEPS), damage)
-        delivered = {KINDS[name]: _updated(KINDS[name], None, one) for (_, name), one in harvest.deliveries.items()}
+        downloads = harvested(providers, monkeypatch, rng.choice(STEPS), damage)
+        delivered = {KINDS[name]: _updated(KINDS[name], None, one) for (_, name), one in downloads.deliveries.items()}
         if sources := [Source("x", kind, rows, Basis.AS_TRADED) for kind, rows in delivered.items() if len(rows)]:
             stored(sources)
-        (harvest.outcome.problem or "").encode()
+        (downloads.outcome.problem or "").encode()
         # The next sync reads these, so a bad one would outlast the reply.
-        for key in (key for key in harvest.progress if not key.startswith("listed/")):
-            assert harvest.reached(key) <= NOW.date(), key
+        for key in (key for key in downloads.progress if not key.startswith("listed/")):
+            assert downloads.reached(key) <= NOW.date(), key
 
     fuzz(12, case)
 
@@ -469,7 +469,7 @@ def test_a_typed_value_that_cannot_be_is_named(column, reason):
     content = parquet(pa.table({"ticker": ["A", "B"], "date": [FRIDAY] * 2, "amount": [1, 2]} | column))
     try:
         [table] = parsed("dividends.parquet", content)
-        said = table.sieve.set_aside[0].reason
+        said = table.rejected.set_aside[0].reason
         assert table.rows["ticker"].tolist() == ["A"]
     except AgencyError as error:
         said = str(error)
@@ -492,7 +492,7 @@ def test_a_macro_time_in_another_zone_is_not_taken_for_new_yorks():
     text = "date,event,time\n2024-01-31,FOMC,2:00 PM ET\n2024-02-02,CPI,14:30+01:00\n2024-02-05,CPI,08:30:00\n"
     [table] = parsed("macro.csv", text.encode())
     assert table.rows["starts_at"].tolist() == [pd.Timestamp("2024-01-31 19:00"), pd.Timestamp("2024-02-05 13:30")]
-    assert table.sieve.set_aside[0].first_line == 3
+    assert table.rejected.set_aside[0].first_line == 3
 
 
 @pytest.mark.parametrize("day", ["5%", "2199-12-31"])
@@ -507,8 +507,8 @@ def test_a_sync_remembers_no_day_that_would_stop_later_syncs(providers, monkeypa
             years.append(years[0] | {field: day})
         return as_body(body)
 
-    harvest = harvested(providers, monkeypatch, next(one for one in STEPS if one.dataset == dataset), damage)
-    assert max(map(harvest.reached, harvest.progress)) <= FRIDAY
+    downloads = harvested(providers, monkeypatch, next(one for one in STEPS if one.dataset == dataset), damage)
+    assert max(map(downloads.reached, downloads.progress)) <= FRIDAY
 
 
 @pytest.mark.parametrize(
@@ -547,8 +547,8 @@ def test_a_broker_reply_that_cannot_be_is_no_answer(alpaca, name, reply):
 def test_only_true_means_tradable(alpaca, providers, monkeypatch):
     assert not alpaca("is_tradable", {"tradable": "false", "status": "active"})
     step = next(one for one in STEPS if one.dataset == "assets")
-    harvest = harvested(providers, monkeypatch, step, lambda body: as_body([body[0] | {"tradable": "false"}]))
-    assert harvest.progress["listed/AAA"] == "False"
+    downloads = harvested(providers, monkeypatch, step, lambda body: as_body([body[0] | {"tradable": "false"}]))
+    assert downloads.progress["listed/AAA"] == "False"
 
 
 def test_an_unreadable_update_is_confirmed_and_does_not_hide_a_halt(paper_home):

@@ -183,7 +183,7 @@ def test_a_sold_ticker_waits_a_whole_session(desk):
 )
 def test_a_corporate_action_rescales_the_position_and_keeps_the_nav(desk, action, qty, stop, cash):
     before, price = desk.health, round(100 / action.size, 2)
-    desk.tape.actions = [action]
+    desk.history.actions = [action]
     desk.facts.facts["AAA"] = {"atr": 2 / action.size}
     desk.day(AAA=(price,) * 4)
     assert (desk.book.positions["AAA"].qty, stop_of(desk)) == (qty, stop)
@@ -193,9 +193,9 @@ def test_a_corporate_action_rescales_the_position_and_keeps_the_nav(desk, action
 
 
 def test_dividends_and_delistings_reach_the_trade(desk):
-    desk.tape.actions = [Action("dividend", "AAA", 0.5), Action("dividend", "BBB", 9)]
+    desk.history.actions = [Action("dividend", "AAA", 0.5), Action("dividend", "BBB", 9)]
     desk.day()
-    desk.tape.delisted.add("AAA")
+    desk.history.delisted.add("AAA")
     desk.day(AAA=None)
     [trade] = desk.trades
     assert (trade.exit_reason, trade.income_usd, trade.pnl_usd) == ("DELISTED", 49.5, 43.56)
@@ -256,7 +256,7 @@ def test_a_trim_that_is_interrupted_at_any_step_resumes_without_selling_twice(de
     with pytest.raises(BrokerUnavailableError):
         desk.close()
     desk.restart()
-    desk.trader.monitor.review(desk.briefing, is_close=True)
+    desk.trader.monitor.review(desk.context, is_close=True)
     assert desk.sales == [("2024-03-08", "WEEKEND_GAP", 50, 100)]
     assert (stop_of(desk), desk.broker.positions()["AAA"].qty) == (96, 49)
 
@@ -267,7 +267,7 @@ def test_an_interrupted_ratchet_is_completed(desk, loss):
     with pytest.raises(BrokerUnavailableError):
         desk.day(AAA=(100, 103, 100, 103))
     desk.restart()
-    desk.trader.monitor.review(desk.briefing, is_close=True)
+    desk.trader.monitor.review(desk.context, is_close=True)
     assert stop_of(desk) == 98
 
 

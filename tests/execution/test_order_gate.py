@@ -41,7 +41,7 @@ def desk(tmp_path):
 
 
 def place(desk, order=ORDER, approval=None, is_verified=True):
-    return desk.trader.gate.place(order, approval or desk.approver.ask(order), desk.briefing, is_verified)
+    return desk.trader.gate.place(order, approval or desk.approver.ask(order), desk.context, is_verified)
 
 
 def refusal(desk, *arguments, **options):
@@ -101,7 +101,7 @@ def test_caps_are_checked_again_at_submit(desk, risk, reason):
 
 def test_state_outside_the_order_can_refuse_it(desk):
     assert refusal(desk, is_verified=False) == "verified_plan"
-    desk.tape.delisted.add("AAA")
+    desk.history.delisted.add("AAA")
     assert refusal(desk) == "tradable"
     desk.facts.facts["AAA"] = {"is_member": False}
     assert refusal(desk) == "universe_membership"
@@ -196,7 +196,7 @@ def test_an_unanswered_order_keeps_its_exposure_until_the_next_session(desk):
     desk.broker.lose_request = 1
     desk.buy("AAA")
     assert desk.results[0].status == "UNKNOWN"
-    assert account_now(desk.book, desk.broker, desk.broker, desk.briefing).cash_usd == pytest.approx(
+    assert account_now(desk.book, desk.broker, desk.broker, desk.context).cash_usd == pytest.approx(
         100_000 - 99 * 100.15
     )
     desk.close()

@@ -20,7 +20,7 @@ from resources.storage.home import Home
 from tests.support.fake_models import FakeModels
 from tests.support.fake_providers import KEYS, OPTIONAL_KEYS, FakeProviders
 from tests.support.homes import day, review
-from tests.support.scripted_paper import DUTIES, moment
+from tests.support.scripted_paper import STEPS, moment
 from tests.support.scripted_replay import MONDAY
 
 FRIDAY, TUESDAY = day("2024-03-01"), MONDAY + timedelta(days=1)
@@ -32,15 +32,15 @@ class Operator:
 
     def due(self):
         before = self.home.ledger.head(), self.home.ledger.recall(paper.STATE_KEY)
-        due = [duty for duty in DUTIES if paper.is_due(self.home, duty)]
+        due = [step for step in STEPS if paper.is_due(self.home, step)]
         assert (self.home.ledger.head(), self.home.ledger.recall(paper.STATE_KEY)) == before
         return due
 
     def tick(self, session, time):
         self.now = moment(session, time)
         done = self.due()
-        for duty in done:
-            paper.perform(self.home, duty)
+        for step in done:
+            paper.perform(self.home, step)
         assert self.due() == []
         return done
 

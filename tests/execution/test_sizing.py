@@ -9,7 +9,7 @@ from agency_assets.execution.account.projections import portfolio_state
 from agency_assets.execution.planning.plan import plan_orders
 from agency_assets.execution.planning.sizing import Account, Exposure, size
 from tests.support.homes import day
-from tests.support.scripted_replay import MONDAY, TICKERS, ScriptedFacts, buy_decisions, scripted_briefing
+from tests.support.scripted_replay import MONDAY, TICKERS, ScriptedFacts, buy_decisions, scripted_context
 
 FRESH = Account(100_000, 100_000, (), "normal", False, ())
 
@@ -17,7 +17,7 @@ FRESH = Account(100_000, 100_000, (), "normal", False, ())
 def sized(account=FRESH, price=100.0, ticker="AAA", options=None, **facts):
     scripted = ScriptedFacts()
     scripted.facts[ticker] = facts
-    return size(ticker, price, account, scripted_briefing(facts=scripted, **(options or {})))
+    return size(ticker, price, account, scripted_context(facts=scripted, **(options or {})))
 
 
 def holding(value, *themes, ticker="BBB"):
@@ -86,9 +86,9 @@ def test_a_large_position_carries_a_warning():
 def test_correlation_is_pearsons_and_counts_earlier_proposals():
     facts, noise = ScriptedFacts(), np.random.default_rng(1).normal(0, 0.01, (2, 60))
     facts.returns = {"AAA": noise[0], "BBB": noise[0] + noise[1] / 2}
-    briefing = scripted_briefing(facts=facts)
-    state = portfolio_state(MONDAY, None, briefing.policy)
-    first, second = plan_orders(buy_decisions(MONDAY, ["AAA", "BBB"]), state, briefing)
+    context = scripted_context(facts=facts)
+    state = portfolio_state(MONDAY, None, context.policy)
+    first, second = plan_orders(buy_decisions(MONDAY, ["AAA", "BBB"]), state, context)
     assert (first.action, second.rejection_reason) == ("buy", "correlation")
     assert second.gates[-1].value == pytest.approx(np.corrcoef(*facts.returns.values())[0, 1], abs=1e-6)
 
@@ -107,9 +107,9 @@ def test_no_plan_breaks_a_cap(nav, stocks):
     facts, themes = ScriptedFacts(), {}
     for ticker, (price, atr_pct, own_themes) in zip(TICKERS, stocks, strict=False):
         facts.facts[ticker], themes[ticker] = {"last_price": price, "atr": price * atr_pct}, sorted(own_themes)
-    briefing = scripted_briefing(facts=facts, themes=themes)
-    state = portfolio_state(MONDAY, None, briefing.policy).model_copy(update={"nav_usd": nav, "cash_usd": nav})
-    buys = [order for order in plan_orders(buy_decisions(MONDAY, themes), state, briefing) if order.shares]
+    context = scripted_context(facts=facts, themes=themes)
+    state = portfolio_state(MONDAY, None, context.policy).model_copy(update={"nav_usd": nav, "cash_usd": nav})
+    buys = [order for order in plan_orders(buy_decisions(MONDAY, themes), state, context) if order.shares]
     cost = {order.ticker: order.shares * order.price_ceiling for order in buys}
     assert all(value <= min(0.1 * nav, 25_000) + 1e-6 for value in cost.values())
     assert all(order.shares * (order.price_ceiling - order.stop_loss_price) <= 0.01 * nav + 1e-6 for order in buys)

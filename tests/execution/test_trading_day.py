@@ -75,7 +75,7 @@ def test_nothing_is_due_between_the_events_of_a_quiet_day(holding):
         due[time] = holding.at(time, later).due()
         holding.tick()
         assert holding.due() == []
-    assert {time: duties for time, duties in due.items() if duties} == {
+    assert {time: steps for time, steps in due.items() if steps} == {
         "15:30": ["closing_exits"],
         "16:20": ["close_day"],
     }
@@ -353,8 +353,8 @@ def test_a_disagreement_stops_entries_until_the_brokers_figures_are_accepted(hol
     assert holding.due() == []
     holding.close()
     assert not holding.book.is_reconciled
-    with paper.duties_of(holding.home) as duties:
-        assert len(breaks.accept_broker_figures(duties.book, duties.broker)) == 1
+    with paper.duties_of(holding.home) as steps:
+        assert len(breaks.accept_broker_figures(steps.book, steps.broker)) == 1
     holding.control("resume")
     holding.switch.lift()
     holding.at("10:00", 1).buy("BBB")
@@ -363,8 +363,8 @@ def test_a_disagreement_stops_entries_until_the_brokers_figures_are_accepted(hol
 
 def test_accepting_the_brokers_figures_books_its_fills_as_fills(holding):
     holding.at("11:00", AAA=95)
-    with paper.duties_of(holding.home) as duties:
-        assert breaks.accept_broker_figures(duties.book, duties.broker) == []
+    with paper.duties_of(holding.home) as steps:
+        assert breaks.accept_broker_figures(steps.book, steps.broker) == []
     holding.tick()
     assert (holding.sales, holding.book.cash_usd) == ([("STOP_HIT", 99, 95)], holding.alpaca.cash)
 

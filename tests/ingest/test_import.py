@@ -18,7 +18,7 @@ def closes(home, ticker="AAA"):
 
 
 def set_aside(report):
-    return {finding.reason: finding.rows for finding in report.source.sieve.set_aside}
+    return {finding.reason: finding.rows for finding in report.source.rejected.set_aside}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from agency_assets.core.calendar import nyse
 from agency_assets.replay import chain
-from resources.brokers.historical_bars import Tape
+from resources.brokers.historical_bars import HistoricalBars
 from tests.ingest import test_sync
 from tests.ingest.test_sync import FRIDAY, MONDAY, held, synced
 from tests.support.fake_providers import OPTIONAL_KEYS
@@ -151,10 +151,10 @@ def test_a_reused_ticker_waits_until_its_features_span_only_the_new_owner(home):
     load(home, "new.csv", bars("AAA", [20] * 253, last="2024-03-01"))
     assert reason(home, "AAA", "2024-03-01") == "delisted"
     assert reason(home, "AAA", "2024-03-04") == "market_cap_usd_unknown"
-    tape = Tape(home.lake, FRIDAY)
+    history = HistoricalBars(home.lake, FRIDAY)
     for session, is_delisted in ((day("2022-12-20"), True), (FRIDAY, False)):
-        tape.turn_to(session)
-        assert tape.is_delisted("AAA") is is_delisted
+        history.turn_to(session)
+        assert history.is_delisted("AAA") is is_delisted
 
 
 def test_dividends_of_one_day_keep_their_sum(home, world):

@@ -110,7 +110,7 @@ def test_the_import_report_says_what_became_of_each_row(agency, empty_home, tmp_
     assert ("set aside 5" in report, "zero volume" in report) == (True, False)
     small_print = '"Investors should carefully consider the objectives and risks of an ETF before investing."'
     ark = load(empty_home, "ARKK.csv", f"{ARK_HEADER}01/30/2024,ARKK,A,AAA,1,1,1,100%\n{small_print}\n")
-    assert (ark.rows_read, ark.source.sieve.set_aside) == (2, [("a remark or a total, not data", 1, 3, "")])
+    assert (ark.rows_read, ark.source.rejected.set_aside) == (2, [("a remark or a total, not data", 1, 3, "")])
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,9 @@ def test_the_import_report_says_what_became_of_each_row(agency, empty_home, tmp_
 def test_a_foreign_holding_needs_proof_of_its_us_listing(empty_home, columns, domestic, foreign, listed_in_us):
     rows = {"NVDA,50": domestic, "MRK,49": foreign, "DQ,1": listed_in_us}
     lines = "".join(f"ROBO,2024-01-30,{holding},{origin}\n" for holding, origin in rows.items() if origin)
-    [finding] = load(empty_home, "ROBO.csv", f"fund,as_of,ticker,weight_pct,{columns}\n{lines}").source.sieve.set_aside
+    [finding] = load(
+        empty_home, "ROBO.csv", f"fund,as_of,ticker,weight_pct,{columns}\n{lines}"
+    ).source.rejected.set_aside
     assert (finding.first_line, "country or ISIN is foreign" in finding.reason) == (3, True)
     assert sql(empty_home, "select ticker from holdings order by 1") == [("DQ",)] * bool(listed_in_us) + [("NVDA",)]
 

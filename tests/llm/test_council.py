@@ -92,8 +92,8 @@ def test_the_debate_changes_minds_and_goes_on_only_when_divided(demo_history):
 @pytest.mark.parametrize("lie", [{"data_point": 1e9}, {"source": "insider_tip"}, {"source": "ticker"}])
 def test_a_false_citation_is_counted(snapshot, lie):
     class Lying(RuleCouncil):
-        def debate(self, snapshots, dossiers):
-            debates = super().debate(snapshots, dossiers)
+        def debate(self, snapshots, contexts):
+            debates = super().debate(snapshots, contexts)
             arguments = debates[0][0].arguments
             arguments[0] = arguments[0].model_copy(update=lie)
             return debates

@@ -15,7 +15,7 @@ from agency_assets.core.records import Control, Entry, Notice, Position, RiskCha
 from agency_assets.definitions import build_definitions
 from agency_assets.execution.day import paper as paper_jobs
 from agency_assets.execution.day.paper import perform
-from agency_assets.execution.jobs import DESCRIPTIONS, run_duty
+from agency_assets.execution.jobs import DESCRIPTIONS, run_step
 from agency_assets.operations import background_threads, controls, notifications
 from resources.models.call_log import Spend
 from resources.runtime import heartbeat
@@ -100,8 +100,8 @@ def test_nothing_trades_when_clocks_change_on_a_holiday_or_after_an_early_close(
     daemon.world.set_time(*moment.split())
     sent = len(daemon.world.alpaca.writes)
     assert daemon.due() <= {"daily_sync", "daily_records", "end_of_day"}
-    for duty in DESCRIPTIONS:
-        perform(daemon.world.home, duty)
+    for step in DESCRIPTIONS:
+        perform(daemon.world.home, step)
     assert len(daemon.world.alpaca.writes) == sent
 
 
@@ -110,8 +110,8 @@ def test_the_kill_switch_holds_an_approved_order_and_is_told_once(daemon, monkey
     world = daemon.world
     card = approve_first(world)
     world.home.kill_switch.path.touch() if trip == "file" else monkeypatch.setenv(*trip.split("="))
-    for duty in DESCRIPTIONS:
-        perform(world.home, duty)
+    for step in DESCRIPTIONS:
+        perform(world.home, step)
     assert (world.entry(card.ticker).block_reason, world.alpaca.orders) == ("kill_switch", [])
     assert Cards(world.home.ledger).open() == []
     daemon.alerts()
@@ -123,8 +123,8 @@ def test_a_second_job_skips_while_one_holds_the_lock(planned, monkeypatch):
     approve_first(planned)
     monkeypatch.setattr(paper_jobs, "LOCK_WAIT_SECONDS", 0)
     with FileLock(planned.root / ".trading-lock"):
-        assert (run_duty(planned.home, "place_orders", "run"), planned.alpaca.orders) == ("SKIP", [])
-    assert run_duty(planned.home, "place_orders", "run") == "RUN"
+        assert (run_step(planned.home, "place_orders", "run"), planned.alpaca.orders) == ("SKIP", [])
+    assert run_step(planned.home, "place_orders", "run") == "RUN"
     assert planned.alpaca.orders
 
 
@@ -132,7 +132,7 @@ def test_a_ledger_that_cannot_be_written_holds_the_order(planned):
     approve_first(planned)
     planned.home.ledger._db.execute("pragma query_only = on")
     with pytest.raises(dg.Failure, match="readonly"):
-        run_duty(planned.home, "place_orders", "run")
+        run_step(planned.home, "place_orders", "run")
     assert planned.alpaca.orders == []
     assert "frozen" in controls.stop(planned.home, Level.FROZEN, "test")
 
@@ -354,7 +354,7 @@ def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned,
     held, sent = buy(planned), len(planned.alpaca.writes)
     assert "count as someone else's" in agency("restore", archive, "--home", root).out
     assert agency("resume", "--home", root).out == "Trading is resumed.\n"
-    for duty in DESCRIPTIONS:
-        perform(restored := Home(root), duty)
+    for step in DESCRIPTIONS:
+        perform(restored := Home(root), step)
     assert held.ticker not in [card.ticker for card in Cards(restored.ledger).open()]
     assert (len(planned.alpaca.writes), controls.book_of(restored).cash_usd) == (sent, planned.alpaca.cash)

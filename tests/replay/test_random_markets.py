@@ -21,7 +21,7 @@ def test_stops_limits_and_the_ledger_hold(tmp_path, seed):
             if random.random() < 0.03:
                 ratios[ticker] = float(random.choice([2, 1.5, 0.1, 1.137]))
                 kind = "spinoff" if ratios[ticker] == 1.137 else "split"
-                desk.tape.actions += [Action(kind, ticker, ratios[ticker]), Action("dividend", ticker, 0.0137)]
+                desk.history.actions += [Action(kind, ticker, ratios[ticker]), Action("dividend", ticker, 0.0137)]
                 prices[ticker] /= ratios[ticker]
             desk.facts.facts[ticker] = {
                 "last_price": prices[ticker],

@@ -21,7 +21,7 @@ from tests.support.fake_alpaca import DirectSession, FakeAlpaca
 from tests.support.fake_providers import KEYS
 from tests.support.homes import DATA, day
 from tests.support.scripted_paper import moment
-from tests.support.scripted_replay import MONDAY, ScriptedTape
+from tests.support.scripted_replay import MONDAY, ScriptedBars
 
 BRACKET = OrderRequest("entry", "bracket", "AAA", 10, 100, 96, 108)
 RESTING = OrderRequest("entry", "bracket", "AAA", 10, 99, 96, 108)
@@ -52,12 +52,12 @@ def venue(request):
         alpaca, broker = map(request.getfixturevalue, ("alpaca", "client"))
         broker.forbid_shorts_and_margin()
         return SimpleNamespace(broker=broker, move=lambda price: alpaca.set_price("AAA", price))
-    tape = ScriptedTape()
-    broker = SimulatedBroker(tape, SimulationPolicy(commission_bps=0, slippage_bps=0))
+    history = ScriptedBars()
+    broker = SimulatedBroker(history, SimulationPolicy(commission_bps=0, slippage_bps=0))
     broker.open_session(MONDAY)
 
     def move(price):
-        tape.bars["AAA"] = DayBar(100, max(price, 100), min(price, 100), price)
+        history.bars["AAA"] = DayBar(100, max(price, 100), min(price, 100), price)
         broker.run_to_close()
 
     return SimpleNamespace(broker=broker, move=move)

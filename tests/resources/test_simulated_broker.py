@@ -5,14 +5,14 @@ import pytest
 from agency_assets.core.broker import BrokerRejectedError, OrderRequest
 from agency_assets.core.policy.trading import SimulationPolicy
 from resources.brokers.simulator import SimulatedBroker
-from tests.support.scripted_replay import MONDAY, ScriptedTape
+from tests.support.scripted_replay import MONDAY, ScriptedBars
 
 BRACKET = OrderRequest("entry", "bracket", "AAA", 10, 100, 96, 108)
 
 
 @pytest.fixture
 def broker():
-    broker = SimulatedBroker(ScriptedTape(), SimulationPolicy())
+    broker = SimulatedBroker(ScriptedBars(), SimulationPolicy())
     broker.open_session(MONDAY)
     broker.submit(BRACKET)
     return broker
@@ -48,6 +48,6 @@ def test_a_replaced_order_gets_a_new_id(broker):
 
 
 def test_it_continues_from_its_saved_state(broker):
-    restored = SimulatedBroker(ScriptedTape(), SimulationPolicy(), broker.save())
+    restored = SimulatedBroker(ScriptedBars(), SimulationPolicy(), broker.save())
     assert (restored.account(), restored.positions()) == (broker.account(), broker.positions())
     assert restored.order_by_client_id("entry") == broker.order_by_client_id("entry")

@@ -221,11 +221,11 @@ class Simulation(PaperDesk):
         self.say(f"{ticker} trades at {price:.2f}, {shares or 'any number of'} shares")
         self.alpaca.set_price(ticker, round(price, 2), shares)
 
-    def _work(self, name, home, duties):
-        for duty in duties:
-            self.process.name, self.process.is_job, self.process.is_dead = f"{name} {duty}", True, False
+    def _work(self, name, home, steps):
+        for step in steps:
+            self.process.name, self.process.is_job, self.process.is_dead = f"{name} {step}", True, False
             try:
-                paper.perform(home, duty)
+                paper.perform(home, step)
             except (Death, BrokerUnavailableError) as ending:
                 self.say(f"ends with {type(ending).__name__}")
             except Exception as error:
@@ -234,16 +234,16 @@ class Simulation(PaperDesk):
                     self.violations.append(f"crash: {error!r}")
         vars(self.process).clear()
 
-    def run(self, *duties, meanwhile=None):
+    def run(self, *steps, meanwhile=None):
         """Under faults, and sometimes twice at once."""
         self.fault_rate = self.random.choice((0, 0.15, 0.4))
         if self.random.random() < 0.06:
             self.happen("late_activities")
             self.alpaca.activity_lag = timedelta(seconds=45)
-        jobs = [partial(self._work, "first", self.home, duties)]
+        jobs = [partial(self._work, "first", self.home, steps)]
         if self.random.random() < 0.15:
             self.happen("two_workers")
-            jobs.append(partial(self._work, "second", self.other_home, duties[::-1]))
+            jobs.append(partial(self._work, "second", self.other_home, steps[::-1]))
         jobs += [meanwhile] if meanwhile else []
         self.turns.run(jobs) if len(jobs) > 1 else jobs[0]()
         self.fault_rate, self.is_disk_full, self.alpaca.activity_lag = 0, False, self.usual_lag

@@ -13,10 +13,10 @@ from agency_assets.core.records import Control, Entry, Notice, Posting
 from agency_assets.execution.account import projections
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.day import paper
-from agency_assets.execution.day.trading_day import Duty
+from agency_assets.execution.day.trading_day import Step
 from agency_assets.execution.planning.plan import plan_orders
-from agency_assets.execution.planning.proposals import Offer
-from agency_assets.portfolio.session_context import Briefing, Venue
+from agency_assets.execution.planning.proposals import Proposal
+from agency_assets.portfolio.session_context import SessionContext, Venue
 from resources.brokers import alpaca
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
 from resources.runtime import clock
@@ -25,9 +25,9 @@ from resources.storage.kill_switch import KillSwitch
 from resources.storage.ledger import SqliteLedger
 from tests.support.fake_alpaca import AlpacaApi
 from tests.support.fake_providers import KEYS
-from tests.support.scripted_replay import MONDAY, TICKERS, ScriptedFacts, buy_decisions, scripted_briefing
+from tests.support.scripted_replay import MONDAY, TICKERS, ScriptedFacts, buy_decisions, scripted_context
 
-DUTIES = get_args(Duty)
+STEPS = get_args(Step)
 _SECRETS = dict(zip(ALPACA_KEYS, KEYS.values(), strict=True)) | {"signing_secret": "secret"}
 SECRETS = SimpleNamespace(has=lambda *_: True, get=_SECRETS.get)
 _NO_SOCKET = ProviderSettings(alpaca_trading_url="http://127.0.0.1", alpaca_data_url="http://127.0.0.1")
@@ -40,13 +40,13 @@ def moment(session, hour_and_minute):
 class ScriptedPlans:
     def __init__(self, **sections):
         self.facts, self.venue, self.planned = ScriptedFacts(), Venue({}, {}), {}
-        self._usual = scripted_briefing(mode="paper", **sections)
+        self._usual = scripted_context(mode="paper", **sections)
         self.conditions = self._usual.conditions
 
-    def briefing(self, session):
-        return Briefing(session, self.conditions, self.facts, self._usual._ethics, venue=self.venue)
+    def context(self, session):
+        return SessionContext(session, self.conditions, self.facts, self._usual._ethics, venue=self.venue)
 
-    def offers(self, session):
+    def proposals(self, session):
         return self.planned.get(session, [])
 
 
@@ -103,28 +103,28 @@ class PaperDesk(ExitStack):
 
     def plan(self, *tickers, is_escalation=False):
         """Each by itself, as escalations are, so that only pricing can keep them within the caps together."""
-        briefing = self.plans.briefing(self.session)
-        state = projections.portfolio_state(self.session, self.book.last_mark, briefing.policy)
-        orders = [plan_orders(buy_decisions(self.session, [ticker]), state, briefing)[0] for ticker in tickers]
-        offers = [Offer(order, ["CIO: buy."], is_escalation) for order in orders if order.action == "buy"]
-        self.plans.planned[self.session] = offers
+        context = self.plans.context(self.session)
+        state = projections.portfolio_state(self.session, self.book.last_mark, context.policy)
+        orders = [plan_orders(buy_decisions(self.session, [ticker]), state, context)[0] for ticker in tickers]
+        proposals = [Proposal(order, ["CIO: buy."], is_escalation) for order in orders if order.action == "buy"]
+        self.plans.planned[self.session] = proposals
 
     def due(self):
-        return [duty for duty in DUTIES if self._is_due(duty)]
+        return [step for step in STEPS if self._is_due(step)]
 
-    def _is_due(self, duty):
+    def _is_due(self, step):
         def state():
             return self.ledger.head(), self.alpaca.writes, self.switch.cause(), self.now
 
-        before, is_due = state(), paper.is_due(self.home, duty)
-        assert state() == before, f"the dry run of {duty} changed something"
+        before, is_due = state(), paper.is_due(self.home, step)
+        assert state() == before, f"the dry run of {step} changed something"
         return is_due
 
     def tick(self):
         """As the sensors do."""
-        for duty in DUTIES:
-            if self._is_due(duty):
-                paper.perform(self.home, duty)
+        for step in STEPS:
+            if self._is_due(step):
+                paper.perform(self.home, step)
 
     def answer(self, card, approves=True, home=None):
         signer = paper.signer_of(self.home) if approves else None

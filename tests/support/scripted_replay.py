@@ -16,7 +16,7 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.day.trader import Trader
 from agency_assets.execution.planning.plan import plan_orders
-from agency_assets.portfolio.session_context import Briefing, Facts
+from agency_assets.portfolio.session_context import Facts, SessionContext
 from agency_assets.universe.ethics import EthicsScreen
 from resources.brokers.historical_bars import DayBar
 from resources.brokers.simulator import ACCOUNT_ID, SimulatedBroker
@@ -41,7 +41,7 @@ class ScriptedFacts:
         return self.returns.get(ticker, np.random.default_rng(TICKERS.index(ticker)).normal(0, 0.01, count))
 
 
-class ScriptedTape:
+class ScriptedBars:
     def __init__(self):
         self.bars, self.actions, self.delisted = {}, [], set()
 
@@ -80,11 +80,13 @@ class UnreliableBroker:
         return write
 
 
-def scripted_briefing(session=MONDAY, facts=None, mode="replay", themes=None, venue=None, **sections):
+def scripted_context(session=MONDAY, facts=None, mode="replay", themes=None, venue=None, **sections):
     reviews = {ticker: review(themes=(themes or {}).get(ticker, ["ai"])) for ticker in TICKERS}
     policy = Policy(**{"candidates": Candidates(reviews=reviews)} | sections)
     ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
-    return Briefing(session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics, venue=venue)
+    return SessionContext(
+        session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics, venue=venue
+    )
 
 
 def buy_decisions(session, tickers):
@@ -99,9 +101,9 @@ class Desk:
     def __init__(self, folder, first=MONDAY, **settings):
         self.ledger = SqliteLedger(":memory:", Mirror(folder / "audit.jsonl"))
         self.ledger.create()
-        self.settings, self.tape, self.facts, self.is_halted = settings, ScriptedTape(), ScriptedFacts(), False
+        self.settings, self.history, self.facts, self.is_halted = settings, ScriptedBars(), ScriptedFacts(), False
         self.first, self.session = first, nyse().shift(first, -1)
-        self.broker = UnreliableBroker(SimulatedBroker(self.tape, self.briefing.policy.simulation))
+        self.broker = UnreliableBroker(SimulatedBroker(self.history, self.context.policy.simulation))
         self.signer = Signer(b"secret")
         self.approver = AutomaticApprover(self.signer, self.broker)
         self.restart()
@@ -112,29 +114,29 @@ class Desk:
         self.trader = Trader(self.book, self.broker, self.broker, self.signer, ACCOUNT_ID, lambda: self.is_halted)
 
     @property
-    def briefing(self):
-        return scripted_briefing(self.session, self.facts, **self.settings)
+    def context(self):
+        return scripted_context(self.session, self.facts, **self.settings)
 
     def plan(self, *tickers):
-        state = projections.portfolio_state(self.session, self.book.last_mark, self.briefing.policy)
-        return plan_orders(buy_decisions(self.session, tickers), state, self.briefing)
+        state = projections.portfolio_state(self.session, self.book.last_mark, self.context.policy)
+        return plan_orders(buy_decisions(self.session, tickers), state, self.context)
 
     def open(self, **bars):
         self.session = nyse().shift(self.session, 1)
-        self.tape.bars = {ticker: DayBar(*prices) if prices else None for ticker, prices in bars.items()}
+        self.history.bars = {ticker: DayBar(*prices) if prices else None for ticker, prices in bars.items()}
         self.broker.open_session(self.session)
-        self.trader.monitor.review(self.briefing, is_close=False)
+        self.trader.monitor.review(self.context, is_close=False)
 
     def buy(self, *tickers):
         for order in self.plan(*tickers):
             if order.action == "buy":
-                self.trader.entries.enter(order, self.briefing, True, self.approver)
+                self.trader.entries.enter(order, self.context, True, self.approver)
                 self.trader.fills.settle()
 
     def close(self):
         self.broker.run_to_close()
-        self.trader.monitor.review(self.briefing, is_close=True)
-        self.book.save_mark(closing_mark(self.book, self.broker, self.briefing))
+        self.trader.monitor.review(self.context, is_close=True)
+        self.book.save_mark(closing_mark(self.book, self.broker, self.context))
 
     def day(self, *buys, **bars):
         self.open(**bars)

@@ -18,7 +18,7 @@ from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations import alerts, controls
 from agency_assets.replay import trials
-from agency_assets.replay.account_history import record_of
+from agency_assets.replay.account_history import account_history
 from agency_assets.validation import compare, history
 from agency_assets.validation.backtest import backtest
 from agency_assets.validation.go_no_go import judge
@@ -152,15 +152,15 @@ def traded_day(planned):
     planned.alpaca.set_price(first.ticker, first.order.limit_price + 1)
     planned.bought = first.order.qty
     planned.set_time(TUESDAY, "16:30")
-    for duty in ("request_approvals", "close_day"):
-        perform(home, duty)
+    for step in ("request_approvals", "close_day"):
+        perform(home, step)
     sync(home, planned.now(), lambda _: None)
     return planned
 
 
 def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency):
     home = traded_day.home
-    assert record_of(home.ledger, [TUESDAY]).profit_usd == traded_day.bought
+    assert account_history(home.ledger, [TUESDAY]).profit_usd == traded_day.bought
     assert agency("validate").code == 0
     [found] = home.lake.read(tables.GO_NO_GO, [TUESDAY]).to_pylist()
     assert (found["paper_since"], found["earliest_decision_date"]) == (TUESDAY, date(2024, 6, 3))
@@ -169,7 +169,7 @@ def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency)
         1,
         traded_day.bought,
     )
-    assert [text[:17] for _, text in alerts.findings(home)] == ["Validation: NO_GO"]
+    assert [text[:17] for _, text in alerts.due_alerts(home)] == ["Validation: NO_GO"]
 
     assert (operating_record(home, home.policy(), TUESDAY).ungated_orders, clock_warning(home, home.policy())) == (
         0,

@@ -7,8 +7,8 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
+from agency_assets.core.records import Record
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
-from agency_assets.replay.account_history import Record
 from agency_assets.validation import harness, verdict
 from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.review import Opinion, reviewed

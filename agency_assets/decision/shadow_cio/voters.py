@@ -17,7 +17,7 @@ from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.decision.shadow_cio.evidence import ADDED_FIELDS
 from agency_assets.llm import prompts, rulebook
 from agency_assets.llm.citations import is_supported
-from agency_assets.llm.prompt_context import Dossier
+from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.rule_council import NO_DATA, scored_votes
 from agency_assets.llm.rulebook import Criterion
 
@@ -78,32 +78,32 @@ def seated_models(models: ModelPolicy, profile: CioProfile) -> dict[Voter, Model
 
 
 def with_model_votes(
-    votes: Votes, cases: pa.Table, dossiers: list[Dossier], pins: Mapping[Voter, ModelPin], gateway: Gateway
+    votes: Votes, cases: pa.Table, contexts: list[PromptContext], pins: Mapping[Voter, ModelPin], gateway: Gateway
 ) -> Votes:
     """Seated voters' rules give way entirely. Where the rules found no data, the model is not asked."""
-    dossiers = [
+    contexts = [
         replace(case, numbers=case.numbers | {name: value for name, value in added.items() if value is not None})
-        for case, added in zip(dossiers, cases.select(ADDED_FIELDS).to_pylist(), strict=True)
+        for case, added in zip(contexts, cases.select(ADDED_FIELDS).to_pylist(), strict=True)
     ]
     seats = {VOTERS.index(voter): pin for voter, pin in pins.items()}
     turns = [(row, seat) for row in range(len(cases)) for seat in seats if votes.actions[row, seat] != ABSTAIN]
-    answers = gateway.ask([_question(VOTERS[seat], seats[seat], dossiers[row]) for row, seat in turns])
+    answers = gateway.ask([_question(VOTERS[seat], seats[seat], contexts[row]) for row, seat in turns])
     actions, confidences = votes.actions.copy(), votes.confidences.copy()
     reasons = [column.to_pylist() for column in votes.reasons]
     for (row, seat), answer in zip(turns, answers, strict=True):
-        actions[row, seat], confidences[row, seat], reasons[seat][row] = _checked(answer, dossiers[row])
+        actions[row, seat], confidences[row, seat], reasons[seat][row] = _checked(answer, contexts[row])
     voiced_by = [seats[seat].name if seat in seats else name for seat, name in enumerate(votes.voiced_by)]
     return Votes(actions, confidences, [pa.array(column, pa.string()) for column in reasons], voiced_by)
 
 
-def _question(voter: Voter, pin: ModelPin, case: Dossier) -> Question[prompts.Opinion]:
+def _question(voter: Voter, pin: ModelPin, case: PromptContext) -> Question[prompts.Opinion]:
     prompt = "\n".join([case.snapshot_text(), *[case.headlines_text()] * (voter == "news"), _BRIEFS[voter]])
     return Question(
         pin, voter, CALL_PURPOSE, case.session, case.ticker, prompts.WAR_ROOM, prompt, prompts.Opinion, True
     )
 
 
-def _checked(answer: prompts.Opinion | str, case: Dossier) -> tuple[int, float, str]:
+def _checked(answer: prompts.Opinion | str, case: PromptContext) -> tuple[int, float, str]:
     if isinstance(answer, str):
         return ABSTAIN, 0.0, f"NO_VOTE: {answer}"
     source = case.full_source(answer.source)

@@ -135,8 +135,8 @@ class WarRoom:
         votes = voters.rule_votes(cases)
         if pins := voters.seated_models(policy.models, profile):
             self._has_asked = True
-            dossiers = batch.library.on(lambda: cases)()
-            votes = voters.with_model_votes(votes, cases, dossiers, pins, shadow_gateway(self._home, batch, profile))
+            contexts = batch.library.on(lambda: cases)()
+            votes = voters.with_model_votes(votes, cases, contexts, pins, shadow_gateway(self._home, batch, profile))
         accounts = proposal.accounts_of(cases, batch.verified(tables.PORTFOLIO))
         proposals = proposal.propose(cases, accounts, policy)
         if kept[sessions[0]] is not None:

@@ -14,7 +14,7 @@ from agency_assets.execution.entries.exposure import orders_of_others
 _PAUSES_FOR_A_LATE_FILL = 20
 
 
-class Watch:
+class BreakAlerts:
     def __init__(
         self, book: Book, broker: Broker, pause: Callable[[], None], stop_entries: Callable[[str], None]
     ) -> None:

@@ -12,7 +12,7 @@ from agency_assets.core.records import Mark, MissedSplit, Opening, Position, Pos
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.portfolio import drawdown
-from agency_assets.portfolio.session_context import Briefing, KnownSplit
+from agency_assets.portfolio.session_context import KnownSplit, SessionContext
 
 ROUNDING_USD = Decimal(1)
 _SPLITS_LEARNT_WITHIN = timedelta(days=45)
@@ -72,11 +72,11 @@ def _marked_price(book: Book, position: Position, before: date) -> float:
     return next(prices, position.entry_price)
 
 
-def book_splits(book: Book, broker: Broker, briefing: Briefing) -> None:
+def book_splits(book: Book, broker: Broker, context: SessionContext) -> None:
     """Alpaca's paper accounts may split a position without a word, or not at all. The news can come late."""
     since, today = book.session - _SPLITS_LEARNT_WITHIN, nyse().last_opened(book.clock.now())
     for position in (*book.positions.values(), *book.ledger.closed_between(Position, since, date.max)):
-        for split in briefing.splits_between(position.ticker, position.entry_session + timedelta(days=1), today):
+        for split in context.splits_between(position.ticker, position.entry_session + timedelta(days=1), today):
             _book_split(book, broker, position, split)
 
 

@@ -11,20 +11,20 @@ from agency_assets.execution.account.breaks import differences
 from agency_assets.execution.account.reconcile import live_stop
 from agency_assets.execution.exits import exit_rules
 from agency_assets.portfolio import drawdown
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 
-def assess_risk(book: Book, broker: Broker, briefing: Briefing) -> Decimal:
+def assess_risk(book: Book, broker: Broker, context: SessionContext) -> Decimal:
     nav = broker.nav_usd()
-    book.save_risk(drawdown.assess(book.risk, nav, briefing.session, briefing.policy.risk), "nav")
+    book.save_risk(drawdown.assess(book.risk, nav, context.session, context.policy.risk), "nav")
     return nav
 
 
-def closing_mark(book: Book, broker: Broker, briefing: Briefing) -> Mark:
+def closing_mark(book: Book, broker: Broker, context: SessionContext) -> Mark:
     held = broker.positions()
-    assess_risk(book, broker, briefing)
+    assess_risk(book, broker, context)
     holdings = [
-        _holding(book.positions[ticker], held[ticker], broker, briefing)
+        _holding(book.positions[ticker], held[ticker], broker, context)
         for ticker in sorted(book.positions.keys() & held.keys())
         if held[ticker].qty >= 1
     ]
@@ -32,7 +32,7 @@ def closing_mark(book: Book, broker: Broker, briefing: Briefing) -> Mark:
     nav = book.cash_usd + sum(cents(one.value_usd) for group in (holdings, others) for one in group)
     is_agreed = not differences(book, held, broker.account().cash_usd)
     return Mark(
-        session=briefing.session,
+        session=context.session,
         cash_usd=book.cash_usd,
         nav_usd=nav,
         reserved_usd=cents(sum(exposure.value_usd for exposure in book.reserved())),
@@ -45,7 +45,7 @@ def closing_mark(book: Book, broker: Broker, briefing: Briefing) -> Mark:
     )
 
 
-def _holding(position: Position, held: BrokerPosition, broker: Broker, briefing: Briefing) -> Holding:
+def _holding(position: Position, held: BrokerPosition, broker: Broker, context: SessionContext) -> Holding:
     return Holding(
         ticker=position.ticker,
         trace_id=position.trace_id or "",
@@ -60,5 +60,5 @@ def _holding(position: Position, held: BrokerPosition, broker: Broker, briefing:
         current_stop_price=position.stop_price,
         take_profit_price=position.take_profit_price,
         has_server_stop=live_stop(position, broker) is not None,
-        has_earnings_risk=exit_rules.faces_earnings(position, briefing.facts(position.ticker), briefing.session),
+        has_earnings_risk=exit_rules.faces_earnings(position, context.facts(position.ticker), context.session),
     )

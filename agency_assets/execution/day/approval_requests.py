@@ -13,11 +13,11 @@ from agency_assets.core.records import Card, Entry, EntryOrder, Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.entries.pricing import Entries
 from agency_assets.execution.exits.exit_rules import Sale
-from agency_assets.execution.planning.proposals import Offer
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.execution.planning.proposals import Proposal
+from agency_assets.portfolio.session_context import SessionContext
 
 
-class Questions:
+class ApprovalRequests:
     def __init__(self, book: Book, cards: Cards, entries: Entries, operations: Operations) -> None:
         self._book, self._cards, self._entries, self._operations = book, cards, entries, operations
 
@@ -25,20 +25,22 @@ class Questions:
     def is_operator_away(self) -> bool:
         return away_until(self._book.ledger, self._book.session) is not None
 
-    def ask_to_buy(self, offer: Offer, briefing: Briefing) -> None:
+    def ask_to_buy(self, proposal: Proposal, context: SessionContext) -> None:
         """Only about an order that the gate would pass now. Any other is recorded as unsent, with the reason."""
-        entries, policy = self._entries, briefing.policy
-        planned = entries.as_planned(offer.plan, briefing).model_copy(update={"is_override": offer.is_escalation})
+        entries, policy = self._entries, context.policy
+        planned = entries.as_planned(proposal.plan, context).model_copy(update={"is_override": proposal.is_escalation})
         proposed = [card.order for card in self._cards.open() if card.order]
-        order = entries.price(planned, briefing, is_plan_verified=True, proposed=proposed)
+        order = entries.price(planned, context, is_plan_verified=True, proposed=proposed)
         if isinstance(order, Entry):
             return
         if self.is_operator_away:
             self._book.save_entry(Entry.unsent(order, "away"))
             return
         nav_usd = float(self._book.risk.last_close_nav_usd)
-        text = wording.entry_card(order, nav_usd, policy, offer.case, self._warnings(order, offer, nav_usd, policy))
-        kind = "escalation" if offer.is_escalation else "entry"
+        text = wording.entry_card(
+            order, nav_usd, policy, proposal.case, self._warnings(order, proposal, nav_usd, policy)
+        )
+        kind = "escalation" if proposal.is_escalation else "entry"
         deadline = self._operations.closing_begins(order.session)
         self._put_card(order, deadline, policy, kind=kind, order=order, text=text)
 
@@ -61,13 +63,13 @@ class Questions:
         where = {"session": self._book.session, "trace_id": about.trace_id, "ticker": about.ticker}
         self._cards.ask(now, expires_at=expires_at, **where, **fields)
 
-    def _warnings(self, order: EntryOrder, offer: Offer, nav_usd: float, policy: Policy) -> Iterator[str]:
-        if offer.is_escalation:
+    def _warnings(self, order: EntryOrder, proposal: Proposal, nav_usd: float, policy: Policy) -> Iterator[str]:
+        if proposal.is_escalation:
             yield "The CIO would not decide this. Approving it is logged as your override."
         # The plan's own warning was about the size at 08:00.
         if order.qty * order.limit_price > policy.risk.large_position_pct * nav_usd:
             yield f"Large position: over {policy.risk.large_position_pct * 100:g} % of the account."
-        for warning in (warning for warning in offer.plan.warnings if warning != "large_position"):
+        for warning in (warning for warning in proposal.plan.warnings if warning != "large_position"):
             yield wording.one_line(warning.replace("_", " ").replace(":", ": ")) + "."
         review = policy.candidates.reviews[order.ticker]
         if review.confirmed_in_bulk and not self._has_answered_about(order.ticker, since=review.reviewed_on):

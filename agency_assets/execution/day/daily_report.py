@@ -8,12 +8,12 @@ from agency_assets.core.broker import Broker
 from agency_assets.core.records import Entry, Posting
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 
-def mark_and_report(book: Book, broker: Broker, briefing: Briefing) -> None:
+def mark_and_report(book: Book, broker: Broker, context: SessionContext) -> None:
     ledger, session, before = book.ledger, book.session, book.last_mark
-    mark = closing_mark(book, broker, briefing)
+    mark = closing_mark(book, broker, context)
     entries = {entry.trace_id: entry for entry in ledger.between(Entry, session, session)}
     postings = ledger.between(Posting, before.session + timedelta(days=1) if before else date.min, session)
     text = wording.daily_report(mark, before, postings, entries.values())

@@ -19,7 +19,7 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.day.simulated_duties import SimulatedDuties
 from agency_assets.execution.day.simulator import SimulatorQuotes, last_playable_session, waiting_simulator
-from agency_assets.execution.day.trading_day import Duties, Duty
+from agency_assets.execution.day.trading_day import Duties, Step
 from agency_assets.execution.day.write_guard import WouldActError, dry_ledger, dry_switch, guarded_broker, refuse_to_act
 from agency_assets.execution.planning.stored_plans import StoredPlans, conditions_for_exits
 from resources.brokers.simulator import ACCOUNT_ID, STATE_KEY, SimulatedBroker
@@ -85,20 +85,20 @@ def duties_of(home: Home) -> Iterator[Duties]:
             home.ledger.remember(STATE_KEY, cast(SimulatedBroker, duties.simulation).save())
 
 
-def perform(home: Home, duty: Duty) -> None:
+def perform(home: Home, step: Step) -> None:
     before, _ = home.ledger.head()
     try:
         with duties_of(home) as duties:
-            duties.do(duty)
+            duties.do(step)
     finally:
         for row in home.ledger.rows(after=before):
-            log(home.root, "recorded", job=duty, kind=row.kind, seq=row.seq, session=row.session, trace_id=row.trace_id)
+            log(home.root, "recorded", job=step, kind=row.kind, seq=row.seq, session=row.session, trace_id=row.trace_id)
 
 
-def is_due(home: Home, duty: Duty) -> bool:
+def is_due(home: Home, step: Step) -> bool:
     """Runs the duty itself, up to the first thing that it would change."""
     try:
-        _duties(home, is_dry=True).do(duty)
+        _duties(home, is_dry=True).do(step)
     except WouldActError:
         return True
     return False
@@ -162,4 +162,4 @@ def pin_account(home: Home, broker: Broker) -> None:
         conditions, session = home.conditions(), nyse().last_closed(clock.now())
         book = Book(home.ledger, _StoppedClock(nyse().close_of(session)), cooldown_sessions=0)
         breaks.open_account(book, broker)
-        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions, is_at_broker=True).briefing(session)))
+        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions, is_at_broker=True).context(session)))

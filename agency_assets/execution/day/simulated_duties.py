@@ -59,7 +59,7 @@ class SimulatedDuties(Duties):
             self._play(is_close=False)
             self.simulation.run_to_close()
             self._play(is_close=True)
-            mark_and_report(self.book, self.broker, self.briefing)
+            mark_and_report(self.book, self.broker, self.context)
 
     def _play(self, is_close: bool) -> None:
         self._catch_up()
@@ -68,4 +68,4 @@ class SimulatedDuties(Duties):
         # A freeze must not end the job here: the simulator would keep half a day, and play it again.
         if self.switch.level() < Level.FROZEN:
             with suppress(BrokerFrozenError):
-                self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)
+                self.trader.monitor.review(self.context, is_close=is_close, is_flattening=self.is_flattening)

@@ -9,15 +9,15 @@ from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.day.simulated_duties import last_complete_session
 from agency_assets.execution.day.trading_day import Plans
-from resources.brokers.historical_bars import Tape
+from resources.brokers.historical_bars import HistoricalBars
 from resources.brokers.simulator import STATE_KEY, SimulatedBroker
 from resources.runtime import clock
 from resources.storage.home import Home
 
 
 def waiting_simulator(home: Home, policy: SimulationPolicy) -> SimulatedBroker:
-    tape = Tape(home.lake, nyse().last_closed(clock.now()))
-    simulator = SimulatedBroker(tape, policy, home.ledger.recall(STATE_KEY))
+    bars = HistoricalBars(home.lake, nyse().last_closed(clock.now()))
+    simulator = SimulatedBroker(bars, policy, home.ledger.recall(STATE_KEY))
     simulator.wait_for_bars(clock.now())
     return simulator
 
@@ -36,5 +36,5 @@ class SimulatorQuotes:
     def quote(self, ticker: str) -> Quote | None:
         if not self._simulator.is_waiting:
             return self._simulator.quote(ticker)
-        price = self._plans.briefing(self._session).facts(ticker).last_price
+        price = self._plans.context(self._session).facts(ticker).last_price
         return Quote(price, price) if price else None

@@ -18,24 +18,24 @@ from agency_assets.core.operations import Level, Operations, day_ends
 from agency_assets.core.records import Entry, Position
 from agency_assets.execution.account import breaks
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.account.break_alerts import Watch
+from agency_assets.execution.account.break_alerts import BreakAlerts
 from agency_assets.execution.account.reconcile import catch_up
-from agency_assets.execution.day.approval_requests import Questions
+from agency_assets.execution.day.approval_requests import ApprovalRequests
 from agency_assets.execution.day.daily_report import mark_and_report
 from agency_assets.execution.day.trader import Trader
 from agency_assets.execution.exits.exit_rules import Sale
-from agency_assets.execution.planning.proposals import Offer
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.execution.planning.proposals import Proposal
+from agency_assets.portfolio.session_context import SessionContext
 
-Duty = Literal["request_approvals", "place_orders", "follow_fills", "manage_exits", "closing_exits", "close_day"]
+Step = Literal["request_approvals", "place_orders", "follow_fills", "manage_exits", "closing_exits", "close_day"]
 _PAUSES_FOR_THE_BROKER = 20
 
 
 class Plans(Protocol):
-    def briefing(self, session: date) -> Briefing:
+    def context(self, session: date) -> SessionContext:
         """Under today's policy, so that an exclusion acts at once. It never fails, since exits need it."""
 
-    def offers(self, session: date) -> list[Offer]: ...
+    def proposals(self, session: date) -> list[Proposal]: ...
 
 
 class Switch(Protocol):
@@ -59,23 +59,25 @@ class Duties:
 
     def __post_init__(self) -> None:
         self.cards, self._is_pinned_account = Cards(self.book.ledger), False
-        self.watch = Watch(self.book, self.broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES))
+        self.watch = BreakAlerts(
+            self.book, self.broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES)
+        )
         self.trader = Trader(
             self.book, self.broker, self.quotes, self.signer, self.account_id, self.switch.level, self._consents
         )
-        self.questions = Questions(self.book, self.cards, self.trader.entries, self.operations)
+        self.approval_requests = ApprovalRequests(self.book, self.cards, self.trader.entries, self.operations)
 
-    def do(self, duty: Duty) -> None:
+    def do(self, step: Step) -> None:
         with suppress(BrokerFrozenError):
-            getattr(self, duty)()
+            getattr(self, step)()
 
     @property
     def _now(self) -> datetime:
         return self.book.clock.now()
 
     @property
-    def briefing(self) -> Briefing:
-        return self.plans.briefing(self.book.session)
+    def context(self) -> SessionContext:
+        return self.plans.context(self.book.session)
 
     @property
     def _takes_entries(self) -> bool:
@@ -107,23 +109,23 @@ class Duties:
     def request_approvals(self) -> None:
         is_stopped = self.switch.level() > Level.RUNNING
         self.cards.lapse(
-            self._now, "kill_switch" if is_stopped else "away" if self.questions.is_operator_away else None
+            self._now, "kill_switch" if is_stopped else "away" if self.approval_requests.is_operator_away else None
         )
         if is_stopped or not self._takes_entries:
             return
-        for offer in self.plans.offers(self.book.session):
-            earlier = self.book.ledger.last_of_trace(Entry, offer.plan.trace_id)
+        for proposal in self.plans.proposals(self.book.session):
+            earlier = self.book.ledger.last_of_trace(Entry, proposal.plan.trace_id)
             if earlier is None or earlier.block_reason == ASKED_AGAIN:
                 self._catch_up()
-                self.questions.ask_to_buy(offer, self.briefing)
+                self.approval_requests.ask_to_buy(proposal, self.context)
 
     def place_orders(self) -> None:
         approved = self.cards.open("approved")
         for card in approved:
             if card.order:
                 self._catch_up()
-                planned = {offer.plan.trace_id for offer in self.plans.offers(card.session)}
-                self.trader.gate.place(card.order, approval_of(card), self.briefing, card.trace_id in planned)
+                planned = {proposal.plan.trace_id for proposal in self.plans.proposals(card.session)}
+                self.trader.gate.place(card.order, approval_of(card), self.context, card.trace_id in planned)
             self.cards.mark_used(card, self._now)
         if approved:
             self.follow_fills()
@@ -170,11 +172,11 @@ class Duties:
     def _review(self, is_close: bool) -> None:
         self._catch_up()
         self.watch.stops()
-        breaks.book_splits(self.book, self.broker, self.briefing)
+        breaks.book_splits(self.book, self.broker, self.context)
         if self.switch.level() < Level.FROZEN:
             has_ending_entry = self._settle()
             if nyse().is_open(self._now):
-                self.trader.monitor.review(self.briefing, is_close=is_close, is_flattening=self.is_flattening)
+                self.trader.monitor.review(self.context, is_close=is_close, is_flattening=self.is_flattening)
             self._finish(has_ending_entry)
         self.watch.stops(even_during_a_sale=True)
         # Overnight, a split may reach the account before it can be booked.
@@ -183,7 +185,7 @@ class Duties:
             self.watch.agreement()
 
     def _consents(self, position: Position, sale: Sale) -> bool:
-        return self.questions.may_sell(position, sale, self.briefing.policy)
+        return self.approval_requests.may_sell(position, sale, self.context.policy)
 
     def close_day(self) -> None:
         if self._now < day_ends(self.book.session):
@@ -191,7 +193,7 @@ class Duties:
         self._catch_up()
         with suppress(BrokerFrozenError):
             self._finish(self._settle(), waits_after_hours=True)
-        breaks.book_splits(self.book, self.broker, self.briefing)
+        breaks.book_splits(self.book, self.broker, self.context)
         breaks.book_rounding(self.book, self.broker)
         self.watch.agreement()
-        mark_and_report(self.book, self.broker, self.briefing)
+        mark_and_report(self.book, self.broker, self.context)

@@ -5,7 +5,7 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.reconcile import own_order_ids
 from agency_assets.execution.planning.sizing import Account, Exposure, exposure_of_others
 from agency_assets.portfolio import drawdown
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 
 def orders_of_others(book: Book, broker: Broker, side: str | None = None) -> list[BrokerOrder]:
@@ -14,7 +14,7 @@ def orders_of_others(book: Book, broker: Broker, side: str | None = None) -> lis
     return [order for order in orders if order.id not in own[order.ticker]]
 
 
-def account_now(book: Book, broker: Broker, quotes: Quotes, briefing: Briefing) -> Account:
+def account_now(book: Book, broker: Broker, quotes: Quotes, context: SessionContext) -> Account:
     """A gain since the last close raises no cap until it has been marked."""
     held, reserved, session = broker.positions(), book.reserved(), book.session
     exposures = [
@@ -22,10 +22,10 @@ def account_now(book: Book, broker: Broker, quotes: Quotes, briefing: Briefing) 
         for ticker, own in book.positions.items()
         if ticker in held
     ]
-    exposures += [exposure_of_others(one.ticker, one.value_usd, briefing) for one in book.others_among(held)]
-    for order in orders_of_others(book, broker, "buy") if briefing.venue else ():
+    exposures += [exposure_of_others(one.ticker, one.value_usd, context) for one in book.others_among(held)]
+    for order in orders_of_others(book, broker, "buy") if context.venue else ():
         price = order.price or (quote.price if (quote := quotes.quote(order.ticker)) else 0)
-        reserved.append(exposure_of_others(order.ticker, (order.qty - order.filled_qty) * price, briefing))
+        reserved.append(exposure_of_others(order.ticker, (order.qty - order.filled_qty) * price, context))
     cash = float(book.cash_usd)
     return Account(
         nav_usd=min(cash + sum(one.qty * one.price for one in held.values()), float(book.risk.last_close_nav_usd)),

@@ -22,20 +22,20 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.reconcile import acknowledge
 from agency_assets.execution.entries.exposure import account_now
 from agency_assets.execution.planning.sizing import entry_gates, headroom, spread_gate
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 
-def drift_gate(order: EntryOrder, quote: Quote | None, briefing: Briefing) -> Gate:
+def drift_gate(order: EntryOrder, quote: Quote | None, context: SessionContext) -> Gate:
     if quote is None:
         return require("quote", False)
     drift_in_atr = abs(quote.price - order.limit_price) / order.atr
-    return at_most("price_drift", drift_in_atr, briefing.policy.risk.max_price_drift_atr)
+    return at_most("price_drift", drift_in_atr, context.policy.risk.max_price_drift_atr)
 
 
-def refusal_among(gates: list[Gate], briefing: Briefing) -> Gate | None:
+def refusal_among(gates: list[Gate], context: SessionContext) -> Gate | None:
     """The simulator has no spread to judge, in any mode. It charges slippage instead."""
-    judged = (gate for gate in gates if briefing.venue or gate[:2] != ("spread", "not_evaluated"))
-    return first_refusal(judged, briefing.conditions.mode)
+    judged = (gate for gate in gates if context.venue or gate[:2] != ("spread", "not_evaluated"))
+    return first_refusal(judged, context.conditions.mode)
 
 
 class OrderGate:
@@ -45,48 +45,48 @@ class OrderGate:
         self._book, self._broker, self._quotes = book, broker, quotes
         self._signer, self._kill_switch = signer, kill_switch
 
-    def review(self, order: EntryOrder, briefing: Briefing, is_plan_verified: bool) -> list[Gate]:
+    def review(self, order: EntryOrder, context: SessionContext, is_plan_verified: bool) -> list[Gate]:
         """Everything but the approval. It trusts nothing that sizing has already checked."""
-        risk, at_broker = briefing.policy.risk, self._broker.account()
-        account = account_now(self._book, self._broker, self._quotes, briefing)
+        risk, at_broker = context.policy.risk, self._broker.account()
+        account = account_now(self._book, self._broker, self._quotes, context)
         notional = order.qty * order.price_ceiling
-        room = headroom(account, briefing.themes(order.ticker), briefing.facts(order.ticker).adv_usd, risk)
+        room = headroom(account, context.themes(order.ticker), context.facts(order.ticker).adv_usd, risk)
         reserved = float(self._book.cash_usd) - account.cash_usd
         quote = self._quotes.quote(order.ticker)
         return [
             require("kill_switch", not self._kill_switch()),
             require("long_only", order.side == "buy"),
             require("well_formed", _is_well_formed(order)),
-            require("current_session", order.session == briefing.session == self._book.session),
+            require("current_session", order.session == context.session == self._book.session),
             require("verified_plan", is_plan_verified),
             require("paper_account", at_broker.kind != "live" and at_broker.id == order.account_id),
             require("reconciled", self._book.is_reconciled),
-            *entry_gates(order.ticker, account, briefing),
+            *entry_gates(order.ticker, account, context),
             require("tradable", self._broker.is_tradable(order.ticker)),
             spread_gate(quote, risk.max_spread_pct),
-            *(self._venue_gates(order, quote, briefing) if briefing.venue else ()),
+            *(self._venue_gates(order, quote, context) if context.venue else ()),
             at_most("emergency_cap", notional, risk.emergency_position_pct * account.nav_usd),
             at_most("cash", notional, float(at_broker.cash_usd) - reserved),
             *(at_most(cap, round(notional, 2), round(limit, 2)) for cap, limit in room.items()),
         ]
 
-    def _venue_gates(self, order: EntryOrder, quote: Quote | None, briefing: Briefing) -> list[Gate]:
+    def _venue_gates(self, order: EntryOrder, quote: Quote | None, context: SessionContext) -> list[Gate]:
         """At a real broker, minutes pass between pricing and placing."""
         return [
             require("market_open", nyse().is_open(self._book.clock.now())),
-            require("no_split", not briefing.splits_between(order.ticker, order.session, order.max_hold_exit_date)),
-            drift_gate(order, quote, briefing),
+            require("no_split", not context.splits_between(order.ticker, order.session, order.max_hold_exit_date)),
+            drift_gate(order, quote, context),
         ]
 
-    def place(self, order: EntryOrder, approval: Approval, briefing: Briefing, is_plan_verified: bool) -> Entry:
+    def place(self, order: EntryOrder, approval: Approval, context: SessionContext, is_plan_verified: bool) -> Entry:
         book, now = self._book, self._book.clock.now()
         earlier = book.ledger.last_of_trace(Entry, order.trace_id)
         if earlier and earlier.submitted_at:
             book.note(f"{order.ticker}: refused to use an approval twice", order.trace_id)
             return earlier
-        gates = self.review(order, briefing, is_plan_verified)
-        gates += self._signer.gates(order, approval, self._broker.account(), now, briefing.policy.risk)
-        if refusal := refusal_among(gates, briefing):
+        gates = self.review(order, context, is_plan_verified)
+        gates += self._signer.gates(order, approval, self._broker.account(), now, context.policy.risk)
+        if refusal := refusal_among(gates, context):
             return self.block(order, refusal)
         # Until the broker answers, the order may exist. Recording it first also spends the approval.
         entry = book.save_entry(

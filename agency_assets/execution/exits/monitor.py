@@ -13,7 +13,7 @@ from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exi
 from agency_assets.execution.exits import exit_rules
 from agency_assets.execution.exits.exit_orders import ExitOrders
 from agency_assets.execution.exits.exit_rules import Sale, Situation
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 NO_PRICE = "no price"
 _MOST_SALES_PER_ROUND = 4
@@ -35,53 +35,53 @@ class Monitor:
             if is_market_open or not (position.pending_exit.keep_qty and live_stop(position, self._broker)):
                 self._exits.advance(position)
 
-    def review(self, briefing: Briefing, *, is_close: bool, is_flattening: bool = False) -> None:
+    def review(self, context: SessionContext, *, is_close: bool, is_flattening: bool = False) -> None:
         book = self._book
         catch_up(book, self._broker)
         self.resume_sales()
-        held, nav = self._broker.positions(), assess_risk(book, self._broker, briefing)
+        held, nav = self._broker.positions(), assess_risk(book, self._broker, context)
         for ticker in [ticker for ticker in book.positions if ticker in held and ticker not in book.open_entries]:
-            self._review_position(ticker, held[ticker].price, float(nav), briefing, is_close, is_flattening)
+            self._review_position(ticker, held[ticker].price, float(nav), context, is_close, is_flattening)
 
     def _review_position(
-        self, ticker: str, last_price: float, nav: float, briefing: Briefing, is_close: bool, is_flattening: bool
+        self, ticker: str, last_price: float, nav: float, context: SessionContext, is_close: bool, is_flattening: bool
     ) -> None:
         # A real broker knows its own last price, so an outage of the quotes stops no exit.
-        quote = Quote(last_price, last_price) if briefing.venue else None
+        quote = Quote(last_price, last_price) if context.venue else None
         with suppress(BrokerUnavailableError):
             quote = self._quotes.quote(ticker) or quote
         for _ in range(_MOST_SALES_PER_ROUND):
             position = self._book.positions.get(ticker)
             if position is None or position.pending_exit:
                 return
-            has_missed_close = _has_missed_close(position, briefing)
-            if (high := _highest_high(position, quote, briefing, is_close, has_missed_close)) > position.highest_high:
+            has_missed_close = _has_missed_close(position, context)
+            if (high := _highest_high(position, quote, context, is_close, has_missed_close)) > position.highest_high:
                 position = self._book.save_position(position, highest_high=high)
             stop = live_stop(position, self._broker)
             if stop:
                 position = self._exits.record_stop(position, stop)
             elif has_unbooked_exit(position, self._book, self._broker):
                 return  # The stop is not lost; the book is behind.
-            splits = briefing.splits_between(ticker, position.entry_session + timedelta(days=1), date.max)
+            splits = context.splits_between(ticker, position.entry_session + timedelta(days=1), date.max)
             now = Situation(
                 position=position,
-                session=briefing.session,
+                session=context.session,
                 is_close=is_close,
                 price=quote.price if quote else last_price,
-                facts=briefing.facts(ticker),
-                is_ethical=briefing.is_ethical(ticker),
+                facts=context.facts(ticker),
+                is_ethical=context.is_ethical(ticker),
                 has_server_stop=stop is not None,
                 tier=self._book.risk.tier,
                 nav_usd=nav,
-                mode=briefing.conditions.mode,
+                mode=context.conditions.mode,
                 has_missed_close=has_missed_close,
                 is_flattening=is_flattening,
                 split_dates=tuple(split.ex_date for split in splits),
             )
             if not self._act(now, stop, is_quoted=quote is not None):
                 break
-        if briefing.venue and (position := self._book.positions.get(ticker)) and not position.pending_exit:
-            reviewed = briefing.session if is_close else nyse().shift(briefing.session, -1)
+        if context.venue and (position := self._book.positions.get(ticker)) and not position.pending_exit:
+            reviewed = context.session if is_close else nyse().shift(context.session, -1)
             if reviewed >= position.entry_session and reviewed > (position.closing_reviewed_on or date.min):
                 self._book.save_position(position, closing_reviewed_on=reviewed)
 
@@ -107,18 +107,18 @@ class Monitor:
         return False
 
 
-def _has_missed_close(position: Position, briefing: Briefing) -> bool:
-    if briefing.venue is None or position.entry_session == briefing.session:
+def _has_missed_close(position: Position, context: SessionContext) -> bool:
+    if context.venue is None or position.entry_session == context.session:
         return False
-    return (position.closing_reviewed_on or date.min) < nyse().shift(briefing.session, -1)
+    return (position.closing_reviewed_on or date.min) < nyse().shift(context.session, -1)
 
 
 def _highest_high(
-    position: Position, quote: Quote | None, briefing: Briefing, is_close: bool, has_missed_close: bool
+    position: Position, quote: Quote | None, context: SessionContext, is_close: bool, has_missed_close: bool
 ) -> float:
-    past = briefing.venue.past_highs.get(position.ticker, 0) if briefing.venue else 0
+    past = context.venue.past_highs.get(position.ticker, 0) if context.venue else 0
     if quote is None or not is_close:
         return past if has_missed_close else 0
     # A paper home buys during the day, perhaps after its high.
-    is_high_too_early = briefing.conditions.mode == "paper" and position.entry_session == briefing.session
+    is_high_too_early = context.conditions.mode == "paper" and position.entry_session == context.session
     return max(past, quote.price if is_high_too_early else quote.session_high)

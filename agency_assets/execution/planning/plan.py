@@ -10,7 +10,7 @@ from agency_assets.core.bracket import Bracket
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.records import PlannedIdea
 from agency_assets.execution.planning.sizing import Account, Exposure, Sizing, size
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 Decision = dict[str, Any]
 _CARRIED_OVER = ("session", "ticker", "trace_id", "shortlist_rank", "data_snapshot_hash")
@@ -24,21 +24,21 @@ def decisions_by_session(decisions: pa.Table) -> dict[date, list[Decision]]:
     return grouped
 
 
-def plan_orders(decisions: list[Decision], state: PortfolioState, briefing: Briefing) -> list[SizedOrder]:
-    account, orders = Account.at_plan_time(state, briefing), []
+def plan_orders(decisions: list[Decision], state: PortfolioState, context: SessionContext) -> list[SizedOrder]:
+    account, orders = Account.at_plan_time(state, context), []
     for decision in decisions:
         if decision["action"] != "buy":
             continue
         ticker = decision["ticker"]
-        sizing = size(ticker, briefing.facts(ticker).last_price, account, briefing)
-        orders.append(_order(decision, sizing, state.nav_usd, briefing))
+        sizing = size(ticker, context.facts(ticker).last_price, account, context)
+        orders.append(_order(decision, sizing, state.nav_usd, context))
         if sizing.bracket and sizing.shares:
             value = sizing.shares * sizing.bracket.price_ceiling
-            account = account.after_buying(Exposure(ticker, value, briefing.themes(ticker)))
+            account = account.after_buying(Exposure(ticker, value, context.themes(ticker)))
     return orders
 
 
-def _order(decision: Decision, sizing: Sizing, nav_usd: float, briefing: Briefing) -> SizedOrder:
+def _order(decision: Decision, sizing: Sizing, nav_usd: float, context: SessionContext) -> SizedOrder:
     bracket = sizing.bracket if sizing.shares else None
     value = round(sizing.shares * bracket.limit_price, 2) if bracket else 0.0
     risk = round(sizing.shares * (bracket.price_ceiling - bracket.stop_loss_price), 2) if bracket else 0.0
@@ -46,9 +46,9 @@ def _order(decision: Decision, sizing: Sizing, nav_usd: float, briefing: Briefin
         **{name: decision[name] for name in _CARRIED_OVER},
         **(bracket._asdict() if bracket else dict.fromkeys(Bracket._fields)),
         action="buy" if bracket else "no_order",
-        themes=briefing.themes(decision["ticker"]),
+        themes=context.themes(decision["ticker"]),
         shares=sizing.shares,
-        atr_14=briefing.facts(decision["ticker"]).atr,
+        atr_14=context.facts(decision["ticker"]).atr,
         position_value=value,
         pct_of_portfolio=value / nav_usd if value else 0.0,
         risk_per_trade_dollars=risk,

@@ -11,14 +11,14 @@ from agency_assets.pipeline.batch import Batch
 Row = dict[str, Any]
 
 
-class Offer(NamedTuple):
+class Proposal(NamedTuple):
     plan: SizedOrder
     case: list[str]
     """The CIO's reason, and each seat's best argument."""
     is_escalation: bool = False
 
 
-def offers_of(batch: Batch) -> list[Offer]:
+def proposals_of(batch: Batch) -> list[Proposal]:
     """Nothing, unless the plan has passed its checks on exactly the rows that are there now."""
     [session] = batch.sessions
     if batch.unverified(tables.SIZED_ORDER):
@@ -28,12 +28,12 @@ def offers_of(batch: Batch) -> list[Offer]:
     planned = [SizedOrder.model_construct(**row) for row in batch.rows(tables.SIZED_ORDER).to_pylist()]
     state = PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0])
     escalated = [
-        plan_orders([decision | {"action": "buy"}], state, batch.briefing(session))[0]
+        plan_orders([decision | {"action": "buy"}], state, batch.context(session))[0]
         for decision in decisions_by_session(batch.rows(tables.DECISION))[session]
         if decision["action"] == "ESCALATE_HITL"
     ]
     return [
-        Offer(
+        Proposal(
             plan,
             [
                 f"CIO: {one_line(reasons[plan.ticker])}",

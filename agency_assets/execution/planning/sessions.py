@@ -13,7 +13,7 @@ from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.records import Calibration, Pin, Plan
 from agency_assets.decision import calibration
 from agency_assets.execution.planning.plan import decisions_by_session
-from agency_assets.pipeline.batch import Batch, Stage, Verdict, verdict_table
+from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
 from agency_assets.pipeline.batches import batches, require_independent_debaters, store_stage
 from agency_assets.replay import chain
 from resources.runtime import clock
@@ -58,7 +58,7 @@ def _label_skipped_sessions(home: Home, pinned: set[date], before: date) -> None
         home.writer.write_verdicts(verdict_table(batch.judge(chain.OUTCOME)))
 
 
-def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[Verdict]:
+def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[CheckResult]:
     """Stores the verdicts, and after the chain's last check a paper home's plans. For use under the lock."""
     verdicts = [verdict for batch in batches(home, sessions) for verdict in batch.judge(stage)]
     home.writer.write_verdicts(verdict_table(verdicts))

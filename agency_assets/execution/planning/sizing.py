@@ -12,7 +12,7 @@ from agency_assets.core.contracts.account import DrawdownTier, PortfolioState
 from agency_assets.core.gates import Gate, at_least, at_most, first_refusal, require
 from agency_assets.core.policy.trading import RiskPolicy
 from agency_assets.portfolio.drawdown import LATCHED_TIERS
-from agency_assets.portfolio.session_context import Briefing
+from agency_assets.portfolio.session_context import SessionContext
 
 
 class Exposure(NamedTuple):
@@ -22,8 +22,8 @@ class Exposure(NamedTuple):
     is_own: bool = True
 
 
-def exposure_of_others(ticker: str, value_usd: float, briefing: Briefing) -> Exposure:
-    return Exposure(ticker, abs(value_usd), briefing.themes(ticker), is_own=False)
+def exposure_of_others(ticker: str, value_usd: float, context: SessionContext) -> Exposure:
+    return Exposure(ticker, abs(value_usd), context.themes(ticker), is_own=False)
 
 
 class Account(NamedTuple):
@@ -37,9 +37,9 @@ class Account(NamedTuple):
     cooling_down: Sequence[str]
 
     @classmethod
-    def at_plan_time(cls, state: PortfolioState, briefing: Briefing) -> "Account":
+    def at_plan_time(cls, state: PortfolioState, context: SessionContext) -> "Account":
         own = (Exposure(holding.ticker, holding.value_usd, holding.themes) for holding in state.positions)
-        held = (*own, *(exposure_of_others(one.ticker, one.value_usd, briefing) for one in state.other_positions))
+        held = (*own, *(exposure_of_others(one.ticker, one.value_usd, context) for one in state.other_positions))
         cash = state.cash_usd - state.reserved_usd
         return cls(state.nav_usd, cash, held, state.drawdown_tier, state.is_daily_loss_halt, state.cooling_down)
 
@@ -56,25 +56,25 @@ class Sizing(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def last_holding_day(briefing: Briefing) -> date:
-    return nyse().shift(briefing.session, briefing.policy.exits.max_hold_trading_days)
+def last_holding_day(context: SessionContext) -> date:
+    return nyse().shift(context.session, context.policy.exits.max_hold_trading_days)
 
 
-def entry_gates(ticker: str, account: Account, briefing: Briefing) -> list[Gate]:
+def entry_gates(ticker: str, account: Account, context: SessionContext) -> list[Gate]:
     """Whether the ticker may be bought at all, whatever the size."""
-    facts = briefing.facts(ticker)
+    facts = context.facts(ticker)
     held = [exposure.ticker for exposure in account.exposures]
-    is_clear_of_earnings = facts.next_earnings_date is None or facts.next_earnings_date > last_holding_day(briefing)
+    is_clear_of_earnings = facts.next_earnings_date is None or facts.next_earnings_date > last_holding_day(context)
     others = [exposure for exposure in account.exposures if exposure.ticker != ticker]
-    correlations = briefing.correlations(ticker, (other.ticker for other in others))
+    correlations = context.correlations(ticker, (other.ticker for other in others))
     highest = max((value for value in correlations if value is not None), default=0.0)
-    correlation = at_most("correlation", highest, briefing.policy.risk.max_correlation)
+    correlation = at_most("correlation", highest, context.policy.risk.max_correlation)
     # Someone else's holding may have no history here, and must not block every trade for that.
     is_unknown = any(value is None and other.is_own for other, value in zip(others, correlations, strict=True))
     if correlation.outcome == "pass" and is_unknown:
         correlation = correlation._replace(outcome="not_evaluated", value=None)
     return [
-        require("ethics", briefing.is_ethical(ticker)),
+        require("ethics", context.is_ethical(ticker)),
         require("universe_membership", facts.is_member),
         require("drawdown_halt", account.tier not in LATCHED_TIERS),
         require("daily_loss_halt", not account.is_daily_loss_halt),
@@ -109,10 +109,10 @@ def headroom(account: Account, themes: Sequence[str], adv_usd: float | None, pol
     return room if adv_usd is None else room | {"volume_cap": policy.max_adv_pct * adv_usd}
 
 
-def size(ticker: str, price: float | None, account: Account, briefing: Briefing) -> Sizing:
-    policy, facts = briefing.policy, briefing.facts(ticker)
-    gates = entry_gates(ticker, account, briefing)
-    if refusal := first_refusal(gates, briefing.conditions.mode):
+def size(ticker: str, price: float | None, account: Account, context: SessionContext) -> Sizing:
+    policy, facts = context.policy, context.facts(ticker)
+    gates = entry_gates(ticker, account, context)
+    if refusal := first_refusal(gates, context.conditions.mode):
         return Sizing(gates, refusal)
     price, atr = price or 0.0, facts.atr or 0.0
     is_usable = all(math.isfinite(number) and number > 0 for number in (price, atr, account.nav_usd))
@@ -123,9 +123,9 @@ def size(ticker: str, price: float | None, account: Account, briefing: Briefing)
 
     risk_per_share = bracket.price_ceiling - bracket.stop_loss_price
     by_risk = policy.risk.risk_per_trade_pct * account.nav_usd / risk_per_share * bracket.price_ceiling
-    limits = {"atr_risk": by_risk} | headroom(account, briefing.themes(ticker), facts.adv_usd, policy.risk)
+    limits = {"atr_risk": by_risk} | headroom(account, context.themes(ticker), facts.adv_usd, policy.risk)
     method = min(limits, key=limits.__getitem__)
-    cuts = _cuts(account, briefing)
+    cuts = _cuts(account, context)
     budget = max(limits[method], 0) * math.prod(cuts.values())
     shares = int(budget / bracket.price_ceiling)
     smallest_order = max(math.ceil(policy.risk.min_order_usd / bracket.price_ceiling), 1) * bracket.price_ceiling
@@ -137,11 +137,11 @@ def size(ticker: str, price: float | None, account: Account, briefing: Briefing)
     return Sizing([*gates, enough], None, bracket, shares, method, warnings)
 
 
-def _cuts(account: Account, briefing: Briefing) -> dict[str, float]:
+def _cuts(account: Account, context: SessionContext) -> dict[str, float]:
     """Applied after the caps; before them, a cap would often undo the cut."""
     cuts = {}
     if account.tier == "half_size":
         cuts["halved_for_drawdown"] = 0.5
-    if nyse().precedes_break(briefing.session):
-        cuts["cut_for_weekend"] = 1 - briefing.policy.exits.weekend_reduction_pct
+    if nyse().precedes_break(context.session):
+        cuts["cut_for_weekend"] = 1 - context.policy.exits.weekend_reduction_pct
     return cuts

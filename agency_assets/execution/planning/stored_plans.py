@@ -1,4 +1,4 @@
-"""A paper home's stored plans, as its duties read them."""
+"""A paper home's stored plans, as its trading day reads them."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -11,10 +11,10 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.records import Plan, Position
-from agency_assets.execution.planning.proposals import Offer, offers_of
+from agency_assets.execution.planning.proposals import Proposal, proposals_of
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import batches
-from agency_assets.portfolio.session_context import Briefing, KnownSplit, Venue
+from agency_assets.portfolio.session_context import KnownSplit, SessionContext, Venue
 from agency_assets.universe.ethics import EthicsScreen
 from resources.storage.home import Home
 
@@ -34,28 +34,28 @@ class StoredPlans:
     def __init__(self, home: Home, conditions: Conditions, is_at_broker: bool) -> None:
         self._home, self._conditions, self._is_at_broker = home, conditions, is_at_broker
         self._batches: dict[date, Batch] = {}
-        self._briefings: dict[date, Briefing] = {}
+        self._contexts: dict[date, SessionContext] = {}
 
     def _batch(self, session: date) -> Batch:
         if session not in self._batches:
             [self._batches[session]] = batches(self._home, [session])
         return self._batches[session]
 
-    def offers(self, session: date) -> list[Offer]:
+    def proposals(self, session: date) -> list[Proposal]:
         plans = self._home.ledger.between(Plan, session, session)
         if not plans or not any(idea.shares or idea.action == "ESCALATE_HITL" for idea in plans[-1].ideas):
             return []
         # Unlike an exit, an entry does wait for a broken file to be mended.
         self._home.policy()
         self._home.operations()
-        return offers_of(self._batch(session))
+        return proposals_of(self._batch(session))
 
-    def briefing(self, session: date) -> Briefing:
-        if session not in self._briefings:
-            self._briefings[session] = self._briefing(session)
-        return self._briefings[session]
+    def context(self, session: date) -> SessionContext:
+        if session not in self._contexts:
+            self._contexts[session] = self._context(session)
+        return self._contexts[session]
 
-    def _briefing(self, session: date) -> Briefing:
+    def _context(self, session: date) -> SessionContext:
         """Whatever the lake cannot give is done without."""
         lake, policy, facts, venue = self._home.lake, self._conditions.policy, None, Venue({}, {})
         ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
@@ -70,7 +70,7 @@ class StoredPlans:
                     break
         with suppress(AgencyError):
             venue = Venue(self._splits(), self._past_highs(session)) if self._is_at_broker else venue
-        return Briefing(session, self._conditions, facts, ethics, planned, venue if self._is_at_broker else None)
+        return SessionContext(session, self._conditions, facts, ethics, planned, venue if self._is_at_broker else None)
 
     def _splits(self) -> dict[str, list[KnownSplit]]:
         """Those ahead too: here, what has arrived is known."""

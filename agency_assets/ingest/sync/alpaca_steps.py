@@ -8,7 +8,7 @@ import pandas as pd
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.ingest import kinds, replies
-from agency_assets.ingest.sync.downloads import Harvest, in_batches
+from agency_assets.ingest.sync.downloads import Downloads, in_batches
 from resources.providers.http import ProviderError
 
 _BAR_OVERLAP = timedelta(days=7)
@@ -24,14 +24,14 @@ def _midnight(day: date) -> datetime:
     return datetime.combine(day, time(), NEW_YORK)
 
 
-def _bars_key(harvest: Harvest, ticker: str) -> str:
-    return f"bars/{harvest.providers.settings.history_years}y/{ticker}"
+def _bars_key(downloads: Downloads, ticker: str) -> str:
+    return f"bars/{downloads.providers.settings.history_years}y/{ticker}"
 
 
-def _behind(harvest: Harvest, tickers: Sequence[str]) -> list[Sequence[str]]:
+def _behind(downloads: Downloads, tickers: Sequence[str]) -> list[Sequence[str]]:
     """Batches of current tickers, then of the others, so that one newcomer does not refetch all history."""
     is_current = {
-        ticker: harvest.session - (harvest.reached(_bars_key(harvest, ticker)) or date.min) < _FAR_BEHIND
+        ticker: downloads.session - (downloads.reached(_bars_key(downloads, ticker)) or date.min) < _FAR_BEHIND
         for ticker in tickers
     }
     return [
@@ -41,31 +41,31 @@ def _behind(harvest: Harvest, tickers: Sequence[str]) -> list[Sequence[str]]:
     ]
 
 
-def _earliest(harvest: Harvest) -> date:
-    return harvest.session - timedelta(days=366 * harvest.providers.settings.history_years)
+def _earliest(downloads: Downloads) -> date:
+    return downloads.session - timedelta(days=366 * downloads.providers.settings.history_years)
 
 
-def _start(harvest: Harvest, tickers: Sequence[str]) -> date:
-    earliest = _earliest(harvest)
+def _start(downloads: Downloads, tickers: Sequence[str]) -> date:
+    earliest = _earliest(downloads)
     return min(
-        (reached - _BAR_OVERLAP if (reached := harvest.reached(_bars_key(harvest, ticker))) else earliest)
+        (reached - _BAR_OVERLAP if (reached := downloads.reached(_bars_key(downloads, ticker))) else earliest)
         for ticker in tickers
     )
 
 
-def fetch_listings(harvest: Harvest) -> None:
-    with harvest.attempt(harvest.priced):
-        assets = {canonical_ticker(asset["symbol"]): asset for asset in harvest.providers.alpaca.assets()}
+def fetch_listings(downloads: Downloads) -> None:
+    with downloads.attempt(downloads.priced):
+        assets = {canonical_ticker(asset["symbol"]): asset for asset in downloads.providers.alpaca.assets()}
         if not assets:
             raise ProviderError("Alpaca's list of assets is empty")
-        tradable = {ticker: str(assets.get(ticker, {}).get("tradable") is True) for ticker in harvest.priced}
+        tradable = {ticker: str(assets.get(ticker, {}).get("tradable") is True) for ticker in downloads.priced}
         changed = {
-            ticker: state for ticker, state in tradable.items() if harvest.progress.get(f"listed/{ticker}") != state
+            ticker: state for ticker, state in tradable.items() if downloads.progress.get(f"listed/{ticker}") != state
         }
-        harvest.deliver(
+        downloads.deliver(
             kinds.LISTINGS,
             pd.DataFrame(
-                {"ticker": list(changed), "date": str(harvest.session), "is_tradable": list(changed.values())}
+                {"ticker": list(changed), "date": str(downloads.session), "is_tradable": list(changed.values())}
             ),
         )
         named = [
@@ -73,107 +73,109 @@ def fetch_listings(harvest: Harvest) -> None:
             for ticker in changed
             if ticker in assets
         ]
-        harvest.deliver(kinds.COMPANIES, pd.DataFrame(named, columns=["ticker", "name", "exchange"]))
-        harvest.progress |= {f"listed/{ticker}": state for ticker, state in changed.items()}
+        downloads.deliver(kinds.COMPANIES, pd.DataFrame(named, columns=["ticker", "name", "exchange"]))
+        downloads.progress |= {f"listed/{ticker}": state for ticker, state in changed.items()}
 
 
-def fetch_actions(harvest: Harvest) -> None:
+def fetch_actions(downloads: Downloads) -> None:
     """The whole history every time: it is small, and a day's total or a new ticker's past needs all of it."""
 
     def fetch(tickers: Sequence[str]) -> None:
         def is_still_ahead(stored: pd.DataFrame) -> pd.Series:
-            return stored["ticker"].isin(tickers) & (stored["date"] > pd.Timestamp(harvest.session))
+            return stored["ticker"].isin(tickers) & (stored["date"] > pd.Timestamp(downloads.session))
 
-        known, next_session = _with_former_tickers(harvest, tickers), nyse().shift(harvest.session, 1)
+        known, next_session = _with_former_tickers(downloads, tickers), nyse().shift(downloads.session, 1)
         usable = [
-            _usable(harvest, action)
+            _usable(downloads, action)
             for ticker in tickers
             for action in replies.company_actions(known, ticker, next_session)
-            if action.day >= _earliest(harvest) and (action.kind != "spinoff" or action.day <= next_session)
+            if action.day >= _earliest(downloads) and (action.kind != "spinoff" or action.day <= next_session)
         ]
-        harvest.deliver(kinds.SPLITS, replies.splits(usable), tickers, is_still_ahead)
-        harvest.deliver(kinds.DIVIDENDS, replies.dividends(usable), tickers, is_still_ahead)
-        harvest.deliver(kinds.COMPANIES, replies.delistings(usable), tickers)
-        changes = harvest.deliver(kinds.TICKER_CHANGES, replies.ticker_changes(known))
-        harvest.priced = sorted({*harvest.priced, *changes["new_ticker"]})
+        downloads.deliver(kinds.SPLITS, replies.splits(usable), tickers, is_still_ahead)
+        downloads.deliver(kinds.DIVIDENDS, replies.dividends(usable), tickers, is_still_ahead)
+        downloads.deliver(kinds.COMPANIES, replies.delistings(usable), tickers)
+        changes = downloads.deliver(kinds.TICKER_CHANGES, replies.ticker_changes(known))
+        downloads.priced = sorted({*downloads.priced, *changes["new_ticker"]})
 
     # Further rounds cover the new tickers that the earlier ones have found.
     asked: set[str] = set()
-    while unasked := sorted(set(harvest.priced) - asked):
+    while unasked := sorted(set(downloads.priced) - asked):
         asked.update(unasked)
-        harvest.each(in_batches(unasked), fetch)
+        downloads.each(in_batches(unasked), fetch)
 
 
-def _with_former_tickers(harvest: Harvest, tickers: Sequence[str]) -> list[replies.Action]:
-    start, end = _earliest(harvest) - _PAYMENT_LAG, harvest.session + _PAYMENT_LAG
+def _with_former_tickers(downloads: Downloads, tickers: Sequence[str]) -> list[replies.Action]:
+    start, end = _earliest(downloads) - _PAYMENT_LAG, downloads.session + _PAYMENT_LAG
     known, asked = list[replies.Action](), set[str]()
     while tickers:
         asked.update(tickers)
-        known += replies.actions(harvest.providers.alpaca.corporate_actions(tickers, start, end), harvest.session)
+        known += replies.actions(downloads.providers.alpaca.corporate_actions(tickers, start, end), downloads.session)
         tickers = sorted({action.ticker for action in known if action.kind == "rename"} - asked)
     return list(dict.fromkeys(known))
 
 
-def _ex_date_bars(harvest: Harvest, spin_off: replies.Action) -> replies.Actions:
-    if not spin_off.new_ticker or spin_off.day > harvest.session:
+def _ex_date_bars(downloads: Downloads, spin_off: replies.Action) -> replies.Actions:
+    if not spin_off.new_ticker or spin_off.day > downloads.session:
         return {}
     start = _midnight(spin_off.day)
     try:
-        return harvest.providers.alpaca.bars([spin_off.ticker, spin_off.new_ticker], start, start + timedelta(hours=1))
+        return downloads.providers.alpaca.bars(
+            [spin_off.ticker, spin_off.new_ticker], start, start + timedelta(hours=1)
+        )
     except ProviderError as error:
         if error.is_outage:
             raise
         return {}
 
 
-def _usable(harvest: Harvest, action: replies.Action) -> replies.Action:
+def _usable(downloads: Downloads, action: replies.Action) -> replies.Action:
     """With a spin-off priced. An action without a size holds its ticker for as long as the features span its day."""
     ticker, day = action.ticker, action.day
     if action.kind == "spinoff":
-        action = action._replace(size=replies.spin_off_ratio(action, _ex_date_bars(harvest, action)))
+        action = action._replace(size=replies.spin_off_ratio(action, _ex_date_bars(downloads, action)))
     is_ratio = action.kind in ("split", "spinoff")
-    is_settled = action.size is not None or (is_ratio and (ticker, day) in harvest.imported_splits)
-    if not is_settled and harvest.session < (until := day + _FEATURE_WINDOW):
+    is_settled = action.size is not None or (is_ratio and (ticker, day) in downloads.imported_splits)
+    if not is_settled and downloads.session < (until := day + _FEATURE_WINDOW):
         what = (
             f"spin-off of {day} cannot be priced" if action.kind == "spinoff" else f"{action.kind} of {day} is garbled"
         )
         remedy = "import that day's price ratio as a split and sync again" if is_ratio else "ask Alpaca to correct it"
-        harvest.outcome.fail([ticker], f"{ticker}'s {what}, which holds it until {until}: {remedy}")
+        downloads.outcome.fail([ticker], f"{ticker}'s {what}, which holds it until {until}: {remedy}")
     return action
 
 
-def fetch_bars(harvest: Harvest) -> None:
+def fetch_bars(downloads: Downloads) -> None:
     def fetch(tickers: Sequence[str]) -> None:
-        start = _midnight(_start(harvest, tickers))
-        reply = harvest.providers.alpaca.bars(tickers, start, nyse().close_of(harvest.session))
-        newest = harvest.deliver(kinds.BARS, replies.bars(reply), tickers).groupby("ticker")["date"].max()
-        harvest.progress |= {_bars_key(harvest, ticker): str(day.date()) for ticker, day in newest.items()}
-        current.update(newest.index[newest == pd.Timestamp(harvest.session)])
+        start = _midnight(_start(downloads, tickers))
+        reply = downloads.providers.alpaca.bars(tickers, start, nyse().close_of(downloads.session))
+        newest = downloads.deliver(kinds.BARS, replies.bars(reply), tickers).groupby("ticker")["date"].max()
+        downloads.progress |= {_bars_key(downloads, ticker): str(day.date()) for ticker, day in newest.items()}
+        current.update(newest.index[newest == pd.Timestamp(downloads.session)])
 
     current: set[str] = set()
-    trading = [ticker for ticker in harvest.priced if harvest.progress.get(f"listed/{ticker}") != "False"]
-    ended = [ticker for ticker in harvest.priced if ticker not in trading and harvest.is_due(f"ended/{ticker}")]
-    harvest.each(_behind(harvest, trading + ended), fetch)
-    harvest.done(*(f"ended/{ticker}" for ticker in ended if ticker not in harvest.outcome.affected))
+    trading = [ticker for ticker in downloads.priced if downloads.progress.get(f"listed/{ticker}") != "False"]
+    ended = [ticker for ticker in downloads.priced if ticker not in trading and downloads.is_due(f"ended/{ticker}")]
+    downloads.each(_behind(downloads, trading + ended), fetch)
+    downloads.done(*(f"ended/{ticker}" for ticker in ended if ticker not in downloads.outcome.affected))
     if trading and not current:
-        harvest.outcome.fail(trading, f"Alpaca sent no bars for {harvest.session}")
+        downloads.outcome.fail(trading, f"Alpaca sent no bars for {downloads.session}")
 
 
-def fetch_news(harvest: Harvest) -> None:
+def fetch_news(downloads: Downloads) -> None:
     def fetch(tickers: Sequence[str]) -> None:
-        start = min(harvest.reached(f"news/{ticker}") or harvest.session - _FIRST_NEWS for ticker in tickers)
-        stories = harvest.providers.alpaca.news(tickers, _midnight(max(start, harvest.session - _FAR_BEHIND)))
-        harvest.deliver(kinds.NEWS, replies.headlines(stories), tickers)
-        harvest.done(*(f"news/{ticker}" for ticker in tickers))
+        start = min(downloads.reached(f"news/{ticker}") or downloads.session - _FIRST_NEWS for ticker in tickers)
+        stories = downloads.providers.alpaca.news(tickers, _midnight(max(start, downloads.session - _FAR_BEHIND)))
+        downloads.deliver(kinds.NEWS, replies.headlines(stories), tickers)
+        downloads.done(*(f"news/{ticker}" for ticker in tickers))
 
-    harvest.each(in_batches(harvest.reviewed), fetch)
+    downloads.each(in_batches(downloads.reviewed), fetch)
 
 
-def fetch_quotes(harvest: Harvest) -> None:
+def fetch_quotes(downloads: Downloads) -> None:
     def fetch(tickers: Sequence[str]) -> None:
         for feed in ("delayed_sip", "iex"):
-            harvest.deliver(
-                kinds.QUOTES, replies.quotes(harvest.providers.alpaca.latest_quotes(tickers, feed), feed), tickers
+            downloads.deliver(
+                kinds.QUOTES, replies.quotes(downloads.providers.alpaca.latest_quotes(tickers, feed), feed), tickers
             )
 
-    harvest.each(in_batches(harvest.reviewed), fetch)
+    downloads.each(in_batches(downloads.reviewed), fetch)

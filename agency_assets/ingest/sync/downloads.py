@@ -48,7 +48,7 @@ class Outcome:
 
 
 @dataclass
-class Harvest:
+class Downloads:
     providers: Providers
     replies: ReplyStore
     progress: dict[str, str]

@@ -18,7 +18,7 @@ from agency_assets.ingest.options import Basis
 from agency_assets.ingest.source import Source
 from agency_assets.ingest.source_store import Sources, write_raw
 from agency_assets.ingest.sync import alpaca_steps, company_steps, file_steps
-from agency_assets.ingest.sync.downloads import Forget, Harvest, Outcome
+from agency_assets.ingest.sync.downloads import Downloads, Forget, Outcome
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.funds import ReferenceFunds
 from resources.providers.clients import Providers
@@ -34,7 +34,7 @@ SIP_DELAY = timedelta(minutes=16)
 class Step(NamedTuple):
     provider: str
     dataset: str
-    fetch: Callable[[Harvest], None]
+    fetch: Callable[[Downloads], None]
     tables: str
     """Those that it fills, and those that are wrong without it, as bars are without their splits."""
     holds_tickers: bool
@@ -88,19 +88,19 @@ def sync(
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode paper")
     try:
         with FileLock(home.root / ".sync-lock", timeout=0):
-            harvest = _start(home, now)
+            downloads = _start(home, now)
             outcomes, skipped = _fetch(
-                harvest, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
+                downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
             )
             on_step("Storing")
-            remarks = _store(home, harvest, outcomes, skipped)
-            harvest.replies.finish()
+            remarks = _store(home, downloads, outcomes, skipped)
+            downloads.replies.finish()
     except Timeout as error:
         raise BusyError("Another sync of this home is running. Wait for it to end.") from error
-    return SyncResult(harvest.session, outcomes, skipped, remarks)
+    return SyncResult(downloads.session, outcomes, skipped, remarks)
 
 
-def _start(home: Home, now: datetime) -> Harvest:
+def _start(home: Home, now: datetime) -> Downloads:
     policy, session = home.policy(), last_closed_session(now)
     replies = ReplyStore(home.root, str(session))
     ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
@@ -111,7 +111,7 @@ def _start(home: Home, now: datetime) -> Harvest:
     constituents = [funds.tickers[place] for holds in holders.values() for place in np.flatnonzero(holds)]
     renamed = [change["new_ticker"] for change in ethics.changes.values()]
     held = [position.ticker for position in home.ledger.still_open(Position)]
-    return Harvest(
+    return Downloads(
         providers=Providers(home.provider_settings(), home.secrets, replies),
         replies=replies,
         progress=ImportStore(home.root).sync_progress(),
@@ -130,36 +130,36 @@ def _start(home: Home, now: datetime) -> Harvest:
 
 
 def _fetch(
-    harvest: Harvest, steps: list[Step], on_step: Callable[[str], None]
+    downloads: Downloads, steps: list[Step], on_step: Callable[[str], None]
 ) -> tuple[dict[Step, Outcome], dict[Step, str]]:
     outcomes, skipped = dict[Step, Outcome](), dict[Step, str]()
     for step in steps:
-        if why := harvest.providers.why_off(step.provider):
+        if why := downloads.providers.why_off(step.provider):
             skipped[step] = why
             continue
         on_step(step.dataset)
-        harvest.provider, harvest.outcome = step.provider, outcomes.setdefault(step, Outcome())
-        harvest.on_item = lambda item, dataset=step.dataset: on_step(f"{dataset}: {item}")  # type: ignore[misc]
-        step.fetch(harvest)
+        downloads.provider, downloads.outcome = step.provider, outcomes.setdefault(step, Outcome())
+        downloads.on_item = lambda item, dataset=step.dataset: on_step(f"{dataset}: {item}")  # type: ignore[misc]
+        step.fetch(downloads)
     return outcomes, skipped
 
 
-def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
+def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
     with home.locked():
         sources, stored_at = Sources(home), clock.now()
-        for (provider, kind_name), deliveries in harvest.deliveries.items():
+        for (provider, kind_name), deliveries in downloads.deliveries.items():
             source_id, kind = f"{provider}-{kind_name}", KINDS[kind_name]
             stored = sources.get(source_id).rows if source_id in sources.stored else None
             if len(rows := _updated(kind, stored, deliveries)):
                 sources.put(source_id, Source(provider, kind, rows, stated_basis=Basis.AS_TRADED), _RANKS[provider])
             elif stored is not None:
                 sources.drop(source_id)
-        derived = sources.derive((kind_name for _, kind_name in harvest.deliveries), harvest.now)
+        derived = sources.derive((kind_name for _, kind_name in downloads.deliveries), downloads.now)
         with home.change() as change:
             sources.save(change, stored_at)
-            ImportStore(home.root).save_sync_progress(change, harvest.progress)
-            _store_statuses(home, change, harvest.session, outcomes, skipped, stored_at)
-            if received := list(harvest.replies.received.values()):
+            ImportStore(home.root).save_sync_progress(change, downloads.progress)
+            _store_statuses(home, change, downloads.session, outcomes, skipped, stored_at)
+            if received := list(downloads.replies.received.values()):
                 change.put_table(
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
                     tables.REPLIES.from_rows(received),
@@ -170,7 +170,7 @@ def _store(home: Home, harvest: Harvest, outcomes: dict[Step, Outcome], skipped:
 def _remarks(source: Source) -> Iterator[str]:
     if source.kind.name == "companies" and source.name not in _RANKS:  # Every vendor spells names its own way.
         return
-    for finding in source.sieve.set_aside:
+    for finding in source.rejected.set_aside:
         extent = f" ({finding.extent})" * bool(finding.extent)
         yield f"Set aside {finding.rows:,} of {source.name}'s {source.kind.name}{extent}: {finding.reason}."
 
