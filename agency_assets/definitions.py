@@ -1,6 +1,7 @@
 """Everything that Dagster loads, assembled in one place."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -9,21 +10,20 @@ from typing import Any
 import dagster as dg
 from dagster_duckdb import DuckDBResource
 
-from agency_assets.compliance import assets as compliance
-from agency_assets.compliance.assets import REPORT_KEYS
-from agency_assets.core import tables
+from agency_assets.compliance.assets import tax_report, tax_report_adds_up
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.gates import Mode
 from agency_assets.core.operations import Operations
-from agency_assets.decision import assets as decision
-from agency_assets.execution import assets as execution
-from agency_assets.features import assets as features
+from agency_assets.decision.shadow_cio.assets import LEAVES
+from agency_assets.decision.shadow_cio.war_room import store_shadow_sessions
+from agency_assets.execution.assets import CHAIN, PROJECTIONS, SIZED_ORDER
+from agency_assets.execution.planning.sessions import record_plans, store_sessions
 from agency_assets.ingest import assets as ingest
-from agency_assets.llm import assets as llm
-from agency_assets.pipeline.asset_factory import session_partitions
+from agency_assets.pipeline.asset_factory import LEDGER, ledger_step, session_partitions, stage_assets
+from agency_assets.pipeline.batch import Stage
 from agency_assets.pipeline.batches import plannable_span
-from agency_assets.replay import chain
+from agency_assets.reporting.assets import kpis
 from agency_assets.research import assets as research
-from agency_assets.universe import assets as universe
 from agency_assets.validation import assets as validation
 from resources.providers.settings import ALPACA_KEYS
 from resources.runtime.dagster_home import QUIET_CONSOLE, HomeResource
@@ -34,6 +34,12 @@ from sensors.paper import paper_sensors
 from sensors.schedules import RESEARCH_JOB, VALIDATION_JOB, morning_plan, watchlist_research, weekly_validation
 
 _FIRST_SESSION_WITHOUT_DATA = date(2016, 1, 4)
+_LEDGER = dg.AssetSpec(
+    LEDGER,
+    description="Plans, approvals, orders, fills and exits, hash-chained. Jobs append to it, and tables restate it.",
+    group_name="account",
+    kinds={"sqlite"},
+)
 
 
 def partition_span(root: Path) -> tuple[date, date | None]:
@@ -41,38 +47,19 @@ def partition_span(root: Path) -> tuple[date, date | None]:
     # The graph loads without a home or prices too; materializing then says what is missing.
     with suppress(AgencyError):
         home = Home(root)
-        first, last = plannable_span(home)
+        first, last = plannable_span(home.lake)
         if home.settings.first_session != "auto":
             first = min(home.settings.first_session, last)
         return first, None if home.mode == "paper" else last
     return _FIRST_SESSION_WITHOUT_DATA, None
 
 
-def _can_sync(root: Path) -> bool:
+def _mode_and_can_sync(root: Path) -> tuple[Mode | None, bool]:
     with suppress(AgencyError):
         settings = read_settings(root)
-        return settings.mode == "paper" or (settings.mode == "replay" and Secrets(settings.id).has(*ALPACA_KEYS))
-    return False
-
-
-def _is_paper(root: Path) -> bool:
-    with suppress(AgencyError):
-        return read_settings(root).mode == "paper"
-    return False
-
-
-def _paper_jobs(raw: list[dg.AssetSpec | dg.AssetsDefinition]) -> list[Any]:
-    fetched = [one for one in raw if isinstance(one, dg.AssetsDefinition)]
-    sync = dg.define_asset_job(
-        SYNC_JOB, fetched, config=QUIET_CONSOLE, description="Fetches what is new from each provider."
-    )
-    records = dg.define_asset_job(
-        RECORD_JOB,
-        dg.AssetSelection.assets(*(stage.table.name for stage in chain.PROJECTIONS), *REPORT_KEYS),
-        config=QUIET_CONSOLE,
-        description="Restates a closed session's orders, holdings, trades, cash, tax lines and KPIs.",
-    )
-    return [sync, records]
+        has_keys = settings.mode == "replay" and Secrets(settings.id).has(*ALPACA_KEYS)
+        return settings.mode, settings.mode == "paper" or has_keys
+    return None, False
 
 
 def _monitor_seconds(root: Path) -> int:
@@ -81,40 +68,42 @@ def _monitor_seconds(root: Path) -> int:
     return Operations().monitor_seconds
 
 
+def _job(name: str, assets: Sequence[Any], description: str) -> Any:
+    keys = [one.table.name if isinstance(one, Stage) else one for one in assets]
+    return dg.define_asset_job(name, dg.AssetSelection.assets(*keys), config=QUIET_CONSOLE, description=description)
+
+
 def build_definitions(root: Path) -> dg.Definitions:
-    partitions = session_partitions(*partition_span(root))
-    job = dg.define_asset_job(
-        PLAN_JOB,
-        dg.AssetSelection.assets(*(table.name for table in tables.CHAIN_TABLES)),
-        config=QUIET_CONSOLE,
-        description="One session from universe to sized orders, with the ledger's projections. Sends nothing.",
-    )
-    shadow = dg.define_asset_job(
-        SHADOW_JOB,
-        dg.AssetSelection.assets(*(table.name for table in tables.WAR_ROOM_TABLES)),
-        config=QUIET_CONSOLE,
-        description="What the war room would have decided on a planned session. Changes no plan and no order.",
-    )
+    partitions, (mode, can_sync) = session_partitions(*partition_span(root)), _mode_and_can_sync(root)
+    home, raw, is_paper = HomeResource(path=str(root)), ingest.assets(can_sync), mode == "paper"
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        folders = universe, features, llm, decision, execution, validation, research
-        chain = [one for folder in folders for one in folder.assets(partitions)]
-    home, raw = HomeResource(path=str(root)), ingest.assets(_can_sync(root))
-    is_paper = _is_paper(root)
-    jobs = {one.name: one for one in (job, shadow, *(_paper_jobs(raw) if is_paper else ()))}
-    validate = dg.define_asset_job(
-        VALIDATION_JOB, validation.KEYS, config=QUIET_CONSOLE, description="The backtest report and its verdict."
-    )
-    reports = dg.define_asset_job(
-        RESEARCH_JOB, [research.KEY], config=QUIET_CONSOLE, description="Reports on some tickers or the due watchlists."
-    )
+        recording = [ledger_step("recorded_plan", SIZED_ORDER, partitions, record_plans)] * is_paper
+        partitioned = [
+            *(one for stage in CHAIN for one in stage_assets(stage, partitions, store_sessions)),
+            *(one for stage in LEAVES for one in stage_assets(stage, partitions, store_shadow_sessions)),
+            *validation.assets(partitions),
+            *research.assets(partitions),
+        ]
+    planning = "One session from universe to sized orders, with the ledger's projections. Sends nothing."
+    jobs = [
+        plan := _job(PLAN_JOB, [*CHAIN, *recording], planning),
+        _job(SHADOW_JOB, LEAVES, "What the war room would have decided on a planned session. Changes no order."),
+        validate := _job(VALIDATION_JOB, validation.KEYS, "The backtest report and its verdict."),
+        reports := _job(RESEARCH_JOB, [research.KEY], "Reports on some tickers or the due watchlists."),
+    ]
+    if is_paper:
+        fetched = [one for one in raw if isinstance(one, dg.AssetsDefinition)]
+        restating = "Restates a closed session's orders, holdings, trades, cash, tax lines and KPIs."
+        jobs.append(_job(SYNC_JOB, fetched, "Fetches what is new from each provider."))
+        jobs.append(_job(RECORD_JOB, [*PROJECTIONS, tax_report, kpis], restating))
     return dg.Definitions(
-        assets=[*raw, *chain, *compliance.assets()],
-        jobs=[*jobs.values(), validate, reports],
-        sensors=paper_sensors(root, _monitor_seconds(root), jobs) if is_paper else [],
+        assets=[*raw, _LEDGER, *partitioned, *recording, tax_report, tax_report_adds_up, kpis],
+        jobs=jobs,
+        sensors=paper_sensors(root, _monitor_seconds(root), {job.name: job for job in jobs}) if is_paper else [],
         schedules=[
             watchlist_research(reports, is_paper),
             weekly_validation(validate, is_paper),
-            *([] if is_paper else [morning_plan(job)]),
+            *([] if is_paper else [morning_plan(plan)]),
         ],
         resources={
             "home": home,

@@ -12,10 +12,12 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
+from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE
 from benchmarks.measure import data_folder
 from resources.models import litellm_client
 from resources.storage.home import Home
@@ -53,11 +55,11 @@ def prepared_home(root: Path) -> Home:
 
 def council_seconds(home: Home) -> float:
     batch = new_batch(home, [SESSION], home.conditions())
-    for stage in (chain.UNIVERSE, chain.SNAPSHOT):
+    for stage in (UNIVERSE, SNAPSHOT):
         batch.build(stage)
         batch.judge(stage)
     started = time.perf_counter()
-    for stage in (chain.SCREEN, chain.SENTIMENT, chain.DEBATE):
+    for stage in (SCREEN, SENTIMENT, DEBATE):
         batch.build(stage)
         batch.judge(stage)
     return time.perf_counter() - started

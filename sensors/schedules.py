@@ -42,7 +42,7 @@ def weekly_validation(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
         with home.open() as opened:
             if opened.is_halted():
                 return dg.SkipReason("The kill switch is set.")
-            session = nyse().on_or_before(min(context.scheduled_execution_time.date(), opened.bar_span()[1]))
+            session = nyse().on_or_before(min(context.scheduled_execution_time.date(), opened.lake.bar_span()[1]))
         return dg.RunRequest(run_key=str(session), partition_key=str(session))
 
     return request
@@ -64,7 +64,7 @@ def watchlist_research(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
                 return dg.SkipReason("The kill switch is set.")
             if not nyse().is_session(today) or not read_research_settings(opened).due(today):
                 return dg.SkipReason(f"No watchlist is scheduled for {today}.")
-            if plannable_span(opened)[1] < today:
+            if plannable_span(opened.lake)[1] < today:
                 return dg.SkipReason(f"There are no prices for {today} yet.")
         return dg.RunRequest(run_key=str(today), partition_key=str(today))
 

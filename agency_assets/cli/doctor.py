@@ -17,8 +17,9 @@ from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
 from agency_assets.ingest.sync.steps import last_closed_session
+from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.operations.rehearsal import Blockage, rehearse
-from agency_assets.pipeline.batches import new_batch, plannable_span, require_independent_debaters
+from agency_assets.pipeline.batches import new_batch, plannable_span
 from agency_assets.reporting.summaries import model_alarms
 from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
@@ -232,7 +233,7 @@ def _providers(providers: Providers, policy: Policy, is_paper: bool, now: dateti
 
 
 def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
-    newest, expected = home.bar_span()[1], last_closed_session(now)
+    newest, expected = home.lake.bar_span()[1], last_closed_session(now)
     is_fresh = home.mode != "paper" or newest >= expected
     yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
     for table, column, lag_days in (
@@ -255,7 +256,7 @@ def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
 
 
 def _fund_lists(home: Home, policy: Policy) -> Iterator[Diagnosis]:
-    rules, newest, fix = policy.universe, home.bar_span()[1], "agency sync, or agency import"
+    rules, newest, fix = policy.universe, home.lake.bar_span()[1], "agency sync, or agency import"
     lists = ReferenceFunds(home.lake.everything(tables.HOLDINGS), rules).newest_lists
     for fund, day in lists.items():
         has_expired = (newest - day).days >= rules.fund_list_valid_days
@@ -266,7 +267,7 @@ def _fund_lists(home: Home, policy: Policy) -> Iterator[Diagnosis]:
 
 
 def _rehearsal(home: Home, now: datetime) -> Iterator[Diagnosis]:
-    session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home)[1]
+    session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home.lake)[1]
     batch = new_batch(home, [session], home.conditions())
     funnel, blockages = rehearse(batch, home.lake.everything(tables.QUOTES))
     yield Diagnosis(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))

@@ -22,8 +22,8 @@ from sensors.daily import PLAN_JOB, SHADOW_JOB
 
 
 def run_session(home: Home, session: date | None, again: bool) -> None:
-    newest = min(plannable_span(home)[1], nyse().on_or_before(clock.today()))
-    session = require_plannable(home, session or newest)
+    newest = min(plannable_span(home.lake)[1], nyse().on_or_before(clock.today()))
+    session = require_plannable(home.lake, session or newest)
     if session > newest:
         raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or use --session {newest}.")
     if again and home.mode != "paper":

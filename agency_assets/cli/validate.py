@@ -30,7 +30,7 @@ def _measures(one: Performance) -> list[str]:
 
 
 def run_validation(home: Home) -> tuple[BacktestReport, GoNoGo]:
-    session: date = nyse().on_or_before(min(home.bar_span()[1], clock.today()))
+    session: date = nyse().on_or_before(min(home.lake.bar_span()[1], clock.today()))
     materialize_session(home, session, VALIDATION_JOB, "Validating through")
     return stored_report(home, session), GoNoGo.model_validate(
         home.lake.read(tables.GO_NO_GO, [session]).to_pylist()[0]

@@ -1,57 +1,81 @@
-"""The CIO's decision, and the shadow CIO's opinion, in Dagster."""
+"""The CIO's decision, the same by the models' successors, and each decision's outcome."""
 
 from datetime import date
 
-import dagster as dg
-from dagster_duckdb import DuckDBResource
+import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.decision.shadow_cio import assets as leaves
-from agency_assets.decision.shadow_cio import war_room
-from agency_assets.pipeline.asset_factory import (
-    LEDGER,
-    chain_asset,
-    column_schema,
-    describe,
-    inputs_of,
-    sessions_of,
-    stage_checks,
-    table_asset,
+from agency_assets.core.arrays import values
+from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.records import Calibration
+from agency_assets.decision.calibration import label_outcomes
+from agency_assets.decision.cio import Cio
+from agency_assets.decision.successors import compare
+from agency_assets.features.assets import SNAPSHOT
+from agency_assets.llm.assets import (
+    DEBATE,
+    SCREEN,
+    SENTIMENT,
+    council_of,
+    debate_by,
+    library_of,
+    screen_by,
+    seat_council,
+    sentiment_by,
 )
-from agency_assets.pipeline.batch import Stage
-from agency_assets.pipeline.batches import batches, require_inputs
-from agency_assets.replay import chain
-from resources.runtime.dagster_home import HomeResource
-from resources.storage import views
+from agency_assets.llm.council import Council
+from agency_assets.pipeline.batch import Batch, Stage
+from agency_assets.universe.assets import DRIFT, UNIVERSE, ethics_check, ethics_of, prices_of
 
 
-def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    # Outcomes are read from the ledger, and the council's group must not seem to see the account.
-    groups = ((chain.DECISION, "council"), (chain.SUCCESSORS, "council"), (chain.OUTCOME, "account"))
-    return [
-        *(one for stage, group in groups for one in chain_asset(stage, group, partitions)),
-        # It does not read sized_order, but must come after it in any run that has both.
-        _leaf(leaves.OPINION, [tables.SIZED_ORDER.name, LEDGER], partitions),
-        _leaf(leaves.OUTCOME, [tables.CIO_SHADOW.name], partitions),
-        *map(stage_checks, leaves.LEAVES),
-    ]
+def _cio(batch: Batch, council: Council, models: ModelPolicy, sentiments: pa.Table) -> Cio:
+    fitted = batch.ledger.between(Calibration, date.min, batch.sessions[-1]) if models.council == "llm" else []
+    curves = [curve for curve in fitted if curve.model_set == models.model_set]
+    snapshots, hashes = batch.finder(SNAPSHOT), batch.hashes(tables.SNAPSHOT)
+    return Cio(snapshots, hashes, ethics_of(batch), batch.conditions, council, library_of(batch), sentiments, curves)
 
 
-def _leaf(stage: Stage, also_after: list[str], partitions: dg.PartitionsDefinition[str]) -> dg.AssetsDefinition:
-    table = stage.table
+def _decide(batch: Batch) -> pa.Table:
+    cio = _cio(batch, council_of(batch), batch.policy.models, batch.verified(SENTIMENT))
+    return cio.decide(batch.verified(SCREEN), batch.verified(DEBATE))
 
-    @table_asset(table, [*inputs_of(stage), *also_after], "war_room", partitions)
-    def materialize(
-        context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
-    ) -> dg.MaterializeResult[None]:
-        with home.open() as opened, duckdb.get_connection() as connection:
-            sessions, refusals = sessions_of(context.op_execution_context, opened), dict[date, str]()
-            skipped = war_room.skipped_before(opened, sessions[0]) if stage is leaves.OUTCOME else []
-            for batch in batches(opened, [*skipped, *sessions]):
-                war_room.materialize(opened, batch, stage)
-                refusals |= batch.refusals(stage)
-            require_inputs(table, refusals)
-            views.create_view_of_months(connection, opened.lake.root, table, sessions)
-            return dg.MaterializeResult(metadata=describe(connection, table, sessions) | column_schema(table))
 
-    return materialize
+def debate_alone(batch: Batch) -> pa.Table:
+    """The decisions if the best-ranked tickers were debated, whatever the personas said of them."""
+    screened, sentiments, council = batch.verified(SCREEN), tables.SENTIMENT.schema.empty_table(), council_of(batch)
+    best = screened.filter(values(screened, "screen_rank") <= batch.policy.council.shortlist_size)
+    best = best.drop_columns(["shortlist_rank"]).append_column("shortlist_rank", best["screen_rank"])
+    debates = debate_by(council, batch, best, sentiments)
+    return _cio(batch, council, batch.policy.models, sentiments).decide(best, debates)
+
+
+def _successors(batch: Batch) -> pa.Table:
+    seated, successors = batch.policy.models, batch.policy.models.with_successors()
+    if seated.council == "rules" or successors == seated:
+        return tables.SUCCESSORS.schema.empty_table()
+    council, screened = seat_council(batch, successors, "shadow_"), batch.verified(SCREEN)
+    names = {successors.pin(role).name for role, alias in seated.seats.items() if successors.seats[role] != alias}
+    sentiments = sentiment_by(council, batch)
+    debates = debate_by(council, batch, screened, sentiments)
+    decisions = _cio(batch, council, successors, sentiments).decide(screened, debates)
+    return compare(screened, batch.verified(DECISION), screen_by(council, batch), decisions, " + ".join(sorted(names)))
+
+
+DECISION = Stage(
+    tables.DECISION,
+    "council",
+    _decide,
+    inputs=(DEBATE, SENTIMENT, SCREEN, SNAPSHOT),
+    checks=(ethics_check("action", "buy", "ESCALATE_HITL"),),
+)
+SUCCESSORS = Stage(tables.SUCCESSORS, "council", _successors, inputs=(DECISION, SENTIMENT, SCREEN, SNAPSHOT))
+# It reads the ledger, and the council's group must not seem to see the account.
+OUTCOME = Stage(
+    tables.OUTCOME,
+    "account",
+    lambda batch: label_outcomes(batch.ledger, batch.sessions, prices_of(batch)),
+    sources=(tables.BARS, tables.SPLITS),
+    reads_ledger=True,
+)
+ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS)
+"""These do not depend on the account, so a replay builds them ahead of trading."""

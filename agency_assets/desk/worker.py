@@ -1,4 +1,4 @@
-"""The child process of a background task. Its last line of errors says why it failed, and of output what it left out."""
+"""A background task's process. Its last line of errors says why it failed, and of output what it left out."""
 
 import sys
 from datetime import date

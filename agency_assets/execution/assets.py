@@ -1,19 +1,93 @@
-"""The plan and the ledger's projections in Dagster. None of them sends an order."""
+"""The sized orders, the tables that restate the ledger, and with them the whole chain. None sends an order."""
 
-import dagster as dg
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
 
-from agency_assets.pipeline.asset_factory import LEDGER, chain_asset
-from agency_assets.replay import chain
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import values
+from agency_assets.core.contracts.account import SizedOrder
+from agency_assets.core.faults import Fault, faults_where
+from agency_assets.core.protocols import Ledger
+from agency_assets.core.schema import Model, Table
+from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
+from agency_assets.execution import checks
+from agency_assets.execution.account import projections
+from agency_assets.execution.planning.plan import decisions_by_session, plan_orders
+from agency_assets.features.assets import SNAPSHOT
+from agency_assets.pipeline.batch import Batch, Check, Stage
+from agency_assets.portfolio.assets import NAV_CHECK, PORTFOLIO, accounts_at_plan_time, context_of
+from agency_assets.universe.assets import UNIVERSE, ethics_check
 
 
-def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    description = "Plans, approvals, orders, fills and exits, hash-chained. Jobs append to it; assets only read it."
-    return [
-        dg.AssetSpec(LEDGER, description=description, group_name="account", kinds={"sqlite"}),
-        *chain_asset(chain.SIZED_ORDER, "plan", partitions),
-        *(
-            one
-            for stage in (chain.PORTFOLIO, chain.EXECUTION, chain.HEALTH, chain.TRADES, chain.CASH_FLOWS)
-            for one in chain_asset(stage, "account", partitions)
-        ),
-    ]
+def _sized_orders(batch: Batch) -> pa.Table:
+    decisions, orders = decisions_by_session(batch.verified(DECISION)), list[SizedOrder]()
+    for session, state in accounts_at_plan_time(batch).items():
+        orders += plan_orders(decisions[session], state, context_of(batch, session))
+    return tables.SIZED_ORDER.from_rows(orders)
+
+
+def _cap_faults(batch: Batch, rows: pa.Table) -> Iterator[Fault]:
+    accounts, buys = accounts_at_plan_time(batch), defaultdict(list)
+    for row in rows.drop_columns(["gates"]).sort_by("shortlist_rank").to_pylist():
+        if row["action"] == "buy" or row["shares"]:
+            buys[row["session"]].append(SizedOrder.model_construct(**row))
+    for session, orders in buys.items():
+        if session in accounts:
+            yield from checks.cap_faults(orders, accounts[session], batch.policy.risk)
+        else:
+            yield Fault(session, "there is no verified portfolio_state to judge the caps by")
+
+
+def _order_stop_check(qty_column: str) -> Check:
+    description = "Every order has a stop below its price and a target above."
+    return Check("stop_coverage", description, lambda _, rows: checks.unprotected_order_faults(rows, qty_column))
+
+
+def _projection(table: Table, project: Callable[[Ledger, Sequence[date]], Sequence[Model]], *own: Check) -> Stage:
+    def build(batch: Batch) -> pa.Table:
+        return table.from_rows(project(batch.ledger, batch.sessions))
+
+    return Stage(table, "account", build, checks=own, reads_ledger=True, is_projection=True)
+
+
+SIZED_ORDER = Stage(
+    tables.SIZED_ORDER,
+    "plan",
+    _sized_orders,
+    inputs=(DECISION, PORTFOLIO, SNAPSHOT, UNIVERSE),
+    checks=(
+        Check("caps", "With the holdings and each other, the orders break no cap.", _cap_faults),
+        ethics_check("action", "buy"),
+        _order_stop_check("shares"),
+    ),
+)
+EXECUTION = _projection(
+    tables.EXECUTION,
+    projections.execution_results,
+    ethics_check("status", "SUBMITTED", "UNKNOWN", "FILLED", "PARTIAL"),
+    _order_stop_check("filled_qty"),
+)
+HEALTH = _projection(
+    tables.HEALTH,
+    projections.health_reports,
+    Check(
+        "stop_coverage",
+        "Every holding has a stop at the broker, and none is past its last day.",
+        lambda _, rows: checks.unprotected_holding_faults(rows),
+    ),
+    NAV_CHECK,
+    Check(
+        "reconciled",
+        "The ledger's cash and shares equal the broker's.",
+        lambda _, rows: faults_where(rows, ~values(rows, "agrees_with_broker"), "the ledger and the broker disagree"),
+    ),
+)
+TRADES = _projection(tables.TRADES, projections.trades)
+CASH_FLOWS = _projection(tables.CASH_FLOWS, projections.cash_flows)
+
+PROJECTIONS = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
+CHAIN = (*ANALYSIS, PORTFOLIO, SIZED_ORDER, *PROJECTIONS, OUTCOME)
+"""Dagster's assets, the replay and `agency verify` all work from this list."""

@@ -1,4 +1,4 @@
-"""The steps of the trading day as Dagster jobs. They take no input, so nobody at Dagit can approve, change or invent an order."""
+"""The trading day's steps as Dagster jobs. They take no input, so nobody at Dagit can approve or invent an order."""
 
 import sqlite3
 import traceback

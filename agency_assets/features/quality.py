@@ -6,10 +6,9 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, is_among, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.analysis import DataPolicy
-from agency_assets.features.technical import lagged
+from agency_assets.market.bars import FLOAT_NOISE, is_out_of_range
+from agency_assets.market.indicators import lagged
 from agency_assets.market.market import Cells, Market, pick
-
-_FLOAT_NOISE = 1e-6
 
 
 def quality_failures(market: Market, cells: Cells, atr: Array, policy: DataPolicy) -> dict[str, Array]:
@@ -24,7 +23,7 @@ def quality_failures(market: Market, cells: Cells, atr: Array, policy: DataPolic
         "zero_volume": ~(cells.latest(market.volume) > 0),
         "unexplained_jump": cells.latest(bar_number - last_jump) < policy.jump_hold_bars,
         "short_history": bars_known < policy.min_history_bars,
-        "no_price_range": atr <= close / cells.price_factor * _FLOAT_NOISE,
+        "no_price_range": atr <= close / cells.price_factor * FLOAT_NOISE,
         "price_divergence": _divergence(market, cells) > policy.max_price_divergence_pct,
     }
 
@@ -49,8 +48,3 @@ def provider_failures(market: Market, cells: Cells) -> tuple[Array, Array]:
         is_degraded |= is_next
         is_blocked[is_next] |= np.isin(market.tickers, failure["held_tickers"])
     return is_degraded[cells.session], cells.of(is_blocked)
-
-
-def is_out_of_range(open_: Array, high: Array, low: Array, close: Array) -> Array:
-    above = np.maximum(open_, close) > high * (1 + _FLOAT_NOISE)
-    return np.asarray(above | (np.minimum(open_, close) < low * (1 - _FLOAT_NOISE)))

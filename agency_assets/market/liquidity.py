@@ -3,8 +3,8 @@
 import numpy as np
 
 from agency_assets.core.arrays import Array
-from agency_assets.features.technical import Indicators
 from agency_assets.market.fundamentals import Fundamentals
+from agency_assets.market.indicators import Indicators
 from agency_assets.market.market import Cells, Market
 
 

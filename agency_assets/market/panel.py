@@ -1,10 +1,8 @@
-"""What the vectorised harness works on, and what it and the real replay give back."""
+"""Prices and signals as arrays of sessions by tickers."""
 
 from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
-
-import numpy as np
 
 from agency_assets.core.arrays import Array
 
@@ -26,20 +24,3 @@ class Panel(NamedTuple):
     momentum: Array
     signals: Mapping[str, Array]
     """For systems A, B and C: the rank among the session's buys, from 1; else 0."""
-
-
-class Run(NamedTuple):
-    """One system's sessions. Costs are linear in turnover, so one run serves every slippage level."""
-
-    gross_returns: Array
-    turnover: Array
-    """Bought plus sold, as a share of NAV."""
-    exposure: Array
-    """At the previous close."""
-
-    def net(self, cost_rate: float) -> Array:
-        return self.gross_returns - cost_rate * self.turnover
-
-    def edge(self, momentum: "Run", cost_rate: float) -> Array:
-        """Over momentum at the same exposure and costs."""
-        return np.asarray(self.net(cost_rate) - self.exposure * momentum.net(cost_rate))

@@ -9,9 +9,13 @@ from agency_assets.core import tables
 from agency_assets.core.broker import Quote
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.gates import Gate, first_refusal
-from agency_assets.execution.planning.sizing import Account, size, spread_gate
+from agency_assets.execution.entries.order_gate import spread_gate
+from agency_assets.execution.planning.sizing import size
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
-from agency_assets.replay import chain
+from agency_assets.portfolio.assets import PORTFOLIO, context_of
+from agency_assets.portfolio.gates import Account
+from agency_assets.universe.assets import UNIVERSE
 
 _PASSING_REFUSALS = {
     "already_held",
@@ -35,13 +39,13 @@ class Blockage(NamedTuple):
 def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Blockage]]:
     """Every tradable ticker is sized, and no council is asked: a quiet day is not a broken one."""
     failed = Counter[str]()
-    for stage in (chain.UNIVERSE, chain.SNAPSHOT, chain.PORTFOLIO):
+    for stage in (UNIVERSE, SNAPSHOT, PORTFOLIO):
         batch.build(stage)
         failed.update(f"{verdict.asset} {verdict.check_name}" for verdict in batch.judge(stage) if not verdict.passed)
     universe, snapshot = batch.rows(tables.UNIVERSE).to_pylist(), batch.rows(tables.SNAPSHOT).to_pylist()
     approved = {entry["ticker"] for entry in universe if entry["status"] == "APPROVED"}
     tradable = [row["ticker"] for row in snapshot if row["tradability_status"] == "OK"]
-    context = batch.context(batch.sessions[0])
+    context = context_of(batch, batch.sessions[0])
     account = Account.at_plan_time(PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0]), context)
     refusals = {ticker: size(ticker, context.facts(ticker).last_price, account, context).refusal for ticker in tradable}
     buyable = [ticker for ticker, refusal in refusals.items() if refusal is None]

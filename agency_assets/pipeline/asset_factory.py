@@ -13,17 +13,18 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table, split_optional
-from agency_assets.execution.planning.sessions import check_stage, open_sessions
-from agency_assets.pipeline.batch import CheckResult, Stage
-from agency_assets.pipeline.batches import batches, differs_from_ledger, require_inputs, require_plannable, store_stage
-from agency_assets.replay import chain
+from agency_assets.pipeline.batch import Alarm, Batch, CheckResult, Stage
+from agency_assets.pipeline.batches import check_stage, differs_from_ledger, require_plannable
 from resources.runtime.dagster_home import HomeResource
 from resources.storage import views
 from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 
 LEDGER = "ledger"
 DIFFERS_FROM_LEDGER = "sessions_that_differ_from_the_ledger"
 _PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CELL_WIDTH = 10, 12, 60
+Store = Callable[[Home, Sequence[date], Stage], Iterator[Batch]]
+"""Builds and stores a stage's sessions, and yields each batch once it is stored."""
 
 
 def session_partitions(first: date, last: date | None) -> dg.TimeWindowPartitionsDefinition:
@@ -68,10 +69,6 @@ def table_asset(
     )
 
 
-def inputs_of(stage: Stage) -> list[str]:
-    return [source.table.name for source in stage.inputs] + [raw.name for raw in stage.raw_inputs]
-
-
 def describe(connection: DuckDBPyConnection, table: Table, sessions: Sequence[date]) -> dict[str, Any]:
     """Row count and preview, read back through the view that analysts use."""
     flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
@@ -98,63 +95,86 @@ def check_outcome(verdicts: Sequence[CheckResult]) -> tuple[bool, dict[str, Any]
     return not failed, metadata | ({"first_fault": f"{failed[0].session}: {failed[0].detail}"} if failed else {})
 
 
-def _newest_checked_session(home: Home) -> date:
-    """For Dagit's button that runs checks alone, which names no partition."""
-    if (span := home.lake.span(tables.VERDICTS)) is None:
+def sessions_of(context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext, lake: ParquetLake) -> list[date]:
+    step = context.op_execution_context
+    if step.has_partition_key or step.has_partition_key_range:
+        keys = step.partition_key_range
+        return nyse().between(*(require_plannable(lake, date.fromisoformat(key)) for key in (keys.start, keys.end)))
+    # Dagit's button that runs checks alone names no partition.
+    if (span := lake.span(tables.VERDICTS)) is None:
         raise AgencyError("There is nothing to check yet. Materialize a partition first.")
-    return span[1]
+    return [span[1]]
 
 
-def sessions_of(context: dg.OpExecutionContext, home: Home) -> list[date]:
-    if not (context.has_partition_key or context.has_partition_key_range):
-        return [_newest_checked_session(home)]
-    span = context.partition_key_range
-    first, last = (require_plannable(home, date.fromisoformat(key)) for key in (span.start, span.end))
-    return nyse().between(first, last)
-
-
-def chain_asset(stage: Stage, group: str, partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
+def stage_assets(stage: Stage, partitions: dg.PartitionsDefinition[str], store: Store) -> list[dg.AssetsDefinition]:
     table = stage.table
-    reads_ledger = stage in (chain.PORTFOLIO, *chain.OUTCOMES)
+    deps = [one.name for one in (*(source.table for source in stage.inputs), *stage.sources)]
 
-    @table_asset(table, inputs_of(stage) + [LEDGER] * reads_ledger, group, partitions)
+    @table_asset(table, deps + [LEDGER] * stage.reads_ledger, stage.group, partitions)
     def materialize(
         context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
     ) -> dg.MaterializeResult[None]:
-        with home.open() as opened, opened.locked(), duckdb.get_connection() as connection:
-            sessions, refusals = sessions_of(context.op_execution_context, opened), dict[date, str]()
-            if stage not in chain.PROJECTIONS:
-                open_sessions(opened, sessions)
-            rewritten = list[date]()
-            for batch in batches(opened, sessions):
-                store_stage(opened, batch, stage)
-                rewritten += differs_from_ledger(opened, batch, table)
+        with home.open() as opened, duckdb.get_connection() as connection:
+            sessions, refusals, rewritten = sessions_of(context, opened.lake), dict[date, str](), list[date]()
+            for batch in store(opened, sessions, stage):
+                rewritten += differs_from_ledger(batch, table)
                 refusals |= batch.refusals(stage)
-            require_inputs(table, refusals)
+            if refusals:
+                first, why = min(refusals.items())
+                raise AgencyError(f"No {table.name} for {first}: {why}. Materialize that asset again first.")
             views.create_view_of_months(connection, opened.lake.root, table, sessions)
             metadata = describe(connection, table, sessions) | column_schema(table)
-            if rewritten:
-                context.log.warning(f"{table.name} for {rewritten[0]} differs from what was traded on.")
-            return dg.MaterializeResult(
-                metadata=metadata | ({DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {})
-            )
+        if rewritten:
+            context.log.warning(f"{table.name} for {rewritten[0]} differs from what was traded on.")
+        return dg.MaterializeResult(metadata=metadata | ({DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {}))
 
-    return [materialize, stage_checks(stage)]
+    return [materialize, _checks(stage), *(_alarm(table, alarm) for alarm in stage.alarms)]
 
 
-def stage_checks(stage: Stage) -> dg.AssetsDefinition:
-    table = stage.table
+def _checks(stage: Stage) -> dg.AssetsDefinition:
     specs = [
-        dg.AssetCheckSpec(check.name, asset=table.name, description=check.description, blocking=True)
+        dg.AssetCheckSpec(check.name, asset=stage.table.name, description=check.description, blocking=True)
         for check in stage.all_checks
     ]
 
-    @dg.multi_asset_check(name=f"{table.name}_checks", specs=specs, can_subset=True)
+    @dg.multi_asset_check(name=f"{stage.table.name}_checks", specs=specs, can_subset=True)
     def judge(context: dg.AssetCheckExecutionContext, home: HomeResource) -> Iterator[dg.AssetCheckResult]:
-        with home.open() as opened, opened.locked():
-            verdicts = check_stage(opened, sessions_of(context.op_execution_context, opened), stage)
+        with home.open() as opened:
+            verdicts = check_stage(opened, sessions_of(context, opened.lake), stage)
         for key in sorted(context.selected_asset_check_keys):
             passed, metadata = check_outcome([verdict for verdict in verdicts if verdict.check_name == key.name])
             yield dg.AssetCheckResult(passed=passed, asset_key=key.asset_key, check_name=key.name, metadata=metadata)
 
     return judge
+
+
+def _alarm(table: Table, alarm: Alarm) -> dg.AssetsDefinition:
+    @dg.asset_check(asset=table.name, name=alarm.name, description=alarm.description)
+    def look(context: dg.AssetCheckExecutionContext, home: HomeResource) -> dg.AssetCheckResult:
+        with home.open() as opened:
+            sessions = sessions_of(context, opened.lake)
+            warning, figures = alarm.look(opened.lake.read(table, sessions), sessions, opened.policy())
+        severity = dg.AssetCheckSeverity.WARN
+        return dg.AssetCheckResult(passed=not warning, severity=severity, description=warning, metadata=figures)
+
+    return look
+
+
+def ledger_step(
+    name: str, after: Stage, partitions: dg.PartitionsDefinition[str], append: Callable[[Home, Sequence[date]], None]
+) -> dg.AssetsDefinition:
+    """A step that writes to the ledger, once a stage has passed its checks. The function's docstring describes it."""
+
+    @dg.asset(
+        name=name,
+        description=append.__doc__,
+        deps=[after.table.name],
+        partitions_def=partitions,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        group_name=after.group,
+    )
+    def step(context: dg.AssetExecutionContext, home: HomeResource) -> None:
+        with home.open() as opened:
+            append(opened, sessions_of(context, opened.lake))
+
+    return step

@@ -9,28 +9,23 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 
 from agency_assets.core import ids, tables
 from agency_assets.core.arrays import RowFinder, without_sessions
-from agency_assets.core.calendar import as_of
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import Fault, contract_faults
+from agency_assets.core.gateway import Gateway
 from agency_assets.core.hashing import session_hashes
-from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake, Ledger
 from agency_assets.core.schema import Table
-from agency_assets.llm.council import Council, Library
-from agency_assets.market.fundamentals import Fundamentals
-from agency_assets.market.market import Market
-from agency_assets.market.prices import PriceHistory
-from agency_assets.portfolio.session_context import FactBook, SessionContext
-from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.universe.funds import ReferenceFunds
 
+T = TypeVar("T")
 BUILT_FROM = "built_from"
 """Stored among the verdicts, with the hash of the table's inputs and policy as its detail."""
 
@@ -50,26 +45,50 @@ class CheckResult(NamedTuple):
     detail: str | None
 
 
-class Analysis(NamedTuple):
-    """What trading needs of the analysis stages; small enough to pass between processes."""
+class Alarm(NamedTuple):
+    """Shown in Dagit beside the checks, but it blocks nothing."""
 
-    decisions: pa.Table
-    facts: FactBook
-    verdicts: dict[str, list[CheckResult]]
+    name: str
+    description: str
+    look: Callable[[pa.Table, Sequence[date], Policy], tuple[str | None, dict[str, int]]]
+    """Gives the warning, if there is one, and the figures behind it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
     table: Table
+    group: str
     build: Callable[["Batch"], pa.Table]
     inputs: tuple["Stage", ...] = ()
-    raw_inputs: tuple[Table, ...] = ()
+    sources: tuple[Table, ...] = ()
+    """The other tables that it reads or must come after. No check result of theirs is asked for."""
     checks: tuple[Check, ...] = ()
+    alarms: tuple[Alarm, ...] = ()
+    reads_ledger: bool = False
+    is_projection: bool = False
+    """It only restates the ledger, so in a paper home it grows until its session is closed."""
+    archive: Table | None = None
+    """Keeps every version of a paper session's rows."""
 
     @property
     def all_checks(self) -> tuple[Check, ...]:
         description = "Types, required values, bounds and keys are as the pydantic contract says."
         return Check("contract", description, lambda _, rows: contract_faults(self.table, rows)), *self.checks
+
+
+def per_batch(make: Callable[["Batch"], T]) -> Callable[["Batch"], T]:
+    """What several stages need, such as the market's prices, is made once for each batch."""
+
+    def once(batch: "Batch") -> T:
+        if once not in batch.shared:
+            batch.shared[once] = make(batch)
+        return cast(T, batch.shared[once])
+
+    return once
+
+
+def _no_gateway(_: ModelPolicy) -> Gateway:
+    raise AgencyError("Models cannot be asked here. Set council: rules in models.yaml.")
 
 
 def verdict_table(verdicts: Sequence[CheckResult]) -> pa.Table:
@@ -85,78 +104,29 @@ class Batch:
         conditions: Conditions,
         lake: Lake,
         ledger: Ledger,
-        seat: Callable[[ModelPolicy, str], Council],
-        chain: Sequence[Stage],
+        gateway: Callable[[ModelPolicy], Gateway] = _no_gateway,
         call_slow_import: Callable[..., Any] = operator.call,
     ) -> None:
-        self.call_slow_import = call_slow_import
         self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
-        self.ledger, self.seat = ledger, seat
-        self._lake, self._stages = lake, {stage.table: stage for stage in chain}
+        self.lake, self.ledger, self.gateway, self.call_slow_import = lake, ledger, gateway, call_slow_import
+        self.shared: dict[object, object] = {}
+        self.verdicts: dict[str, list[CheckResult]] = {}
         self._rows: dict[Table, pa.Table] = {}
         self._hashes: dict[Table, dict[date, str]] = {}
-        self._finders: dict[Table, RowFinder] = {}
-        self._unverified: dict[Table, dict[date, str]] = {}
-        self.verdicts: dict[Table, list[CheckResult]] = {}
+        self._finders: dict[Stage, RowFinder] = {}
+        self._unverified: dict[Stage, dict[date, str]] = {}
 
-    @cached_property
-    def market(self) -> Market:
-        named = self.policy.candidates
-        others = [*named.reviews, *named.exclusions, *self.funds.tickers, self.policy.data.benchmark]
-        return Market(self._lake, self.sessions, others)
-
-    @cached_property
-    def funds(self) -> ReferenceFunds:
-        return ReferenceFunds(self._lake.known(tables.HOLDINGS, as_of(self.sessions[-1])), self.policy.universe)
-
-    @cached_property
-    def fundamentals(self) -> Fundamentals:
-        return Fundamentals(self.market, self.policy.data.max_filing_age_days)
-
-    @cached_property
-    def ethics(self) -> EthicsScreen:
-        known = (
-            self._lake.known(table, as_of(self.sessions[-1])) for table in (tables.COMPANIES, tables.TICKER_CHANGES)
-        )
-        return EthicsScreen(self.policy, *known)
-
-    @cached_property
-    def council(self) -> Council:
-        return self.seat(self.policy.models, "")
-
-    @cached_property
-    def library(self) -> Library:
-        hide_identity = self.policy.models.hide_identity and self.conditions.mode != "paper"
-        # A closure over the batch would be a cycle, and keep each replayed year in memory.
-        return Library(partial(self.market.known, tables.NEWS), self.ethics.names(), hide_identity)
-
-    @cached_property
-    def prices(self) -> PriceHistory:
-        return PriceHistory(self.market)
-
-    @cached_property
-    def facts(self) -> FactBook:
-        universe, snapshots = self.finder(tables.UNIVERSE), self.finder(tables.SNAPSHOT)
-        return FactBook(universe, snapshots, self.prices)
-
-    def context(self, session: date) -> SessionContext:
-        return SessionContext(session, self.conditions, self.facts, self.ethics)
-
-    def hand_over(self) -> Analysis:
-        verdicts = {table.name: judged for table, judged in self.verdicts.items()}
-        return Analysis(self.rows(tables.DECISION), self.facts, verdicts)
-
-    def take_over(self, analysis: Analysis) -> None:
-        self._rows[tables.DECISION], self.facts = analysis.decisions, analysis.facts
-        self.prices = analysis.facts.prices
-        for table in (table for table in self._stages if table.name in analysis.verdicts):
-            self.verdicts[table] = analysis.verdicts[table.name]
-            self._hashes[table] = {verdict.session: verdict.content_hash for verdict in self.verdicts[table]}
+    def take_over(self, stage: Stage, verdicts: list[CheckResult], rows: pa.Table | None = None) -> None:
+        """A stage that another process has built and judged for the same sessions."""
+        self.verdicts[stage.table.name] = verdicts
+        self._hashes[stage.table] = {verdict.session: verdict.content_hash for verdict in verdicts}
+        if rows is not None:
+            self._rows[stage.table] = rows
 
     def rows(self, table: Table) -> pa.Table:
         """What this batch built, or else what is stored."""
         if table not in self._rows:
-            self._rows[table] = self._lake.read(table, self.sessions)
+            self._rows[table] = self.lake.read(table, self.sessions)
         return self._rows[table]
 
     def hashes(self, table: Table) -> dict[date, str]:
@@ -164,27 +134,26 @@ class Batch:
             self._hashes[table] = session_hashes(self.rows(table), self.sessions)
         return self._hashes[table]
 
-    def verified(self, table: Table) -> pa.Table:
-        return without_sessions(self.rows(table), self.unverified(table))
+    def verified(self, stage: Stage) -> pa.Table:
+        return without_sessions(self.rows(stage.table), self.unverified(stage))
 
-    def finder(self, table: Table) -> RowFinder:
-        if table not in self._finders:
-            self._finders[table] = RowFinder(self.verified(table))
-        return self._finders[table]
+    def finder(self, stage: Stage) -> RowFinder:
+        if stage not in self._finders:
+            self._finders[stage] = RowFinder(self.verified(stage))
+        return self._finders[stage]
+
+    def unverified(self, stage: Stage) -> dict[date, str]:
+        if stage not in self._unverified:
+            self._unverified[stage] = self._without_passing_verdicts(stage) | self.refusals(stage)
+        return self._unverified[stage]
 
     def refusals(self, stage: Stage) -> dict[date, str]:
         """The sessions for which the stage gets no input, and why."""
-        return {session: why for source in stage.inputs for session, why in self.unverified(source.table).items()}
-
-    def unverified(self, table: Table) -> dict[date, str]:
-        if table not in self._unverified:
-            stage = self._stages[table]
-            self._unverified[table] = self._without_passing_verdicts(stage) | self.refusals(stage)
-        return self._unverified[table]
+        return {session: why for source in stage.inputs for session, why in self.unverified(source).items()}
 
     def _without_passing_verdicts(self, stage: Stage) -> dict[date, str]:
         name, hashes = stage.table.name, self.hashes(stage.table)
-        verdicts = self.verdicts.get(stage.table) or self._stored_verdicts
+        verdicts = self.verdicts.get(name) or self._stored_verdicts
         judged = {(verdict.session, verdict.check_name): verdict for verdict in verdicts if verdict.asset == name}
         problems = {}
         for session in self.sessions:
@@ -207,12 +176,12 @@ class Batch:
 
     @cached_property
     def _stored_verdicts(self) -> list[CheckResult]:
-        return [CheckResult(**row) for row in self._lake.read(tables.VERDICTS, self.sessions).to_pylist()]
+        return [CheckResult(**row) for row in self.lake.read(tables.VERDICTS, self.sessions).to_pylist()]
 
     def build(self, stage: Stage, rows: pa.Table | None = None) -> pa.Table:
         """Builds the stage's rows, or takes over ones that a replay made session by session."""
         self._rows[stage.table] = without_sessions(stage.build(self) if rows is None else rows, self.refusals(stage))
-        self.verdicts[stage.table] = [self._origin(stage, session) for session in self.sessions]
+        self.verdicts[stage.table.name] = [self._origin(stage, session) for session in self.sessions]
         return self._rows[stage.table]
 
     def forget(self, stage: Stage) -> None:
@@ -222,7 +191,7 @@ class Batch:
     def assume(self, stage: Stage, rows: pa.Table | None = None) -> None:
         """Builds the stage's rows and lets them pass unchecked. Only for studies, which store and send nothing."""
         self._rows[stage.table] = stage.build(self) if rows is None else rows
-        self._hashes[stage.table], self._unverified[stage.table] = dict.fromkeys(self.sessions, "unchecked"), {}
+        self._hashes[stage.table], self._unverified[stage] = dict.fromkeys(self.sessions, "unchecked"), {}
 
     def judge_unless_judged(self, stage: Stage) -> list[CheckResult]:
         """Takes the stored verdicts if every check has passed on exactly these rows."""
@@ -234,7 +203,7 @@ class Batch:
         }
         if len(stored) < len(names) * len(self.sessions) or not all(one.passed for one in stored.values()):
             return self.judge(stage)
-        self.verdicts[stage.table].extend(stored.values())
+        self.verdicts[stage.table.name].extend(stored.values())
         return list(stored.values())
 
     def judge(self, stage: Stage) -> list[CheckResult]:
@@ -250,5 +219,5 @@ class Batch:
                 CheckResult(day, stage.table.name, check.name, day not in faults, hashes[day], faults.get(day))
                 for day in self.sessions
             ]
-        self.verdicts.setdefault(stage.table, []).extend(verdicts)
+        self.verdicts.setdefault(stage.table.name, []).extend(verdicts)
         return verdicts

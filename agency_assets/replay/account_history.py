@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.contracts.account import Trade
+from agency_assets.core.performance import Run
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Mark, MissedSplit, Posting
 from agency_assets.execution.account.projections import trades
-from agency_assets.market.panel import Run
 
 
 class AccountHistory(NamedTuple):

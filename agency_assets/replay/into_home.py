@@ -15,19 +15,18 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import LakeWriter
 from agency_assets.core.records import Mark
+from agency_assets.decision.assets import ANALYSIS
 from agency_assets.decision.shadow_cio.assets import Evidence, evidence_or_failure
 from agency_assets.decision.shadow_cio.war_room import WarRoom
 from agency_assets.execution.planning.sessions import recalibrate
-from agency_assets.pipeline.batch import Analysis, Batch, CheckResult
+from agency_assets.pipeline.batch import Batch, CheckResult
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay import chain
-from agency_assets.replay.sessions import Replay, SimulatedDay, analyse
+from agency_assets.replay.sessions import Analysis, Replay, SimulatedDay, analyse
 from agency_assets.replay.trials import keep_replay
 from resources.brokers.historical_bars import HistoricalBars
 from resources.brokers.simulator import STATE_KEY, SimulatedBroker
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
-from resources.runtime.build_info import current_build
 from resources.runtime.pipeline import producer_for
 from resources.storage.home import Home
 from resources.storage.staging import Staging
@@ -43,7 +42,7 @@ def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
         )
     if first > last:
         raise AgencyError(f"--from {first} is after --to {last}. Swap them.")
-    first_bar, last_bar = home.bar_span()
+    first_bar, last_bar = home.lake.bar_span()
     sessions = nyse().between(first, last)
     if not sessions:
         nyse().require_session(first)
@@ -88,7 +87,7 @@ def replay_into(
         broker = SimulatedBroker(bars, conditions.policy.simulation, ledger.recall(STATE_KEY))
         writer = home.staged_writer(change, replaces_history=replaces)
         day = SimulatedDay(ledger, broker, conditions.policy, home.kill_switch.level)
-        replay = Replay(day, writer, current_build(), on_session)
+        replay = Replay(day, writer, on_session)
         room = WarRoom(home, learns=True, starts_afresh=replaces)
 
         def trade(batch: Batch, analysis: Analysis, evidence: Evidence | str) -> list[CheckResult]:
@@ -126,7 +125,7 @@ def _replay_with_models(
     failed = []
     for _, run in groupby(sessions, key=lambda session: (session.year, session.month)):
         batch = new_batch(home, list(run), conditions)
-        recalibrate(home, conditions, batch.sessions[0], outcomes)
+        recalibrate(home.ledger, conditions, batch.sessions[0], outcomes)
         _ask_in_order(home, list(batch.sessions), conditions)
         failed += trade(batch, *_with_evidence(batch, writer))
         outcomes.append(batch.rows(tables.OUTCOME))
@@ -144,7 +143,7 @@ def _ask_in_order(home: Home, sessions: list[date], conditions: Conditions) -> N
         if count == len(sessions):
             return
         batch, sessions = new_batch(home, sessions[:count], conditions), sessions[count:]
-        for stage in chain.ANALYSIS:
+        for stage in ANALYSIS:
             batch.build(stage)
             batch.judge(stage)
 

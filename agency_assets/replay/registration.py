@@ -6,10 +6,10 @@ from datetime import date
 import dagster as dg
 
 from agency_assets.core import tables
-from agency_assets.decision.shadow_cio import assets
+from agency_assets.decision.shadow_cio.assets import LEAVES
+from agency_assets.execution.assets import CHAIN
 from agency_assets.pipeline.asset_factory import check_outcome, column_schema, describe
 from agency_assets.pipeline.batch import CheckResult
-from agency_assets.replay import chain
 from resources.runtime.dagster_home import dagster_instance
 from resources.storage import views
 from resources.storage.home import Home
@@ -23,7 +23,7 @@ def register_sessions(home: Home, replayed: Sequence[date], forget_earlier: bool
     with dagster_instance(home) as instance, views.connect(home.lake.root, ()) as connection:
         if forget_earlier:
             instance.wipe_assets([dg.AssetKey(table.name) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)])
-        for stage in (*chain.CHAIN, *assets.LEAVES):
+        for stage in (*CHAIN, *LEAVES):
             table = stage.table
             views.create_view_of_months(connection, home.lake.root, table, sessions)
             for session in sessions:

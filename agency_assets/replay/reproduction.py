@@ -7,18 +7,18 @@ from agency_assets.core.faults import Fault
 from agency_assets.core.hashing import session_hashes
 from agency_assets.core.protocols import Lake
 from agency_assets.core.records import Plan
+from agency_assets.execution.assets import CHAIN, PROJECTIONS
 from agency_assets.pipeline.batch import Batch
-from agency_assets.replay import chain
 
 
 def reproduction_faults(batch: Batch, lake: Lake) -> Iterator[Fault]:
     plans = {plan.session: plan for plan in batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])}.values()
     recorded = {plan.session: plan.content_hashes for plan in plans}
     closed = set(lake.read(tables.HEALTH, batch.sessions)["session"].to_pylist())
-    for stage in chain.CHAIN:
+    for stage in CHAIN:
         name = stage.table.name
         # What went wrong at a real broker is history, and a session that is not closed is still growing.
-        is_live = batch.conditions.mode == "paper" and stage in chain.PROJECTIONS
+        is_live = batch.conditions.mode == "paper" and stage in PROJECTIONS
         batch.build(stage)
         for verdict in batch.judge_unless_judged(stage):
             if not verdict.passed and not is_live:

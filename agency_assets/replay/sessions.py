@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from datetime import date
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,18 +15,29 @@ from agency_assets.core.contracts.account import SizedOrder
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import LakeWriter, Ledger
-from agency_assets.core.records import Build
+from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
-from agency_assets.execution.account.projections import portfolio_state
+from agency_assets.execution.assets import PROJECTIONS, SIZED_ORDER
+from agency_assets.execution.checks import cap_faults
 from agency_assets.execution.day.trader import Trader
-from agency_assets.execution.planning.checks import cap_faults
 from agency_assets.execution.planning.plan import Decision, decisions_by_session, plan_orders
-from agency_assets.pipeline.batch import Analysis, Batch, CheckResult, Stage, verdict_table
-from agency_assets.portfolio.session_context import SessionContext
-from agency_assets.replay import chain
+from agency_assets.execution.planning.sessions import plan_record
+from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
+from agency_assets.portfolio.assets import PORTFOLIO, context_of, facts_of
+from agency_assets.portfolio.session_context import FactBook, SessionContext
+from agency_assets.portfolio.state import portfolio_state
+from agency_assets.universe.assets import prices_of
 
 AUTOMATIC_RESUME = "the automatic operator resumed trading after a drawdown halt"
+
+
+class Analysis(NamedTuple):
+    """What trading needs of the analysis stages; small enough to pass between processes."""
+
+    decisions: pa.Table
+    facts: FactBook
+    verdicts: dict[str, list[CheckResult]]
 
 
 def _store(batch: Batch, stage: Stage, writer: LakeWriter, made: pa.Table | None = None) -> None:
@@ -34,9 +46,9 @@ def _store(batch: Batch, stage: Stage, writer: LakeWriter, made: pa.Table | None
 
 
 def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
-    for stage in chain.ANALYSIS:
+    for stage in ANALYSIS:
         _store(batch, stage, writer)
-    return batch.hand_over()
+    return Analysis(batch.rows(tables.DECISION), facts_of(batch), batch.verdicts)
 
 
 class SimulatedDay:
@@ -66,17 +78,20 @@ class SimulatedDay:
 
 
 class Replay:
-    def __init__(self, day: SimulatedDay, writer: LakeWriter, build: Build, on_session: Callable[[], None]) -> None:
-        self._day, self._writer, self._build, self._on_session = day, writer, build, on_session
+    def __init__(self, day: SimulatedDay, writer: LakeWriter, on_session: Callable[[], None]) -> None:
+        self._day, self._writer, self._on_session = day, writer, on_session
 
     def trade(self, batch: Batch, analysis: Analysis, add_leaves: Callable[[], None]) -> list[CheckResult]:
         """Returns the chain's verdicts that failed. Such a session buys nothing, and its exits go on."""
-        batch.take_over(analysis)
-        decisions = decisions_by_session(batch.verified(tables.DECISION))
+        batch.shared |= {facts_of: analysis.facts, prices_of: analysis.facts.prices}
+        for stage in ANALYSIS:
+            rows = analysis.decisions if stage is DECISION else None
+            batch.take_over(stage, list(analysis.verdicts[stage.table.name]), rows)
+        decisions = decisions_by_session(batch.verified(DECISION))
         orders = [order for session in batch.sessions for order in self._session(batch, session, decisions[session])]
-        _store(batch, chain.PORTFOLIO, self._writer)
-        _store(batch, chain.SIZED_ORDER, self._writer, tables.SIZED_ORDER.from_rows(orders))
-        for stage in chain.OUTCOMES:
+        _store(batch, PORTFOLIO, self._writer)
+        _store(batch, SIZED_ORDER, self._writer, tables.SIZED_ORDER.from_rows(orders))
+        for stage in (*PROJECTIONS, OUTCOME):
             _store(batch, stage, self._writer)
         failed = [verdict for of_table in batch.verdicts.values() for verdict in of_table if not verdict.passed]
         add_leaves()
@@ -84,13 +99,13 @@ class Replay:
         return failed
 
     def _session(self, batch: Batch, session: date, decisions: list[Decision]) -> list[SizedOrder]:
-        book, context = self._day.book, batch.context(session)
+        book, context = self._day.book, context_of(batch, session)
         state = portfolio_state(session, book.last_mark, batch.policy)
         orders = plan_orders(decisions, state, context)
-        is_verified = session not in batch.unverified(tables.DECISION) and not any(
+        is_verified = session not in batch.unverified(DECISION) and not any(
             cap_faults(orders, state, batch.policy.risk)
         )
-        plan = chain.plan_record(batch, session, decisions, orders, is_verified, self._build)
+        plan = plan_record(batch, session, decisions, orders, is_verified)
         book.ledger.append(plan, as_of(session))
         self._day.trade(orders, context, is_verified)
         self._on_session()

@@ -8,9 +8,9 @@ import numpy as np
 from agency_assets.core import tables
 from agency_assets.core.contracts.validation import Trial, TrialDay
 from agency_assets.core.ids import digest
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
-from agency_assets.market.panel import Run
 from agency_assets.replay.account_history import AccountHistory, account_history
 from resources.runtime import clock
 from resources.storage.home import Home

@@ -30,7 +30,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
 
         with home.open() as opened:
             settings, preview = read_research_settings(opened), []
-            sessions = sessions_of(context.op_execution_context, opened)
+            sessions = sessions_of(context, opened.lake)
             for session in sessions:
                 if not (tickers := config.tickers or settings.due(session)):
                     continue

@@ -12,8 +12,8 @@ import talib
 
 from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.research import CurvePoint, Rule, RuleBacktest
+from agency_assets.core.performance import Run
 from agency_assets.core.tools import ToolError
-from agency_assets.market.panel import Run
 from agency_assets.research.prices import BACKTEST_SESSIONS, Bars
 from agency_assets.validation.accounting import Fills, account_for
 from agency_assets.validation.measures import performance

@@ -12,13 +12,14 @@ from agency_assets.core.arrays import is_among
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.council import PersonaVote
 from agency_assets.features.snapshot import build_snapshot
+from agency_assets.llm.assets import library_of
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.screen import best_ranked
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay import chain
 from agency_assets.research.case import Case
 from agency_assets.research.documents import Shelf
 from agency_assets.research.prices import Prices
+from agency_assets.universe.assets import UNIVERSE, ethics_of, fundamentals_of, market_of
 from resources.storage.home import Home
 from resources.storage.watchlists import read_watchlists
 
@@ -28,9 +29,9 @@ _HISTORY, _MOST_EARLIER_REPORTS = timedelta(days=180), 5
 def gather(home: Home, tickers: Sequence[str], session: date) -> dict[str, Case]:
     """Under today's policy. A ticker without recent prices is left out."""
     batch = new_batch(home, [session], conditions := home.conditions())
-    batch.assume(chain.UNIVERSE)
+    batch.assume(UNIVERSE)
     universe = batch.rows(tables.UNIVERSE)
-    snapshots = build_snapshot(universe, batch.market, batch.fundamentals, conditions, also=tickers)
+    snapshots = build_snapshot(universe, market_of(batch), fundamentals_of(batch), conditions, also=tickers)
     ranked, places = best_ranked(snapshots, len(snapshots))
     rank_of = dict(zip(ranked["ticker"].to_pylist(), places.tolist(), strict=True))
     own = snapshots.filter(is_among(snapshots["ticker"], *tickers))
@@ -39,10 +40,10 @@ def gather(home: Home, tickers: Sequence[str], session: date) -> dict[str, Case]
     entries = {row["ticker"]: row for row in universe.filter(is_among(universe["ticker"], *tickers)).to_pylist()}
     prices, shelf, watchlists = Prices(home.lake, session), Shelf(home.lake, session), read_watchlists(home).values()
     earlier = home.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
-    filed, votes = batch.market.known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
+    filed, votes = market_of(batch).known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
     cases = {}
-    for row, context, voted in zip(own.to_pylist(), batch.library.on(lambda: own)(), votes, strict=True):
-        ticker, company = row["ticker"], batch.ethics.company(row["ticker"])
+    for row, context, voted in zip(own.to_pylist(), library_of(batch).on(lambda: own)(), votes, strict=True):
+        ticker, company = row["ticker"], ethics_of(batch).company(row["ticker"])
         listed = {peer for one in watchlists if ticker in one.tickers for peer in one.tickers}
         if bars := prices.of(ticker):
             cases[ticker] = Case(

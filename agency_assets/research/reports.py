@@ -28,8 +28,8 @@ from resources.storage.watchlists import read_research_settings
 
 
 def session_to_research(home: Home, session: date | None) -> date:
-    newest = min(plannable_span(home)[1], nyse().on_or_before(clock.today()))
-    if require_plannable(home, session or newest) > newest:
+    newest = min(plannable_span(home.lake)[1], nyse().on_or_before(clock.today()))
+    if require_plannable(home.lake, session or newest) > newest:
         raise AgencyError(f"{session} has not begun in New York. Research it on that day, or use {newest}.")
     return session or newest
 
@@ -104,7 +104,7 @@ def _store(home: Home, outcome: Outcome) -> None:
             home.research_call_log.publish(home.lake)
         others = home.lake.read(tables.RESEARCH, [report.session]).filter(pc.field("ticker") != report.ticker)
         rows = pa.concat_tables([others, tables.RESEARCH.from_rows([report])]).sort_by("ticker")
-        home.writer.write(tables.RESEARCH, [report.session], rows)
+        home.lake.writer.write(tables.RESEARCH, [report.session], rows)
         write_text(page_path(home, report), research_page(report))
 
 

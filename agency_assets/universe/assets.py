@@ -1,34 +1,87 @@
-"""The universe, its size alarm and its drift scan in Dagster."""
+"""The universe and its drift scan, and the point-in-time reads that they share with later stages."""
 
 from collections import Counter
+from collections.abc import Sequence
+from datetime import date
 
-import dagster as dg
+import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import is_among
-from agency_assets.pipeline.asset_factory import chain_asset, sessions_of
-from agency_assets.replay import chain
+from agency_assets.core.calendar import as_of
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.market.fundamentals import Fundamentals
+from agency_assets.market.market import Market
+from agency_assets.market.prices import PriceHistory
+from agency_assets.pipeline.batch import Alarm, Batch, Check, Stage, per_batch
+from agency_assets.universe.build import build_universe
+from agency_assets.universe.checks import ethics_faults
+from agency_assets.universe.drift import scan_drift
+from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
-from resources.runtime.dagster_home import HomeResource
 
 
-@dg.asset_check(asset=tables.UNIVERSE.name, description="Enough tickers are approved. It warns, and blocks nothing.")
-def minimum_size(context: dg.AssetCheckExecutionContext, home: HomeResource) -> dg.AssetCheckResult:
-    with home.open() as opened:
-        sessions = sessions_of(context.op_execution_context, opened)
-        rows = opened.lake.read(tables.UNIVERSE, sessions)
-        approved = Counter(rows["session"].filter(is_among(rows["status"], "APPROVED")).to_pylist())
-        fewest = min(approved[session] for session in sessions)
-        alarm = size_alarm(fewest, opened.policy().universe)
-    severity = dg.AssetCheckSeverity.WARN
-    return dg.AssetCheckResult(
-        passed=alarm is None, severity=severity, description=alarm, metadata={"approved": fewest}
+@per_batch
+def funds_of(batch: Batch) -> ReferenceFunds:
+    return ReferenceFunds(batch.lake.known(tables.HOLDINGS, as_of(batch.sessions[-1])), batch.policy.universe)
+
+
+@per_batch
+def market_of(batch: Batch) -> Market:
+    named = batch.policy.candidates
+    others = [*named.reviews, *named.exclusions, *funds_of(batch).tickers, batch.policy.data.benchmark]
+    return Market(batch.lake, batch.sessions, others)
+
+
+@per_batch
+def fundamentals_of(batch: Batch) -> Fundamentals:
+    return Fundamentals(market_of(batch), batch.policy.data.max_filing_age_days)
+
+
+@per_batch
+def prices_of(batch: Batch) -> PriceHistory:
+    return PriceHistory(market_of(batch))
+
+
+@per_batch
+def ethics_of(batch: Batch) -> EthicsScreen:
+    known = (batch.lake.known(table, as_of(batch.sessions[-1])) for table in (tables.COMPANIES, tables.TICKER_CHANGES))
+    return EthicsScreen(batch.policy, *known)
+
+
+def ethics_check(column: str, *advancing: str) -> Check:
+    return Check(
+        "ethics",
+        f"No ticker that the ethics gate refuses has {column} {' or '.join(advancing)}.",
+        lambda batch, rows: ethics_faults(rows, is_among(rows[column], *advancing), ethics_of(batch)),
     )
 
 
-def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
-    return [
-        *chain_asset(chain.UNIVERSE, "market", partitions),
-        minimum_size,
-        *chain_asset(chain.DRIFT, "market", partitions),
-    ]
+def _build(batch: Batch) -> pa.Table:
+    return build_universe(market_of(batch), fundamentals_of(batch), ethics_of(batch), funds_of(batch), batch.conditions)
+
+
+def _minimum_size(rows: pa.Table, sessions: Sequence[date], policy: Policy) -> tuple[str | None, dict[str, int]]:
+    approved = Counter(rows["session"].filter(is_among(rows["status"], "APPROVED")).to_pylist())
+    fewest = min(approved[session] for session in sessions)
+    return size_alarm(fewest, policy.universe), {"approved": fewest}
+
+
+_COMPANY_FACTS = tables.COMPANIES, tables.FUNDAMENTALS, tables.HOLDINGS, tables.LISTINGS, tables.TICKER_CHANGES
+UNIVERSE = Stage(
+    tables.UNIVERSE,
+    "market",
+    _build,
+    sources=(tables.BARS, tables.SPLITS, *_COMPANY_FACTS),
+    checks=(ethics_check("status", "APPROVED"),),
+    alarms=(Alarm("minimum_size", "Enough tickers are approved. It warns, and blocks nothing.", _minimum_size),),
+    archive=tables.ARCHIVE,
+)
+DRIFT = Stage(
+    tables.DRIFT,
+    "market",
+    lambda batch: scan_drift(batch.finder(UNIVERSE), funds_of(batch), market_of(batch)),
+    inputs=(UNIVERSE,),
+    sources=(tables.HOLDINGS,),
+)

@@ -13,7 +13,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH, Candidates, Exclusion, Review
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.policy_files import write_section
@@ -22,11 +22,11 @@ from resources.storage.policy_files import write_section
 def current_universe(home: Home, session: date | None) -> tuple[Batch, list[dict[str, Any]]]:
     """Under today's policy, and without storing anything."""
     if session:
-        require_plannable(home, session)
+        require_plannable(home.lake, session)
     elif home.lake.files(tables.BARS):
-        session = plannable_span(home)[1]
+        session = plannable_span(home.lake)[1]
     batch = new_batch(home, [session or nyse().on_or_after(clock.today())], home.conditions())
-    return batch, batch.build(chain.UNIVERSE).to_pylist()
+    return batch, batch.build(UNIVERSE).to_pylist()
 
 
 def checked_tickers(given: Sequence[str]) -> list[str]:

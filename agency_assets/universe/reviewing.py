@@ -9,6 +9,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers, Review
 from agency_assets.pipeline.batch import Batch
+from agency_assets.universe.assets import ethics_of
 from agency_assets.universe.candidates import checked_reason, save_reviews
 from agency_assets.universe.reviews import Waiting, review_queue
 from resources.runtime import clock
@@ -20,7 +21,9 @@ Proposals = dict[str, dict[str, dict[str, Any]]]
 
 
 def queue_of(batch: Batch, entries: Sequence[dict[str, Any]], proposals: Proposals) -> list[Waiting]:
-    queue = {waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, batch.ethics, clock.today())}
+    queue = {
+        waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, ethics_of(batch), clock.today())
+    }
     for ticker in proposals:
         review = batch.policy.candidates.reviews.get(ticker)
         waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.arrays import Array
-from agency_assets.market.panel import Run
+from agency_assets.core.performance import Run
 
 
 class Fills(NamedTuple):

@@ -9,19 +9,20 @@ from agency_assets.core.schema import Model, Table
 from agency_assets.pipeline.asset_factory import LEDGER, sessions_of, table_asset
 from resources.runtime.dagster_home import HomeResource
 from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 
 KEYS = [dg.AssetKey(tables.BACKTEST.name), dg.AssetKey(tables.GO_NO_GO.name)]
 _FIGURES = ("sessions", "trades", "n_trials_logged", "edge_vs_d", "pbo", "dsr", "whites_rc_pvalue")
 
 
-def _last_session(context: dg.AssetExecutionContext, home: Home) -> date:
+def _last_session(context: dg.AssetExecutionContext, lake: ParquetLake) -> date:
     """Each report covers all history, so a backfill makes one, for its last session."""
-    return sessions_of(context.op_execution_context, home)[-1]
+    return sessions_of(context, lake)[-1]
 
 
 def _store(home: Home, table: Table, session: date, row: Model) -> None:
     with home.locked():
-        home.writer.write(table, [session], table.from_rows([row]))
+        home.lake.writer.write(table, [session], table.from_rows([row]))
 
 
 def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition]:
@@ -32,7 +33,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
         from agency_assets.validation.backtest import backtest
 
         with home.open() as opened:
-            report = backtest(opened, _last_session(context, opened))
+            report = backtest(opened, _last_session(context, opened.lake))
             _store(opened, tables.BACKTEST, report.session, report)
         return dg.MaterializeResult(
             metadata=report.model_dump(include={*_FIGURES}) | {"caveats": " ".join(report.caveats)}
@@ -43,7 +44,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
         from agency_assets.validation.go_no_go import judge, stored_report, write_page
 
         with home.open() as opened:
-            found = judge(opened, report := stored_report(opened, _last_session(context, opened)))
+            found = judge(opened, report := stored_report(opened, _last_session(context, opened.lake)))
             _store(opened, tables.GO_NO_GO, found.session, found)
             page = write_page(opened, report, found)
         gates = [dg.TableRecord(gate.model_dump(exclude={"kind"})) for gate in found.gate_checks]

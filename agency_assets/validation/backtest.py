@@ -10,9 +10,13 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport, Trial
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.decision.assets import DECISION
 from agency_assets.decision.strategy import configuration_id, strategy_hash
-from agency_assets.replay import chain, trials
+from agency_assets.features.assets import SNAPSHOT
+from agency_assets.llm.assets import SCREEN
+from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
+from agency_assets.universe.assets import UNIVERSE
 from agency_assets.validation import history
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
 from agency_assets.validation.signals import AnalysedYear, adjusted_prices, analysed_year, panel_of
@@ -86,7 +90,7 @@ def stored_years(home: Home, sessions: Sequence[date], policy: Policy) -> list[A
     found = []
     for year in by_year(sessions):
         with history.batch_under(home.lake, year, policy) as batch:
-            for stage in (chain.UNIVERSE, chain.SNAPSHOT, chain.SCREEN, chain.DECISION):
+            for stage in (UNIVERSE, SNAPSHOT, SCREEN, DECISION):
                 batch.assume(stage, batch.rows(stage.table))
             found.append(analysed_year(batch, {}))
     return found

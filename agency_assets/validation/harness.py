@@ -17,9 +17,10 @@ import numpy as np
 from agency_assets.core.arrays import Array
 from agency_assets.core.bracket import exit_distances
 from agency_assets.core.calendar import nyse
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.market.brackets import Exits, first_touch, last_closes, with_holding_limit
-from agency_assets.market.panel import Panel, Run
+from agency_assets.market.panel import Panel
 from agency_assets.validation.accounting import Fills, account_for
 
 MOMENTUM_SHARE = 0.25

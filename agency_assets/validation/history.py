@@ -15,12 +15,10 @@ from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.records import Plan
-from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
-from agency_assets.replay import chain
 from agency_assets.replay.account_history import AccountHistory
-from agency_assets.replay.scratch import replay_on
+from agency_assets.validation.scratch import replay_on
 from agency_assets.validation.signals import AnalysedYear, analyse, panel_of
 from resources.brokers.historical_bars import HistoricalBars
 from resources.brokers.simulator import SimulatedBroker
@@ -47,7 +45,7 @@ def replay_conditions(policy: Policy) -> Conditions:
 def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterator[Batch]:
     """With an empty ledger, since the rule council's analysis does not depend on any account."""
     with scratch_ledger() as ledger:
-        yield Batch(sessions, replay_conditions(policy), lake, ledger, lambda *_: RuleCouncil(), chain.CHAIN)
+        yield Batch(sessions, replay_conditions(policy), lake, ledger)
 
 
 def analyse_under(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.contracts.validation import Performance
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
-from agency_assets.market.panel import Run
 from agency_assets.validation import statistics
 from agency_assets.validation.stress import SESSIONS_PER_YEAR, compounded, yearly
 

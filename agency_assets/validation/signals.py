@@ -12,11 +12,15 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, is_among, positions_in, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.protocols import Lake
+from agency_assets.decision.assets import DECISION, debate_alone
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.features.checks import look_ahead_faults
+from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
+from agency_assets.portfolio.assets import facts_of
 from agency_assets.portfolio.session_context import FactBook
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE, ethics_of
 from agency_assets.universe.checks import ethics_faults
 from agency_assets.universe.ethics import EthicsScreen
 
@@ -39,16 +43,16 @@ class AnalysedYear(NamedTuple):
 
 def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool) -> AnalysedYear:
     """With the rule council, which can be asked about any past session."""
-    for stage in (chain.UNIVERSE, chain.SNAPSHOT):
+    for stage in (UNIVERSE, SNAPSHOT):
         batch.assume(stage, batch.rows(stage.table) if has_stored_features else None)
-    for stage in (chain.SCREEN, chain.SENTIMENT, chain.DEBATE, chain.DECISION):
+    for stage in (SCREEN, SENTIMENT, DEBATE, DECISION):
         batch.assume(stage)
-    rivals = {"B": _buys(chain.debate_alone(batch))} if with_rivals else {}
+    rivals = {"B": _buys(debate_alone(batch))} if with_rivals else {}
     return analysed_year(batch, rivals)
 
 
 def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
-    snapshot, screened, decisions = map(batch.verified, (tables.SNAPSHOT, tables.SCREEN, tables.DECISION))
+    snapshot, screened, decisions = map(batch.verified, (SNAPSHOT, SCREEN, DECISION))
     is_tradable = is_among(snapshot["tradability_status"], "OK")
     candidates = screened.filter(is_among(screened["recommendation"], "BUY_CANDIDATE")).drop_null()
     return AnalysedYear(
@@ -56,9 +60,9 @@ def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
         eligible=_plain(snapshot.select([*_KEY, *FEATURES]).filter(is_tradable)),
         decisions=decisions,
         buys={"A": _plain(candidates.select([*_KEY, "shortlist_rank"])), **rivals, "C": _buys(decisions)},
-        facts=batch.facts,
-        ethics=batch.ethics,
-        ethics_faults=len(list(ethics_faults(snapshot, is_tradable, batch.ethics))),
+        facts=facts_of(batch),
+        ethics=ethics_of(batch),
+        ethics_faults=len(list(ethics_faults(snapshot, is_tradable, ethics_of(batch)))),
         look_ahead_faults=[f"{fault.session}: {fault.detail}" for fault in look_ahead_faults(snapshot)],
     )
 

@@ -11,8 +11,9 @@ import talib
 from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import ExitQuality, Period, SlippageLevel
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
-from agency_assets.market.panel import Panel, Run
+from agency_assets.market.panel import Panel
 
 SESSIONS_PER_YEAR = 252
 REGIMES = ("bull", "bear", "chop", "transition")

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision import calibration
-from agency_assets.market.panel import Panel, Run
+from agency_assets.market.panel import Panel
 from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import harness, statistics, stress, walk_forward
 from agency_assets.validation.harness import Configuration

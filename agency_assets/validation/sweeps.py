@@ -6,8 +6,9 @@ from hashlib import sha256
 
 import numpy as np
 
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.market.panel import Panel, Run
+from agency_assets.market.panel import Panel
 from agency_assets.validation import harness
 from agency_assets.validation.harness import Configuration
 from resources.runtime.build_info import current_build

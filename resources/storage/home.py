@@ -35,7 +35,7 @@ from resources.storage import policy_files, staging
 from resources.storage.audit import Mirror, first_break
 from resources.storage.files import write_text
 from resources.storage.kill_switch import KILL_SWITCH_FILE, KillSwitch
-from resources.storage.lake import MonthWriter, ParquetLake, write_file
+from resources.storage.lake import MonthWriter, ParquetLake
 from resources.storage.ledger import SqliteLedger
 from resources.tools.settings import TOOLS_FILE, write_examples
 
@@ -177,11 +177,6 @@ class Home:
             with staging.staged_change(self.root, self.ledger) as change:
                 yield change
 
-    @property
-    def writer(self) -> MonthWriter:
-        """For use under the home's lock."""
-        return MonthWriter(self.lake, lambda name, rows: write_file(self.lake.root / name, rows))
-
     def staged_writer(self, change: staging.Staging, *, replaces_history: bool) -> MonthWriter:
         base = None if replaces_history else self.lake
         return MonthWriter(base, lambda name, rows: change.put_table(self.lake.root / name, rows))
@@ -278,8 +273,3 @@ class Home:
                 if (problem := first_break(self.ledger.rows(), self.ledger.mirror)) is None:
                     return None
         return problem
-
-    def bar_span(self) -> tuple[date, date]:
-        if (span := self.lake.span(tables.BARS)) is None:
-            raise AgencyError("This home has no prices yet. Load some with agency import FOLDER, or agency sync.")
-        return span

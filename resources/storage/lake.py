@@ -119,6 +119,16 @@ class ParquetLake:
         """For a table that is one file."""
         write_file(self.root / table.name / WHOLE_FILE, rows)
 
+    @property
+    def writer(self) -> "MonthWriter":
+        """For use under the home's lock."""
+        return MonthWriter(self, lambda name, rows: write_file(self.root / name, rows))
+
+    def bar_span(self) -> tuple[date, date]:
+        if (span := self.span(tables.BARS)) is None:
+            raise AgencyError("This home has no prices yet. Load some with agency import FOLDER, or agency sync.")
+        return span
+
     def row_count(self, table: Table) -> int:
         return sum(pq.read_metadata(path).num_rows for path in self.files(table))
 

@@ -8,8 +8,7 @@ from agency_assets.core.policy.shadow import CioProfile, ProhibitedActionError
 from agency_assets.core.records import Plan
 from agency_assets.decision.shadow_cio import assets, checks, manager, war_room
 from agency_assets.decision.strategy import strategy_hash
-from agency_assets.pipeline.batches import batches
-from agency_assets.replay import chain
+from agency_assets.execution.assets import SIZED_ORDER
 from resources.storage.home import SHADOW_FILE
 from resources.storage.policy_files import write_section
 from tests.operations.test_unattended import Daemon
@@ -30,8 +29,7 @@ def set_profile(home, **changes):
 
 
 def rebuilt(home, session):
-    [batch] = batches(home, [session])
-    war_room.materialize(home, batch, assets.OPINION)
+    list(war_room.store_shadow_sessions(home, [session], assets.OPINION))
     return home.lake.read(tables.CIO_SHADOW, [session])
 
 
@@ -49,7 +47,7 @@ def test_c1_a_home_has_the_commented_profile(empty_home):
 
 def test_c2_it_can_write_no_order_and_trip_no_switch(traded_home, models):
     with pytest.raises(ProhibitedActionError, match="veto_execution"):
-        war_room.store(traded_home.writer, chain.SIZED_ORDER, [LAST], tables.SIZED_ORDER.schema.empty_table())
+        war_room.store(traded_home.lake.writer, SIZED_ORDER, [LAST], tables.SIZED_ORDER.schema.empty_table())
     models.reply, models.usage = opinion, {"prompt_tokens": 10**7, "completion_tokens": 1, "total_tokens": 10**7 + 1}
     set_policy(traded_home, "models", models={"m": models.pin("m")}, shadow_seats={"trader": "m"})
     replay(traded_home, FIRST, FIRST)
@@ -144,7 +142,7 @@ def test_in_a_paper_home_it_sits_after_the_plan_and_without_the_lock(planned, mo
     assert (rows, failures) == (len(home.ledger.last(Plan).ideas), 0)
     assert (was_locked, home.ledger.head()) == ([False], head)
     assert "has sat" in daemon.tick("daily_shadow").skip_message
-    assert war_room.skipped_before(home, nyse().shift(TUESDAY, 2)) == [WEDNESDAY]
+    assert war_room._skipped_before(home.lake, nyse().shift(TUESDAY, 2)) == [WEDNESDAY]
     planned.set_time(WEDNESDAY, "09:00")
     assert "no plan" in daemon.tick("daily_shadow").skip_message
 
@@ -153,6 +151,5 @@ def test_a_session_without_a_shortlist_is_empty_and_no_failure(untraded_home, mo
     monkeypatch.setattr(manager, "no_opinion", crash)
     set_policy(untraded_home, "universe", min_price_usd=1e6)
     replay(untraded_home, FIRST, FIRST)
-    [batch] = batches(untraded_home, [FIRST])
-    war_room.materialize(untraded_home, batch, assets.OUTCOME)
+    list(war_room.store_shadow_sessions(untraded_home, [FIRST], assets.SHADOW_OUTCOME))
     assert (len(rebuilt(untraded_home, FIRST)), sql(untraded_home, "from check_verdicts where not passed")) == (0, [])

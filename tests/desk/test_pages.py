@@ -155,7 +155,7 @@ def test_a_validation_brings_momentum_and_the_verdict(desk, traded_home):
         (tables.GO_NO_GO, invented_verdict(), {}),
     ):
         stored = row.model_copy(update={"session": sessions[-1]} | more)
-        traded_home.writer.write(table, [sessions[-1]], table.from_rows([stored]))
+        traded_home.lake.writer.write(table, [sessions[-1]], table.from_rows([stored]))
     growth = growth_of(traded_home)
     assert growth.momentum.values[-4:] == [
         None,

@@ -21,12 +21,13 @@ from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.core.records import Card, Notice, Plan
 from agency_assets.execution.day.paper import alpaca_broker, perform
 from agency_assets.ingest.sync.steps import sync
+from agency_assets.llm.assets import SCREEN
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
 from agency_assets.llm.prompts import Point, Stance
 from agency_assets.operations import alerts, background_threads
 from agency_assets.portfolio.session_context import SessionContext
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.validation.go_no_go import stored_report
 from agency_assets.validation.measures import cost_rates
@@ -62,7 +63,7 @@ def test_every_row_of_the_page_has_a_test_or_a_reason():
 
 
 def universe_reasons(home):
-    return {ticker: row["reason"] for ticker, row in analysed(home, str(MONDAY), chain.UNIVERSE).items()}
+    return {ticker: row["reason"] for ticker, row in analysed(home, str(MONDAY), UNIVERSE).items()}
 
 
 def told(home):
@@ -166,7 +167,7 @@ def test_under_the_kill_switch_no_model_is_asked(untraded_home, models):
     models.configure(untraded_home)
     set_policy(untraded_home, "council", screen_size=1, shortlist_size=1)
     untraded_home.kill_switch.path.touch()
-    [screened] = analysed(untraded_home, "2024-03-11", chain.SCREEN).values()
+    [screened] = analysed(untraded_home, "2024-03-11", SCREEN).values()
     assert (screened["recommendation"], models.requests) == ("HOLD", [])
     assert "kill switch" in screened["persona_votes"][0]["reasoning"]
 
@@ -224,7 +225,7 @@ def test_an_empty_missing_or_outdated_report_earns_no_go(empty_home):
     with pytest.raises(AgencyError, match="no backtest_report"):
         stored_report(empty_home, HEAD["session"])
     report = passing_report(policy_hash=empty_home.conditions().policy_hash)
-    empty_home.writer.write(tables.BACKTEST, [report.session], tables.BACKTEST.from_rows([report]))
+    empty_home.lake.writer.write(tables.BACKTEST, [report.session], tables.BACKTEST.from_rows([report]))
     assert judged(stored_report(empty_home, report.session))[0] == "GO"
     set_policy(empty_home, "exits", max_hold_trading_days=9)
     with pytest.raises(AgencyError, match="under the present policy"):

@@ -96,7 +96,7 @@ def test_the_first_paper_trades_commands_run(agency, paper):
         return outcome
 
     follow("first-paper-trade.md", run)
-    assert paper.home.bar_span()
+    assert paper.home.lake.bar_span()
 
 
 def test_the_operators_commands_run_on_a_paper_home(agency, planned, tmp_path, monkeypatch):

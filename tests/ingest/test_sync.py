@@ -18,7 +18,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Candidates
 from agency_assets.definitions import build_definitions
 from agency_assets.ingest.sync.steps import last_closed_session, sync
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE
 from resources.providers.http import ProviderSession
 from resources.providers.settings import ProviderSettings
 from resources.storage.home import Home
@@ -224,7 +224,7 @@ def test_a_partial_or_stale_holdings_file_admits_and_removes_nobody(home, world,
     synced(home, world)
     world.session, world.faults = day("2024-03-28"), {"/funds/": reply}
     assert list(synced(home, world)) == ["holdings"]
-    rows = analysed(home, "2024-04-01", chain.UNIVERSE)
+    rows = analysed(home, "2024-04-01", UNIVERSE)
     assert (rows["HELD"]["etf_sources"], "NEW" in rows) == (["ARKK"], False)
 
 
@@ -267,7 +267,7 @@ def test_corporate_actions_reach_prices_and_the_universe(home, world):
         (1.2,),
         (7372,),
     ]
-    reasons = {ticker: row["reason"] for ticker, row in analysed(home, "2024-03-04", chain.UNIVERSE).items()}
+    reasons = {ticker: row["reason"] for ticker, row in analysed(home, "2024-03-04", UNIVERSE).items()}
     assert (reasons["AAA"], reasons["BBB"], reasons["NEW"]) == ("not_tradable", "ticker_changed", "no_review")
     assert abs(analysed(home, "2024-03-04")["BRK-B"]["return_20d"]) < 0.1
 

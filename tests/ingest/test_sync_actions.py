@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from agency_assets.core.calendar import nyse
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE
 from resources.brokers.historical_bars import HistoricalBars
 from tests.ingest import test_sync
 from tests.ingest.test_sync import FRIDAY, MONDAY, held, synced
@@ -36,7 +36,7 @@ def merger(symbol, on):
 
 
 def reason(home, ticker, session):
-    return analysed(home, session, chain.UNIVERSE)[ticker]["reason"]
+    return analysed(home, session, UNIVERSE)[ticker]["reason"]
 
 
 @pytest.mark.parametrize("filed_under", [["OLD"], ["OLD", "MID", "NEW"]])

@@ -9,7 +9,7 @@ import pytest
 from agency_assets.core.calendar import nyse
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.sync.steps import last_closed_session, sync
-from agency_assets.replay import chain
+from agency_assets.universe.assets import DRIFT, UNIVERSE
 from tests.ingest import test_sync
 from tests.ingest.test_sync import FRIDAY, MONDAY, held, synced
 from tests.support.fake_providers import ARK_HEADER, KEYS
@@ -32,7 +32,7 @@ def split(ticker, ex_date, new, old=1):
 
 
 def reason(home, session="2024-03-04"):
-    return analysed(home, session, chain.UNIVERSE)["AAA"]["reason"]
+    return analysed(home, session, UNIVERSE)["AAA"]["reason"]
 
 
 def test_bars_never_come_without_their_splits(home, world):
@@ -139,7 +139,7 @@ def test_a_fund_list_stops_counting_at_its_stated_age(agency, empty_home):
     load(empty_home, "a.csv", "fund,as_of,ticker,weight_pct\nROBO,2023-01-31,AAA,100\nARKQ,2023-12-01,AAA,100\n")
     load(empty_home, "b.csv", "fund,as_of,ticker,weight_pct\nARKQ,2024-05-30,AAA,100\n")
     assert [reason(empty_home, one) for one in ("2024-03-06", "2024-03-07")] == ["all_gates_passed", "theme_threshold"]
-    assert analysed(empty_home, "2024-04-01", chain.DRIFT) == {}
+    assert analysed(empty_home, "2024-04-01", DRIFT) == {}
     assert "WARN of 2023-01-31, too old to count" in " ".join(agency("doctor").out.split())
     set_policy(empty_home, "universe", fund_list_valid_days=500)
     assert reason(empty_home, "2024-03-07") == "all_gates_passed"
@@ -163,5 +163,5 @@ def test_doctor_names_a_foreign_filer_and_an_import_approves_it(agency, home, wo
         [newest] = sql(home, f"select {columns} from fundamentals where ticker = 'AAA' order by filed desc limit 1")
         row = ",".join(map(str, newest))
         load(home, "fundamentals.csv", f"{columns},shares,shares_basis\n{row},{receipts},as_filed\n", replace=True)
-    entry = analysed(home, session, chain.UNIVERSE)["AAA"]
+    entry = analysed(home, session, UNIVERSE)["AAA"]
     assert (entry["status"], entry["market_cap_usd"]) == ("APPROVED", pytest.approx(price * receipts))

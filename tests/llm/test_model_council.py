@@ -10,9 +10,9 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Calibration
 from agency_assets.decision import calibration
+from agency_assets.decision.assets import DECISION
+from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT, require_independent_debaters
 from agency_assets.llm.citations import is_supported
-from agency_assets.pipeline.batches import require_independent_debaters
-from agency_assets.replay import chain
 from resources.storage.home import Home
 from tests.support.fake_models import HANG, good_reply
 from tests.support.homes import analysed, day, load, replay, set_policy, sql
@@ -28,7 +28,7 @@ def home(untraded_home, models):
 
 
 def decisions(home):
-    return list(analysed(home, SESSION, chain.DECISION).values())
+    return list(analysed(home, SESSION, DECISION).values())
 
 
 def misbehave(models, fault, kind=None, seat=None):
@@ -71,13 +71,13 @@ def test_a_faulty_screen_or_debate_is_a_hold_with_its_reason(home, models, name)
     impatient = {"timeout_seconds": 0.5, "retries": 0} if name == "hang" else {}
     misbehave(models, fault, "Vote")
     models.configure(home, **impatient, models=models.policy().models | {"screen": models.pin("faulty")})
-    screened = analysed(home, SESSION, chain.SCREEN).values()
+    screened = analysed(home, SESSION, SCREEN).values()
     assert [row["recommendation"] for row in screened] == ["HOLD"] * 2
     assert all(reason in vote["reasoning"] for row in screened for vote in row["persona_votes"])
 
     misbehave(models, fault, "Stance")
     models.configure(home)
-    analysed(home, SESSION, chain.SCREEN)
+    analysed(home, SESSION, SCREEN)
     models.configure(home, **impatient)
     assert [(row["action"], reason in row["human_readable_reason"]) for row in decisions(home)] == [("hold", True)] * 2
 
@@ -113,7 +113,7 @@ def test_with_the_budget_spent_calls_stop_and_exits_go_on(home, models):
 def test_two_seats_may_decide_with_a_flag(home, models):
     misbehave(models, lambda _: 500, seat="bear")
     assert [row["action"] for row in decisions(home)] == ["buy"] * 2
-    assert all(row["provider_degraded"] for row in analysed(home, SESSION, chain.DEBATE).values())
+    assert all(row["provider_degraded"] for row in analysed(home, SESSION, DEBATE).values())
 
 
 def test_a_warning_in_an_invalid_reply_still_holds(home, models):
@@ -144,7 +144,7 @@ def test_a_replay_reproduces_although_the_model_never_repeats_itself(home, model
 
 def test_a_divided_debate_gets_a_third_round(home, models):
     misbehave(models, lambda reply: reply | {"signal": "hold"}, "Stance", "bear")
-    assert {row["debate_rounds_used"] for row in analysed(home, SESSION, chain.DEBATE).values()} == {3}
+    assert {row["debate_rounds_used"] for row in analysed(home, SESSION, DEBATE).values()} == {3}
 
 
 @pytest.mark.parametrize("fault", [lambda reply: reply | {"flag": "contradiction"}, lambda _: 500])
@@ -162,7 +162,7 @@ def test_a_judge_is_never_asked_to_approve(home, models):
 def test_ungrounded_sentiment_is_dropped_and_blocks_nothing(home, models):
     give_headline(home, "Orders rise at the main plant")
     misbehave(models, lambda reply: reply | {"spans": [{"source": "d1", "quote": "never printed"}]}, "Mood")
-    assert {row["sentiment_status"] for row in analysed(home, SESSION, chain.SENTIMENT).values()} == {"UNUSABLE"}
+    assert {row["sentiment_status"] for row in analysed(home, SESSION, SENTIMENT).values()} == {"UNUSABLE"}
     assert [row["action"] for row in decisions(home)] == ["buy"] * 2
 
 

@@ -159,7 +159,7 @@ def test_a_missing_plan_a_failed_check_and_a_failed_run_are_each_told_once(daemo
     assert daemon.alerts() == []
     verdicts = world.home.lake.read(tables.VERDICTS, [TUESDAY]).to_pylist()
     failed = verdicts[0] | {"passed": False, "detail": "planted"}
-    world.home.writer.write_verdicts(tables.VERDICTS.from_rows([tables.VERDICTS.model(**failed)]))
+    world.home.lake.writer.write_verdicts(tables.VERDICTS.from_rows([tables.VERDICTS.model(**failed)]))
     world.set_time(WEDNESDAY, "09:16")
     job = daemon.repository.get_job("manage_exits")
     for _ in range(2):

@@ -10,10 +10,15 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.faults import Fault, contract_faults
 from agency_assets.core.hashing import session_hashes
-from agency_assets.decision.shadow_cio.assets import LEAVES, OPINION, OUTCOME
+from agency_assets.decision.assets import DECISION, SUCCESSORS
+from agency_assets.decision.shadow_cio.assets import LEAVES, OPINION, SHADOW_OUTCOME
+from agency_assets.execution.assets import CHAIN, EXECUTION, HEALTH, SIZED_ORDER, TRADES
+from agency_assets.features.assets import SNAPSHOT
+from agency_assets.llm.assets import SCREEN, SENTIMENT
 from agency_assets.pipeline.batches import batches
-from agency_assets.replay import chain
+from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.replay import sessions as replay_module
+from agency_assets.universe.assets import DRIFT, UNIVERSE
 from resources.storage.home import Home
 from tests.support.homes import day, edit_stored_row, replay, sql
 
@@ -42,44 +47,44 @@ def read_tomorrows_filing(row):
 
 
 ANY, TRADABLE, BUY, FILLED = having(), having(tradability_status="OK"), having(action="buy"), having(status="FILLED")
-EMPTY_IN_THE_DEMO = (chain.DRIFT, chain.SENTIMENT, chain.SHADOW)
+EMPTY_IN_THE_DEMO = (DRIFT, SENTIMENT, SUCCESSORS)
 FAULTS = [
     *(
         (stage, "contract", put(**{stage.table.schema.names[1]: None}), ANY)
-        for stage in (*chain.CHAIN, *LEAVES)
-        if stage not in (chain.PORTFOLIO, *EMPTY_IN_THE_DEMO)
+        for stage in (*CHAIN, *LEAVES)
+        if stage not in (PORTFOLIO, *EMPTY_IN_THE_DEMO)
     ),
-    (chain.PORTFOLIO, "contract", put(cash_usd=-1.0), ANY),
-    (chain.UNIVERSE, "contract", put(status="allowed"), ANY),
-    (chain.UNIVERSE, "contract", put(ticker="DEMO-02"), ANY),
-    (chain.SNAPSHOT, "contract", put(rsi_14=101.0), ANY),
-    (chain.SNAPSHOT, "contract", put(sma_20=float("nan")), ANY),
-    (chain.SCREEN, "contract", nested("persona_votes", 2, confidence=7.0), ANY),
-    (chain.UNIVERSE, "ethics", put(status="APPROVED"), having(ticker="DEMO-OIL")),
-    (chain.SNAPSHOT, "ethics", put(tradability_status="OK"), having(ticker="DEMO-ARMS")),
-    (chain.SNAPSHOT, "point_in_time", put(last_bar_date=SESSION), ANY),
-    (chain.SNAPSHOT, "point_in_time", read_tomorrows_filing, ANY),
-    (chain.SNAPSHOT, "data_quality", put(volume_today=0.0), TRADABLE),
-    (chain.SNAPSHOT, "data_quality", put(atr_14=None), TRADABLE),
-    (chain.SNAPSHOT, "data_quality", put(return_1d=0.9), TRADABLE),
-    (chain.SNAPSHOT, "data_quality", put(is_stale=True), TRADABLE),
-    (chain.SCREEN, "ethics", put(ticker="XOM"), having(shortlist_rank=1)),
-    (chain.DECISION, "ethics", put(ticker="XOM"), BUY),
-    (chain.PORTFOLIO, "nav", put(cash_usd=5.0), ANY),
-    (chain.SIZED_ORDER, "caps", put(shares=90), BUY),
-    (chain.SIZED_ORDER, "ethics", put(ticker="XOM"), BUY),
-    (chain.SIZED_ORDER, "stop_coverage", put(stop_loss_price=None), BUY),
-    (chain.EXECUTION, "ethics", put(ticker="XOM"), FILLED),
-    (chain.EXECUTION, "stop_coverage", put(stop_loss_price=1e6), FILLED),
-    (chain.HEALTH, "stop_coverage", nested("positions", 0, has_server_stop=False), ANY),
-    (chain.HEALTH, "stop_coverage", nested("positions", 0, max_hold_exit_date=SESSION), ANY),
-    (chain.HEALTH, "reconciled", put(agrees_with_broker=False), ANY),
-    (chain.HEALTH, "nav", put(nav_usd=1.0), ANY),
+    (PORTFOLIO, "contract", put(cash_usd=-1.0), ANY),
+    (UNIVERSE, "contract", put(status="allowed"), ANY),
+    (UNIVERSE, "contract", put(ticker="DEMO-02"), ANY),
+    (SNAPSHOT, "contract", put(rsi_14=101.0), ANY),
+    (SNAPSHOT, "contract", put(sma_20=float("nan")), ANY),
+    (SCREEN, "contract", nested("persona_votes", 2, confidence=7.0), ANY),
+    (UNIVERSE, "ethics", put(status="APPROVED"), having(ticker="DEMO-OIL")),
+    (SNAPSHOT, "ethics", put(tradability_status="OK"), having(ticker="DEMO-ARMS")),
+    (SNAPSHOT, "point_in_time", put(last_bar_date=SESSION), ANY),
+    (SNAPSHOT, "point_in_time", read_tomorrows_filing, ANY),
+    (SNAPSHOT, "data_quality", put(volume_today=0.0), TRADABLE),
+    (SNAPSHOT, "data_quality", put(atr_14=None), TRADABLE),
+    (SNAPSHOT, "data_quality", put(return_1d=0.9), TRADABLE),
+    (SNAPSHOT, "data_quality", put(is_stale=True), TRADABLE),
+    (SCREEN, "ethics", put(ticker="XOM"), having(shortlist_rank=1)),
+    (DECISION, "ethics", put(ticker="XOM"), BUY),
+    (PORTFOLIO, "nav", put(cash_usd=5.0), ANY),
+    (SIZED_ORDER, "caps", put(shares=90), BUY),
+    (SIZED_ORDER, "ethics", put(ticker="XOM"), BUY),
+    (SIZED_ORDER, "stop_coverage", put(stop_loss_price=None), BUY),
+    (EXECUTION, "ethics", put(ticker="XOM"), FILLED),
+    (EXECUTION, "stop_coverage", put(stop_loss_price=1e6), FILLED),
+    (HEALTH, "stop_coverage", nested("positions", 0, has_server_stop=False), ANY),
+    (HEALTH, "stop_coverage", nested("positions", 0, max_hold_exit_date=SESSION), ANY),
+    (HEALTH, "reconciled", put(agrees_with_broker=False), ANY),
+    (HEALTH, "nav", put(nav_usd=1.0), ANY),
     (OPINION, "linked", put(decision_hash="another"), ANY),
     (OPINION, "linked", put(ticker="XOM"), ANY),
     (OPINION, "constitution", put(final_decision="BUY"), having(final_decision="REJECT")),
     (OPINION, "constitution", put(position_pct=0.2), having(final_decision="BUY")),
-    (OUTCOME, "known_by_then", put(exit_session=SESSION), ANY),
+    (SHADOW_OUTCOME, "known_by_then", put(exit_session=SESSION), ANY),
 ]
 
 
@@ -89,11 +94,11 @@ def home(demo_history, tmp_path_factory):
 
 
 def test_every_check_has_a_planted_fault():
-    declared = {(stage, check.name) for stage in (*chain.CHAIN, *LEAVES) for check in stage.all_checks}
+    declared = {(stage, check.name) for stage in (*CHAIN, *LEAVES) for check in stage.all_checks}
     assert {(stage, name) for stage, name, *_ in FAULTS} | {(one, "contract") for one in EMPTY_IN_THE_DEMO} == declared
 
 
-@pytest.mark.parametrize("table", [tables.SENTIMENT, tables.SHADOW])
+@pytest.mark.parametrize("table", [tables.SENTIMENT, tables.SUCCESSORS])
 def test_a_model_tables_contract_fails_on_missing_values(table):
     rows = pa.Table.from_pylist([{"session": SESSION, "ticker": "AAA"}], table.schema)
     assert {fault.session for fault in contract_faults(table, rows)} == {SESSION}
@@ -122,21 +127,21 @@ def test_books_that_disagree_with_the_broker_fail_a_check_and_stop_entries(untra
     ("stage", "check", "change", "where"), FAULTS, ids=[f"{f[0].table.name}-{f[1]}" for f in FAULTS]
 )
 def test_a_check_fails_on_its_fault_and_only_in_that_session(home, stage, check, change, where):
-    session = sql(home, "select min(session) from trades")[0][0] if stage is chain.TRADES else SESSION
+    session = sql(home, "select min(session) from trades")[0][0] if stage is TRADES else SESSION
     original = home.lake.read(stage.table, [session])
     edit_stored_row(home, stage.table, session, change, where)
     try:
         [batch] = batches(home, [session, SESSION + timedelta(days=1)])
         failed = [(verdict.session, verdict.check_name) for verdict in batch.judge(stage) if not verdict.passed]
     finally:
-        home.writer.write(stage.table, [session], original)
+        home.lake.writer.write(stage.table, [session], original)
     assert (session, check) in failed
     assert {failed_session for failed_session, _ in failed} == {session}
 
 
 def test_the_hash_sees_any_value_but_not_the_encoding(home):
     [batch] = batches(home, [SESSION])
-    built, stored = batch.build(chain.SNAPSHOT), home.lake.read(tables.SNAPSHOT, [SESSION])
+    built, stored = batch.build(SNAPSHOT), home.lake.read(tables.SNAPSHOT, [SESSION])
     assert built.schema != stored.schema
     assert session_hashes(built, [SESSION]) == session_hashes(stored, [SESSION])
     hashes = set()
@@ -148,7 +153,7 @@ def test_the_hash_sees_any_value_but_not_the_encoding(home):
 
 
 def test_in_a_replay_a_failed_check_stops_that_sessions_entries_only(untraded_home, demo_history, monkeypatch):
-    monkeypatch.setattr(chain, "look_ahead_faults", lambda _: [Fault(SESSION, "planted")])
+    monkeypatch.setattr("agency_assets.features.assets.look_ahead_faults", lambda _: [Fault(SESSION, "planted")])
     failed = replay(untraded_home, day("2024-01-02"), day("2024-03-20"))
     buys = "select count(*) filter (session = '2024-03-11'), max(session) from execution_result where filled_qty > 0"
     [(on_the_day, last_buy)] = sql(untraded_home, buys)

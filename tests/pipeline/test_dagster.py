@@ -78,7 +78,7 @@ def test_partitions_are_sessions_and_include_today():
 @pytest.mark.parametrize("session", [SESSION, "2024-01-02", "2024-03-13", "2025-05-14"])
 def test_run_gives_the_replays_rows_under_that_days_policy_and_no_order(agency, traded_home, demo_history, session):
     for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.VERDICTS):
-        traded_home.writer.write(table, [day(session)], table.schema.empty_table())
+        traded_home.lake.writer.write(table, [day(session)], table.schema.empty_table())
     set_policy(traded_home, "risk", max_position_pct=0.01)
     outcome = agency("run", "--session", session)
     assert (outcome.code, outcome.err) == (0, "")

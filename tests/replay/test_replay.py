@@ -15,10 +15,11 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import ExitReason
+from agency_assets.decision.assets import ANALYSIS
+from agency_assets.execution.assets import SIZED_ORDER
 from agency_assets.ingest import demo_market
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay import chain
 from agency_assets.replay import into_home as jobs
 from resources.storage import staging
 from resources.storage.audit import first_break
@@ -191,13 +192,13 @@ def test_asking_for_live_trading_trips_the_kill_switch_and_exits_go_on(untraded_
 def test_a_session_without_any_history_is_a_typed_empty_day(untraded_home):
     assert replay(untraded_home, demo_market.FIRST_BAR, day("2022-11-04")) == []
     batch = new_batch(untraded_home, [demo_market.FIRST_BAR], untraded_home.conditions())
-    assert batch.verified(tables.SIZED_ORDER).equals(tables.SIZED_ORDER.schema.empty_table())
-    assert batch.unverified(tables.SIZED_ORDER) == {}
+    assert batch.verified(SIZED_ORDER).equals(tables.SIZED_ORDER.schema.empty_table())
+    assert batch.unverified(SIZED_ORDER) == {}
 
 
 def test_a_finished_batch_is_freed_without_the_collector(demo_data):
     batch = new_batch(demo_data, [day("2024-03-11")], demo_data.conditions())
-    for stage in chain.ANALYSIS:
+    for stage in ANALYSIS:
         batch.build(stage)
         batch.judge(stage)
     alive = weakref.ref(batch)

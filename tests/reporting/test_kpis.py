@@ -4,7 +4,6 @@ from datetime import date, timedelta
 import dagster as dg
 import pytest
 
-from agency_assets.compliance.assets import REPORT_KEYS
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of
 from agency_assets.core.records import Card, Entry, Position, Posting
@@ -105,7 +104,7 @@ def test_a_query_measures_afresh_and_counts_failed_runs(agency, empty_home):
     definitions = build_definitions(empty_home.root)
     with dagster_instance(empty_home) as instance:
         options = {"instance": instance, "resources": definitions.resources, "raise_on_error": False}
-        assert dg.materialize(definitions.assets, selection=REPORT_KEYS, **options).success
+        assert dg.materialize(definitions.assets, selection=("tax_report", "kpis"), **options).success
         dg.materialize([broken], **options)
     found = agency("sql", "select value, is_met from KPIs where name = 'run_success_rate'", "--format", "json")
     assert json.loads(found.out) == [{"value": 0.5, "is_met": False}]

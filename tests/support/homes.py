@@ -12,10 +12,11 @@ import pyarrow as pa
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.universe import Answers, Candidates, Review
+from agency_assets.decision.assets import ANALYSIS
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay import chain
 from agency_assets.replay.into_home import replay_into
 from resources.storage import views
 from resources.storage.lake import read_file, write_file
@@ -67,10 +68,10 @@ def bars(ticker, closes, last="2024-03-01", volume=1_000_000):
     return pd.DataFrame({"ticker": ticker, "date": days, **prices, "volume": volume})
 
 
-def analysed(home, session, until=chain.SNAPSHOT):
+def analysed(home, session, until=SNAPSHOT):
     """The rows of one analysis stage, by ticker."""
     batch = new_batch(home, [day(session)], home.conditions())
-    for stage in chain.ANALYSIS[: chain.ANALYSIS.index(until) + 1]:
+    for stage in ANALYSIS[: ANALYSIS.index(until) + 1]:
         rows = batch.build(stage)
         if stage is not until:
             batch.judge(stage)
@@ -97,7 +98,7 @@ def edit_stored_row(home, table, session, change, where=lambda _: True):
     """Changes the first matching row of a session behind the pipeline's back."""
     rows = home.lake.read(table, [session]).to_pylist()
     change(next(row for row in rows if where(row)))
-    home.writer.write(table, [session], pa.Table.from_pylist(rows, table.schema))
+    home.lake.writer.write(table, [session], pa.Table.from_pylist(rows, table.schema))
 
 
 def fingerprint(home):

@@ -10,13 +10,13 @@ from agency_assets.compliance.cards import Cards
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.operations import Operations
 from agency_assets.core.records import Control, Entry, Notice, Posting
-from agency_assets.execution.account import projections
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.day import paper
 from agency_assets.execution.day.trading_day import Step
 from agency_assets.execution.planning.plan import plan_orders
 from agency_assets.execution.planning.proposals import Proposal
 from agency_assets.portfolio.session_context import SessionContext, Venue
+from agency_assets.portfolio.state import portfolio_state
 from resources.brokers import alpaca
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
 from resources.runtime import clock
@@ -104,7 +104,7 @@ class PaperDesk(ExitStack):
     def plan(self, *tickers, is_escalation=False):
         """Each by itself, as escalations are, so that only pricing can keep them within the caps together."""
         context = self.plans.context(self.session)
-        state = projections.portfolio_state(self.session, self.book.last_mark, context.policy)
+        state = portfolio_state(self.session, self.book.last_mark, context.policy)
         orders = [plan_orders(buy_decisions(self.session, [ticker]), state, context)[0] for ticker in tickers]
         proposals = [Proposal(order, ["CIO: buy."], is_escalation) for order in orders if order.action == "buy"]
         self.plans.planned[self.session] = proposals

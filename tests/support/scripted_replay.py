@@ -17,6 +17,7 @@ from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.day.trader import Trader
 from agency_assets.execution.planning.plan import plan_orders
 from agency_assets.portfolio.session_context import Facts, SessionContext
+from agency_assets.portfolio.state import portfolio_state
 from agency_assets.universe.ethics import EthicsScreen
 from resources.brokers.historical_bars import DayBar
 from resources.brokers.simulator import ACCOUNT_ID, SimulatedBroker
@@ -118,7 +119,7 @@ class Desk:
         return scripted_context(self.session, self.facts, **self.settings)
 
     def plan(self, *tickers):
-        state = projections.portfolio_state(self.session, self.book.last_mark, self.context.policy)
+        state = portfolio_state(self.session, self.book.last_mark, self.context.policy)
         return plan_orders(buy_decisions(self.session, tickers), state, self.context)
 
     def open(self, **bars):

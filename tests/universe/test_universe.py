@@ -3,7 +3,7 @@ import pytest
 
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers, UniversePolicy
-from agency_assets.replay import chain
+from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.starter import starter_list
 from resources.storage.home import Home
 from tests.support.homes import analysed, bars, day, load, review, set_policy, set_reviews
@@ -21,7 +21,7 @@ FILING = "ticker,period,period_end,filed,shares\nSMALL,year,2023-12-31,2024-02-0
 
 
 def universe(home, session=SESSION):
-    return analysed(home, session, chain.UNIVERSE)
+    return analysed(home, session, UNIVERSE)
 
 
 def test_each_gate_excludes_with_its_reason(empty_home):

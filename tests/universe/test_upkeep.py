@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from agency_assets.core.policy.universe import Answers
-from agency_assets.replay import chain
+from agency_assets.universe.assets import DRIFT, UNIVERSE
 from tests.support.homes import analysed, bars, day, load, review, set_reviews
 
 
@@ -23,7 +23,7 @@ def publish(home, fund, as_of, *tickers, total=100):
 
 
 def reasons(home, session):
-    return {ticker: row["reason"] for ticker, row in analysed(home, session, chain.UNIVERSE).items()}
+    return {ticker: row["reason"] for ticker, row in analysed(home, session, UNIVERSE).items()}
 
 
 def test_two_issuers_admit_at_the_next_quarter_and_losing_one_excludes_at_once(home):
@@ -48,12 +48,12 @@ def test_two_issuers_admit_at_the_next_quarter_and_losing_one_excludes_at_once(h
 def test_the_drift_scan_runs_on_a_months_first_session(home):
     publish(home, "ARKK", "2024-02-01", "AAA", "BBB")
     publish(home, "ARKK", "2024-03-15", "AAA", "LMT")
-    drift = analysed(home, "2024-04-01", chain.DRIFT)
+    drift = analysed(home, "2024-04-01", DRIFT)
     assert {ticker: (row["change"], row["reason"]) for ticker, row in drift.items()} == {
         "BBB": ("left", "theme_unknown"),
         "LMT": ("entered", "exclusion_list"),
     }
-    assert analysed(home, "2024-04-02", chain.DRIFT) == analysed(home, "2024-03-01", chain.DRIFT) == {}
+    assert analysed(home, "2024-04-02", DRIFT) == analysed(home, "2024-03-01", DRIFT) == {}
 
 
 def test_a_new_ticker_inherits_an_exclusion_and_offers_its_old_review(agency, home):

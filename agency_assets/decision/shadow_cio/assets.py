@@ -9,26 +9,32 @@ from agency_assets.core.arrays import values, without_sessions
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.faults import faults_where
 from agency_assets.core.policy.shadow import CioProfile
+from agency_assets.decision.assets import DECISION
 from agency_assets.decision.shadow_cio import checks, manager
 from agency_assets.decision.shadow_cio.evidence import with_funds_and_news
 from agency_assets.decision.shadow_cio.outcomes import price_panel
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch, Check, Stage
-from agency_assets.replay import chain
+from agency_assets.portfolio.assets import PORTFOLIO
+from agency_assets.universe.assets import market_of
 
 _LONGEST_FAILURE = 300
 
 
 def decisions_of(batch: Batch) -> pa.Table:
-    real = batch.verified(tables.DECISION).select([*manager.LINK_COLUMNS, "action", "hitl_required"])
+    real = batch.verified(DECISION).select([*manager.LINK_COLUMNS, "action", "hitl_required"])
     return without_sessions(real, batch.refusals(OPINION))
 
 
 # Their own build is the fallback; the war room hands its rows to the batch.
 OPINION = Stage(
     tables.CIO_SHADOW,
-    inputs=(chain.DECISION, chain.SNAPSHOT, chain.PORTFOLIO),
-    raw_inputs=(tables.HOLDINGS, tables.NEWS),
+    "war_room",
+    inputs=(DECISION, SNAPSHOT, PORTFOLIO),
+    # It does not read sized_order, but must come after it in any run that has both.
+    sources=(tables.HOLDINGS, tables.NEWS, tables.SIZED_ORDER),
+    reads_ledger=True,
     build=lambda batch: manager.no_opinion(decisions_of(batch), "its rows could not be checked", CioProfile()),
     checks=(
         Check(
@@ -43,9 +49,10 @@ OPINION = Stage(
         ),
     ),
 )
-OUTCOME = Stage(
+SHADOW_OUTCOME = Stage(
     tables.SHADOW_OUTCOME,
-    raw_inputs=(tables.BARS, tables.SPLITS),
+    "war_room",
+    sources=(tables.BARS, tables.SPLITS, tables.CIO_SHADOW),
     build=lambda _: tables.SHADOW_OUTCOME.schema.empty_table(),
     checks=(
         Check(
@@ -57,7 +64,7 @@ OUTCOME = Stage(
         ),
     ),
 )
-LEAVES = (OPINION, OUTCOME)
+LEAVES = (OPINION, SHADOW_OUTCOME)
 
 
 class Evidence(NamedTuple):
@@ -68,11 +75,11 @@ class Evidence(NamedTuple):
 
 
 def gather(batch: Batch) -> Evidence:
-    snapshots = batch.finder(tables.SNAPSHOT)
-    cases = snapshots.take(batch.verified(tables.DECISION), snapshots.rows.drop_columns("source_manifest").column_names)
-    holdings, news = batch.market.known(tables.HOLDINGS), batch.market.known(tables.NEWS)
+    snapshots = batch.finder(SNAPSHOT)
+    cases = snapshots.take(batch.verified(DECISION), snapshots.rows.drop_columns("source_manifest").column_names)
+    holdings, news = market_of(batch).known(tables.HOLDINGS), market_of(batch).known(tables.NEWS)
     cases = with_funds_and_news(cases, holdings, news, batch.policy.universe.fund_list_valid_days)
-    return Evidence(cases, price_panel(batch.market))
+    return Evidence(cases, price_panel(market_of(batch)))
 
 
 def failure_of(error: Exception) -> str:

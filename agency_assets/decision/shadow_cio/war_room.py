@@ -5,7 +5,7 @@ opinion, keeps each session's weights and profile in the ledger, and any later b
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -23,13 +23,24 @@ from agency_assets.core.gateway import Gateway
 from agency_assets.core.hashing import session_hashes
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.shadow import MOST_WEIGHT_SESSIONS, CioProfile, refuse
-from agency_assets.core.protocols import LakeWriter
-from agency_assets.decision.shadow_cio import assets, manager, outcomes, proposal, voters
-from agency_assets.decision.shadow_cio.assets import LEAVES, OPINION, OUTCOME, Evidence, decisions_of, failure_of
+from agency_assets.core.protocols import Lake, LakeWriter
+from agency_assets.decision.shadow_cio import manager, outcomes, proposal, voters
+from agency_assets.decision.shadow_cio.assets import (
+    LEAVES,
+    OPINION,
+    SHADOW_OUTCOME,
+    Evidence,
+    decisions_of,
+    evidence_or_failure,
+    failure_of,
+)
 from agency_assets.decision.shadow_cio.report import Audit, ShadowReport, summarise
+from agency_assets.llm.assets import library_of
 from agency_assets.market.panel import Panel
-from agency_assets.pipeline.batch import Batch, Stage, verdict_table
-from agency_assets.pipeline.batches import new_batch, why_stored_only
+from agency_assets.pipeline.batch import Batch, Stage
+from agency_assets.pipeline.batches import batches, new_batch, store_stage, why_stored_only
+from agency_assets.portfolio.assets import PORTFOLIO
+from agency_assets.universe.assets import market_of
 from resources.storage.home import SHADOW_FILE, Home
 
 REBUILT_SESSIONS = 20
@@ -39,7 +50,7 @@ _TRADE_SCHEMA = pa.schema([tables.CIO_SHADOW.schema.field(name) for name in _TRA
 
 
 def store(writer: LakeWriter, stage: Stage, sessions: Sequence[date], rows: pa.Table) -> None:
-    """The war room's one way to write a table."""
+    """The war room's one way to write a table in a replay."""
     if stage not in LEAVES:
         refuse("veto_execution", f"write {stage.table.name}")
     writer.write(stage.table, sessions, rows)
@@ -76,7 +87,7 @@ class WarRoom:
             known = self._with_earlier(batch, own.cast(OPINION.table.schema), _MEMORY_SESSIONS)
             self._unstored = known
             followed = None if isinstance(evidence, str) else _outcomes(batch, known, evidence.prices)
-        self.record(batch, OUTCOME, followed, writer)
+        self.record(batch, SHADOW_OUTCOME, followed, writer)
 
     def record(self, batch: Batch, stage: Stage, rows: pa.Table | None, writer: LakeWriter) -> None:
         try:
@@ -114,7 +125,7 @@ class WarRoom:
     def ended_trades(self, batch: Batch) -> pa.Table:
         stored = self._home.lake.read(OPINION.table, batch.sessions)
         known = self._with_earlier(batch, stored, outcomes.LONGEST_TRADE_SESSIONS)
-        return _outcomes(batch, known, outcomes.price_panel(batch.market))
+        return _outcomes(batch, known, outcomes.price_panel(market_of(batch)))
 
     def _sittings(self, batch: Batch) -> list[tuple[CioProfile, dict[date, Array | None]]]:
         """The sessions by their profile, each with its weights, or None if they are yet to be learnt."""
@@ -135,9 +146,9 @@ class WarRoom:
         votes = voters.rule_votes(cases)
         if pins := voters.seated_models(policy.models, profile):
             self._has_asked = True
-            contexts = batch.library.on(lambda: cases)()
+            contexts = library_of(batch).on(lambda: cases)()
             votes = voters.with_model_votes(votes, cases, contexts, pins, shadow_gateway(self._home, batch, profile))
-        accounts = proposal.accounts_of(cases, batch.verified(tables.PORTFOLIO))
+        accounts = proposal.accounts_of(cases, batch.verified(PORTFOLIO))
         proposals = proposal.propose(cases, accounts, policy)
         if kept[sessions[0]] is not None:
             weights = np.array(list(kept.values()))
@@ -195,25 +206,22 @@ def _outcomes(batch: Batch, opinions: pa.Table, prices: Panel) -> pa.Table:
     return outcomes.outcome_rows(followed, results, days(batch.sessions))
 
 
-def materialize(home: Home, batch: Batch, stage: Stage) -> None:
+def store_shadow_sessions(home: Home, sessions: Sequence[date], stage: Stage) -> Iterator[Batch]:
     """Thinks without the home's lock, so that a slow model holds up no sync and no plan."""
-    room = WarRoom(home, learns=home.mode == "paper" and not batch.refusals(OPINION))
-    if stage is OPINION:
-        rows = batch.build(stage, room.opinions(batch, assets.evidence_or_failure(batch)))
-    else:
-        rows = batch.build(stage, room.ended_trades(batch))
-    with home.locked():
-        store(home.writer, stage, batch.sessions, rows)
-        home.writer.write_verdicts(verdict_table(batch.verdicts[stage.table]))
-        room.publish_calls()
+    skipped = _skipped_before(home.lake, sessions[0]) if stage is SHADOW_OUTCOME and home.mode == "paper" else []
+    for batch in batches(home, [*skipped, *sessions]):
+        room = WarRoom(home, learns=home.mode == "paper" and not batch.refusals(OPINION))
+        rows = room.opinions(batch, evidence_or_failure(batch)) if stage is OPINION else room.ended_trades(batch)
+        with home.locked():
+            store_stage(home.lake, batch, stage, rows)
+            room.publish_calls()
+        yield batch
 
 
-def skipped_before(home: Home, session: date) -> list[date]:
+def _skipped_before(lake: Lake, session: date) -> list[date]:
     """An outcome belongs to the session in which it became known, even if a paper home was down on that day."""
-    if home.mode != "paper":
-        return []
     before = nyse().between(date.min, session)[:-1]
-    sat = pc.max(home.lake.read(OPINION.table, before)["session"]).as_py() if before else None
+    sat = pc.max(lake.read(OPINION.table, before)["session"]).as_py() if before else None
     return [day for day in before if day > sat][: outcomes.LONGEST_TRADE_SESSIONS] if sat else []
 
 
@@ -224,9 +232,9 @@ def shadow_report(home: Home, rebuilt_sessions: int = REBUILT_SESSIONS) -> Shado
     newest, differing = sessions[max(len(sessions) - rebuilt_sessions, 0) :], list[date]()
     for conditions, run in home.conditions_of(newest) if newest else ():
         batch, room = new_batch(home, run, replace(conditions, is_traded=True)), WarRoom(home, learns=False)
-        rebuilt = session_hashes(room.opinions(batch, assets.evidence_or_failure(batch)), run)
+        rebuilt = session_hashes(room.opinions(batch, evidence_or_failure(batch)), run)
         differing += [day for day, found in batch.hashes(OPINION.table).items() if found != rebuilt[day]]
     is_own = pc.field("asset").isin([stage.table.name for stage in LEAVES])
     failed = home.lake.everything(tables.VERDICTS).filter(is_own & ~pc.field("passed"))
     audit = Audit(len(failed), len(newest), differing)
-    return summarise(opinions, home.lake.everything(OUTCOME.table), audit, profile)
+    return summarise(opinions, home.lake.everything(SHADOW_OUTCOME.table), audit, profile)

@@ -24,8 +24,8 @@ from agency_assets.core.records import (
     RiskChange,
     RiskState,
 )
-from agency_assets.execution.planning.sizing import Exposure
 from agency_assets.portfolio import drawdown
+from agency_assets.portfolio.gates import Exposure
 
 _LATE_ACTIVITIES = timedelta(days=7)
 """A broker may list a dividend or fee days after its date."""

@@ -3,8 +3,8 @@
 from agency_assets.core.broker import Broker, BrokerOrder, Quotes
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.reconcile import own_order_ids
-from agency_assets.execution.planning.sizing import Account, Exposure, exposure_of_others
 from agency_assets.portfolio import drawdown
+from agency_assets.portfolio.gates import Account, Exposure, exposure_of_others
 from agency_assets.portfolio.session_context import SessionContext
 
 

@@ -21,7 +21,7 @@ from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.reconcile import acknowledge
 from agency_assets.execution.entries.exposure import account_now
-from agency_assets.execution.planning.sizing import entry_gates, headroom, spread_gate
+from agency_assets.portfolio.gates import entry_gates, headroom
 from agency_assets.portfolio.session_context import SessionContext
 
 
@@ -30,6 +30,14 @@ def drift_gate(order: EntryOrder, quote: Quote | None, context: SessionContext) 
         return require("quote", False)
     drift_in_atr = abs(quote.price - order.limit_price) / order.atr
     return at_most("price_drift", drift_in_atr, context.policy.risk.max_price_drift_atr)
+
+
+def spread_gate(quote: Quote | None, limit: float) -> Gate:
+    if quote is None or quote.bid is None or quote.ask is None:
+        return at_most("spread", None, limit)
+    if not 0 < quote.bid <= quote.ask:
+        return require("spread", False)
+    return at_most("spread", quote.ask / quote.bid - 1, limit)
 
 
 def refusal_among(gates: list[Gate], context: SessionContext) -> Gate | None:

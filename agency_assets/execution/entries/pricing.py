@@ -11,7 +11,8 @@ from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.entries.exposure import account_now
 from agency_assets.execution.entries.order_gate import OrderGate, drift_gate, refusal_among
-from agency_assets.execution.planning.sizing import Exposure, last_holding_day, size
+from agency_assets.execution.planning.sizing import size
+from agency_assets.portfolio.gates import Exposure, last_holding_day
 from agency_assets.portfolio.session_context import SessionContext
 
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 from agency_assets.core.bracket import Bracket
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.records import PlannedIdea
-from agency_assets.execution.planning.sizing import Account, Exposure, Sizing, size
+from agency_assets.execution.planning.sizing import Sizing, size
+from agency_assets.portfolio.gates import Account, Exposure
 from agency_assets.portfolio.session_context import SessionContext
 
 Decision = dict[str, Any]

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 from agency_assets.compliance.wording import one_line
 from agency_assets.core import tables
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
+from agency_assets.execution.assets import SIZED_ORDER
 from agency_assets.execution.planning.plan import decisions_by_session, plan_orders
 from agency_assets.pipeline.batch import Batch
+from agency_assets.portfolio.assets import context_of
 
 Row = dict[str, Any]
 
@@ -21,14 +23,14 @@ class Proposal(NamedTuple):
 def proposals_of(batch: Batch) -> list[Proposal]:
     """Nothing, unless the plan has passed its checks on exactly the rows that are there now."""
     [session] = batch.sessions
-    if batch.unverified(tables.SIZED_ORDER):
+    if batch.unverified(SIZED_ORDER):
         return []
     reasons = {row["ticker"]: row["human_readable_reason"] for row in batch.rows(tables.DECISION).to_pylist()}
     ballots = batch.rows(tables.DEBATE).to_pylist()
     planned = [SizedOrder.model_construct(**row) for row in batch.rows(tables.SIZED_ORDER).to_pylist()]
     state = PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0])
     escalated = [
-        plan_orders([decision | {"action": "buy"}], state, batch.context(session))[0]
+        plan_orders([decision | {"action": "buy"}], state, context_of(batch, session))[0]
         for decision in decisions_by_session(batch.rows(tables.DECISION))[session]
         if decision["action"] == "ESCALATE_HITL"
     ]

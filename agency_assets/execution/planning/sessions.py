@@ -1,6 +1,6 @@
-"""Keeps decisions, their outcomes and the calibration in step, whether a command or Dagit plans a session."""
+"""Planning a session in a home: pin its inputs, store its stages, and write its plan to the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 
 import pyarrow as pa
@@ -9,28 +9,32 @@ import pyarrow.compute as pc
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Calibration, Pin, Plan
 from agency_assets.decision import calibration
-from agency_assets.execution.planning.plan import decisions_by_session
-from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
-from agency_assets.pipeline.batches import batches, require_independent_debaters, store_stage
-from agency_assets.replay import chain
+from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
+from agency_assets.execution.assets import SIZED_ORDER
+from agency_assets.execution.planning.plan import Decision, decisions_by_session, planned_ideas
+from agency_assets.llm.assets import require_independent_debaters
+from agency_assets.pipeline.batch import Batch, Stage, verdict_table
+from agency_assets.pipeline.batches import batches, store_stage
 from resources.runtime import clock
 from resources.runtime.build_info import current_build
 from resources.storage.home import Home
 
 
-def recalibrate(home: Home, conditions: Conditions, session: date, outcomes: list[pa.Table]) -> None:
+def recalibrate(ledger: Ledger, conditions: Conditions, session: date, outcomes: list[pa.Table]) -> None:
     """Fits at most once a month, on the outcomes known before that month."""
     models, month_start = conditions.policy.models, session.replace(day=1)
     if models.council == "rules" or not outcomes:
         return
-    if any(curve.model_set == models.model_set for curve in home.ledger.between(Calibration, month_start, session)):
+    if any(curve.model_set == models.model_set for curve in ledger.between(Calibration, month_start, session)):
         return
     known = pa.concat_tables(outcomes).filter(pc.field("session") < month_start)
     if curve := calibration.fit(known, models.model_set, session, models.min_calibration_decisions):
-        home.ledger.append(curve, as_of(session))
+        ledger.append(curve, as_of(session))
 
 
 def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> None:
@@ -43,7 +47,7 @@ def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> 
         _label_skipped_sessions(home, pinned, sessions[0])
         # A curve that began before a pinned session would change that session's decisions.
         if sessions[0] >= max(pinned, default=date.min):
-            recalibrate(home, conditions, sessions[0], [home.lake.everything(tables.OUTCOME)])
+            recalibrate(home.ledger, conditions, sessions[0], [home.lake.everything(tables.OUTCOME)])
         home.pin(wanted, conditions)
 
 
@@ -54,27 +58,42 @@ def _label_skipped_sessions(home: Home, pinned: set[date], before: date) -> None
     due = {nyse().shift(session, calibration.HORIZON_SESSIONS) for session in decided} - pinned - labelled
     for session in sorted(session for session in due if session < before):
         [batch] = batches(home, [session])
-        store_stage(home, batch, chain.OUTCOME)
-        home.writer.write_verdicts(verdict_table(batch.judge(chain.OUTCOME)))
+        store_stage(home.lake, batch, OUTCOME)
+        home.lake.writer.write_verdicts(verdict_table(batch.judge(OUTCOME)))
 
 
-def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[CheckResult]:
-    """Stores the verdicts, and after the chain's last check a paper home's plans. For use under the lock."""
-    verdicts = [verdict for batch in batches(home, sessions) for verdict in batch.judge(stage)]
-    home.writer.write_verdicts(verdict_table(verdicts))
-    if stage is chain.SIZED_ORDER and home.mode == "paper":
-        # New batches, since those that judged have not read the verdicts just stored, and would verify no plan.
+def store_sessions(home: Home, sessions: Sequence[date], stage: Stage) -> Iterator[Batch]:
+    with home.locked():
+        if not stage.is_projection:
+            open_sessions(home, sessions)
         for batch in batches(home, sessions):
-            _record_plans(home, batch)
-    return verdicts
+            store_stage(home.lake, batch, stage)
+            yield batch
 
 
-def _record_plans(home: Home, batch: Batch) -> None:
-    """Keeps a paper home's checked plans in the ledger, from which their outcomes are labelled."""
-    decisions, sized = decisions_by_session(batch.verified(tables.DECISION)), batch.verified(tables.SIZED_ORDER)
-    for session in batch.sessions:
-        if session not in batch.unverified(tables.SIZED_ORDER):
-            orders = [SizedOrder.model_construct(**row) for row in sized.to_pylist() if row["session"] == session]
-            plan = chain.plan_record(batch, session, decisions[session], orders, True, current_build())
-            if [plan] != home.ledger.between(Plan, session, session)[-1:]:
-                home.ledger.append(plan, clock.now())
+def plan_record(
+    batch: Batch, session: date, decisions: list[Decision], orders: list[SizedOrder], is_verified: bool
+) -> Plan:
+    return Plan(
+        session=session,
+        policy_hash=batch.conditions.policy_hash,
+        is_halted=batch.conditions.is_halted,
+        build=current_build(),
+        content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in ANALYSIS},
+        is_verified=is_verified,
+        ideas=planned_ideas(decisions, orders),
+    )
+
+
+def record_plans(home: Home, sessions: Sequence[date]) -> None:
+    """Writes each plan that has passed its checks to the ledger. Only such a plan leads to cards."""
+    with home.locked():
+        for batch in batches(home, sessions):
+            decisions, sized = decisions_by_session(batch.verified(DECISION)), batch.verified(SIZED_ORDER).to_pylist()
+            for session in batch.sessions:
+                if why := batch.unverified(SIZED_ORDER).get(session):
+                    raise AgencyError(f"No plan is recorded for {session}: {why}. Materialize that asset again first.")
+                orders = [SizedOrder.model_construct(**row) for row in sized if row["session"] == session]
+                plan = plan_record(batch, session, decisions[session], orders, is_verified=True)
+                if [plan] != home.ledger.between(Plan, session, session)[-1:]:
+                    home.ledger.append(plan, clock.now())

@@ -12,8 +12,10 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.records import Plan, Position
 from agency_assets.execution.planning.proposals import Proposal, proposals_of
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import batches
+from agency_assets.portfolio.assets import facts_of
 from agency_assets.portfolio.session_context import KnownSplit, SessionContext, Venue
 from agency_assets.universe.ethics import EthicsScreen
 from resources.storage.home import Home
@@ -65,8 +67,8 @@ class StoredPlans:
             ethics = EthicsScreen(policy, *map(lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
         for planned in sorted({plan.session for plan in plans}, reverse=True):
             with suppress(AgencyError):
-                if not (batch := self._batch(planned)).unverified(tables.SNAPSHOT):
-                    facts = batch.facts
+                if not (batch := self._batch(planned)).unverified(SNAPSHOT):
+                    facts = facts_of(batch)
                     break
         with suppress(AgencyError):
             venue = Venue(self._splits(), self._past_highs(session)) if self._is_at_broker else venue

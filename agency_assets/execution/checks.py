@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from agency_assets.core.arrays import values
@@ -56,10 +55,3 @@ def unprotected_holding_faults(reports: pa.Table) -> Iterator[Fault]:
                 yield Fault(report["session"], f"{holding['ticker']}: held past its last day")
         if report["positions_without_server_stop"]:
             yield Fault(report["session"], "a holding has no stop")
-
-
-def nav_faults(accounts: pa.Table) -> Iterator[Fault]:
-    holdings = zip(accounts["positions"].to_pylist(), accounts["other_positions"].to_pylist(), strict=True)
-    invested = np.array([sum(holding["value_usd"] for holding in (*own, *others)) for own, others in holdings])
-    difference = values(accounts, "nav_usd") - values(accounts, "cash_usd") - invested
-    return faults_where(accounts, ~(np.abs(difference) < _CENT / 2), "cash and holdings do not add up to the NAV")

@@ -6,9 +6,9 @@ from agency_assets.core.broker import Simulation
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import Ledger
-from agency_assets.execution.account.projections import portfolio_state
 from agency_assets.execution.planning.plan import decisions_by_session, plan_orders
 from agency_assets.portfolio.session_context import SessionContext
+from agency_assets.portfolio.state import portfolio_state
 from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.sessions import SimulatedDay
 from agency_assets.validation.signals import AnalysedYear

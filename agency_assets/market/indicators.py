@@ -1,0 +1,34 @@
+"""Running a TA-Lib indicator over every ticker of a market."""
+
+from collections.abc import Callable
+
+import numpy as np
+import talib
+
+from agency_assets.core.arrays import Array
+from agency_assets.market.market import Cells, Market
+
+
+def lagged(series: Array, bars: int) -> Array:
+    shifted = np.full_like(series, np.nan)
+    shifted[:, bars:] = series[:, : max(series.shape[1] - bars, 0)]
+    return shifted
+
+
+class Indicators:
+    """Runs a TA-Lib function over the bars of each ticker that some cell needs."""
+
+    def __init__(self, market: Market, cells: Cells) -> None:
+        lengths = (market.bar_index >= 0).sum(axis=1)
+        is_needed = np.bincount(cells.ticker, minlength=len(lengths)) > 0
+        self._spans = [(ticker, slice(lengths[ticker])) for ticker in np.flatnonzero(is_needed & (lengths > 0))]
+
+    def __call__(self, function: Callable[..., Array], *series: Array, period: int) -> Array:
+        result = np.full_like(series[0], np.nan)
+        for span in self._spans:
+            result[span] = function(*[one[span] for one in series], period)
+        return result
+
+    def mean_of_magnitudes(self, series: Array, period: int) -> Array:
+        """TA-Lib keeps a running sum, which can end a hair below zero after a run of zeros."""
+        return self(talib.SMA, series, period=period).clip(0)
