@@ -22,6 +22,8 @@ class NestPackages(BuildHookInterface):
             (copy := Path(self._folder.name, inside)).parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(_IMPORT.sub(rf"\1from {PACKAGE}.\2".encode(), source.read_bytes()))
             build_data["force_include"][str(copy)] = inside.as_posix()
+        for template in ("dagster.yaml", "workspace.yaml"):
+            build_data["force_include"][str(root / template)] = f"{PACKAGE}/{template}"
 
     def finalize(self, *_):
         self._folder.cleanup()

@@ -1,4 +1,5 @@
 load_from:
   - python_module:
       module_name: agency_assets.definitions
-      location_name: agency
+      # Dagster keeps each home's runs, and which sensors and schedules are on, under this name.
+      location_name: agency_assets.definitions

@@ -10,12 +10,11 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
-from filelock import FileLock, Timeout
-
 from agency_assets.cli.terminal import say
 from agency_assets.core.errors import AgencyError
 from resources.runtime import heartbeat, systemd
 from resources.runtime.logs import log
+from resources.storage import locks
 from resources.storage.home import Home
 
 _SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
@@ -23,7 +22,7 @@ _SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
 
 def run_up(home: Home, host: str, port: int) -> None:
     stopping, started = threading.Event(), time.monotonic()
-    with _only_one(home), home.secrets.environment_without_secrets() as environment, ExitStack() as desk:
+    with locks.SERVING.held(home.root), home.secrets.environment_without_secrets() as environment, ExitStack() as desk:
         require_free(port)
         for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(ending, lambda *_: stopping.set())
@@ -52,16 +51,6 @@ def require_free(port: int) -> None:
         raise AgencyError(
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Pass another with --port."
         ) from None
-
-
-@contextmanager
-def _only_one(home: Home) -> Iterator[None]:
-    try:
-        held = FileLock(home.root / ".up-lock").acquire(timeout=0)
-    except Timeout:
-        raise AgencyError("agency up is already running for this home.") from None
-    with held:
-        yield
 
 
 def _desk(home: Home, host: str, dagit_port: int) -> AbstractContextManager[str]:

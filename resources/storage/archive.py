@@ -92,7 +92,7 @@ def _snapshot(home: Home, copy: Path) -> None:
             _keep(home.root / name, copy / name)
         # The mirror goes first, so its copy can only lag the ledger's. Writing it afresh would hide a cut-off ledger.
         if home.ledger.mirror.path.exists():
-            with home.ledger.mirror.lock:
+            with home.ledger.mirror.locked():
                 shutil.copyfile(home.ledger.mirror.path, copy / _MIRROR)
         for name in (name for name in _DATABASES if (home.root / name).exists()):
             with closing(sqlite3.connect(home.root / name)) as live, closing(sqlite3.connect(copy / name)) as kept:

@@ -3,14 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from hashlib import sha256
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from agency_assets.core.errors import AgencyError
+from resources.storage import locks
 
 FIRST_HASH = "0" * 64
 _LONGEST_LINE = 1 << 20
@@ -37,7 +37,10 @@ def chained_hash(previous: str, *fields: object) -> str:
 
 class Mirror:
     def __init__(self, path: Path) -> None:
-        self.path, self.lock = path, FileLock(path.with_name(".audit.lock"), timeout=30)
+        self.path = path
+
+    def locked(self) -> AbstractContextManager[object]:
+        return locks.MIRRORING.held(self.path.parent)
 
     def last_seq(self) -> int:
         """Also drops a last line that a crash left unfinished; the ledger still has it."""

@@ -4,15 +4,13 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date, datetime
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
-
-from filelock import FileLock, Timeout
 
 from agency_assets.core import tables
 from agency_assets.core.contracts import research, war_room
@@ -31,7 +29,7 @@ from resources.models.call_log import CallLog
 from resources.providers.settings import ProviderSettings
 from resources.runtime import clock
 from resources.runtime.secrets import Secrets
-from resources.storage import policy_files, staging
+from resources.storage import locks, policy_files, staging
 from resources.storage.audit import Mirror, first_break
 from resources.storage.files import write_text
 from resources.storage.kill_switch import KILL_SWITCH_FILE, KillSwitch
@@ -45,24 +43,9 @@ PROVIDERS_FILE = "providers.yaml"
 OPERATIONS_FILE = "operations.yaml"
 RESEARCH_FILE = "research.yaml"
 SHADOW_FILE = "shadow-cio.yaml"
-_LOCK_WAIT_SECONDS = 120
+TEMPLATES = Path(__file__).parents[2]
+"""Holds dagster.yaml and workspace.yaml: the checkout, or the installed package."""
 _VIEWS_OF = ".views-of"
-_DAGSTER_SETTINGS = """\
-telemetry:
-  enabled: false
-nux:
-  enabled: false
-run_coordinator:
-  module: agency_assets.run_coordinator
-  class: AtOnce
-sensors:
-  use_threads: true
-  num_workers: 12
-retention:
-  sensor:
-    purge_after_days:
-      skipped: 1
-"""
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
     *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", staging.FOLDER, _VIEWS_OF),
@@ -104,13 +87,12 @@ class Home:
         self.policy_folder, self.dagster_folder = root / "policy", root / "dagster"
         self.database, self.reports_folder = root / "agency.duckdb", root / "reports"
         self.kill_switch, self.secrets = KillSwitch(root), Secrets(self.settings.id)
-        self._lock = FileLock(root / ".lock", is_singleton=True)
         if read_only:
             return
         if recover and (root / staging.FOLDER).exists():
             # If the lock is taken, the change is not left over but under way.
-            with suppress(Timeout), self._lock.acquire(timeout=0):
-                if self._lock.lock_counter == 1:
+            with suppress(BusyError), locks.WRITING.held(root, wait_seconds=0) as is_outermost:
+                if is_outermost:
                     staging.settle(root, self.ledger)
         self._point_views_here()
 
@@ -135,7 +117,7 @@ class Home:
         if mode == "paper":
             policy_files.write_section(root / OPERATIONS_FILE, Operations())
         ParquetLake(root / "lake").create()
-        write_text(root / "dagster" / "dagster.yaml", _DAGSTER_SETTINGS)
+        write_text(root / "dagster" / "dagster.yaml", (TEMPLATES / "dagster.yaml").read_text("utf-8"))
         ledger = SqliteLedger(root / "ledger.sqlite", Mirror(root / "audit.jsonl"))
         ledger.create()
         ledger.update_mirror()
@@ -160,14 +142,8 @@ class Home:
             raise AgencyError(f"{path} is missing. Restore it, or start a new home with agency init.")
         return SqliteLedger(path, Mirror(self.root / "audit.jsonl"))
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        try:
-            held = self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
-        except Timeout as error:
-            raise BusyError("Another import or replay is writing to this home. Try again when it ends.") from error
-        with held:
-            yield
+    def locked(self) -> AbstractContextManager[object]:
+        return locks.WRITING.held(self.root)
 
     @contextmanager
     def change(self) -> Iterator[staging.Staging]:

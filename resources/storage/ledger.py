@@ -61,7 +61,7 @@ class SqliteLedger:
             self.update_mirror()
 
     def update_mirror(self) -> None:
-        with self.mirror.lock:
+        with self.mirror.locked():
             self.mirror.extend(self.rows(after=self.mirror.last_seq()))
 
     def append(self, record: Record, at: datetime) -> None:

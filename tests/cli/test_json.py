@@ -12,6 +12,7 @@ from agency_assets.cli.main import main
 from agency_assets.compliance.cards import Cards
 from agency_assets.core import tables
 from agency_assets.execution.day.paper import perform
+from resources.storage import locks
 from tests.support.homes import day, edit_stored_row, replay, sql
 from tests.support.paper_world import WEDNESDAY
 
@@ -93,7 +94,7 @@ def test_a_failed_verify_ends_with_4_and_lists_its_faults(ask, untraded_home):
 def test_a_mistake_a_malformed_line_and_a_busy_home_differ(ask, agency, empty_home, monkeypatch):
     assert "No session has been planned" in ask("why NVDA", code=1)["error"]
     assert agency("why", "--json")[:2] == agency("watchlist", "--json", "list")[:2] == (2, "")
-    monkeypatch.setattr("resources.storage.home._LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(locks.WRITING, "wait_seconds", 0)
     with FileLock(empty_home.root / ".lock"):
         ask("verify", code=5)
 

@@ -9,6 +9,7 @@ from agency_assets.core.records import Plan
 from agency_assets.decision.shadow_cio import assets, checks, manager, war_room
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.execution.assets import SIZED_ORDER
+from resources.storage import locks
 from resources.storage.home import SHADOW_FILE
 from resources.storage.policy_files import write_section
 from tests.operations.test_unattended import Daemon
@@ -132,7 +133,8 @@ def test_in_a_paper_home_it_sits_after_the_plan_and_without_the_lock(planned, mo
     head, plan_job = home.ledger.head(), daemon.repository.get_job("plan_session")
 
     def watched(*arguments):
-        was_locked.append(home._lock.is_locked)
+        with locks.WRITING.held(home.root) as is_outermost:
+            was_locked.append(not is_outermost)
         return decide(*arguments)
 
     monkeypatch.setattr(manager, "decide", watched)

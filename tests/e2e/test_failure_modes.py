@@ -32,6 +32,7 @@ from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.validation.go_no_go import stored_report
 from agency_assets.validation.measures import cost_rates
 from resources.models import gateway
+from resources.storage import locks
 from resources.tools.settings import TOOLS_FILE, read_tool_settings
 from tests.execution.test_order_gate import ORDER
 from tests.execution.test_sizing import sized
@@ -233,7 +234,7 @@ def test_an_empty_missing_or_outdated_report_earns_no_go(empty_home):
 
 
 def test_a_second_writer_of_a_home_is_turned_away(empty_home, monkeypatch):
-    monkeypatch.setattr("resources.storage.home._LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(locks.WRITING, "wait_seconds", 0)
     with FileLock(empty_home.root / ".lock"), pytest.raises(AgencyError, match="is writing to this home"):
         load(empty_home, "bars.csv", bars("AAA", [50] * 30))
     assert empty_home.lake.row_count(tables.BARS) == 0

@@ -21,6 +21,7 @@ from resources.models.call_log import Spend
 from resources.runtime import heartbeat
 from resources.runtime.dagster_home import dagster_instance
 from resources.runtime.logs import log
+from resources.storage import locks
 from resources.storage.home import Home
 from sensors import daily
 from tests.support.fake_providers import KEYS
@@ -121,7 +122,7 @@ def test_the_kill_switch_holds_an_approved_order_and_is_told_once(daemon, monkey
 
 def test_a_second_job_skips_while_one_holds_the_lock(planned, monkeypatch):
     approve_first(planned)
-    monkeypatch.setattr(paper_jobs, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(locks.TRADING, "wait_seconds", 0)
     with FileLock(planned.root / ".trading-lock"):
         assert (run_step(planned.home, "place_orders", "run"), planned.alpaca.orders) == ("SKIP", [])
     assert run_step(planned.home, "place_orders", "run") == "RUN"

@@ -5,7 +5,7 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -16,14 +16,14 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import requests
-from filelock import FileLock, Timeout
 
 from agency_assets.core.broker import BrokerUnavailableError
 from agency_assets.core.calendar import nyse
+from agency_assets.core.errors import BusyError
 from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.execution.day import paper
 from agency_assets.portfolio.session_context import KnownSplit
-from resources.storage import audit
+from resources.storage import audit, locks
 from tests.support import fault_invariants
 from tests.support.fake_alpaca import DirectSession
 from tests.support.scripted_paper import PaperDesk
@@ -104,7 +104,7 @@ class Simulation(PaperDesk):
         self.approvals, self.sent_at, self.applied_splits = {}, {}, {}
         exits = ExitPolicy(max_hold_trading_days=random.choice((1, 2, 7)), profit_protection_pct=0.05)
         super().__init__(folder, nyse().shift(MONDAY, random.randrange(4)), exits=exits)
-        self.enter_context(patch.object(paper, "FileLock", self._lock))
+        self.enter_context(patch.object(locks, "TRADING", SimpleNamespace(held=partial(self._hold, locks.TRADING))))
         self.other_home, self._operators_home = self.open_home(), self.open_home()
         self.alpaca.delay, self.alpaca.renews_legs = random.choice((0, 1, 3, 8)), random.random() < 0.5
         self.usual_lag = self.alpaca.activity_lag = timedelta(seconds=random.choice((0, 0, 2)))
@@ -132,16 +132,16 @@ class Simulation(PaperDesk):
             self.process.is_dead = True
             raise Death
 
-    def _lock(self, path):
+    @contextmanager
+    def _hold(self, lock, root):
         """The product's lock, but a worker that has to wait lets the other run instead of sleeping."""
-
-        def acquire(**_):
+        with ExitStack() as holding:
             while True:
-                with suppress(Timeout):
-                    return FileLock(path).acquire(timeout=0)
+                with suppress(BusyError):
+                    holding.enter_context(lock.held(root, wait_seconds=0))
+                    break
                 self.turns.switch(chance=1)
-
-        return SimpleNamespace(acquire=acquire)
+            yield
 
     def open_ledger(self):
         ledger = super().open_ledger()

@@ -6,10 +6,10 @@ from unittest.mock import patch
 
 from agency_assets.compliance.approval import Signer
 from agency_assets.core.broker import BrokerUnavailableError, OrderRequest
-from agency_assets.execution.day import paper
 from agency_assets.execution.entries.fills import Fills
 from agency_assets.execution.exits.exit_orders import ExitOrders
 from resources.brokers.alpaca import AlpacaBroker
+from resources.storage import locks
 from tests.support.fault_simulation import simulate
 
 
@@ -50,12 +50,12 @@ BUGS = {
     "let_a_partial_fill_wait": (Fills, "_follow", _let_a_partial_fill_wait, "no_stop"),
     "protect_at_the_first_stop": (ExitOrders, "_protect", _protect_at_the_first_stop, "stop_lowered"),
     "sell_without_reading_again": (ExitOrders, "advance", _sell_without_reading_again, "short"),
-    "take_no_lock": (paper, "trading_lock", _take_no_lock, "ledger_differs"),
+    "take_no_lock": (locks.TRADING, "held", _take_no_lock, "ledger_differs"),
 }
 
 
 def first_seed_that_finds(name, seeds):
     owner, attribute, bug, rule = BUGS[name]
     sound = getattr(owner, attribute)
-    with patch.object(owner, attribute, lambda *arguments: bug(sound, *arguments)):
+    with patch.object(owner, attribute, lambda *arguments, **_: bug(sound, *arguments)):
         return next((seed for seed in seeds if any(one.startswith(rule) for one in simulate(seed).violations)), None)

@@ -6,12 +6,10 @@ from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from filelock import FileLock, Timeout
-
 from agency_assets.compliance.approval import Signer
 from agency_assets.core.broker import Broker, BrokerFrozenError
 from agency_assets.core.calendar import nyse
-from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.records import Mark, Opening
 from agency_assets.execution.account import breaks
@@ -25,12 +23,12 @@ from agency_assets.execution.planning.stored_plans import StoredPlans, condition
 from resources.brokers.simulator import ACCOUNT_ID, STATE_KEY, SimulatedBroker
 from resources.runtime import clock
 from resources.runtime.logs import log
+from resources.storage import locks
 from resources.storage.home import Home
 
 if TYPE_CHECKING:
     from resources.brokers.alpaca import AlpacaBroker
 
-LOCK_WAIT_SECONDS = 30.0
 _PAUSE_SECONDS = 0.5
 
 
@@ -63,22 +61,11 @@ def alpaca_broker(home: Home) -> "AlpacaBroker":
 
 
 @contextmanager
-def trading_lock(home: Home) -> Iterator[None]:
-    """Not the home's lock, which a backfill may hold for long."""
-    try:
-        held = FileLock(home.root / ".trading-lock").acquire(timeout=LOCK_WAIT_SECONDS)
-    except Timeout as error:
-        raise BusyError("Another job is trading for this home. Try again in a moment.") from error
-    with held:
-        yield
-
-
-@contextmanager
 def duties_of(home: Home) -> Iterator[Duties]:
     require_paper(home)
     is_simulated = operations_for_exits(home).broker == "simulated"
     # The simulator's state lies in the ledger's database, so both change together or not at all.
-    with trading_lock(home), home.ledger.transaction() if is_simulated else nullcontext():
+    with locks.TRADING.held(home.root), home.ledger.transaction() if is_simulated else nullcontext():
         duties = _duties(home, is_dry=False)
         yield duties
         if isinstance(duties, SimulatedDuties):
@@ -156,7 +143,7 @@ class _StoppedClock(NamedTuple):
 
 def pin_account(home: Home, broker: Broker) -> None:
     """Books the account's cash and holdings as they are now, as the close of the last session."""
-    with trading_lock(home), home.ledger.transaction():
+    with locks.TRADING.held(home.root), home.ledger.transaction():
         if home.ledger.last(Mark):
             raise AgencyError("This home already has an account's history. Use a new home for another account.")
         conditions, session = home.conditions(), nyse().last_closed(clock.now())

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
-from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Position
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.merge import is_in_lists
@@ -24,6 +23,7 @@ from agency_assets.universe.funds import ReferenceFunds
 from resources.providers.clients import Providers
 from resources.providers.replies import ReplyStore
 from resources.runtime import clock
+from resources.storage import locks
 from resources.storage.home import Home
 from resources.storage.import_store import ImportStore
 from resources.storage.staging import Staging
@@ -86,17 +86,14 @@ def sync(
 ) -> SyncResult:
     if home.mode == "demo":
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode paper")
-    try:
-        with FileLock(home.root / ".sync-lock", timeout=0):
-            downloads = _start(home, now)
-            outcomes, skipped = _fetch(
-                downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
-            )
-            on_step("Storing")
-            remarks = _store(home, downloads, outcomes, skipped)
-            downloads.replies.finish()
-    except Timeout as error:
-        raise BusyError("Another sync of this home is running. Wait for it to end.") from error
+    with locks.SYNCING.held(home.root):
+        downloads = _start(home, now)
+        outcomes, skipped = _fetch(
+            downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
+        )
+        on_step("Storing")
+        remarks = _store(home, downloads, outcomes, skipped)
+        downloads.replies.finish()
     return SyncResult(downloads.session, outcomes, skipped, remarks)
 
 
