@@ -106,15 +106,18 @@ def _examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
 
 
 def _trading(home: Home) -> Iterator[Diagnosis]:
-    from agency_assets.execution.day.paper import alpaca_broker
     from agency_assets.operations.notifications import bot_of
+    from resources.brokers.factory import alpaca_broker
 
     has_secret = home.secrets.has("signing_secret")
     yield _judged("approvals", has_secret, "FAIL", "can be signed" if has_secret else "no secret", "agency setup")
     try:
         if home.operations().broker == "alpaca":
             opening = home.ledger.last(Opening)
-            is_pinned = opening is not None and alpaca_broker(home).account().id == opening.account_id
+            is_pinned = (
+                opening is not None
+                and alpaca_broker(home.provider_settings(), home.secrets).account().id == opening.account_id
+            )
             yield _judged(
                 "broker", is_pinned, "FAIL", f"{'the' if is_pinned else 'not the'} pinned account", "agency setup"
             )

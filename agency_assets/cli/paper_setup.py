@@ -21,6 +21,7 @@ from agency_assets.core.schema import Model
 from agency_assets.execution.day.paper import pin_account, require_paper
 from agency_assets.operations import controls
 from agency_assets.operations.telegram_commands import TEST_PRESS
+from resources.brokers.factory import alpaca_broker
 from resources.messaging.telegram import Json, Telegram, TelegramError
 from resources.providers.settings import ALPACA_KEYS
 from resources.runtime.secrets import Secrets
@@ -157,10 +158,8 @@ def _broker(home: Home, answers: Answers) -> None:
 
 
 def _pin(home: Home, keys: Secrets) -> None:
-    from resources.brokers.alpaca import AlpacaBroker
-
     try:
-        broker = AlpacaBroker(home.provider_settings(), keys)
+        broker = alpaca_broker(home.provider_settings(), keys)
         account, opening = broker.account(), home.ledger.last(Opening)
         if account.kind != "paper":
             raise AgencyError("Those keys are not of a paper account.")

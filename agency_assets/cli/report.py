@@ -10,8 +10,8 @@ from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array
 from agency_assets.core.gateway import OWN_BUDGETS
+from agency_assets.execution.day.approver import AUTOMATIC_RESUME
 from agency_assets.execution.exits.monitor import NO_PRICE
-from agency_assets.replay.sessions import AUTOMATIC_RESUME
 from agency_assets.reporting.summaries import benchmark_days, funnel
 from resources.storage.home import Home
 from resources.storage.queries import Row, Views

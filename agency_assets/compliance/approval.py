@@ -3,9 +3,9 @@
 import hmac
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from agency_assets.core.broker import BrokerAccount, Clock
+from agency_assets.core.broker import BrokerAccount
 from agency_assets.core.gates import Gate, at_most, require
 from agency_assets.core.policy.trading import RiskPolicy
 from agency_assets.core.records import EntryOrder
@@ -17,11 +17,6 @@ class Approval(NamedTuple):
     approver: str
     issued_at: datetime
     signature: str
-
-
-class Approver(Protocol):
-    def ask(self, order: EntryOrder) -> Approval | None:
-        """None is a refusal, or silence."""
 
 
 class Signer:
@@ -43,13 +38,3 @@ class Signer:
             at_most("approval_age", abs(age_minutes), policy.approval_valid_minutes),
             require("human_approval", approval.approver != AUTOMATIC or account.kind == "simulated"),
         ]
-
-
-class AutomaticApprover:
-    """Stands in for the operator of a demo or replay. Only a simulated account accepts it."""
-
-    def __init__(self, signer: Signer, clock: Clock) -> None:
-        self._signer, self._clock = signer, clock
-
-    def ask(self, order: EntryOrder) -> Approval:
-        return self._signer.sign(order, AUTOMATIC, self._clock.now())

@@ -1,9 +1,10 @@
 """What the order and exit code needs from a broker. The shape is Alpaca's, traps included."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from agency_assets.core.contracts.account import FlowKind
 from agency_assets.core.errors import AgencyError
@@ -13,6 +14,10 @@ Side = Literal["buy", "sell"]
 OrderType = Literal["market", "limit", "stop"]
 FINAL_STATUSES = frozenset({"filled", "canceled", "expired", "rejected", "replaced"})
 """Any other status, known to us or not, can still trade. A healthy stop leg is `held`."""
+
+
+SIMULATOR_STATE = "simulated_broker"
+"""The key under which the ledger keeps the simulator's account."""
 
 
 class BrokerRejectedError(AgencyError):
@@ -105,7 +110,18 @@ class Quote:
     ask: float | None = None
 
 
+class Capabilities(NamedTuple):
+    is_real_time: bool
+    """Orders meet the market as it moves. So minutes pass between pricing and placing, and a close can be missed."""
+    applies_splits: bool
+    quotes_spreads: bool
+    is_shared: bool
+    """Someone else can trade in the same account."""
+
+
 class Broker(Protocol):
+    capabilities: Capabilities
+
     def account(self) -> BrokerAccount: ...
 
     def nav_usd(self) -> Decimal:
@@ -152,3 +168,18 @@ class Simulation(Broker, Quotes, Clock, Protocol):
 
     def run_to_close(self) -> None:
         """Fills stops, then targets, from the day's range."""
+
+    def last_playable_session(self, needed: Collection[str]) -> date | None:
+        """The newest one whose bars have arrived for these tickers."""
+
+    def save(self) -> str: ...
+
+
+class Connection(NamedTuple):
+    """A broker with all that belongs to it."""
+
+    broker: Broker
+    quotes: Quotes
+    clock: Clock
+    account_id: str
+    simulation: Simulation | None = None

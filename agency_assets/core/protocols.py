@@ -19,6 +19,8 @@ class Lake(Protocol):
 
     def read(self, table: Table, sessions: Sequence[date]) -> pa.Table: ...
 
+    def span(self, table: Table) -> tuple[date, date] | None: ...
+
 
 class LakeWriter(Protocol):
     def write(self, table: Table, sessions: Sequence[date], rows: pa.Table) -> None:

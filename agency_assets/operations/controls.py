@@ -18,7 +18,7 @@ from agency_assets.core.records import Control, Notice
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import accept_broker_figures
 from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, is_booked, lineage
-from agency_assets.execution.day.paper import duties_of, perform, require_paper, signer_of
+from agency_assets.execution.day.paper import perform, require_paper, signer_of, trading_day_of
 from agency_assets.execution.day.trading_day import Step
 from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from resources.runtime import clock, heartbeat
@@ -85,18 +85,17 @@ def resume(home: Home, by: str) -> str:
     if not (level or is_latched or disagrees):
         return "Nothing was halted."
     if is_latched or disagrees:
-        with duties_of(home) as duties:
-            if duties.broker.account().id != duties.account_id:
+        with trading_day_of(home) as day:
+            if day.broker.account().id != day.connection.account_id:
                 raise AgencyError("The keys belong to another account than this home's. Run agency setup.")
-            catch_up(duties.book, duties.broker)
+            catch_up(day.book, day.broker)
             if disagrees:
-                _require_no_late_fill(duties.book, duties.broker)
+                _require_no_late_fill(day.book, day.broker)
                 said += [
-                    f"Accepted the broker's figure for {one}."
-                    for one in accept_broker_figures(duties.book, duties.broker)
+                    f"Accepted the broker's figure for {one}." for one in accept_broker_figures(day.book, day.broker)
                 ]
             if is_latched:
-                duties.book.resume(nav := duties.broker.nav_usd(), f"{by} resumed trading after a drawdown halt")
+                day.book.resume(nav := day.broker.nav_usd(), f"{by} resumed trading after a drawdown halt")
                 said.append(f"Drawdown now counts from {dollars(nav)}.")
     if not (level or said) and book.is_reconciled:
         return "Nothing was halted."

@@ -1,6 +1,6 @@
 """What sizing, the order gate and the exits know about tickers in one session."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
@@ -58,14 +58,6 @@ class KnownSplit(NamedTuple):
     ratio: float
 
 
-class Venue(NamedTuple):
-    """What trading at a real broker must know besides. The simulator applies splits itself, and is never down."""
-
-    splits: Mapping[str, Sequence[KnownSplit]]
-    past_highs: Mapping[str, float]
-    """Each holding's highest price in the whole sessions since its entry."""
-
-
 class SessionContext:
     def __init__(
         self,
@@ -74,10 +66,13 @@ class SessionContext:
         facts: FactBook | None,
         ethics: EthicsScreen,
         facts_of: date | None = None,
-        venue: Venue | None = None,
     ) -> None:
         """Exits go on in a session without a plan: on the facts of an earlier one, or on none."""
-        self.session, self.conditions, self.policy, self.venue = session, conditions, conditions.policy, venue
+        self.session, self.conditions, self.policy = session, conditions, conditions.policy
+        self.splits: dict[str, list[KnownSplit]] = {}
+        """Past and coming, for a broker that may not apply them."""
+        self.past_highs: dict[str, float] = {}
+        """Each holding's highest price in the whole sessions since its entry, in case a close was missed."""
         self._book, self._ethics, self._facts_of = facts, ethics, facts_of or session
         self._facts: dict[str, Facts] = {}
         self._unit_returns: dict[str, Array | None] = {}
@@ -88,8 +83,7 @@ class SessionContext:
         return self._facts[ticker]
 
     def splits_between(self, ticker: str, first: date, last: date) -> list[KnownSplit]:
-        known = self.venue.splits.get(ticker, ()) if self.venue else ()
-        return [split for split in known if first <= split.ex_date <= last]
+        return [split for split in self.splits.get(ticker, ()) if first <= split.ex_date <= last]
 
     def is_ethical(self, ticker: str) -> bool:
         return self._ethics.objection(ticker, self.session) is None

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from agency_assets.compliance.tax_report import stage_reports
 from agency_assets.core import tables
+from agency_assets.core.broker import SIMULATOR_STATE
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
@@ -21,10 +22,9 @@ from agency_assets.decision.shadow_cio.war_room import WarRoom
 from agency_assets.execution.planning.sessions import recalibrate
 from agency_assets.pipeline.batch import Batch, CheckResult
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay.sessions import Analysis, Replay, SimulatedDay, analyse
+from agency_assets.replay.account import SimulatedAccount
+from agency_assets.replay.sessions import Analysis, Replay, analyse
 from agency_assets.replay.trials import keep_replay
-from resources.brokers.historical_bars import HistoricalBars
-from resources.brokers.simulator import STATE_KEY, SimulatedBroker
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
 from resources.runtime.pipeline import producer_for
@@ -83,11 +83,9 @@ def replay_into(
                 raise AgencyError("Another replay changed this home meanwhile. Run this one again.")
             home.erase_history(change)
         home.keep_policy(conditions)
-        bars = HistoricalBars(home.lake, sessions[-1])
-        broker = SimulatedBroker(bars, conditions.policy.simulation, ledger.recall(STATE_KEY))
         writer = home.staged_writer(change, replaces_history=replaces)
-        day = SimulatedDay(ledger, broker, conditions.policy, home.kill_switch.level)
-        replay = Replay(day, writer, on_session)
+        account = SimulatedAccount(home.lake, ledger, conditions.policy, sessions[-1], home.kill_switch.level)
+        replay = Replay(account, writer, on_session)
         room = WarRoom(home, learns=True, starts_afresh=replaces)
 
         def trade(batch: Batch, analysis: Analysis, evidence: Evidence | str) -> list[CheckResult]:
@@ -107,7 +105,7 @@ def replay_into(
                     for year, analysis in pairs
                     for verdict in trade(new_batch(home, year, conditions), *analysis)
                 ]
-        ledger.remember(STATE_KEY, broker.save())
+        ledger.remember(SIMULATOR_STATE, account.simulation.save())
         stage_reports(home, change)
     keep_replay(home, sessions, conditions.policy)
     return failed

@@ -15,13 +15,13 @@ from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.records import Plan
+from agency_assets.execution.planning.plan import decisions_by_session
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
-from agency_assets.replay.account_history import AccountHistory
-from agency_assets.validation.scratch import replay_on
+from agency_assets.portfolio.session_context import SessionContext
+from agency_assets.replay.account import SimulatedAccount
+from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.validation.signals import AnalysedYear, analyse, panel_of
-from resources.brokers.historical_bars import HistoricalBars
-from resources.brokers.simulator import SimulatedBroker
 from resources.runtime.build_info import current_build
 from resources.storage.home import Home
 from resources.storage.ledger import scratch_ledger
@@ -97,9 +97,15 @@ def look_ahead_faults(home: Home, years: Sequence[AnalysedYear], policy: Policy)
 
 
 def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> AccountHistory:
-    broker = SimulatedBroker(HistoricalBars(lake, years[-1].sessions[-1]), policy.simulation)
+    """With its sizing, order gate and exits, on a ledger that is thrown away."""
+    conditions, sessions = replay_conditions(policy), [session for year in years for session in year.sessions]
     with scratch_ledger() as ledger:
-        return replay_on(years, replay_conditions(policy), ledger, broker)
+        account = SimulatedAccount(lake, ledger, policy, sessions[-1])
+        for year in years:
+            decisions = decisions_by_session(year.decisions)
+            for context in (SessionContext(session, conditions, year.facts, year.ethics) for session in year.sessions):
+                account.trade(account.plan(decisions[context.session], context)[1], context)
+        return account_history(ledger, sessions)
 
 
 def data_hash(home: Home) -> str:

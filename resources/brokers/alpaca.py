@@ -28,6 +28,7 @@ from agency_assets.core.broker import (
     BrokerPosition,
     BrokerRejectedError,
     BrokerUnavailableError,
+    Capabilities,
     OrderRequest,
     Quote,
 )
@@ -88,6 +89,8 @@ def _symbol(ticker: str) -> str:
 
 
 class AlpacaBroker:
+    capabilities = Capabilities(is_real_time=True, applies_splits=False, quotes_spreads=True, is_shared=True)
+
     def __init__(self, settings: ProviderSettings, secrets: Secrets, session: requests.Session | None = None) -> None:
         if not is_paper_host(settings.alpaca_trading_url):
             raise AgencyError("alpaca_trading_url in providers.yaml must be Alpaca's paper host.")

@@ -1,7 +1,8 @@
 """Recorded bars and corporate actions, served one session at a time to the simulated broker."""
 
 from collections import defaultdict
-from datetime import date
+from collections.abc import Collection
+from datetime import date, datetime
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import positions_in, values
-from agency_assets.core.calendar import LAST_TRADES, nyse
+from agency_assets.core.calendar import LAST_TRADES, as_of, nyse
 from agency_assets.core.money import tick_nearest
 from agency_assets.core.protocols import Lake
 
@@ -54,6 +55,16 @@ class HistoricalBars:
         companies = self._lake.known(tables.COMPANIES, end)
         self._delisted = dict(zip(companies["ticker"].to_pylist(), companies["delisted"].to_pylist(), strict=True))
         self._year = year
+
+    def last_complete_session(self, needed: Collection[str], now: datetime) -> date | None:
+        """A session waits for the bars of these tickers, but only until the next plan is due."""
+        if (span := self._lake.span(tables.BARS)) is None:
+            return None
+        last = min(nyse().on_or_before(span[1]), nyse().last_closed(now))
+        if needed and now < as_of(nyse().shift(last, 1)):
+            priced = self._lake.known(tables.BARS, nyse().close_of(last), last)["ticker"]
+            return last if set(needed) <= set(pc.unique(priced).to_pylist()) else nyse().shift(last, -1)
+        return last
 
     def turn_to(self, session: date) -> list[Action]:
         """The session's corporate actions, splits first."""

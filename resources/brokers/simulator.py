@@ -6,6 +6,7 @@ the close, whichever it is now. Commission and slippage are charged as a cost on
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
@@ -19,6 +20,7 @@ from agency_assets.core.broker import (
     BrokerOrder,
     BrokerPosition,
     BrokerRejectedError,
+    Capabilities,
     OrderRequest,
     Quote,
 )
@@ -30,8 +32,6 @@ from resources.brokers.historical_bars import Action, HistoricalBars
 from resources.brokers.simulated_orders import Order, OrderBook
 
 ACCOUNT_ID = "SIMULATED"
-STATE_KEY = "simulated_broker"
-"""Under which the ledger's stash keeps its state."""
 
 
 @dataclass
@@ -44,6 +44,8 @@ class _State:
 
 
 class SimulatedBroker:
+    capabilities = Capabilities(is_real_time=False, applies_splits=True, quotes_spreads=False, is_shared=False)
+
     def __init__(self, bars: HistoricalBars, policy: SimulationPolicy, saved: str | None = None) -> None:
         self._bars, self._policy = bars, policy
         self._cost_rate = Decimal(str(policy.commission_bps + policy.slippage_bps)) / 10_000
@@ -61,6 +63,9 @@ class SimulatedBroker:
     def wait_for_bars(self, now: datetime) -> None:
         """In a paper home the day's bar comes only after the close. Until then orders rest, and nothing fills."""
         self._now, self.is_waiting = now, True
+
+    def last_playable_session(self, needed: Collection[str]) -> date | None:
+        return self._bars.last_complete_session(needed, self._now)
 
     def open_session(self, session: date) -> None:
         self._now, self._session, self._is_close, self.is_waiting = nyse().open_of(session), session, False, False

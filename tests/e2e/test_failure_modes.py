@@ -19,7 +19,7 @@ from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.core.records import Card, Notice, Plan
-from agency_assets.execution.day.paper import alpaca_broker, perform
+from agency_assets.execution.day.paper import perform
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.llm.assets import SCREEN
 from agency_assets.llm.model_debate import ROUNDS, Debate
@@ -194,7 +194,7 @@ def test_the_order_gate_reads_the_industry_code_itself(tmp_path):
     companies = pa.Table.from_pylist([{"ticker": "AAA", "sic": 3760}], tables.COMPANIES.schema)
     ethics = EthicsScreen(desk.context.policy, companies, tables.TICKER_CHANGES.schema.empty_table())
     context = SessionContext(MONDAY, desk.context.conditions, desk.facts, ethics)
-    entry = desk.trader.gate.place(ORDER, desk.approver.ask(ORDER), context, True)
+    entry = desk.trading.gate.place(ORDER, desk.approver.ask_to_buy(ORDER), context, True)
     assert (context.facts("AAA").is_member, entry.block_reason, desk.broker.writes) == (True, "ethics", [])
 
 
@@ -202,7 +202,7 @@ def test_only_cash_is_read_of_an_accounts_means(tmp_path):
     with PaperDesk(tmp_path) as desk:
         reply = {"id": desk.alpaca.account_id, "account_number": "PA1", "cash": "500", "buying_power": "400000"}
         desk.alpaca.fail("GET /v2/account", 200, body=json.dumps(reply))
-        account = alpaca_broker(desk.home).account()
+        account = desk.broker.account()
     assert (account.kind, account.cash_usd) == ("paper", 500)
 
 

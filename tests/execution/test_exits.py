@@ -256,7 +256,7 @@ def test_a_trim_that_is_interrupted_at_any_step_resumes_without_selling_twice(de
     with pytest.raises(BrokerUnavailableError):
         desk.close()
     desk.restart()
-    desk.trader.monitor.review(desk.context, is_close=True)
+    desk.trading.monitor.review(desk.context, is_close=True)
     assert desk.sales == [("2024-03-08", "WEEKEND_GAP", 50, 100)]
     assert (stop_of(desk), desk.broker.positions()["AAA"].qty) == (96, 49)
 
@@ -267,7 +267,7 @@ def test_an_interrupted_ratchet_is_completed(desk, loss):
     with pytest.raises(BrokerUnavailableError):
         desk.day(AAA=(100, 103, 100, 103))
     desk.restart()
-    desk.trader.monitor.review(desk.context, is_close=True)
+    desk.trading.monitor.review(desk.context, is_close=True)
     assert stop_of(desk) == 98
 
 

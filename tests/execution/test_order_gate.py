@@ -10,7 +10,7 @@ from agency_assets.core.ids import trace_id
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
 from agency_assets.core.records import EntryOrder
 from agency_assets.execution.entries.exposure import account_now
-from agency_assets.portfolio.session_context import Venue
+from resources.brokers.alpaca import AlpacaBroker
 from resources.brokers.simulator import ACCOUNT_ID
 from tests.support.homes import day
 from tests.support.scripted_replay import MONDAY, Desk
@@ -41,7 +41,7 @@ def desk(tmp_path):
 
 
 def place(desk, order=ORDER, approval=None, is_verified=True):
-    return desk.trader.gate.place(order, approval or desk.approver.ask(order), desk.context, is_verified)
+    return desk.trading.gate.place(order, approval or desk.approver.ask_to_buy(order), desk.context, is_verified)
 
 
 def refusal(desk, *arguments, **options):
@@ -124,7 +124,7 @@ def test_a_live_account_is_refused_and_a_paper_one_needs_a_person(desk):
 
 @pytest.mark.parametrize(("bid", "ask"), [(100, 100.2), (0, 100), (100.1, 100), (None, None)])
 def test_in_paper_a_wide_crossed_or_missing_spread_blocks(desk, bid, ask):
-    desk.settings["venue"] = Venue({}, {})
+    desk.broker.capabilities = AlpacaBroker.capabilities
     desk.settings["mode"] = "paper"
     desk.broker.quote = lambda _: Quote(100, 100, bid, ask)
     assert refusal(desk) == "spread"
@@ -135,7 +135,7 @@ def test_in_paper_a_wide_crossed_or_missing_spread_blocks(desk, bid, ask):
     [{"qty": 51}, {"price_ceiling": 100.2}, {"stop_loss_price": 90.0}, {"exit_plan": ExitPolicy(chandelier_mult=9)}],
 )
 def test_an_approval_covers_the_whole_order(desk, change):
-    assert refusal(desk, ORDER.model_copy(update=change), desk.approver.ask(ORDER)) == "approval_signature"
+    assert refusal(desk, ORDER.model_copy(update=change), desk.approver.ask_to_buy(ORDER)) == "approval_signature"
 
 
 def test_a_forged_redated_or_old_approval_is_refused(desk):
@@ -149,9 +149,9 @@ def test_a_forged_redated_or_old_approval_is_refused(desk):
 def test_an_approval_places_one_order(desk):
     # The first has ended unfilled, so that no other gate stands in the way of the second.
     order = ORDER.model_copy(update={"limit_price": 99.0})
-    approval = desk.approver.ask(order)
+    approval = desk.approver.ask_to_buy(order)
     place(desk, order, approval)
-    desk.trader.fills.settle()
+    desk.trading.fills.settle()
     desk.restart()
     assert place(desk, order, approval).status == "EXPIRED"
     assert [write[0] for write in desk.broker.writes].count("submit") == 1
@@ -162,12 +162,6 @@ def test_nothing_is_sent_if_the_audit_write_fails(desk):
     with pytest.raises(IsADirectoryError):
         place(desk)
     assert desk.broker.writes == []
-
-
-def test_silence_is_hold(desk):
-    desk.approver.ask = lambda _: None
-    desk.buy("AAA")
-    assert ([result.status for result in desk.results], desk.broker.writes) == (["HOLD"], [])
 
 
 @pytest.mark.parametrize(("bar", "reason"), [((102.5, 103, 102, 103), "price_drift"), (None, "quote")])
@@ -201,7 +195,7 @@ def test_an_unanswered_order_keeps_its_exposure_until_the_next_session(desk):
     )
     desk.close()
     desk.open()
-    desk.trader.fills.settle()
+    desk.trading.fills.settle()
     assert desk.book.reserved() == []
 
 
@@ -216,7 +210,7 @@ def test_a_rejection_is_recorded_with_the_brokers_words(desk):
 
 def test_an_entry_that_does_not_fill_is_cancelled(desk):
     place(desk, ORDER.model_copy(update={"limit_price": 99.0}))
-    desk.trader.fills.settle()
+    desk.trading.fills.settle()
     assert (desk.results[0].status, desk.broker.order(desk.results[0].bracket_order_id).status) == (
         "EXPIRED",
         "canceled",
@@ -235,7 +229,7 @@ def test_a_partial_fill_gets_a_stop_for_the_shares_filled(desk):
     desk.broker.submit = fill_part
     place(desk)
     del desk.broker.submit
-    desk.trader.fills.settle()
+    desk.trading.fills.settle()
     stop = desk.broker.order(desk.book.positions["AAA"].stop_order_id)
     assert (desk.results[0].status, desk.results[0].filled_qty) == ("PARTIAL", 30)
     assert (stop.status, stop.qty, stop.price, desk.sales) == ("held", 30, 96, [])

@@ -8,6 +8,7 @@ import pytest
 
 from agency_assets.cli.run import run_session
 from agency_assets.compliance.cards import Cards
+from agency_assets.core.broker import SIMULATOR_STATE
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Candidates
@@ -31,9 +32,9 @@ class Operator:
         self.home, self.world, self.now = home, world, None
 
     def due(self):
-        before = self.home.ledger.head(), self.home.ledger.recall(paper.STATE_KEY)
+        before = self.home.ledger.head(), self.home.ledger.recall(SIMULATOR_STATE)
         due = [step for step in STEPS if paper.is_due(self.home, step)]
-        assert (self.home.ledger.head(), self.home.ledger.recall(paper.STATE_KEY)) == before
+        assert (self.home.ledger.head(), self.home.ledger.recall(SIMULATOR_STATE)) == before
         return due
 
     def tick(self, session, time):

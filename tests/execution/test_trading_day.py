@@ -220,7 +220,7 @@ def test_an_exit_missed_in_downtime_is_made_at_once(holding):
 
 def test_a_ratchet_missed_in_downtime_is_made_at_once(holding):
     holding.close()
-    holding.plans.venue.past_highs["AAA"] = 106
+    holding.plans.past_highs["AAA"] = 106
     holding.at("09:45", 2, AAA=103).tick()
     holding.at("09:46").tick()
     assert (holding.stops("AAA"), holding.due()) == ([(99, 101)], [])
@@ -302,7 +302,7 @@ def test_a_sale_by_hand_takes_that_persons_shares_first(holding):
 
 
 def test_a_known_split_blocks_an_entry_and_sells_a_holding_the_session_before(holding):
-    holding.plans.venue.splits.update(AAA=[KnownSplit(WEDNESDAY, 2)], BBB=[KnownSplit(THURSDAY, 2)])
+    holding.plans.splits.update(AAA=[KnownSplit(WEDNESDAY, 2)], BBB=[KnownSplit(THURSDAY, 2)])
     holding.close()
     assert (holding.at("10:00", 1).ask("BBB"), holding.entry("BBB").block_reason) == ([], "no_split")
     assert holding.sales == []
@@ -318,7 +318,7 @@ def test_a_split_that_the_broker_missed_alerts_and_causes_no_drawdown(holding, l
     holding.at("08:00", 1).alpaca.split("AAA", ratio)
     for when, time, later in (("before the open", "09:31", 0), ("that day", "16:25", 0), ("the next day", "09:31", 1)):
         if when == learnt:
-            holding.plans.venue.splits["AAA"] = [KnownSplit(TUESDAY, ratio)]
+            holding.plans.splits["AAA"] = [KnownSplit(TUESDAY, ratio)]
         holding.at(time, later).tick()
     risk, [missed] = holding.book.risk, holding.records(MissedSplit)
     assert (risk.tier, risk.halted_through, missed.false_loss_usd) == ("normal", None, false_loss)
@@ -328,7 +328,7 @@ def test_a_split_that_the_broker_missed_alerts_and_causes_no_drawdown(holding, l
 
 def test_a_split_that_the_broker_applied_in_silence_is_booked(holding):
     holding.close()
-    holding.plans.venue.splits["AAA"] = [KnownSplit(TUESDAY, 2)]
+    holding.plans.splits["AAA"] = [KnownSplit(TUESDAY, 2)]
     holding.at("08:00", 1).alpaca.split("AAA", 2, is_applied=True)
     holding.tick()
     holding.close()
@@ -340,7 +340,7 @@ def test_an_applied_split_that_is_learnt_late_hides_no_drawdown(holding):
     holding.close()
     holding.at("08:00", 1).alpaca.split("AAA", 2, is_applied=True)
     holding.close()
-    holding.plans.venue.splits["AAA"] = [KnownSplit(TUESDAY, 2)]
+    holding.plans.splits["AAA"] = [KnownSplit(TUESDAY, 2)]
     holding.at("09:31", 1).tick()
     assert holding.book.risk.high_water_mark_usd == holding.alpaca.equity == 100_000
     assert "99 AAA" in holding.alerts[-1]
@@ -353,7 +353,7 @@ def test_a_disagreement_stops_entries_until_the_brokers_figures_are_accepted(hol
     assert holding.due() == []
     holding.close()
     assert not holding.book.is_reconciled
-    with paper.duties_of(holding.home) as steps:
+    with paper.trading_day_of(holding.home) as steps:
         assert len(breaks.accept_broker_figures(steps.book, steps.broker)) == 1
     holding.control("resume")
     holding.switch.lift()
@@ -363,7 +363,7 @@ def test_a_disagreement_stops_entries_until_the_brokers_figures_are_accepted(hol
 
 def test_accepting_the_brokers_figures_books_its_fills_as_fills(holding):
     holding.at("11:00", AAA=95)
-    with paper.duties_of(holding.home) as steps:
+    with paper.trading_day_of(holding.home) as steps:
         assert breaks.accept_broker_figures(steps.book, steps.broker) == []
     holding.tick()
     assert (holding.sales, holding.book.cash_usd) == ([("STOP_HIT", 99, 95)], holding.alpaca.cash)

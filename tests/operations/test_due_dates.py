@@ -8,7 +8,7 @@ import pytest
 
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.policy.universe import UniversePolicy
-from agency_assets.execution.day.simulated_duties import last_complete_session
+from resources.brokers.historical_bars import HistoricalBars
 
 MONDAY, TUESDAY = date(2024, 3, 4), date(2024, 3, 5)
 
@@ -24,10 +24,9 @@ MONDAY, TUESDAY = date(2024, 3, 4), date(2024, 3, 5)
     ],
 )
 def test_a_session_waits_for_its_close_and_its_bars_but_only_until_the_next_plan(priced, now, expected):
-    book = SimpleNamespace(positions={"HELD": None}, open_entries={"ORDERED": None})
-    lake = SimpleNamespace(known=lambda *_: pa.table({"ticker": priced}))
+    lake = SimpleNamespace(known=lambda *_: pa.table({"ticker": priced}), span=lambda _: (MONDAY, TUESDAY))
     moment = datetime.fromisoformat(now).replace(tzinfo=NEW_YORK)
-    assert last_complete_session(book, lake, TUESDAY, moment) == expected
+    assert HistoricalBars(lake, TUESDAY).last_complete_session({"HELD", "ORDERED"}, moment) == expected
 
 
 def test_a_review_falls_due_from_the_first_day_of_its_notice():

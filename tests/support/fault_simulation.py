@@ -104,13 +104,15 @@ class Simulation(PaperDesk):
         self.approvals, self.sent_at, self.applied_splits = {}, {}, {}
         exits = ExitPolicy(max_hold_trading_days=random.choice((1, 2, 7)), profit_protection_pct=0.05)
         super().__init__(folder, nyse().shift(MONDAY, random.randrange(4)), exits=exits)
-        self.enter_context(patch.object(locks, "TRADING", SimpleNamespace(held=partial(self._hold, locks.TRADING))))
+        self.enter_context(
+            patch.object(locks, "TRADING", SimpleNamespace(held=partial(self._take_turns_for, locks.TRADING)))
+        )
         self.other_home, self._operators_home = self.open_home(), self.open_home()
         self.alpaca.delay, self.alpaca.renews_legs = random.choice((0, 1, 3, 8)), random.random() < 0.5
         self.usual_lag = self.alpaca.activity_lag = timedelta(seconds=random.choice((0, 0, 2)))
         # Half the accounts would let a careless sale open a short.
         if random.random() < 0.5:
-            paper.alpaca_broker(self.home).forbid_shorts_and_margin()
+            self.broker.forbid_shorts_and_margin()
 
     def say(self, text):
         self.trace.append(f"{self.now:%a %H:%M:%S} {getattr(self.process, 'name', '')}: {text}")
@@ -133,7 +135,7 @@ class Simulation(PaperDesk):
             raise Death
 
     @contextmanager
-    def _hold(self, lock, root):
+    def _take_turns_for(self, lock, root):
         """The product's lock, but a worker that has to wait lets the other run instead of sleeping."""
         with ExitStack() as holding:
             while True:
@@ -304,10 +306,10 @@ class Simulation(PaperDesk):
     def _overnight(self):
         for ticker in list(self.alpaca.positions):
             chance = self.random.random()
-            if chance < 0.12 and ticker not in self.plans.venue.splits:
+            if chance < 0.12 and ticker not in self.plans.splits:
                 self.happen("split")
                 is_applied, is_known = self.random.choice(((False, False), (False, True), (True, True)))
-                self.plans.venue.splits[ticker] = [KnownSplit(self.session, 2)] * is_known
+                self.plans.splits[ticker] = [KnownSplit(self.session, 2)] * is_known
                 # A broker splits no position while a sale of it is on its way.
                 if is_applied and all(one.type != "market" for one in self.alpaca.working(ticker)):
                     self.applied_splits[ticker] = self.now

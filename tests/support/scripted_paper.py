@@ -15,9 +15,9 @@ from agency_assets.execution.day import paper
 from agency_assets.execution.day.trading_day import Step
 from agency_assets.execution.planning.plan import plan_orders
 from agency_assets.execution.planning.proposals import Proposal
-from agency_assets.portfolio.session_context import SessionContext, Venue
+from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.portfolio.state import portfolio_state
-from resources.brokers import alpaca
+from resources.brokers import alpaca, factory
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
 from resources.runtime import clock
 from resources.storage.audit import Mirror
@@ -39,12 +39,14 @@ def moment(session, hour_and_minute):
 
 class ScriptedPlans:
     def __init__(self, **sections):
-        self.facts, self.venue, self.planned = ScriptedFacts(), Venue({}, {}), {}
+        self.facts, self.splits, self.past_highs, self.planned = ScriptedFacts(), {}, {}, {}
         self._usual = scripted_context(mode="paper", **sections)
         self.conditions = self._usual.conditions
 
     def context(self, session):
-        return SessionContext(session, self.conditions, self.facts, self._usual._ethics, venue=self.venue)
+        context = SessionContext(session, self.conditions, self.facts, self._usual._ethics)
+        context.splits, context.past_highs = self.splits, self.past_highs
+        return context
 
     def proposals(self, session):
         return self.planned.get(session, [])
@@ -69,7 +71,7 @@ class PaperDesk(ExitStack):
         self.home = self.open_home()
         self.ledger, self.switch = self.home.ledger, self.home.kill_switch
         self.ledger.create()
-        paper.pin_account(self.home, paper.alpaca_broker(self.home))
+        paper.pin_account(self.home, self.broker)
 
     def connect(self):
         return self.alpaca.session()
@@ -155,6 +157,10 @@ class PaperDesk(ExitStack):
 
     def stops(self, ticker):
         return [(stop.left, stop.price) for stop in self.alpaca.stops(ticker)]
+
+    @property
+    def broker(self):
+        return factory.alpaca_broker(_NO_SOCKET, SECRETS)
 
     @property
     def cards(self):

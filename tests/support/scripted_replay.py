@@ -1,21 +1,24 @@
 """The real order and exit code, ledger and simulated broker, on bars and facts that a test scripts."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 
-from agency_assets.compliance.approval import AutomaticApprover, Signer
 from agency_assets.core import tables
-from agency_assets.core.broker import BrokerUnavailableError
+from agency_assets.core.broker import BrokerUnavailableError, Connection
 from agency_assets.core.calendar import nyse
 from agency_assets.core.ids import trace_id
+from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.universe import Candidates
 from agency_assets.execution.account import projections
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
-from agency_assets.execution.day.trader import Trader
+from agency_assets.execution.day.approver import AutomaticApprover
+from agency_assets.execution.day.trading_day import TradingDay
 from agency_assets.execution.planning.plan import plan_orders
+from agency_assets.execution.planning.proposals import Proposal
 from agency_assets.portfolio.session_context import Facts, SessionContext
 from agency_assets.portfolio.state import portfolio_state
 from agency_assets.universe.ethics import EthicsScreen
@@ -81,13 +84,11 @@ class UnreliableBroker:
         return write
 
 
-def scripted_context(session=MONDAY, facts=None, mode="replay", themes=None, venue=None, **sections):
+def scripted_context(session=MONDAY, facts=None, mode="replay", themes=None, **sections):
     reviews = {ticker: review(themes=(themes or {}).get(ticker, ["ai"])) for ticker in TICKERS}
     policy = Policy(**{"candidates": Candidates(reviews=reviews)} | sections)
     ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
-    return SessionContext(
-        session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics, venue=venue
-    )
+    return SessionContext(session, Conditions(policy, "hash", mode, False), facts or ScriptedFacts(), ethics)
 
 
 def buy_decisions(session, tickers):
@@ -105,14 +106,17 @@ class Desk:
         self.settings, self.history, self.facts, self.is_halted = settings, ScriptedBars(), ScriptedFacts(), False
         self.first, self.session = first, nyse().shift(first, -1)
         self.broker = UnreliableBroker(SimulatedBroker(self.history, self.context.policy.simulation))
-        self.signer = Signer(b"secret")
-        self.approver = AutomaticApprover(self.signer, self.broker)
+        self.approver = AutomaticApprover(self.broker)
+        self.signer = self.approver.signer
         self.restart()
 
     def restart(self):
         """As after a crash: all that is left is the ledger and the broker."""
         self.book = Book(self.ledger, self.broker, 1)
-        self.trader = Trader(self.book, self.broker, self.broker, self.signer, ACCOUNT_ID, lambda: self.is_halted)
+        connection = Connection(self.broker, self.broker, self.broker, ACCOUNT_ID)
+        plans = SimpleNamespace(context=lambda _: self.context, proposals=lambda _: self._proposals)
+        switch = SimpleNamespace(level=lambda: Level(self.is_halted))
+        self.trading = TradingDay(self.book, connection, self.approver, plans, switch)
 
     @property
     def context(self):
@@ -126,17 +130,15 @@ class Desk:
         self.session = nyse().shift(self.session, 1)
         self.history.bars = {ticker: DayBar(*prices) if prices else None for ticker, prices in bars.items()}
         self.broker.open_session(self.session)
-        self.trader.monitor.review(self.context, is_close=False)
+        self.trading.monitor.review(self.context, is_close=False)
 
     def buy(self, *tickers):
-        for order in self.plan(*tickers):
-            if order.action == "buy":
-                self.trader.entries.enter(order, self.context, True, self.approver)
-                self.trader.fills.settle()
+        self._proposals = [Proposal(order) for order in self.plan(*tickers) if order.action == "buy"]
+        self.trading.propose_entries()
 
     def close(self):
         self.broker.run_to_close()
-        self.trader.monitor.review(self.context, is_close=True)
+        self.trading.monitor.review(self.context, is_close=True)
         self.book.save_mark(closing_mark(self.book, self.broker, self.context))
 
     def day(self, *buys, **bars):

@@ -4,49 +4,56 @@ from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
 from agency_assets.compliance import wording
-from agency_assets.compliance.cards import Cards
+from agency_assets.compliance.approval import Approval, Signer
+from agency_assets.compliance.cards import Cards, approval_of
 from agency_assets.compliance.notices import away_until
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Operations
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Card, Entry, EntryOrder, Position
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.entries.pricing import Entries
+from agency_assets.execution.day.approver import Approver
 from agency_assets.execution.exits.exit_rules import Sale
 from agency_assets.execution.planning.proposals import Proposal
-from agency_assets.portfolio.session_context import SessionContext
 
 
-class ApprovalRequests:
-    def __init__(self, book: Book, cards: Cards, entries: Entries, operations: Operations) -> None:
-        self._book, self._cards, self._entries, self._operations = book, cards, entries, operations
+class Operator(Approver):
+    """A person, who answers later or never."""
+
+    answers_at_once = False
+
+    def __init__(self, book: Book, signer: Signer, operations: Operations) -> None:
+        self.signer, self._book, self._cards, self._operations = signer, book, Cards(book.ledger), operations
 
     @property
-    def is_operator_away(self) -> bool:
+    def _is_away(self) -> bool:
         return away_until(self._book.ledger, self._book.session) is not None
 
-    def ask_to_buy(self, proposal: Proposal, context: SessionContext) -> None:
-        """Only about an order that the gate would pass now. Any other is recorded as unsent, with the reason."""
-        entries, policy = self._entries, context.policy
-        planned = entries.as_planned(proposal.plan, context).model_copy(update={"is_override": proposal.is_escalation})
-        proposed = [card.order for card in self._cards.open() if card.order]
-        order = entries.price(planned, context, is_plan_verified=True, proposed=proposed)
-        if isinstance(order, Entry):
-            return
-        if self.is_operator_away:
+    def lapse(self, *, is_stopped: bool) -> None:
+        self._cards.lapse(self._book.clock.now(), "kill_switch" if is_stopped else "away" if self._is_away else None)
+
+    def awaited_orders(self) -> list[EntryOrder]:
+        return [card.order for card in self._cards.open() if card.order]
+
+    def later_approvals(self) -> Iterator[tuple[EntryOrder, Approval]]:
+        for card in self._cards.open("approved"):
+            if card.order:
+                yield card.order, approval_of(card)
+            self._cards.mark_used(card, self._book.clock.now())
+
+    def ask_to_buy(self, order: EntryOrder, proposal: Proposal, policy: Policy) -> None:
+        if self._is_away:
             self._book.save_entry(Entry.unsent(order, "away"))
             return
         nav_usd = float(self._book.risk.last_close_nav_usd)
-        text = wording.entry_card(
-            order, nav_usd, policy, proposal.case, self._warnings(order, proposal, nav_usd, policy)
-        )
+        warnings = self._warnings(order, proposal, nav_usd, policy)
+        text = wording.entry_card(order, nav_usd, policy, proposal.case, warnings)
         kind = "escalation" if proposal.is_escalation else "entry"
-        deadline = self._operations.closing_begins(order.session)
-        self._put_card(order, deadline, policy, kind=kind, order=order, text=text)
+        self._put_card(order, self._operations.closing_begins(order.session), policy, kind=kind, order=order, text=text)
 
     def may_sell(self, position: Position, sale: Sale, policy: Policy) -> bool:
         """Asks once a session for each reason. An operator who is away consents."""
-        if self.is_operator_away:
+        if self._is_away:
             return True
         session = self._book.session
         card = self._book.ledger.last_of_trace(Card, position.trace_id or "")

@@ -1,13 +1,13 @@
-"""Runs a paper home's duties, one at a time, and tells whether one has anything to do."""
+"""Runs the steps of a paper home's trading day, one at a time, and tells whether one has anything to do."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from datetime import datetime
+from typing import NamedTuple
 
 from agency_assets.compliance.approval import Signer
-from agency_assets.core.broker import Broker, BrokerFrozenError
+from agency_assets.core.broker import SIMULATOR_STATE, Broker, BrokerFrozenError
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations
@@ -15,19 +15,15 @@ from agency_assets.core.records import Mark, Opening
 from agency_assets.execution.account import breaks
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
-from agency_assets.execution.day.simulated_duties import SimulatedDuties
-from agency_assets.execution.day.simulator import SimulatorQuotes, last_playable_session, waiting_simulator
-from agency_assets.execution.day.trading_day import Duties, Step
+from agency_assets.execution.day.approval_requests import Operator
+from agency_assets.execution.day.trading_day import Step, TradingDay
 from agency_assets.execution.day.write_guard import WouldActError, dry_ledger, dry_switch, guarded_broker, refuse_to_act
 from agency_assets.execution.planning.stored_plans import StoredPlans, conditions_for_exits
-from resources.brokers.simulator import ACCOUNT_ID, STATE_KEY, SimulatedBroker
+from resources.brokers.factory import paper_broker
 from resources.runtime import clock
 from resources.runtime.logs import log
 from resources.storage import locks
 from resources.storage.home import Home
-
-if TYPE_CHECKING:
-    from resources.brokers.alpaca import AlpacaBroker
 
 _PAUSE_SECONDS = 0.5
 
@@ -54,84 +50,62 @@ def operations_for_exits(home: Home) -> Operations:
         return Operations(broker="alpaca" if home.ledger.last(Opening) else "simulated")
 
 
-def alpaca_broker(home: Home) -> "AlpacaBroker":
-    from resources.brokers.alpaca import AlpacaBroker
-
-    return AlpacaBroker(home.provider_settings(), home.secrets)
-
-
 @contextmanager
-def duties_of(home: Home) -> Iterator[Duties]:
+def trading_day_of(home: Home) -> Iterator[TradingDay]:
     require_paper(home)
-    is_simulated = operations_for_exits(home).broker == "simulated"
-    # The simulator's state lies in the ledger's database, so both change together or not at all.
-    with locks.TRADING.held(home.root), home.ledger.transaction() if is_simulated else nullcontext():
-        duties = _duties(home, is_dry=False)
-        yield duties
-        if isinstance(duties, SimulatedDuties):
-            home.ledger.remember(STATE_KEY, cast(SimulatedBroker, duties.simulation).save())
+    with locks.TRADING.held(home.root):
+        day = _trading_day(home, is_dry=False)
+        simulation = day.connection.simulation
+        # The simulator's state lies in the ledger's database, so both change together or not at all.
+        with home.ledger.transaction() if simulation else nullcontext():
+            yield day
+            if simulation:
+                home.ledger.remember(SIMULATOR_STATE, simulation.save())
 
 
 def perform(home: Home, step: Step) -> None:
     before, _ = home.ledger.head()
     try:
-        with duties_of(home) as duties:
-            duties.do(step)
+        with trading_day_of(home) as day:
+            day.run(step)
     finally:
         for row in home.ledger.rows(after=before):
             log(home.root, "recorded", job=step, kind=row.kind, seq=row.seq, session=row.session, trace_id=row.trace_id)
 
 
 def is_due(home: Home, step: Step) -> bool:
-    """Runs the duty itself, up to the first thing that it would change."""
+    """Runs the step itself, up to the first thing that it would change."""
     try:
-        _duties(home, is_dry=True).do(step)
+        _trading_day(home, is_dry=True).run(step)
     except WouldActError:
         return True
     return False
 
 
-def _duties(home: Home, is_dry: bool) -> Duties:
+def _trading_day(home: Home, is_dry: bool) -> TradingDay:
     def unless_frozen() -> None:
         if home.kill_switch.level() is Level.FROZEN:
             raise BrokerFrozenError
         if is_dry:
             refuse_to_act()
 
-    operations, conditions = operations_for_exits(home), conditions_for_exits(home)
-    ledger = dry_ledger(home.ledger) if is_dry else home.ledger
-    cooldown = conditions.policy.risk.reentry_cooldown_sessions
-    plans = StoredPlans(home, conditions, is_at_broker=operations.broker == "alpaca")
-    shared: dict[str, Any] = {
-        "signer": signer_of(home),
-        "plans": plans,
-        "switch": dry_switch(home.kill_switch) if is_dry else home.kill_switch,
-        "operations": operations,
-        "pause": refuse_to_act if is_dry else lambda: time.sleep(_PAUSE_SECONDS),
-    }
-    opening = home.ledger.last(Opening)
-    if operations.broker == "simulated":
-        if opening:
-            raise AgencyError("This home is pinned to an Alpaca account. Set broker: alpaca in operations.yaml.")
-        simulator = waiting_simulator(home, conditions.policy.simulation)
-        book = Book(ledger, simulator, cooldown)
-        return SimulatedDuties(
-            book,
-            guarded_broker(simulator, unless_frozen),
-            SimulatorQuotes(simulator, plans, book.session),
-            account_id=ACCOUNT_ID,
-            simulation=simulator,
-            last_playable_session=lambda: last_playable_session(home, book),
-            **shared,
-        )
-    from resources.brokers.alpaca import AlpacaQuotes
+    def last_close(ticker: str) -> float | None:
+        return plans.context(book.session).facts(ticker).last_price
 
-    if opening is None:
-        raise AgencyError("No Alpaca account is pinned to this home yet. Run agency setup.")
-    max_age = timedelta(seconds=operations.max_quote_age_seconds)
-    quotes = AlpacaQuotes(home.provider_settings(), home.secrets, max_age)
-    broker = guarded_broker(alpaca_broker(home), unless_frozen)
-    return Duties(Book(ledger, clock, cooldown), broker, quotes, account_id=opening.account_id, **shared)
+    operations, conditions = operations_for_exits(home), conditions_for_exits(home)
+    plans, policy = StoredPlans(home, conditions), conditions.policy
+    connection = paper_broker(home, operations, policy.simulation, last_close)
+    ledger = dry_ledger(home.ledger) if is_dry else home.ledger
+    book = Book(ledger, connection.clock, policy.risk.reentry_cooldown_sessions)
+    return TradingDay(
+        book,
+        connection._replace(broker=guarded_broker(connection.broker, unless_frozen)),
+        Operator(book, signer_of(home), operations),
+        plans,
+        dry_switch(home.kill_switch) if is_dry else home.kill_switch,
+        operations,
+        refuse_to_act if is_dry else lambda: time.sleep(_PAUSE_SECONDS),
+    )
 
 
 class _StoppedClock(NamedTuple):
@@ -149,4 +123,4 @@ def pin_account(home: Home, broker: Broker) -> None:
         conditions, session = home.conditions(), nyse().last_closed(clock.now())
         book = Book(home.ledger, _StoppedClock(nyse().close_of(session)), cooldown_sessions=0)
         breaks.open_account(book, broker)
-        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions, is_at_broker=True).context(session)))
+        book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions).context(session)))

@@ -1,29 +1,35 @@
-"""A paper day as duties. Each looks at the ledger, the broker and the clock, and does what is due now.
+"""The one trading day, for replays and paper homes alike: entries, fills, exits and the close.
 
-None remembers anything, so any of them may run at any time, twice, or after any crash.
+Each step looks at the ledger, the broker and the clock, and does what is due now. None remembers
+anything, so any of them may run at any time, twice, or after any crash. At a real-time broker the
+steps are spread over the day. A simulator has only daily bars, so `play` runs them in one go.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Literal, Protocol
 
-from agency_assets.compliance.approval import Signer
-from agency_assets.compliance.cards import ASKED_AGAIN, Cards, approval_of
+from agency_assets.compliance.cards import ASKED_AGAIN
 from agency_assets.compliance.notices import last_control, tell
-from agency_assets.core.broker import Broker, BrokerFrozenError, Quotes
+from agency_assets.core.broker import BrokerFrozenError, Connection, Simulation
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Level, Operations, day_ends
 from agency_assets.core.records import Entry, Position
 from agency_assets.execution.account import breaks
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.break_alerts import BreakAlerts
+from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.account.reconcile import catch_up
-from agency_assets.execution.day.approval_requests import ApprovalRequests
-from agency_assets.execution.day.daily_report import mark_and_report
-from agency_assets.execution.day.trader import Trader
+from agency_assets.execution.day.approver import Approver
+from agency_assets.execution.day.daily_report import report_day
+from agency_assets.execution.entries.fills import Fills
+from agency_assets.execution.entries.order_gate import OrderGate
+from agency_assets.execution.entries.pricing import Pricing
+from agency_assets.execution.exits.exit_orders import ExitOrders
 from agency_assets.execution.exits.exit_rules import Sale
+from agency_assets.execution.exits.monitor import Monitor
 from agency_assets.execution.planning.proposals import Proposal
 from agency_assets.portfolio.session_context import SessionContext
 
@@ -45,155 +51,197 @@ class Switch(Protocol):
 
 
 @dataclass
-class Duties:
+class TradingDay:
     book: Book
-    broker: Broker
-    quotes: Quotes
-    signer: Signer
-    account_id: str
+    """The account in the ledger, with the clock."""
+    connection: Connection
+    approver: Approver
     plans: Plans
     switch: Switch
-    operations: Operations
-    pause: Callable[[], None]
+    operations: Operations = field(default_factory=Operations)
+    pause: Callable[[], None] = lambda: None
     """Gives the broker half a second."""
 
     def __post_init__(self) -> None:
-        self.cards, self._is_pinned_account = Cards(self.book.ledger), False
-        self.watch = BreakAlerts(
-            self.book, self.broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES)
-        )
-        self.trader = Trader(
-            self.book, self.broker, self.quotes, self.signer, self.account_id, self.switch.level, self._consents
-        )
-        self.approval_requests = ApprovalRequests(self.book, self.cards, self.trader.entries, self.operations)
+        book, (broker, quotes, _, account_id, _) = self.book, self.connection
+        self.broker, self._can, self._is_pinned_account = broker, broker.capabilities, False
+        self.gate = OrderGate(book, broker, quotes, self.approver.signer, self.switch.level)
+        self.pricing = Pricing(book, broker, quotes, self.gate, account_id)
+        self.exits = ExitOrders(book, broker, account_id)
+        self.fills = Fills(book, broker, quotes, self.exits)
+        self.monitor = Monitor(book, broker, quotes, self.exits, self._consents)
+        self.alerts = BreakAlerts(book, broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES))
 
-    def do(self, step: Step) -> None:
+    def run(self, step: Step) -> None:
         with suppress(BrokerFrozenError):
             getattr(self, step)()
 
-    @property
-    def _now(self) -> datetime:
-        return self.book.clock.now()
+    def play(self, simulation: Simulation, session: date) -> None:
+        simulation.open_session(session)
+        self._review(is_close=False)
+        if self.approver.answers_at_once:
+            self.propose_entries()
+        simulation.run_to_close()
+        self._review(is_close=True)
+        self._mark()
+
+    def request_approvals(self) -> None:
+        is_stopped = self.switch.level() > Level.RUNNING
+        self.approver.lapse(is_stopped=is_stopped)
+        if not is_stopped and self._takes_entries:
+            self.propose_entries()
+
+    def propose_entries(self) -> None:
+        """The approver sees only what the gate would pass now. Anything else is recorded as unsent, with the reason."""
+        for proposal in self.plans.proposals(self.book.session):
+            earlier = self.book.ledger.last_of_trace(Entry, proposal.plan.trace_id)
+            if earlier and earlier.block_reason != ASKED_AGAIN:
+                continue
+            self.catch_up()
+            order = self.pricing.price(proposal, self.context, self.approver.awaited_orders())
+            if isinstance(order, Entry):
+                continue
+            if approval := self.approver.ask_to_buy(order, proposal, self.context.policy):
+                self.gate.place(order, approval, self.context, proposal.is_verified)
+                self._settle()
+
+    def place_orders(self) -> None:
+        has_placed = False
+        for order, approval in self.approver.later_approvals():
+            self.catch_up()
+            planned = {proposal.plan.trace_id for proposal in self.plans.proposals(order.session)}
+            self.gate.place(order, approval, self.context, order.trace_id in planned)
+            has_placed = True
+        if has_placed:
+            self.follow_fills()
+
+    def follow_fills(self) -> None:
+        # The one reprice needs quotes, so at a simulator an entry rests for the day unless it is halted.
+        may_act = self._can.is_real_time or self.switch.level() >= Level.HALTED
+        if may_act and (self.book.open_entries or self._has_sales_under_way):
+            self.catch_up()
+            self._finish(self._settle())
+
+    def manage_exits(self) -> None:
+        if self._can.is_real_time and not self._is_closing:
+            self._review_with_alerts(is_close=False)
+
+    def closing_exits(self) -> None:
+        if self._can.is_real_time and self._is_closing:
+            self._review_with_alerts(is_close=True)
+
+    def close_day(self) -> None:
+        if simulation := self.connection.simulation:
+            self._play_arrived_sessions(simulation)
+        elif self._now >= day_ends(self.book.session):
+            self.catch_up()
+            with suppress(BrokerFrozenError):
+                self._finish(self._settle(), waits_after_hours=True)
+            self._book_splits()
+            breaks.book_rounding(self.book, self.broker)
+            self.alerts.agreement()
+            self._mark()
+
+    def _play_arrived_sessions(self, simulation: Simulation) -> None:
+        book = self.book
+        if last := simulation.last_playable_session({*book.positions, *book.open_entries}):
+            for session in nyse().between(nyse().shift(book.last_mark.session, 1) if book.last_mark else last, last):
+                self.play(simulation, session)
 
     @property
     def context(self) -> SessionContext:
         return self.plans.context(self.book.session)
 
     @property
+    def _now(self) -> datetime:
+        return self.book.clock.now()
+
+    @property
     def _takes_entries(self) -> bool:
-        session = self.book.session
+        session, mark = self.book.session, self.book.last_mark
+        if not self._can.is_real_time and (mark is None or mark.session != nyse().shift(session, -1)):
+            return False  # An order would meet the bars of the day that has yet to be played.
         return self.operations.entries_open(session) <= self._now < self.operations.closing_begins(session)
-
-    @property
-    def is_flattening(self) -> bool:
-        """The file alone sells nothing: that takes the operator's confirmed order."""
-        if self.switch.level() is not Level.FLATTENING:
-            return False
-        order = last_control(self.book.ledger, "flatten", "resume")
-        return order is not None and order.action == "flatten" and order.at <= self._now
-
-    def _require_pinned_account(self) -> None:
-        # Not a cached_property, whose lock would make every thread wait for this call.
-        self._is_pinned_account = self._is_pinned_account or self.broker.account().id == self.account_id
-        if self._is_pinned_account:
-            return
-        cause = "the keys belong to another account than this home's"
-        self.switch.trip(cause, Level.FROZEN)
-        tell(self.book.ledger, self._now, f"wrong_account/{self.book.session}", f"Frozen: {cause}. Run agency setup.")
-        raise BrokerFrozenError
-
-    def _catch_up(self) -> None:
-        self._require_pinned_account()
-        catch_up(self.book, self.broker)
-
-    def request_approvals(self) -> None:
-        is_stopped = self.switch.level() > Level.RUNNING
-        self.cards.lapse(
-            self._now, "kill_switch" if is_stopped else "away" if self.approval_requests.is_operator_away else None
-        )
-        if is_stopped or not self._takes_entries:
-            return
-        for proposal in self.plans.proposals(self.book.session):
-            earlier = self.book.ledger.last_of_trace(Entry, proposal.plan.trace_id)
-            if earlier is None or earlier.block_reason == ASKED_AGAIN:
-                self._catch_up()
-                self.approval_requests.ask_to_buy(proposal, self.context)
-
-    def place_orders(self) -> None:
-        approved = self.cards.open("approved")
-        for card in approved:
-            if card.order:
-                self._catch_up()
-                planned = {proposal.plan.trace_id for proposal in self.plans.proposals(card.session)}
-                self.trader.gate.place(card.order, approval_of(card), self.context, card.trace_id in planned)
-            self.cards.mark_used(card, self._now)
-        if approved:
-            self.follow_fills()
-
-    def follow_fills(self) -> None:
-        if not self.book.open_entries and not self._has_sales_under_way:
-            return
-        self._catch_up()
-        self._finish(self._settle())
-
-    def _settle(self) -> bool:
-        may_wait = self._takes_entries and self.switch.level() < Level.HALTED
-        return self.trader.fills.settle(timedelta(minutes=self.operations.fill_timeout_minutes) if may_wait else None)
-
-    @property
-    def _has_sales_under_way(self) -> bool:
-        return any(position.pending_exit for position in self.book.positions.values())
-
-    def _finish(self, has_ending_entry: bool, *, waits_after_hours: bool = False) -> None:
-        """A cancel or a sale takes a moment, during which shares have no stop. That is not left to the next tick."""
-        if self.switch.level() is Level.FROZEN:
-            return
-        is_open = nyse().is_open(self._now)
-        self.trader.monitor.resume_sales(is_market_open=is_open)
-        for _ in range(_PAUSES_FOR_THE_BROKER if is_open or waits_after_hours else 0):
-            if not has_ending_entry and not (is_open and self._has_sales_under_way):
-                return
-            self.pause()
-            has_ending_entry = self._settle()
-            self.trader.monitor.resume_sales(is_market_open=is_open)
-
-    def manage_exits(self) -> None:
-        if not self._is_closing:
-            self._review(is_close=False)
-
-    def closing_exits(self) -> None:
-        if self._is_closing:
-            self._review(is_close=True)
 
     @property
     def _is_closing(self) -> bool:
         return nyse().is_open(self._now) and self._now >= self.operations.closing_begins(self.book.session)
 
-    def _review(self, is_close: bool) -> None:
-        self._catch_up()
-        self.watch.stops()
-        breaks.book_splits(self.book, self.broker, self.context)
-        if self.switch.level() < Level.FROZEN:
-            has_ending_entry = self._settle()
-            if nyse().is_open(self._now):
-                self.trader.monitor.review(self.context, is_close=is_close, is_flattening=self.is_flattening)
-            self._finish(has_ending_entry)
-        self.watch.stops(even_during_a_sale=True)
-        # Overnight, a split may reach the account before it can be booked.
-        if nyse().is_open(self._now):
-            self.watch.others()
-            self.watch.agreement()
+    @property
+    def _has_sales_under_way(self) -> bool:
+        return any(position.pending_exit for position in self.book.positions.values())
+
+    def _is_flattening(self, level: Level) -> bool:
+        """The file alone sells nothing: that takes the operator's confirmed order."""
+        order = last_control(self.book.ledger, "flatten", "resume") if level is Level.FLATTENING else None
+        return order is not None and order.action == "flatten" and order.at <= self._now
 
     def _consents(self, position: Position, sale: Sale) -> bool:
-        return self.approval_requests.may_sell(position, sale, self.context.policy)
+        """A simulator plays a day after its close, when nobody could answer in time."""
+        return not self._can.is_real_time or self.approver.may_sell(position, sale, self.context.policy)
 
-    def close_day(self) -> None:
-        if self._now < day_ends(self.book.session):
+    def catch_up(self) -> None:
+        # Not a cached_property, whose lock would make every thread wait for this call.
+        self._is_pinned_account = self._is_pinned_account or self.broker.account().id == self.connection.account_id
+        if not self._is_pinned_account:
+            cause = "the keys belong to another account than this home's"
+            self.switch.trip(cause, Level.FROZEN)
+            key = f"wrong_account/{self.book.session}"
+            tell(self.book.ledger, self._now, key, f"Frozen: {cause}. Run agency setup.")
+            raise BrokerFrozenError
+        catch_up(self.book, self.broker)
+
+    def _settle(self) -> bool:
+        may_wait = self._can.is_real_time and self._takes_entries and self.switch.level() < Level.HALTED
+        return self.fills.settle(timedelta(minutes=self.operations.fill_timeout_minutes) if may_wait else None)
+
+    def _finish(self, has_ending_entry: bool, *, waits_after_hours: bool = False) -> None:
+        """A cancel or a sale takes a moment, during which shares have no stop. That is not left to the next tick."""
+        if not self._can.is_real_time or self.switch.level() is Level.FROZEN:
             return
-        self._catch_up()
+        is_open = nyse().is_open(self._now)
+        self.monitor.resume_sales(is_market_open=is_open)
+        for _ in range(_PAUSES_FOR_THE_BROKER if is_open or waits_after_hours else 0):
+            if not has_ending_entry and not (is_open and self._has_sales_under_way):
+                return
+            self.pause()
+            has_ending_entry = self._settle()
+            self.monitor.resume_sales(is_market_open=is_open)
+
+    def _book_splits(self) -> None:
+        if not self._can.applies_splits:
+            breaks.book_splits(self.book, self.broker, self.context)
+
+    def _review_with_alerts(self, is_close: bool) -> None:
+        self.catch_up()
+        self.alerts.stops()
+        self._book_splits()
+        self._review(is_close)
+        self.alerts.stops(even_during_a_sale=True)
+        # Overnight, a split may reach the account before it can be booked.
+        if nyse().is_open(self._now):
+            self.alerts.others()
+            self.alerts.agreement()
+
+    def _review(self, is_close: bool) -> None:
+        level, is_real_time = self.switch.level(), self._can.is_real_time
+        if level is Level.FROZEN and is_real_time:
+            return
+        has_ending_entry = (is_real_time or is_close) and bool(self.book.open_entries) and self._settle()
+        # A freeze must not end the step here: a simulator would keep half a day, and play it again.
         with suppress(BrokerFrozenError):
-            self._finish(self._settle(), waits_after_hours=True)
-        breaks.book_splits(self.book, self.broker, self.context)
-        breaks.book_rounding(self.book, self.broker)
-        self.watch.agreement()
-        mark_and_report(self.book, self.broker, self.context)
+            if level is Level.FROZEN:
+                self.catch_up()
+            elif not is_real_time or nyse().is_open(self._now):
+                self.monitor.review(self.context, is_close=is_close, is_flattening=self._is_flattening(level))
+            self._finish(has_ending_entry)
+
+    def _mark(self) -> None:
+        book, before, context = self.book, self.book.last_mark, self.context
+        if cause := self.approver.why_resume(book.risk, context):
+            book.resume(self.broker.nav_usd(), cause)
+        mark = closing_mark(book, self.broker, context)
+        with book.ledger.transaction():
+            book.save_mark(mark)
+            if context.conditions.mode == "paper":
+                report_day(book.ledger, mark, before, self._now)

@@ -23,7 +23,7 @@ def account_now(book: Book, broker: Broker, quotes: Quotes, context: SessionCont
         if ticker in held
     ]
     exposures += [exposure_of_others(one.ticker, one.value_usd, context) for one in book.others_among(held)]
-    for order in orders_of_others(book, broker, "buy") if context.venue else ():
+    for order in orders_of_others(book, broker, "buy") if broker.capabilities.is_shared else ():
         price = order.price or (quote.price if (quote := quotes.quote(order.ticker)) else 0)
         reserved.append(exposure_of_others(order.ticker, (order.qty - order.filled_qty) * price, context))
     cash = float(book.cash_usd)

@@ -1,7 +1,7 @@
 """The one way by which a buy reaches a broker."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from agency_assets.compliance.approval import Approval, Signer
 from agency_assets.core.broker import (
@@ -40,12 +40,6 @@ def spread_gate(quote: Quote | None, limit: float) -> Gate:
     return at_most("spread", quote.ask / quote.bid - 1, limit)
 
 
-def refusal_among(gates: list[Gate], context: SessionContext) -> Gate | None:
-    """The simulator has no spread to judge, in any mode. It charges slippage instead."""
-    judged = (gate for gate in gates if context.venue or gate[:2] != ("spread", "not_evaluated"))
-    return first_refusal(judged, context.conditions.mode)
-
-
 class OrderGate:
     def __init__(
         self, book: Book, broker: Broker, quotes: Quotes, signer: Signer, kill_switch: Callable[[], Level]
@@ -72,19 +66,26 @@ class OrderGate:
             *entry_gates(order.ticker, account, context),
             require("tradable", self._broker.is_tradable(order.ticker)),
             spread_gate(quote, risk.max_spread_pct),
-            *(self._venue_gates(order, quote, context) if context.venue else ()),
+            *self._broker_gates(order, quote, context),
             at_most("emergency_cap", notional, risk.emergency_position_pct * account.nav_usd),
             at_most("cash", notional, float(at_broker.cash_usd) - reserved),
             *(at_most(cap, round(notional, 2), round(limit, 2)) for cap, limit in room.items()),
         ]
 
-    def _venue_gates(self, order: EntryOrder, quote: Quote | None, context: SessionContext) -> list[Gate]:
-        """At a real broker, minutes pass between pricing and placing."""
-        return [
-            require("market_open", nyse().is_open(self._book.clock.now())),
-            require("no_split", not context.splits_between(order.ticker, order.session, order.max_hold_exit_date)),
-            drift_gate(order, quote, context),
-        ]
+    def _broker_gates(self, order: EntryOrder, quote: Quote | None, context: SessionContext) -> Iterator[Gate]:
+        can = self._broker.capabilities
+        if can.is_real_time:
+            yield require("market_open", nyse().is_open(self._book.clock.now()))
+        if not can.applies_splits:
+            yield require("no_split", not context.splits_between(order.ticker, order.session, order.max_hold_exit_date))
+        if can.is_real_time:
+            yield drift_gate(order, quote, context)
+
+    def refusal_among(self, gates: list[Gate], context: SessionContext) -> Gate | None:
+        """A broker without spreads has none to judge, in any mode. The simulator charges slippage instead."""
+        has_spreads = self._broker.capabilities.quotes_spreads
+        judged = (gate for gate in gates if has_spreads or gate[:2] != ("spread", "not_evaluated"))
+        return first_refusal(judged, context.conditions.mode)
 
     def place(self, order: EntryOrder, approval: Approval, context: SessionContext, is_plan_verified: bool) -> Entry:
         book, now = self._book, self._book.clock.now()
@@ -94,7 +95,7 @@ class OrderGate:
             return earlier
         gates = self.review(order, context, is_plan_verified)
         gates += self._signer.gates(order, approval, self._broker.account(), now, context.policy.risk)
-        if refusal := refusal_among(gates, context):
+        if refusal := self.refusal_among(gates, context):
             return self.block(order, refusal)
         # Until the broker answers, the order may exist. Recording it first also spends the approval.
         entry = book.save_entry(

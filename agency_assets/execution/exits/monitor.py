@@ -46,15 +46,16 @@ class Monitor:
     def _review_position(
         self, ticker: str, last_price: float, nav: float, context: SessionContext, is_close: bool, is_flattening: bool
     ) -> None:
+        can = self._broker.capabilities
         # A real broker knows its own last price, so an outage of the quotes stops no exit.
-        quote = Quote(last_price, last_price) if context.venue else None
+        quote = Quote(last_price, last_price) if can.is_real_time else None
         with suppress(BrokerUnavailableError):
             quote = self._quotes.quote(ticker) or quote
         for _ in range(_MOST_SALES_PER_ROUND):
             position = self._book.positions.get(ticker)
             if position is None or position.pending_exit:
                 return
-            has_missed_close = _has_missed_close(position, context)
+            has_missed_close = can.is_real_time and _has_missed_close(position, context)
             if (high := _highest_high(position, quote, context, is_close, has_missed_close)) > position.highest_high:
                 position = self._book.save_position(position, highest_high=high)
             stop = live_stop(position, self._broker)
@@ -76,11 +77,11 @@ class Monitor:
                 mode=context.conditions.mode,
                 has_missed_close=has_missed_close,
                 is_flattening=is_flattening,
-                split_dates=tuple(split.ex_date for split in splits),
+                split_dates=() if can.applies_splits else tuple(split.ex_date for split in splits),
             )
             if not self._act(now, stop, is_quoted=quote is not None):
                 break
-        if context.venue and (position := self._book.positions.get(ticker)) and not position.pending_exit:
+        if can.is_real_time and (position := self._book.positions.get(ticker)) and not position.pending_exit:
             reviewed = context.session if is_close else nyse().shift(context.session, -1)
             if reviewed >= position.entry_session and reviewed > (position.closing_reviewed_on or date.min):
                 self._book.save_position(position, closing_reviewed_on=reviewed)
@@ -108,7 +109,7 @@ class Monitor:
 
 
 def _has_missed_close(position: Position, context: SessionContext) -> bool:
-    if context.venue is None or position.entry_session == context.session:
+    if position.entry_session == context.session:
         return False
     return (position.closing_reviewed_on or date.min) < nyse().shift(context.session, -1)
 
@@ -116,7 +117,7 @@ def _has_missed_close(position: Position, context: SessionContext) -> bool:
 def _highest_high(
     position: Position, quote: Quote | None, context: SessionContext, is_close: bool, has_missed_close: bool
 ) -> float:
-    past = context.venue.past_highs.get(position.ticker, 0) if context.venue else 0
+    past = context.past_highs.get(position.ticker, 0)
     if quote is None or not is_close:
         return past if has_missed_close else 0
     # A paper home buys during the day, perhaps after its high.

@@ -1,5 +1,6 @@
 """What a paper session puts to the operator: its planned buys, then the CIO's escalations."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agency_assets.compliance.wording import one_line
@@ -15,9 +16,11 @@ Row = dict[str, Any]
 
 class Proposal(NamedTuple):
     plan: SizedOrder
-    case: list[str]
+    case: Sequence[str] = ()
     """The CIO's reason, and each seat's best argument."""
     is_escalation: bool = False
+    is_verified: bool = True
+    """Otherwise the order gate refuses it, and so records why nothing was bought."""
 
 
 def proposals_of(batch: Batch) -> list[Proposal]:

@@ -16,7 +16,7 @@ from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import batches
 from agency_assets.portfolio.assets import facts_of
-from agency_assets.portfolio.session_context import KnownSplit, SessionContext, Venue
+from agency_assets.portfolio.session_context import KnownSplit, SessionContext
 from agency_assets.universe.ethics import EthicsScreen
 from resources.storage.home import Home
 
@@ -33,8 +33,8 @@ def conditions_for_exits(home: Home) -> Conditions:
 
 
 class StoredPlans:
-    def __init__(self, home: Home, conditions: Conditions, is_at_broker: bool) -> None:
-        self._home, self._conditions, self._is_at_broker = home, conditions, is_at_broker
+    def __init__(self, home: Home, conditions: Conditions) -> None:
+        self._home, self._conditions = home, conditions
         self._batches: dict[date, Batch] = {}
         self._contexts: dict[date, SessionContext] = {}
 
@@ -59,7 +59,7 @@ class StoredPlans:
 
     def _context(self, session: date) -> SessionContext:
         """Whatever the lake cannot give is done without."""
-        lake, policy, facts, venue = self._home.lake, self._conditions.policy, None, Venue({}, {})
+        lake, policy, facts = self._home.lake, self._conditions.policy, None
         ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
         plans = self._home.ledger.between(Plan, nyse().shift(session, -_FACTS_LAST_SESSIONS), session)
         planned = None
@@ -70,9 +70,12 @@ class StoredPlans:
                 if not (batch := self._batch(planned)).unverified(SNAPSHOT):
                     facts = facts_of(batch)
                     break
+        context = SessionContext(session, self._conditions, facts, ethics, planned)
         with suppress(AgencyError):
-            venue = Venue(self._splits(), self._past_highs(session)) if self._is_at_broker else venue
-        return SessionContext(session, self._conditions, facts, ethics, planned, venue if self._is_at_broker else None)
+            context.splits = self._splits()
+        with suppress(AgencyError):
+            context.past_highs = self._past_highs(session)
+        return context
 
     def _splits(self) -> dict[str, list[KnownSplit]]:
         """Those ahead too: here, what has arrived is known."""
