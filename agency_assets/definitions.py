@@ -28,7 +28,8 @@ from agency_assets.validation import assets as validation
 from resources.providers.settings import ALPACA_KEYS
 from resources.runtime.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.runtime.secrets import Secrets
-from resources.storage.home import Home, locate, read_settings
+from resources.storage.home import Home
+from resources.storage.layout import locate, read_settings
 from sensors.daily import PLAN_JOB, RECORD_JOB, SHADOW_JOB, SYNC_JOB
 from sensors.paper import paper_sensors
 from sensors.schedules import RESEARCH_JOB, VALIDATION_JOB, morning_plan, watchlist_research, weekly_validation

@@ -1,5 +1,6 @@
 """`agency backup` and `agency restore`."""
 
+from contextlib import closing
 from pathlib import Path
 
 from agency_assets.cli.terminal import progress, say
@@ -8,8 +9,9 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Control, Opening
 from resources.runtime import clock
 from resources.storage import archive
-from resources.storage.home import Home, locate, read_settings
+from resources.storage.home import Home
 from resources.storage.kill_switch import KillSwitch
+from resources.storage.layout import locate, read_settings
 
 
 def back_up(home: Home, file: Path | None) -> None:
@@ -19,7 +21,7 @@ def back_up(home: Home, file: Path | None) -> None:
     if target.exists():
         raise AgencyError(f"{target} exists, and a backup overwrites nothing. Name another file.")
     with progress("Backing up"):
-        records = archive.write_archive(home, target)
+        records = archive.write_archive(home.root, target)
     say(f"Wrote {target}: {target.stat().st_size / 1e6:,.1f} MB, {records:,} audit records. It holds no keys.")
 
 
@@ -42,6 +44,6 @@ def restore(file: Path, path: Path | None) -> None:
 def _halt(folder: Path, backup_name: str) -> None:
     KillSwitch(folder).trip("this home was restored from a backup")
     now = clock.now()
-    with archive.ledger_in(folder) as ledger:
+    with closing(Home(folder).ledger) as ledger:
         control = Control(session=nyse().last_opened(now), action="restore", by="operator", at=now, detail=backup_name)
         ledger.append(control, now)

@@ -13,7 +13,8 @@ from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.reporting.kpis.store import store_kpis
 from resources.runtime import clock
-from resources.storage.home import Home, locate
+from resources.storage.home import Home
+from resources.storage.layout import locate
 
 
 def make_demo_home(root: Path) -> Home:

@@ -19,7 +19,8 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.setting import Ticker
 from agency_assets.core.schema import Table
-from resources.storage.home import Home, read_settings
+from resources.storage.home import Home
+from resources.storage.layout import read_settings
 from resources.storage.queries import Row, Views
 
 MAX_CHARS = 100_000

@@ -48,6 +48,7 @@ def with_json(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def open_home(path: Path | None) -> "Home":
-    from resources.storage.home import Home, locate
+    from resources.storage.home import Home
+    from resources.storage.layout import locate
 
     return Home(locate(path))

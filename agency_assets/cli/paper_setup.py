@@ -25,7 +25,8 @@ from resources.brokers.factory import alpaca_broker
 from resources.messaging.telegram import Json, Telegram, TelegramError
 from resources.providers.settings import ALPACA_KEYS
 from resources.runtime.secrets import Secrets
-from resources.storage.home import OPERATIONS_FILE, PROVIDERS_FILE, Home
+from resources.storage.home import Home
+from resources.storage.layout import OPERATIONS_FILE, PROVIDERS_FILE
 from resources.storage.policy_files import validated, write_section
 
 M = TypeVar("M", bound=Model)

@@ -17,7 +17,8 @@ from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER
 from agency_assets.pipeline.batches import batches, plannable_span, require_plannable
 from resources.runtime import clock
 from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
-from resources.storage.home import SETTINGS_FILE, Home
+from resources.storage.home import Home
+from resources.storage.layout import SETTINGS_FILE
 from sensors.daily import PLAN_JOB, SHADOW_JOB
 
 

@@ -9,7 +9,8 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.universe.starter import starter_list
-from resources.storage.home import SETTINGS_FILE, Home, locate
+from resources.storage.home import Home
+from resources.storage.layout import SETTINGS_FILE, locate
 
 
 def init_home(path: Path | None, mode: Mode, answers: Answers) -> None:

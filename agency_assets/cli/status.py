@@ -32,7 +32,7 @@ def show_status(home: Home) -> None:
 
         say("\n".join(lines := situation(home)))
         facts.record(situation=lines, is_running=heartbeat.is_alive(home.root))
-        if warning := clock_warning(home, conditions.policy):
+        if warning := clock_warning(home.ledger, conditions.policy):
             say(warning, "yellow")
     views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
     if mark := home.ledger.last(Mark):

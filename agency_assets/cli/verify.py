@@ -23,20 +23,26 @@ def verify_home(home: Home) -> None:
         say(f"The audit chain is whole and equals its mirror: {count:,} records, ending in {head[:12]}.")
         sessions, faults = sorted({*home.ledger.sessions_with(Plan), *home.ledger.sessions_with(Pin)}), list[Fault]()
         facts.record(audit_records=count, audit_head=head, sessions=len(sessions), faults=[])
+        facts.record(sessions_not_recomputed=(kept := 0))
         if not sessions:
             say("No session has been planned or traded yet, so there is nothing to reproduce.")
             return
         with progress("Rebuilding sessions", len(sessions)) as steps:
-            for count, found in rebuild_sessions(home, sessions):
-                faults += found
+            for count, found, has_earlier_rules in rebuild_sessions(home, sessions):
+                faults, kept = faults + found, kept + count * has_earlier_rules
                 steps.advance(count)
-    facts.record(faults=faults)
+    facts.record(faults=faults, sessions_not_recomputed=kept)
+    if kept:
+        say(f"{kept:,} sessions have earlier rules. They were not recomputed, only compared with their stored hashes.")
     if not faults:
-        say(f"All {len(sessions):,} sessions from {sessions[0]} to {sessions[-1]} reproduce, and pass every check.")
+        proof = "pass" if kept else "reproduce, and pass every check"
+        say(f"All {len(sessions):,} sessions from {sessions[0]} to {sessions[-1]} {proof}.")
         return
     for fault in sorted(faults, key=lambda fault: fault.session)[:_FAULTS_SHOWN]:
         say(f"  {fault.session}: {fault.detail}")
     raise CheckFailedError(
         f"{len({fault.session for fault in faults}):,} of {len(sessions):,} sessions do not reproduce. "
         "If raw data or the code has changed, replay again. If only a stored table differs, agency run mends it."
+        + " Rows of earlier rules cannot be made again: take them from a backup."
+        * bool(kept)
     )

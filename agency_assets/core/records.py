@@ -39,11 +39,19 @@ class PlannedIdea(Model):
     rejection_reason: str | None = None
 
 
-class Plan(Record):
-    """What was decided for a session, and from what."""
+class Terms(Record):
+    """The policy, rules and columns of a session. The defaults are those of format 1, whose records lack the fields."""
 
     policy_hash: str
     is_halted: bool
+    rules_version: int = 1
+    columns_id: str = "format-1"
+
+
+class Plan(Terms):
+    """What was decided for a session, and from what."""
+
+    strategy_id: str | None = None
     build: Build
     content_hashes: dict[str, str]
     is_verified: bool
@@ -188,11 +196,9 @@ class Note(Record):
     text: str
 
 
-class Pin(Record):
+class Pin(Terms):
     """Fixes what a paper session is planned from, so that later data and policy cannot rewrite it."""
 
-    policy_hash: str
-    is_halted: bool
     arrived_by: datetime
 
 

@@ -1,6 +1,6 @@
 """A table is declared once, as a pydantic model; its Arrow schema and its docs follow from that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
@@ -19,6 +19,10 @@ _SCALARS = {
     date: pa.date32(),
     datetime: pa.timestamp("us", tz="UTC"),
 }
+
+
+Columns = dict[str, "Columns"]
+"""Names in their order, each with the names nested in it."""
 
 
 class Model(BaseModel):
@@ -50,6 +54,17 @@ def arrow_type(annotation: Any) -> pa.DataType:
     return _SCALARS[kind]
 
 
+def columns_of(fields: Iterable[pa.Field]) -> Columns:
+    def nested(kind: pa.DataType) -> Columns:
+        return nested(kind.value_type) if pa.types.is_list(kind) else columns_of(kind if kind.num_fields else ())
+
+    return {field.name: nested(field.type) for field in fields}
+
+
+def covers(columns: Columns, others: Columns) -> bool:
+    return all(name in columns and covers(columns[name], nested) for name, nested in others.items())
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
@@ -71,6 +86,18 @@ class Table:
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema(arrow_type(self.model))
+
+    @cached_property
+    def columns(self) -> Columns:
+        return columns_of(self.schema)
+
+    def conform(self, rows: pa.Table) -> pa.Table:
+        """Stored rows may predate an optional column, which then reads as null. Other differences raise ValueError."""
+        stored = set(rows.column_names)
+        for place, (name, field) in enumerate(self.model.model_fields.items()):
+            if name not in stored and split_optional(field.annotation)[1]:
+                rows = rows.add_column(place, name, pa.nulls(len(rows), self.schema.field(name).type))
+        return rows.cast(self.schema)
 
     def from_rows(self, rows: Sequence[Model]) -> pa.Table:
         return pa.Table.from_pylist([row.model_dump() for row in rows], self.schema)

@@ -1,7 +1,11 @@
 """Every table of the lake. An asset, its folder and its view share the name."""
 
+import json
+from functools import cache
+
 from agency_assets.core.contracts import account, common, council, market, raw, reports, research, validation, war_room
-from agency_assets.core.schema import Table
+from agency_assets.core.ids import digest
+from agency_assets.core.schema import Columns, Table
 
 BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
 SPLITS = Table("splits", raw.Split, ("ticker", "date"), month_column=None)
@@ -62,58 +66,22 @@ RESEARCH_DOCUMENTS = Table(
 )
 
 RAW_TABLES = (
-    BARS,
-    SPLITS,
-    DIVIDENDS,
-    COMPANIES,
-    FUNDAMENTALS,
-    EARNINGS,
-    NEWS,
-    VIX,
-    HOLDINGS,
-    FILINGS,
-    SEGMENTS,
-    FX,
-    MACRO_EVENTS,
-    LISTINGS,
-    TICKER_CHANGES,
-    REFERENCE_CLOSES,
-    QUOTES,
-    SYNC_STATUS,
+    *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
+    *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES, SYNC_STATUS),
 )
 CHAIN_TABLES = (
-    UNIVERSE,
-    DRIFT,
-    SNAPSHOT,
-    SCREEN,
-    SENTIMENT,
-    DEBATE,
-    DECISION,
-    SUCCESSORS,
-    PORTFOLIO,
-    SIZED_ORDER,
-    EXECUTION,
-    HEALTH,
-    TRADES,
-    CASH_FLOWS,
-    OUTCOME,
+    *(UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS),
+    *(PORTFOLIO, SIZED_ORDER, EXECUTION, HEALTH, TRADES, CASH_FLOWS, OUTCOME),
 )
 WAR_ROOM_TABLES = (CIO_SHADOW, SHADOW_OUTCOME)
 ALL_TABLES = (
-    *RAW_TABLES,
-    *CHAIN_TABLES,
-    *WAR_ROOM_TABLES,
-    VERDICTS,
-    ARCHIVE,
-    REPLIES,
-    LLM_CALLS,
-    PROPOSALS,
-    RESEARCH,
-    TOOL_CALLS,
-    RESEARCH_DOCUMENTS,
-    BACKTEST,
-    GO_NO_GO,
-    TRIALS,
-    TAX,
-    KPIS,
+    *(*RAW_TABLES, *CHAIN_TABLES, *WAR_ROOM_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS),
+    *(RESEARCH, TOOL_CALLS, RESEARCH_DOCUMENTS, BACKTEST, GO_NO_GO, TRIALS, TAX, KPIS),
 )
+
+
+@cache
+def hashed_columns() -> tuple[str, Columns]:
+    """What this release hashes of each table of the chain, and the id under which the ledger keeps that."""
+    columns = {table.name: table.columns for table in (*CHAIN_TABLES, *WAR_ROOM_TABLES)}
+    return digest(json.dumps(columns))[:16], columns

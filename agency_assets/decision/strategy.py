@@ -3,8 +3,7 @@
 from collections.abc import Collection
 
 from agency_assets.core.ids import digest
-from agency_assets.core.policy.bundle import Policy
-from agency_assets.llm import rulebook
+from agency_assets.core.policy.bundle import RULES_VERSION, Policy
 
 _UNIVERSE = {"min_price_usd", "min_adv_usd", "min_market_cap_usd", "consensus_issuers", "reference_funds"}
 _PIN = {"name", "temperature"}
@@ -14,13 +13,14 @@ _WINDOWS = {"train_sessions", "purge_sessions", "embargo_sessions", "test_sessio
 _GRID = {"sweep_holding_sessions", "sweep_stop_atr", "sweep_target_r"}
 
 
-def signal_hash(policy: Policy) -> str:
+def signal_hash(policy: Policy, rules_version: int = RULES_VERSION) -> str:
     """Of what decides which tickers are buys."""
     models = policy.models
     pins = [
         (role, models.pin(role).model_dump_json(include=_PIN)) for role in sorted(models.seats) if role != "classifier"
     ]
-    council = rulebook.VERSION if models.council == "rules" else str(pins)
+    rules = f"rules-{rules_version}"
+    council = rules if models.council == "rules" else str(pins) + rules * (rules_version > 1)
     parts = (
         policy.universe.model_dump_json(include=_UNIVERSE),
         policy.data.model_dump_json(),
@@ -29,10 +29,11 @@ def signal_hash(policy: Policy) -> str:
     return digest("\n".join([council, *parts]))
 
 
-def strategy_hash(policy: Policy, without_exits: Collection[str] = ()) -> str:
+def strategy_hash(policy: Policy, without_exits: Collection[str] = (), rules_version: int = RULES_VERSION) -> str:
+    """The strategy's id."""
     risk = policy.risk.model_dump_json(exclude={"approval_valid_minutes"})
     exits = policy.exits.model_dump_json(exclude={"ask_before_exits", *without_exits})
-    return digest("\n".join([signal_hash(policy), risk, exits]))
+    return digest("\n".join([signal_hash(policy, rules_version), risk, exits]))
 
 
 def sweep_id(policy: Policy, label: str) -> str:

@@ -164,7 +164,7 @@ def again(request: CurrentRequest) -> Response:
 @routes.post("/stop")
 def stop(request: CurrentRequest) -> Response:
     level = _STOPS.get(request.field("level"), Level.HALTED)
-    return request.act(lambda: controls.stop(request.home, level, BY, request.field("reason")), "/")
+    return request.act(lambda: controls.stop(request.home.root, level, BY, request.field("reason")), "/")
 
 
 @routes.post("/resume")

@@ -7,8 +7,9 @@ textbook values, not fitted to any data.
 from typing import NamedTuple
 
 from agency_assets.core.contracts.council import Seat
+from agency_assets.core.policy.bundle import RULES_VERSION
 
-VERSION = "rules-1"
+VERSION = f"rules-{RULES_VERSION}"
 
 
 class Criterion(NamedTuple):

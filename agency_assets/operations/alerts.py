@@ -127,7 +127,7 @@ def _reviews(policy: Policy) -> Iterator[Alert]:
 
 
 def _validation(home: Home, policy: Policy) -> Iterator[Alert]:
-    if warning := clock_warning(home, policy):
+    if warning := clock_warning(home.ledger, policy):
         yield f"clock/{strategy_hash(policy)[:12]}", warning
     if span := home.lake.span(tables.GO_NO_GO):
         [found] = home.lake.read(tables.GO_NO_GO, [span[1]]).to_pylist()

@@ -1,8 +1,9 @@
 """The operator's controls. The command line, Telegram and the desk all call these, and show what they return."""
 
 import sqlite3
-from contextlib import suppress
+from contextlib import closing
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any
 
 from agency_assets.compliance.cards import Cards
@@ -24,6 +25,8 @@ from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
 from resources.storage.home import Home
+from resources.storage.kill_switch import KillSwitch
+from resources.storage.layout import FORMAT_VERSION, SETTINGS_FILE, read_settings
 
 _LONGEST_ABSENCE = timedelta(days=366)
 NOT_RUNNING = "agency up is not running, so nothing is asked, sent or watched."
@@ -49,17 +52,27 @@ def _at_once(home: Home, step: Step) -> str:
     return ""
 
 
-def stop(home: Home, level: Level, by: str, reason: str = "") -> str:
-    """The file comes first: it must work when the ledger does not."""
-    home.kill_switch.trip(f"{by} ordered it{f' ({one_line(reason)})' if reason else ''}", level)
-    problem = ""
-    if home.mode == "paper":
-        with suppress(AgencyError, sqlite3.Error, OSError):
-            record(home, "freeze" if level is Level.FROZEN else "halt", by, detail=one_line(reason))
-            Cards(home.ledger).lapse(clock.now(), "kill_switch")
-            if level is Level.HALTED and book_of(home).open_entries:
-                problem = _at_once(home, "follow_fills")
-    return f"The kill switch is set: {home.kill_switch.level().meaning}.{problem}"
+def stop(root: Path, level: Level, by: str, reason: str = "") -> str:
+    """The file comes first: it must work when the ledger, the settings or an upgrade do not."""
+    if not (root / SETTINGS_FILE).exists():
+        read_settings(root)
+    switch, problem = KillSwitch(root), " Nothing else was done, as this release has not opened the home yet."
+    switch.trip(f"{by} ordered it{f' ({one_line(reason)})' if reason else ''}", level)
+    try:
+        if read_settings(root).format_version == FORMAT_VERSION:
+            problem = _after_stopping(Home(root), level, by, reason)
+    except (AgencyError, sqlite3.Error, OSError) as error:
+        problem = f" Nothing else could be done: {error}"
+    return f"The kill switch is set: {switch.level().meaning}.{problem}"
+
+
+def _after_stopping(home: Home, level: Level, by: str, reason: str) -> str:
+    if home.mode != "paper":
+        return ""
+    with closing(home.ledger):
+        record(home, "freeze" if level is Level.FROZEN else "halt", by, detail=one_line(reason))
+        Cards(home.ledger).lapse(clock.now(), "kill_switch")
+        return _at_once(home, "follow_fills") if level is Level.HALTED and book_of(home).open_entries else ""
 
 
 def flatten(home: Home, by: str) -> str:

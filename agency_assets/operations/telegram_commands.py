@@ -54,9 +54,9 @@ def _typed(home: Home, text: str, by: str) -> str:
         case "/status":
             return "\n".join(controls.situation(home))
         case "/halt":
-            return controls.stop(home, Level.HALTED, by, rest)
+            return controls.stop(home.root, Level.HALTED, by, rest)
         case "/freeze":
-            return controls.stop(home, Level.FROZEN, by, rest)
+            return controls.stop(home.root, Level.FROZEN, by, rest)
         case "/again" if rest:
             return controls.ask_again(home, rest)
     return _HELP if command.startswith("/") else ""

@@ -117,6 +117,8 @@ def stage_assets(stage: Stage, partitions: dg.PartitionsDefinition[str], store: 
         with home.open() as opened, duckdb.get_connection() as connection:
             sessions, refusals, rewritten = sessions_of(context, opened.lake), dict[date, str](), list[date]()
             for batch in store(opened, sessions, stage):
+                if batch.keeps(stage):
+                    context.log.info(f"{batch.sessions[0]} was traded under earlier rules, and keeps its rows.")
                 rewritten += differs_from_ledger(batch, table)
                 refusals |= batch.refusals(stage)
             if refusals:

@@ -131,8 +131,24 @@ class Batch:
 
     def hashes(self, table: Table) -> dict[date, str]:
         if table not in self._hashes:
-            self._hashes[table] = session_hashes(self.rows(table), self.sessions)
+            self._hashes[table] = self.hashes_of(table, self.rows(table))
         return self._hashes[table]
+
+    def hashes_of(self, table: Table, rows: pa.Table) -> dict[date, str]:
+        return session_hashes(rows, self.sessions, self.conditions.columns[1].get(table.name))
+
+    def keeps(self, stage: Stage) -> bool:
+        """Whether its rows were made under earlier rules, so that they are neither built nor checked again."""
+        return self.conditions.has_earlier_rules and not stage.is_projection
+
+    def kept_verdicts(self, stage: Stage) -> list[CheckResult]:
+        """As stored, but failed where the rows are no longer those that were checked."""
+        hashes, changed = self.hashes(stage.table), "the rows have changed since they were checked"
+        return [
+            one if one.content_hash == hashes[one.session] else one._replace(passed=False, detail=changed)
+            for one in self._stored_verdicts
+            if one.asset == stage.table.name
+        ]
 
     def verified(self, stage: Stage) -> pa.Table:
         return without_sessions(self.rows(stage.table), self.unverified(stage))
@@ -159,13 +175,15 @@ class Batch:
         for session in self.sessions:
             found = [judged.get((session, check.name)) for check in stage.all_checks]
             origin = judged.get((session, BUILT_FROM))
+            if self.keeps(stage):  # It had the checks and the inputs of its own time.
+                found = [origin, *filter(None, found)]
             if origin is None or None in found:
                 problems[session] = f"{name} has not been materialized and checked"
             elif any(verdict and verdict.content_hash != hashes[session] for verdict in found):
                 problems[session] = f"{name} has changed since it was checked"
             elif failed := next((verdict for verdict in found if verdict and not verdict.passed), None):
                 problems[session] = f"{name} failed its {failed.check_name} check ({failed.detail})"
-            elif origin != self._origin(stage, session):
+            elif not self.keeps(stage) and origin != self._origin(stage, session):
                 problems[session] = f"{name} was not built from the present inputs and policy"
         return problems
 

@@ -59,6 +59,8 @@ def require_plannable(lake: ParquetLake, session: date) -> date:
 
 def store_stage(lake: ParquetLake, batch: Batch, stage: Stage, made: pa.Table | None = None) -> None:
     """A refused session is written too, empty, so that no earlier order stays behind. For use under the home's lock."""
+    if batch.keeps(stage):
+        return
     rows = batch.build(stage, made)
     lake.writer.write(stage.table, batch.sessions, rows)
     lake.writer.write_verdicts(verdict_table(batch.verdicts[stage.table.name]))
@@ -70,10 +72,15 @@ def store_stage(lake: ParquetLake, batch: Batch, stage: Stage, made: pa.Table | 
 
 
 def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[CheckResult]:
+    kept, fresh = list[CheckResult](), list[CheckResult]()
     with home.locked():
-        verdicts = [verdict for batch in batches(home, sessions) for verdict in batch.judge(stage)]
-        home.lake.writer.write_verdicts(verdict_table(verdicts))
-    return verdicts
+        for batch in batches(home, sessions):
+            if batch.keeps(stage):
+                kept += batch.kept_verdicts(stage)
+            else:
+                fresh += batch.judge(stage)
+        home.lake.writer.write_verdicts(verdict_table(fresh))
+    return kept + fresh
 
 
 def differs_from_ledger(batch: Batch, table: Table) -> list[date]:

@@ -13,6 +13,7 @@ from agency_assets.core import tables
 from agency_assets.core.broker import SIMULATOR_STATE
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.kept_conditions import keep_conditions
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import LakeWriter
 from agency_assets.core.records import Mark
@@ -82,7 +83,7 @@ def replay_into(
             if not may_replace:
                 raise AgencyError("Another replay changed this home meanwhile. Run this one again.")
             home.erase_history(change)
-        home.keep_policy(conditions)
+        keep_conditions(ledger, conditions)
         writer = home.staged_writer(change, replaces_history=replaces)
         account = SimulatedAccount(home.lake, ledger, conditions.policy, sessions[-1], home.kill_switch.level)
         replay = Replay(account, writer, on_session)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.gateway import OWN_BUDGETS
-from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.kept_conditions import kept_policy
+from agency_assets.core.policy.bundle import RULES_VERSION, Policy
+from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Card, Entry, Mark, Notice, Pin, Plan
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.validation.verdict import OperatingRecord
@@ -26,19 +28,26 @@ class PaperSpan(NamedTuple):
     """Each restart is one, also a return to an earlier strategy."""
 
 
-def _strategies(home: Home, last: date) -> Iterator[tuple[date, str]]:
+def _strategy_of(plan: Plan, ledger: Ledger) -> str:
+    """Under today's rules it is hashed afresh, so that a release which only adds a setting restarts nothing."""
+    if plan.strategy_id and plan.rules_version != RULES_VERSION:
+        return plan.strategy_id
+    return strategy_hash(kept_policy(ledger, plan.policy_hash), rules_version=plan.rules_version)
+
+
+def _strategies(ledger: Ledger, last: date) -> Iterator[tuple[date, str]]:
     """Of the sessions that were planned on their own day. A plan made later could have known the result."""
-    pins = {pin.session: pin for pin in home.ledger.between(Pin, date.min, last)}
-    planned, hashes = set(home.ledger.sessions_with(Plan)), dict[str, str]()
-    for session, pin in pins.items():
-        if session in planned and pin.arrived_by.astimezone(NEW_YORK).date() == session:
-            if pin.policy_hash not in hashes:
-                hashes[pin.policy_hash] = strategy_hash(home.kept_policy(pin.policy_hash))
-            yield session, hashes[pin.policy_hash]
+    pinned_on = {pin.session: pin.arrived_by.astimezone(NEW_YORK).date() for pin in ledger.between(Pin, date.min, last)}
+    ids = dict[tuple[str, int], str]()
+    for session, plan in {plan.session: plan for plan in ledger.between(Plan, date.min, last)}.items():
+        if pinned_on.get(session) == session:
+            if (terms := (plan.policy_hash, plan.rules_version)) not in ids:
+                ids[terms] = _strategy_of(plan, ledger)
+            yield session, ids[terms]
 
 
 def paper_span(home: Home, policy: Policy, last: date) -> PaperSpan:
-    plans, present, models = list(_strategies(home, last)), strategy_hash(policy), policy.models
+    plans, present, models = list(_strategies(home.ledger, last)), strategy_hash(policy), policy.models
     unbroken = [session for session, _ in takewhile(lambda plan: plan[1] == present, reversed(plans))]
     mark = home.ledger.last(Mark, before=nyse().shift(last, 1))
     planned = sorted(
@@ -51,14 +60,13 @@ def paper_span(home: Home, policy: Policy, last: date) -> PaperSpan:
     return PaperSpan(sessions, planned, set(strategies), len(list(groupby([*strategies, present]))))
 
 
-def clock_warning(home: Home, policy: Policy) -> str | None:
-    plan = home.ledger.last(Plan)
-    if (
-        home.mode != "paper"
-        or plan is None
-        or strategy_hash(home.kept_policy(plan.policy_hash)) == strategy_hash(policy)
-    ):
+def clock_warning(ledger: Ledger, policy: Policy) -> str | None:
+    """Only a paper home pins its sessions."""
+    plan = ledger.last(Plan)
+    if plan is None or ledger.last(Pin) is None or _strategy_of(plan, ledger) == strategy_hash(policy):
         return None
+    if plan.rules_version != RULES_VERSION:
+        return "This release changes the trading rules. The next plan restarts the paper record that a GO needs."
     return (
         "The policy files change the strategy or a model. The next plan restarts the paper record that a GO needs, "
         "unless you undo that first."
@@ -87,7 +95,7 @@ def _budget_breaches(home: Home, policy: Policy, since: date) -> int:
         if call["purpose"] not in OWN_BUDGETS:
             by_day.update({call["called_at"].astimezone(NEW_YORK).date(): call["cost_usd"]})
     hashes = {pin.session: pin.policy_hash for pin in home.ledger.between(Pin, date.min, date.max)}
-    kept = {one: home.kept_policy(one).models for one in set(hashes.values())}
+    kept = {one: kept_policy(home.ledger, one).models for one in set(hashes.values())}
     planned = sorted(hashes)
     budgets = [*(kept[hashes[session]] for session in planned), policy.models]
     by_month, breaches = Counter[date](), set[tuple[str, date]]()

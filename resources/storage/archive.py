@@ -8,48 +8,43 @@ import shutil
 import sqlite3
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryDirectory
 
 from agency_assets.core.errors import AgencyError
-from resources.storage import staging
-from resources.storage.audit import Mirror, first_break
+from resources.storage import locks, staging
+from resources.storage.audit import first_break
 from resources.storage.files import replacing
-from resources.storage.home import (
+from resources.storage.kill_switch import KILL_SWITCH_FILE
+from resources.storage.layout import (
+    DAGSTER_FILE,
+    LEDGER_FILE,
+    MIRROR_FILE,
     OPERATIONS_FILE,
     PROVIDERS_FILE,
     RESEARCH_FILE,
     SETTINGS_FILE,
     SHADOW_FILE,
-    Home,
+    open_ledger,
     read_settings,
 )
-from resources.storage.kill_switch import KILL_SWITCH_FILE
-from resources.storage.ledger import SqliteLedger
 from resources.tools.settings import TOOLS_FILE
 
 MANIFEST = "checksums.json"
-_LEDGER, _MIRROR = "ledger.sqlite", "audit.jsonl"
-_DATABASES = (_LEDGER, "llm.sqlite")
+_DATABASES = (LEDGER_FILE, "llm.sqlite")
 # Named one by one, so that whatever else lies in the folder, such as a file of keys, stays out.
 _FILES_AND_FOLDERS = (
     TOOLS_FILE,
     *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
     *(RESEARCH_FILE, SHADOW_FILE),
-    *("policy", "lake", "imports", "replies", "reports", "dagster/dagster.yaml"),
+    *("policy", "lake", "imports", "replies", "reports", DAGSTER_FILE),
 )
 _COMPRESSED_ALREADY = (".parquet", ".gz")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, sqlite3.DatabaseError)
 _FROM_A_BAD_ENTRY = (None, errno.EINVAL, errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
 """Other errors of the system, such as a full disk, are not the archive's fault."""
-
-
-@contextmanager
-def ledger_in(folder: Path) -> Iterator[SqliteLedger]:
-    with closing(SqliteLedger(folder / _LEDGER, Mirror(folder / _MIRROR))) as ledger:
-        yield ledger
 
 
 def _checksum(path: Path) -> str:
@@ -63,16 +58,19 @@ def _files_in(root: Path, *entries: str) -> list[str]:
     return [path.relative_to(root).as_posix() for path in found if path.is_file() and not path.name.startswith(".")]
 
 
-def write_archive(home: Home, target: Path) -> int:
+def write_archive(root: Path, target: Path) -> int:
     """Returns the number of audit records in it."""
-    with TemporaryDirectory(prefix=".backup-", dir=home.root) as scratch:
-        _snapshot(home, copy := Path(scratch))
-        with ledger_in(copy) as ledger:
+    with TemporaryDirectory(prefix=".backup-", dir=root) as scratch:
+        # The lock is held only for linking and copying; compressing comes after.
+        with locks.WRITING.held(root), closing(open_ledger(root)) as live:
+            staging.settle(root, live)
+            copy_home(root, copy := Path(scratch), _link_or_copy)
+        with closing(open_ledger(copy)) as ledger:
             ledger.update_mirror()
             if problem := first_break(ledger.rows(), ledger.mirror):
                 raise AgencyError(f"The audit trail is broken: {problem}. No backup was made. Run agency verify.")
             records, _ = ledger.head()
-        names = _files_in(copy, *_FILES_AND_FOLDERS, *_DATABASES, _MIRROR)
+        names = _files_in(copy, *_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE)
         with replacing(target) as unfinished:
             unfinished.touch(mode=0o600)
             with zipfile.ZipFile(unfinished, "w", strict_timestamps=False) as archive:
@@ -83,23 +81,21 @@ def write_archive(home: Home, target: Path) -> int:
     return records
 
 
-def _snapshot(home: Home, copy: Path) -> None:
-    """Holds the lock only for linking and copying; compressing comes after."""
-    with home.locked():
-        staging.settle(home.root, home.ledger)
-        for name in _files_in(home.root, *_FILES_AND_FOLDERS):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            _keep(home.root / name, copy / name)
-        # The mirror goes first, so its copy can only lag the ledger's. Writing it afresh would hide a cut-off ledger.
-        if home.ledger.mirror.path.exists():
-            with home.ledger.mirror.locked():
-                shutil.copyfile(home.ledger.mirror.path, copy / _MIRROR)
-        for name in (name for name in _DATABASES if (home.root / name).exists()):
-            with closing(sqlite3.connect(home.root / name)) as live, closing(sqlite3.connect(copy / name)) as kept:
-                live.backup(kept)
+def copy_home(root: Path, copy: Path, copy_file: Callable[[Path, Path], object] = shutil.copy2) -> None:
+    """For use under the home's lock."""
+    for name in _files_in(root, *_FILES_AND_FOLDERS):
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        copy_file(root / name, copy / name)
+    # The mirror goes first, so its copy can only lag the ledger's. Writing it afresh would hide a cut-off ledger.
+    if (root / MIRROR_FILE).exists():
+        with locks.MIRRORING.held(root):
+            shutil.copyfile(root / MIRROR_FILE, copy / MIRROR_FILE)
+    for name in (name for name in _DATABASES if (root / name).exists()):
+        with closing(sqlite3.connect(root / name)) as live, closing(sqlite3.connect(copy / name)) as kept:
+            live.backup(kept)
 
 
-def _keep(source: Path, target: Path) -> None:
+def _link_or_copy(source: Path, target: Path) -> None:
     """Parquet files are replaced and never edited, so a hard link is as good as a copy."""
     if source.suffix == ".parquet":
         with suppress(OSError):
@@ -120,7 +116,7 @@ def unpacked(source: Path, root: Path) -> Iterator[Path]:
         folder = Path(scratch) / "home"
         try:
             _extract(source, folder)
-            with ledger_in(folder) as ledger:
+            with closing(open_ledger(folder)) as ledger:
                 if problem := first_break(ledger.rows(), ledger.mirror):
                     raise ValueError(problem)
         except (*_UNREADABLE, OSError) as error:
@@ -140,7 +136,7 @@ def _extract(source: Path, folder: Path) -> None:
         checksums = json.loads(archive.read(MANIFEST))
         if not isinstance(checksums, dict) or sorted(archive.namelist()) != sorted([*checksums, MANIFEST]):
             raise ValueError("its files are not those that it lists")
-        if missing := {SETTINGS_FILE, _LEDGER, _MIRROR} - checksums.keys():
+        if missing := {SETTINGS_FILE, LEDGER_FILE, MIRROR_FILE} - checksums.keys():
             raise ValueError(f"it lacks {min(missing)}")
         if strange := [name for name in checksums if not _belongs_in_a_home(name)]:
             raise ValueError(f"{strange[0]!r} is no path within a home")
@@ -150,5 +146,5 @@ def _extract(source: Path, folder: Path) -> None:
 
 
 def _belongs_in_a_home(name: str) -> bool:
-    is_known = any(PurePosixPath(name).is_relative_to(one) for one in (*_FILES_AND_FOLDERS, *_DATABASES, _MIRROR))
+    is_known = any(PurePosixPath(name).is_relative_to(one) for one in (*_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE))
     return is_known and ".." not in PureWindowsPath(name).parts  # Which splits at both kinds of slash.

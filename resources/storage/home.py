@@ -1,15 +1,13 @@
 """A home: the folder with one agency's policy, lake, ledger and Dagster instance."""
 
-import os
+import json
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
-from typing import Literal
 from uuid import uuid4
 
 from agency_assets.core import tables
@@ -17,71 +15,52 @@ from agency_assets.core.contracts import research, war_room
 from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
+from agency_assets.core.kept_conditions import recorded_conditions
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
-from agency_assets.core.policy.setting import setting
 from agency_assets.core.policy.shadow import CioProfile
-from agency_assets.core.records import Pin, Plan
-from agency_assets.core.schema import Model
 from agency_assets.core.watchlists import ResearchSettings
 from resources.models.call_log import CallLog
 from resources.providers.settings import ProviderSettings
-from resources.runtime import clock
 from resources.runtime.secrets import Secrets
 from resources.storage import locks, policy_files, staging
 from resources.storage.audit import Mirror, first_break
 from resources.storage.files import write_text
 from resources.storage.kill_switch import KILL_SWITCH_FILE, KillSwitch
 from resources.storage.lake import MonthWriter, ParquetLake
+from resources.storage.layout import (
+    DAGSTER_FILE,
+    EARLIER_FORMATS,
+    LEDGER_FILE,
+    MIRROR_FILE,
+    OPERATIONS_FILE,
+    PROVIDERS_FILE,
+    RESEARCH_FILE,
+    SETTINGS_FILE,
+    SHADOW_FILE,
+    TEMPLATES,
+    Settings,
+    open_ledger,
+    read_settings,
+)
 from resources.storage.ledger import SqliteLedger
+from resources.storage.upgrades import add_new_columns, upgraded
 from resources.tools.settings import TOOLS_FILE, write_examples
 
-FORMAT_VERSION = 1
-SETTINGS_FILE = "home.yaml"
-PROVIDERS_FILE = "providers.yaml"
-OPERATIONS_FILE = "operations.yaml"
-RESEARCH_FILE = "research.yaml"
-SHADOW_FILE = "shadow-cio.yaml"
-TEMPLATES = Path(__file__).parents[2]
-"""Holds dagster.yaml and workspace.yaml: the checkout, or the installed package."""
 _VIEWS_OF = ".views-of"
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
     *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", staging.FOLDER, _VIEWS_OF),
-    *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE),
+    *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE, EARLIER_FORMATS),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
-
-
-class Settings(Model):
-    """This folder is an Agency home."""
-
-    format_version: int = setting(FORMAT_VERSION, "How the home is stored. Do not change it.")
-    id: str = setting("default", "Names the folder with this home's keys. Do not change it.", pattern=r"^\w+$")
-    mode: Mode = setting("replay", "A home keeps one mode for life. Do not change it.")
-    first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first with prices.")
-
-
-def locate(given: Path | None = None) -> Path:
-    return (given or Path(os.environ.get("AGENCY_HOME") or "agency-home")).expanduser().resolve()
-
-
-def read_settings(root: Path) -> Settings:
-    path = root / SETTINGS_FILE
-    if not path.is_file():
-        raise AgencyError(f"There is no home at {root}. Run agency init --mode replay, or agency demo, or pass --home.")
-    content = policy_files.read_yaml(path)
-    if isinstance(content, dict) and content.get("format_version") != str(FORMAT_VERSION):
-        found = content.get("format_version")
-        raise AgencyError(f"{root} has format {found}; this release reads format {FORMAT_VERSION}. Upgrade Agency.")
-    return policy_files.validated(path, Settings, content)
 
 
 class Home:
     def __init__(self, root: Path, *, recover: bool = True, read_only: bool = False) -> None:
         """A helper that works inside a change must not recover from it."""
-        self.root, self.settings = root, read_settings(root)
+        self.root, self.settings = root, upgraded(root)
         self.mode = self.settings.mode
         self.lake = ParquetLake(root / "lake")
         self.policy_folder, self.dagster_folder = root / "policy", root / "dagster"
@@ -116,9 +95,8 @@ class Home:
             write_examples(root)
         if mode == "paper":
             policy_files.write_section(root / OPERATIONS_FILE, Operations())
-        ParquetLake(root / "lake").create()
-        write_text(root / "dagster" / "dagster.yaml", (TEMPLATES / "dagster.yaml").read_text("utf-8"))
-        ledger = SqliteLedger(root / "ledger.sqlite", Mirror(root / "audit.jsonl"))
+        write_text(root / DAGSTER_FILE, (TEMPLATES / "dagster.yaml").read_text("utf-8"))
+        ledger = SqliteLedger(root / LEDGER_FILE, Mirror(root / MIRROR_FILE))
         ledger.create()
         ledger.update_mirror()
         ledger.close()
@@ -126,21 +104,19 @@ class Home:
         return cls(root)
 
     def _point_views_here(self) -> None:
-        """Views hold absolute paths and name every table, so a home that was moved or upgraded needs new ones."""
-        marker, wanted = self.root / _VIEWS_OF, " ".join([str(self.root), *(one.name for one in tables.ALL_TABLES)])
+        """Views hold absolute paths and name every column, so a home that was moved or upgraded needs new ones."""
+        columns = digest(json.dumps({table.name: table.columns for table in tables.ALL_TABLES}))
+        marker, wanted = self.root / _VIEWS_OF, f"{self.root} {columns}"
         if not (self.database.exists() and marker.exists() and marker.read_text("utf-8") == wanted):
             from resources.storage.views import write_database
 
-            self.lake.create()
+            add_new_columns(self.root, self.lake)
             write_database(self.database, self.lake.root)
             write_text(marker, wanted)
 
     @cached_property
     def ledger(self) -> SqliteLedger:
-        path = self.root / "ledger.sqlite"
-        if not path.exists():
-            raise AgencyError(f"{path} is missing. Restore it, or start a new home with agency init.")
-        return SqliteLedger(path, Mirror(self.root / "audit.jsonl"))
+        return open_ledger(self.root)
 
     def locked(self) -> AbstractContextManager[object]:
         return locks.WRITING.held(self.root)
@@ -204,42 +180,10 @@ class Home:
             policy = policy.model_copy(update={"models": models})
         return Conditions.of(policy, self.mode, self.is_halted())
 
-    def keep_policy(self, conditions: Conditions) -> None:
-        self.ledger.remember(f"policy/{conditions.policy_hash}", conditions.policy.model_dump_json())
-
     def conditions_of(self, sessions: Sequence[date]) -> Iterator[tuple[Conditions, list[date]]]:
         """Runs of sessions that share a year and their conditions: as recorded, or else today's."""
-        first, last = sessions[0], sessions[-1]
-        recorded: dict[date, tuple[str, bool, datetime | None, bool]] = {
-            plan.session: (plan.policy_hash, plan.is_halted, None, True)
-            for plan in self.ledger.between(Plan, first, last)
-        }
-        recorded |= {
-            pin.session: (pin.policy_hash, pin.is_halted, pin.arrived_by, False)
-            for pin in self.ledger.between(Pin, first, last)
-        }
-        for (_, then), run in groupby(sessions, key=lambda session: (session.year, recorded.get(session))):
-            yield (
-                Conditions(self.kept_policy(then[0]), then[0], self.mode, *then[1:]) if then else self.conditions(),
-                list(run),
-            )
-
-    def kept_policy(self, policy_hash: str) -> Policy:
-        text = self.ledger.recall(f"policy/{policy_hash}") or ""
-        if digest(text) != policy_hash:
-            raise AgencyError(
-                f"The ledger's copy of policy {policy_hash[:12]} was changed. Restore the home from a copy."
-            )
-        return Policy.model_validate_json(text)
-
-    def pin(self, sessions: Sequence[date], conditions: Conditions) -> None:
-        """Fixes the data and policy that these paper sessions are planned from. For use under the lock."""
-        now, policy_hash, is_halted = clock.now(), conditions.policy_hash, conditions.is_halted
-        with self.ledger.transaction():
-            self.keep_policy(conditions)
-            for session in sessions:
-                pin = Pin(session=session, policy_hash=policy_hash, is_halted=is_halted, arrived_by=now)
-                self.ledger.append(pin, now)
+        for recorded, run in recorded_conditions(self.ledger, self.mode, sessions):
+            yield recorded or self.conditions(), run
 
     def audit_break(self) -> str | None:
         """In a paper home, a job may have committed a record that it is about to mirror, so this looks twice."""

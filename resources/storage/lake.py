@@ -1,6 +1,7 @@
 """The Parquet store: a folder per table, and in it a file per month."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, values, without_sessions
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.schema import Table
+from agency_assets.core.schema import Columns, Table, columns_of
 from resources.storage.files import replacing
 
 SCHEMA_FILE = "_schema.parquet"
@@ -79,10 +80,15 @@ class ParquetLake:
         """With `arrived_by`, raw tables read as they were stored at that moment."""
         self.root, self._arrived_by = root, arrived_by
 
-    def create(self) -> None:
-        for table in tables.ALL_TABLES:
-            if not (path := self.root / table.name / SCHEMA_FILE).exists():
-                write_file(path, table.schema.empty_table())
+    def create(self, wanted: Iterable[Table]) -> None:
+        for table in wanted:
+            write_file(self.root / table.name / SCHEMA_FILE, table.schema.empty_table())
+
+    def stored_columns(self, table: Table) -> Columns:
+        """Those of the release that last opened the home. Empty if its file is gone."""
+        with suppress(AgencyError):
+            return columns_of(read_file(self.root / table.name / SCHEMA_FILE).schema)
+        return {}
 
     def files(self, table: Table) -> list[Path]:
         return sorted(path for path in (self.root / table.name).glob("*.parquet") if path.name != SCHEMA_FILE)
@@ -152,8 +158,8 @@ class ParquetLake:
 
 def _joined(table: Table, parts: list[pa.Table]) -> pa.Table:
     try:
-        return pa.concat_tables([part.cast(table.schema) for part in parts] or [table.schema.empty_table()])
-    except (ValueError, pa.ArrowException) as error:
+        return pa.concat_tables([table.conform(part) for part in parts] or [table.schema.empty_table()])
+    except (ValueError, IndexError, pa.ArrowException) as error:
         raise AgencyError(
             f"A stored file of {table.name} does not have that table's columns. Delete it, and import or replay again."
         ) from error

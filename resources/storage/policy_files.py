@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
@@ -37,7 +38,7 @@ def _comment(text: str) -> str:
 
 
 def render(section: Model) -> str:
-    settings = section.model_dump(mode="json")
+    settings = to_jsonable_python(dict(section))
     blocks = [_comment(type(section).__doc__ or "")]
     for name, field in type(section).model_fields.items():
         style = None if isinstance(settings[name], list | dict) else False

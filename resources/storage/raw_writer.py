@@ -23,7 +23,7 @@ def replace_raw_table(
     for name in sorted({*fresh, *(path.name for path in lake.files(table))}):
         new, stored = fresh.get(name, rows.slice(0, 0)), table.schema.empty_table()
         with suppress(AgencyError, ValueError):  # A missing or damaged file is simply written again.
-            stored = read_file(folder / name).cast(table.schema)
+            stored = table.conform(read_file(folder / name))
         old = stored.drop_columns("arrived_at")
         if old.equals(new) and (len(old) or not (folder / name).exists()):
             continue

@@ -17,19 +17,22 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def create_views(connection: duckdb.DuckDBPyConnection, lake: Path, wanted: Iterable[Table]) -> None:
-    for table in wanted:
-        files = _literal(f"{glob.escape(str(lake / table.name))}/*.parquet")
-        connection.execute(f"create view {table.name} as from read_parquet({files}, hive_partitioning = false)")
+def _create_view(connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, files: Iterable[str]) -> None:
+    """Files that predate a column read as null there. The table's empty file comes first, and sets the order."""
+    paths = ", ".join(_literal(f"{glob.escape(str(lake / table.name))}/{name}") for name in (SCHEMA_FILE, *files))
+    view = f"create or replace view {table.name} as from read_parquet([{paths}], hive_partitioning = false"
+    try:
+        connection.execute(f"{view}, union_by_name = true)")
+    except duckdb.Error:  # Uniting opens every file, and a damaged one should fail only the queries that read it.
+        connection.execute(f"{view})")
 
 
 def create_view_of_months(
     connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, sessions: Sequence[date]
 ) -> None:
     """Opens only those sessions' files, where the full view would open every month's."""
-    names = [SCHEMA_FILE, *sorted({f"{session:%Y-%m}.parquet" for session in sessions})]
-    files = [glob.escape(str(path)) for name in names if (path := lake / table.name / name).exists()]
-    connection.read_parquet(files, hive_partitioning=False).create_view(table.name)
+    names = sorted({f"{session:%Y-%m}.parquet" for session in sessions})
+    _create_view(connection, lake, table, (name for name in names if (lake / table.name / name).exists()))
 
 
 def _comments(table: Table) -> Iterator[str]:
@@ -39,9 +42,10 @@ def _comments(table: Table) -> Iterator[str]:
 
 
 def write_database(path: Path, lake: Path) -> None:
-    with replacing(path) as scratch, duckdb.connect(scratch) as connection:
+    with connect(lake) as in_memory, replacing(path) as scratch, duckdb.connect(scratch) as connection:
         connection.begin()
-        create_views(connection, lake, tables.ALL_TABLES)
+        for (view,) in in_memory.execute("select sql from duckdb_views() where not internal").fetchall():
+            connection.execute(view)
         connection.execute(";".join(comment for table in tables.ALL_TABLES for comment in _comments(table)))
         connection.commit()
 
@@ -50,5 +54,6 @@ def connect(lake: Path, wanted: Iterable[Table] = tables.ALL_TABLES) -> duckdb.D
     """The same views in memory, since an analyst's shell may hold the file's lock."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("set timezone = 'UTC'")
-    create_views(connection, lake, wanted)
+    for table in wanted:
+        _create_view(connection, lake, table, ["*.parquet"])
     return connection

@@ -8,7 +8,8 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import checked_tickers
 from agency_assets.core.watchlists import MAX_TICKERS, ResearchSettings, Watchlist
 from resources.storage import policy_files
-from resources.storage.home import RESEARCH_FILE, Home
+from resources.storage.home import Home
+from resources.storage.layout import RESEARCH_FILE
 
 
 def read_research_settings(home: Home) -> ResearchSettings:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from agency_assets.cli.help import SECTIONS
-from resources.storage.home import SETTINGS_FILE
+from resources.storage.layout import SETTINGS_FILE
 from tests.support.command_line import ROOT, commands, parse
 
 _REPORT_IMPORTS = """

@@ -424,7 +424,7 @@ def with_checksums(parts):
 
 
 def test_a_damaged_backup_is_restored_whole_or_not_at_all(paper_home, tmp_path):
-    archive.write_archive(paper_home, source := tmp_path / "backup.zip")
+    archive.write_archive(paper_home.root, source := tmp_path / "backup.zip")
     root, files = tmp_path / "restored", fuzzing.members(source.read_bytes())
     files = {name: files[name] for name in ("home.yaml", "ledger.sqlite", "audit.jsonl", "operations.yaml")}
 

@@ -120,13 +120,11 @@ def test_earnings_close_the_position_48_hours_or_a_weekend_ahead(desk, release, 
     assert desk.sales == [(sold_on, "EARNINGS_RISK", 99, 100)]
 
 
-def test_a_lost_earnings_calendar_closes_a_holding_only_in_paper(desk):
+def test_a_lost_earnings_calendar_sells_nothing(desk):
+    desk.settings["mode"] = "paper"
     desk.facts.facts["AAA"] = {"has_earnings_calendar": False}
     desk.day()
     assert desk.sales == []
-    desk.settings["mode"] = "paper"
-    desk.day()
-    assert desk.sales == [("2024-03-06", "EARNINGS_RISK", 99, 100)]
 
 
 def test_a_stressed_market_takes_half_of_a_smaller_gain(desk):

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
 from agency_assets.core.records import Card, MissedSplit, Notice, Posting
 from agency_assets.execution.account import breaks
 from agency_assets.execution.day import paper
+from agency_assets.execution.day.write_guard import WouldActError, guarded_broker, refuse_to_act
 from agency_assets.portfolio.session_context import KnownSplit
 from tests.support.homes import day
 from tests.support.scripted_paper import PaperDesk
@@ -432,3 +434,10 @@ def test_an_outage_of_the_quotes_stops_no_exit(holding):
     holding.at("10:12").tick()
     holding.at("15:35").tick()
     assert holding.sales == [("MAX_HOLD", 99, 100)]
+
+
+def test_a_write_that_the_guard_has_never_heard_of_is_refused():
+    broker = guarded_broker(SimpleNamespace(positions=dict, close_all=pytest.fail), refuse_to_act)
+    assert broker.positions() == {}
+    with pytest.raises(WouldActError):
+        broker.close_all("It was sent.")

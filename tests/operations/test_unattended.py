@@ -135,7 +135,7 @@ def test_a_ledger_that_cannot_be_written_holds_the_order(planned):
     with pytest.raises(dg.Failure, match="readonly"):
         run_step(planned.home, "place_orders", "run")
     assert planned.alpaca.orders == []
-    assert "frozen" in controls.stop(planned.home, Level.FROZEN, "test")
+    assert "frozen" in controls.stop(planned.home.root, Level.FROZEN, "test")
 
 
 def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon, monkeypatch):

@@ -21,8 +21,9 @@ from agency_assets.definitions import build_definitions
 from agency_assets.research.prompts import MAX_TOOL_CALLS
 from agency_assets.research.reports import report_html, run_research, stored_report
 from resources.runtime import clock
-from resources.storage.home import RESEARCH_FILE, Home
+from resources.storage.home import Home
 from resources.storage.lake import read_file
+from resources.storage.layout import RESEARCH_FILE
 from resources.storage.watchlists import read_watchlists, remove_watchlist, set_watchlist
 from resources.tools import mcp_client
 from tests.pipeline.test_dagster import materialize

@@ -67,13 +67,13 @@ class Market:
         self.orders, self.positions, self.activities = [], {}, []
         self.prices, self.highs, self.spread, self.untradable = {}, {}, 0.02, set()
         self.delay, self.activity_lag, self.renews_legs = 1, timedelta(), False
-        self._shares_on_proposal, self._pending, self._by_id = {}, [], {}
+        self._shares_on_offer, self._pending, self._by_id = {}, [], {}
 
     def set_price(self, ticker, price, shares=None):
         """Fills what is due, even if it is being cancelled. Until the next price, at most `shares` trade."""
         today = ticker, self.now().astimezone(NEW_YORK).date()
         self.prices[ticker], self.highs[today] = price, max(price, self.highs.get(today, 0))
-        self._shares_on_proposal[ticker] = 10**9 if shares is None else shares
+        self._shares_on_offer[ticker] = 10**9 if shares is None else shares
         self._match()
         self.finish_pending()
 
@@ -253,7 +253,7 @@ class Market:
             if (
                 order.is_active
                 and self._is_due(order)
-                and (qty := min(order.left, self._shares_on_proposal[order.symbol]))
+                and (qty := min(order.left, self._shares_on_offer[order.symbol]))
             ):
                 self._fill(order, qty)
 
@@ -265,7 +265,7 @@ class Market:
 
     def _fill(self, order, qty):
         symbol, price, signed = order.symbol, self.prices[order.symbol], qty if order.side == "buy" else -qty
-        self._shares_on_proposal[symbol] -= qty
+        self._shares_on_offer[symbol] -= qty
         order.filled_qty, order.filled_usd = order.filled_qty + qty, order.filled_usd + qty * price
         if not order.left or order.status != "pending_cancel":
             order.status = "partially_filled" if order.left else "filled"

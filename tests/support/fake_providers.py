@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from email.utils import format_datetime
+from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -42,6 +43,11 @@ class FakeProviders(Loopback):
         self.funds, self.calendar, self.page_size = {}, [], 10_000
         self.is_hanging = threading.Event()
         super().__init__()
+
+    @cached_property
+    def whole_bars(self):
+        """Open, high, low and close by ticker and day, where a test needs more than a close."""
+        return {}
 
     def configure(self, home, **changes):
         urls = {name: self.url for name in ProviderSettings.model_fields if name.endswith("_url")}
@@ -148,7 +154,8 @@ class FakeProviders(Loopback):
                 self.close(symbol.replace(".", "-"), day),
                 datetime.combine(day, time(), NEW_YORK).astimezone(UTC),
             )
-            prices = {"o": close, "h": round(close * 1.01, 2), "l": round(close * 0.99, 2), "c": close}
+            usual = close, round(close * 1.01, 2), round(close * 0.99, 2), close
+            prices = dict(zip("ohlc", self.whole_bars.get((symbol, day), usual), strict=True))
             bars.setdefault(symbol, []).append({"t": f"{stamp:%Y-%m-%dT%H:%M:%SZ}", "v": 2_000_000, **prices})
         return {"bars": bars or None, "next_page_token": token}
 

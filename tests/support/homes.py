@@ -13,10 +13,12 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.universe import Answers, Candidates, Review
 from agency_assets.decision.assets import ANALYSIS
+from agency_assets.execution.assets import CHAIN
+from agency_assets.execution.planning.sessions import record_plans, store_sessions
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
-from agency_assets.pipeline.batches import new_batch
+from agency_assets.pipeline.batches import check_stage, new_batch
 from agency_assets.replay.into_home import replay_into
 from resources.storage import views
 from resources.storage.lake import read_file, write_file
@@ -105,3 +107,11 @@ def fingerprint(home):
     ignored = ("ledger.sqlite", ".lock", ".sync-lock", ".audit.lock")
     files = [path for path in home.root.rglob("*") if path.is_file() and not path.name.startswith(ignored)]
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}, home.ledger.head()
+
+
+def plan_without_dagster(home, session):
+    """The steps of plan_session, without the seconds that Dagster adds."""
+    for stage in CHAIN:
+        list(store_sessions(home, [session], stage))
+        assert all(verdict.passed for verdict in check_stage(home, [session], stage))
+    record_plans(home, [session])

@@ -15,7 +15,8 @@ from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.ids import trace_id
 from agency_assets.core.records import Entry
 from resources.storage.files import write_text
-from resources.storage.home import OPERATIONS_FILE, Home
+from resources.storage.home import Home
+from resources.storage.layout import OPERATIONS_FILE
 from resources.storage.policy_files import write_section
 from tests.support.fake_alpaca import FakeAlpaca
 from tests.support.fake_providers import KEYS, FakeProviders

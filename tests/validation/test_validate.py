@@ -13,6 +13,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Entry
 from agency_assets.execution.day.paper import perform
+from agency_assets.execution.planning.sessions import open_sessions
 from agency_assets.features import technical
 from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
@@ -171,7 +172,10 @@ def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency)
     )
     assert [text[:17] for _, text in alerts.due_alerts(home)] == ["Validation: NO_GO"]
 
-    assert (operating_record(home, home.policy(), TUESDAY).ungated_orders, clock_warning(home, home.policy())) == (
+    assert (
+        operating_record(home, home.policy(), TUESDAY).ungated_orders,
+        clock_warning(home.ledger, home.policy()),
+    ) == (
         0,
         None,
     )
@@ -179,7 +183,7 @@ def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency)
     home.ledger.append(home.ledger.last(Entry).model_copy(update=unasked), traded_day.now())
     assert operating_record(home, home.policy(), TUESDAY).ungated_orders == 1
     set_policy(home, "exits", max_hold_trading_days=9)
-    assert "restarts" in clock_warning(home, home.policy())
+    assert "restarts" in clock_warning(home.ledger, home.policy())
     assert paper_span(home, home.policy(), TUESDAY).sessions == []
 
 
@@ -204,7 +208,7 @@ def test_model_costs_are_held_against_the_budget_of_their_day(
     home, budget = planned.home, planned.home.policy().models.daily_budget_usd
     calls = pa.table({"called_at": [planned.now()], "purpose": [purpose], "cost_usd": [budget * times_budget]})
     planned.set_time(WEDNESDAY, "08:01")
-    home.pin([WEDNESDAY], home.conditions())
+    open_sessions(home, [WEDNESDAY])
     set_policy(home, "models", daily_budget_usd=budget * later_times)
     monkeypatch.setattr(home.lake, "everything", lambda _: calls)
     assert operating_record(home, home.policy(), TUESDAY).budget_breaches == breaches

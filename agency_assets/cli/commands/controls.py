@@ -65,8 +65,9 @@ def halt(
     """Stop analysis and entries, and cancel unfilled entries. Stops and exits go on."""
     from agency_assets.core.operations import Level
     from agency_assets.operations import controls
+    from resources.storage.layout import locate
 
-    _say(controls.stop(open_home(home), Level.NO_ENTRIES if soft else Level.HALTED, BY, reason))
+    _say(controls.stop(locate(home), Level.NO_ENTRIES if soft else Level.HALTED, BY, reason))
 
 
 @app.command(epilog=examples('freeze --reason "A key has leaked"'))
@@ -74,8 +75,9 @@ def freeze(reason: Why = "", home: HomeOption = None) -> None:
     """Send nothing more to the broker, not even an exit. Its stops stay in place."""
     from agency_assets.core.operations import Level
     from agency_assets.operations import controls
+    from resources.storage.layout import locate
 
-    _say(controls.stop(open_home(home), Level.FROZEN, BY, reason))
+    _say(controls.stop(locate(home), Level.FROZEN, BY, reason))
 
 
 @app.command(epilog=examples("resume"))

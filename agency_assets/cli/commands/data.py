@@ -72,6 +72,6 @@ def sql(
 def mcp(home: HomeOption = None) -> None:
     """Serve read-only tools to your own assistant, over MCP on stdio."""
     from agency_assets.cli.mcp_server import serve
-    from resources.storage.home import locate
+    from resources.storage.layout import locate
 
     serve(locate(home))

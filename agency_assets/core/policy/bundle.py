@@ -1,8 +1,8 @@
 """All policy files together, and the conditions that a session runs under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -13,7 +13,11 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy, SimulationPolicy
 from agency_assets.core.policy.universe import Candidates, UniversePolicy
 from agency_assets.core.policy.validation import ValidationPolicy
-from agency_assets.core.schema import Model
+from agency_assets.core.schema import Columns, Model
+from agency_assets.core.tables import hashed_columns
+
+RULES_VERSION = 1
+"""Raise it with any change that decides, sizes or exits differently under the same policy and data."""
 
 
 class Policy(Model):
@@ -52,6 +56,20 @@ class Conditions:
     """In a paper home, the moment after which new data no longer reaches the session."""
     is_traded: bool = False
     """Such a session uses only the model replies that are stored."""
+    rules_version: int = RULES_VERSION
+    columns: tuple[str, Columns] = field(default_factory=hashed_columns)
+    """The columns that the session's hashes cover, with their id."""
+
+    @property
+    def has_earlier_rules(self) -> bool:
+        """No code is kept for those, so the session's plan stays as it is stored."""
+        return self.rules_version != RULES_VERSION
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """As the ledger records them."""
+        versions = {"rules_version": self.rules_version, "columns_id": self.columns[0]}
+        return {"policy_hash": self.policy_hash, "is_halted": self.is_halted} | versions
 
     @classmethod
     def of(cls, policy: Policy, mode: Mode, is_halted: bool = False) -> "Conditions":

@@ -16,5 +16,10 @@ def setting(default: Any, reason: str, **bounds: Any) -> Any:
     return Field(default=default, description=reason, **bounds)
 
 
+def added_setting(default: Any, reason: str, **bounds: Any) -> Any:
+    """For a setting that released homes lack. At its default it is in no hash, id or signature, so those all hold."""
+    return setting(default, reason, exclude_if=lambda value: value == default, **bounds)
+
+
 def fraction(default: float, reason: str) -> Any:
     return setting(default, reason, gt=0, le=1)

@@ -20,7 +20,6 @@ from agency_assets.core.arrays import Array, days, values, without_sessions
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gateway import Gateway
-from agency_assets.core.hashing import session_hashes
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.shadow import MOST_WEIGHT_SESSIONS, CioProfile, refuse
 from agency_assets.core.protocols import Lake, LakeWriter
@@ -41,7 +40,8 @@ from agency_assets.pipeline.batch import Batch, Stage
 from agency_assets.pipeline.batches import batches, new_batch, store_stage, why_stored_only
 from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.universe.assets import market_of
-from resources.storage.home import SHADOW_FILE, Home
+from resources.storage.home import Home
+from resources.storage.layout import SHADOW_FILE
 
 REBUILT_SESSIONS = 20
 _MEMORY_SESSIONS = outcomes.LONGEST_TRADE_SESSIONS + MOST_WEIGHT_SESSIONS
@@ -210,11 +210,12 @@ def store_shadow_sessions(home: Home, sessions: Sequence[date], stage: Stage) ->
     """Thinks without the home's lock, so that a slow model holds up no sync and no plan."""
     skipped = _skipped_before(home.lake, sessions[0]) if stage is SHADOW_OUTCOME and home.mode == "paper" else []
     for batch in batches(home, [*skipped, *sessions]):
-        room = WarRoom(home, learns=home.mode == "paper" and not batch.refusals(OPINION))
-        rows = room.opinions(batch, evidence_or_failure(batch)) if stage is OPINION else room.ended_trades(batch)
-        with home.locked():
-            store_stage(home.lake, batch, stage, rows)
-            room.publish_calls()
+        if not batch.keeps(stage):
+            room = WarRoom(home, learns=home.mode == "paper" and not batch.refusals(OPINION))
+            rows = room.opinions(batch, evidence_or_failure(batch)) if stage is OPINION else room.ended_trades(batch)
+            with home.locked():
+                store_stage(home.lake, batch, stage, rows)
+                room.publish_calls()
         yield batch
 
 
@@ -228,13 +229,14 @@ def _skipped_before(lake: Lake, session: date) -> list[date]:
 def shadow_report(home: Home, rebuilt_sessions: int = REBUILT_SESSIONS) -> ShadowReport:
     """Builds the newest sessions again, from stored replies alone, to count replay errors. Stores nothing."""
     profile, opinions = home.shadow_profile(), home.lake.everything(OPINION.table)
-    sessions = sorted(pc.unique(opinions["session"]).to_pylist())
-    newest, differing = sessions[max(len(sessions) - rebuilt_sessions, 0) :], list[date]()
-    for conditions, run in home.conditions_of(newest) if newest else ():
+    opined = sorted(pc.unique(opinions["session"]).to_pylist())[-rebuilt_sessions:] if rebuilt_sessions else []
+    runs = [one for one in (home.conditions_of(opined) if opined else ()) if not one[0].has_earlier_rules]
+    differing = list[date]()
+    for conditions, run in runs:
         batch, room = new_batch(home, run, replace(conditions, is_traded=True)), WarRoom(home, learns=False)
-        rebuilt = session_hashes(room.opinions(batch, evidence_or_failure(batch)), run)
+        rebuilt = batch.hashes_of(OPINION.table, room.opinions(batch, evidence_or_failure(batch)))
         differing += [day for day, found in batch.hashes(OPINION.table).items() if found != rebuilt[day]]
     is_own = pc.field("asset").isin([stage.table.name for stage in LEAVES])
     failed = home.lake.everything(tables.VERDICTS).filter(is_own & ~pc.field("passed"))
-    audit = Audit(len(failed), len(newest), differing)
+    audit = Audit(len(failed), sum(len(run) for _, run in runs), differing)
     return summarise(opinions, home.lake.everything(SHADOW_OUTCOME.table), audit, profile)

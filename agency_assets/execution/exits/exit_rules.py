@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.contracts.account import DrawdownTier, ExitReason
-from agency_assets.core.gates import Mode, blocks_when_unknown
 from agency_assets.core.money import tick_down, tick_up
 from agency_assets.core.records import Position
 from agency_assets.execution.account.reconcile import stop_reason
@@ -26,7 +25,6 @@ class Situation(NamedTuple):
     has_server_stop: bool
     tier: DrawdownTier
     nav_usd: float
-    mode: Mode
     has_missed_close: bool = False
     """Whether the last session's closing exits never ran."""
     is_flattening: bool = False
@@ -84,8 +82,7 @@ def faces_earnings(position: Position, facts: Facts, session: date) -> bool:
 
 
 def earnings(now: Situation) -> Sale | None:
-    is_blind = blocks_when_unknown(now.mode) and not now.facts.has_earnings_calendar
-    is_at_risk = now.is_close and (is_blind or faces_earnings(now.position, now.facts, now.session))
+    is_at_risk = now.is_close and faces_earnings(now.position, now.facts, now.session)
     is_overdue = now.has_missed_close and faces_earnings(now.position, now.facts, nyse().shift(now.session, -1))
     return Sale("EARNINGS_RISK") if is_at_risk or is_overdue else None
 

@@ -74,7 +74,6 @@ class Monitor:
                 has_server_stop=stop is not None,
                 tier=self._book.risk.tier,
                 nav_usd=nav,
-                mode=context.conditions.mode,
                 has_missed_close=has_missed_close,
                 is_flattening=is_flattening,
                 split_dates=() if can.applies_splits else tuple(split.ex_date for split in splits),

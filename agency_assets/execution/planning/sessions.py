@@ -6,23 +6,31 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agency_assets.compliance.notices import tell
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.kept_conditions import keep_conditions
+from agency_assets.core.policy.bundle import RULES_VERSION, Conditions
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import Calibration, Pin, Plan
+from agency_assets.core.records import Calibration, Entry, Mark, Pin, Plan
 from agency_assets.decision import calibration
 from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
+from agency_assets.decision.strategy import strategy_hash
 from agency_assets.execution.assets import SIZED_ORDER
 from agency_assets.execution.planning.plan import Decision, decisions_by_session, planned_ideas
 from agency_assets.llm.assets import require_independent_debaters
-from agency_assets.pipeline.batch import Batch, Stage, verdict_table
+from agency_assets.pipeline.batch import Batch, Stage, per_batch, verdict_table
 from agency_assets.pipeline.batches import batches, store_stage
 from resources.runtime import clock
 from resources.runtime.build_info import current_build
 from resources.storage.home import Home
+
+_RESTART = (
+    "This release changes the trading rules, so the paper record that a GO needs starts again. "
+    "Earlier sessions keep their rows, and open positions keep their stops and last days."
+)
 
 
 def recalibrate(ledger: Ledger, conditions: Conditions, session: date, outcomes: list[pa.Table]) -> None:
@@ -38,17 +46,29 @@ def recalibrate(ledger: Ledger, conditions: Conditions, session: date, outcomes:
 
 
 def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> None:
-    """Pins a paper home's new sessions. For use under the lock."""
+    """Fixes the data, policy and rules that a paper home's new sessions are planned from. For use under the lock."""
     if home.mode != "paper":
         return
-    pinned = {pin.session for pin in home.ledger.between(Pin, date.min, date.max)}
-    if wanted := [session for session in sessions if again or session not in pinned]:
-        require_independent_debaters(conditions := home.conditions())
-        _label_skipped_sessions(home, pinned, sessions[0])
-        # A curve that began before a pinned session would change that session's decisions.
-        if sessions[0] >= max(pinned, default=date.min):
-            recalibrate(home.ledger, conditions, sessions[0], [home.lake.everything(tables.OUTCOME)])
-        home.pin(wanted, conditions)
+    ledger, planned = home.ledger, set(home.ledger.sessions_with(Plan))
+    pins = {pin.session: pin.rules_version == RULES_VERSION for pin in ledger.between(Pin, date.min, date.max)}
+    pinned = {session for session, has_these_rules in pins.items() if has_these_rules or session in planned}
+    if not (wanted := [session for session in sessions if again or session not in pinned]):
+        return
+    for session in (session for session in wanted if session in planned and not pins[session]):
+        if session in (*ledger.sessions_with(Entry), *ledger.sessions_with(Mark)):
+            raise AgencyError(f"{session} was traded under earlier rules, so its plan stays as it is.")
+    require_independent_debaters(conditions := home.conditions())
+    _label_skipped_sessions(home, pinned, sessions[0])
+    # A curve that began before a pinned session would change that session's decisions.
+    if sessions[0] >= max(pinned, default=date.min):
+        recalibrate(ledger, conditions, sessions[0], [home.lake.everything(tables.OUTCOME)])
+    now, last = clock.now(), ledger.last(Plan)
+    with ledger.transaction():
+        keep_conditions(ledger, conditions)
+        for session in wanted:
+            ledger.append(Pin(session=session, arrived_by=now, **conditions.terms), now)
+        if last and last.rules_version != RULES_VERSION:
+            tell(ledger, now, f"rules/{RULES_VERSION}", _RESTART, is_alert=False)
 
 
 def _label_skipped_sessions(home: Home, pinned: set[date], before: date) -> None:
@@ -71,13 +91,18 @@ def store_sessions(home: Home, sessions: Sequence[date], stage: Stage) -> Iterat
             yield batch
 
 
+@per_batch
+def _strategy_id(batch: Batch) -> str:
+    return strategy_hash(batch.policy)
+
+
 def plan_record(
     batch: Batch, session: date, decisions: list[Decision], orders: list[SizedOrder], is_verified: bool
 ) -> Plan:
     return Plan(
         session=session,
-        policy_hash=batch.conditions.policy_hash,
-        is_halted=batch.conditions.is_halted,
+        **batch.conditions.terms,
+        strategy_id=_strategy_id(batch),
         build=current_build(),
         content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in ANALYSIS},
         is_verified=is_verified,
@@ -88,7 +113,7 @@ def plan_record(
 def record_plans(home: Home, sessions: Sequence[date]) -> None:
     """Writes each plan that has passed its checks to the ledger. Only such a plan leads to cards."""
     with home.locked():
-        for batch in batches(home, sessions):
+        for batch in (batch for batch in batches(home, sessions) if not batch.keeps(SIZED_ORDER)):
             decisions, sized = decisions_by_session(batch.verified(DECISION)), batch.verified(SIZED_ORDER).to_pylist()
             for session in batch.sessions:
                 if why := batch.unverified(SIZED_ORDER).get(session):

@@ -1,0 +1,58 @@
+"""What lies where in a home, and which format it has."""
+
+import os
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.gates import Mode
+from agency_assets.core.policy.setting import setting
+from agency_assets.core.schema import Model
+from resources.storage import policy_files
+from resources.storage.audit import Mirror
+from resources.storage.ledger import SqliteLedger
+
+FORMAT_VERSION = 2
+SETTINGS_FILE = "home.yaml"
+PROVIDERS_FILE = "providers.yaml"
+OPERATIONS_FILE = "operations.yaml"
+RESEARCH_FILE = "research.yaml"
+SHADOW_FILE = "shadow-cio.yaml"
+TEMPLATES = Path(__file__).parents[2]
+"""Holds dagster.yaml and workspace.yaml: the checkout, or the installed package."""
+LEDGER_FILE, MIRROR_FILE, DAGSTER_FILE = "ledger.sqlite", "audit.jsonl", "dagster/dagster.yaml"
+EARLIER_FORMATS = "before-upgrade"
+
+
+class Settings(Model):
+    """This folder is an Agency home."""
+
+    format_version: int = setting(FORMAT_VERSION, "How the home is stored. Do not change it.")
+    id: str = setting("default", "Names the folder with this home's keys. Do not change it.", pattern=r"^\w+$")
+    mode: Mode = setting("replay", "A home keeps one mode for life. Do not change it.")
+    first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first with prices.")
+
+
+def locate(given: Path | None = None) -> Path:
+    return (given or Path(os.environ.get("AGENCY_HOME") or "agency-home")).expanduser().resolve()
+
+
+def read_settings(root: Path) -> Settings:
+    """Of a home in this format or an earlier one."""
+    path = root / SETTINGS_FILE
+    if not path.is_file():
+        raise AgencyError(f"There is no home at {root}. Run agency init --mode replay, or agency demo, or pass --home.")
+    content = policy_files.read_yaml(path)
+    known = [str(number + 1) for number in range(FORMAT_VERSION)]
+    if isinstance(content, dict) and (found := content.get("format_version")) not in known:
+        raise AgencyError(
+            f"{root} has format {found}; this release reads up to format {FORMAT_VERSION}. Upgrade Agency."
+        )
+    return policy_files.validated(path, Settings, content)
+
+
+def open_ledger(root: Path) -> SqliteLedger:
+    if not (path := root / LEDGER_FILE).exists():
+        raise AgencyError(f"{path} is missing. Restore it, or start a new home with agency init.")
+    return SqliteLedger(path, Mirror(root / MIRROR_FILE))

@@ -1,0 +1,103 @@
+"""Brings a home of an earlier release up to this one.
+
+The home is copied first. Then its files and its ledger change together or not at all, so a kill
+leaves it in one format or the other.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
+
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.kept_conditions import keep_columns
+from agency_assets.core.records import Terms
+from agency_assets.core.schema import Columns, Table, covers
+from resources.runtime import clock
+from resources.storage import locks, policy_files, staging
+from resources.storage.archive import copy_home
+from resources.storage.lake import ParquetLake
+from resources.storage.layout import (
+    DAGSTER_FILE,
+    EARLIER_FORMATS,
+    FORMAT_VERSION,
+    SETTINGS_FILE,
+    TEMPLATES,
+    Settings,
+    open_ledger,
+    read_settings,
+)
+from resources.storage.ledger import SqliteLedger
+from resources.storage.staging import Staging
+
+_QUEUELESS = {"agency_assets.run_coordinator": "dagster.core.run_coordinator", "AtOnce": "DefaultRunCoordinator"}
+
+
+def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
+    """Its hashes cover the columns that its tables had, and its dagster.yaml names a module that is gone."""
+    lake = ParquetLake(root / "lake")
+    stored = {table.name: lake.stored_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
+    keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)
+    path = root / DAGSTER_FILE
+    text = (path if path.exists() else TEMPLATES / path.name).read_text("utf-8")
+    change.put_text(path, re.sub("|".join(_QUEUELESS), lambda found: _QUEUELESS[found[0]], text))
+
+
+_STEP_FROM = {1: _from_format_1}
+
+
+def upgraded(root: Path) -> Settings:
+    """The settings of the home, once it has this release's format."""
+    if (settings := read_settings(root)).format_version == FORMAT_VERSION:
+        return settings
+    with locks.WRITING.held(root), closing(open_ledger(root)) as ledger:
+        staging.settle(root, ledger)
+        # Another process may have upgraded it while this one waited.
+        if (found := read_settings(root).format_version) < FORMAT_VERSION:
+            with _without_an_older_release(root):
+                _keep_a_copy(root, found)
+                for version in range(found, FORMAT_VERSION):
+                    with staging.staged_change(root, ledger) as change:
+                        _STEP_FROM[version](root, ledger, change)
+                        after = read_settings(root).model_copy(update={"format_version": version + 1})
+                        change.put_text(root / SETTINGS_FILE, policy_files.render(after))
+    return read_settings(root)
+
+
+def add_new_columns(root: Path, lake: ParquetLake) -> None:
+    """Only each table's empty file gets them. The others stay as they are, and read as null there."""
+
+    def outdated() -> dict[Table, Columns]:
+        return {table: found for table in tables.ALL_TABLES if (found := lake.stored_columns(table)) != table.columns}
+
+    if newer := [table.name for table, found in outdated().items() if not covers(table.columns, found)]:
+        raise AgencyError(f"A newer release has added columns to {newer[0]} in {root}. Upgrade Agency.")
+    with locks.WRITING.held(root) if any(outdated().values()) else nullcontext():
+        found = outdated()
+        with _without_an_older_release(root) if any(found.values()) else nullcontext():
+            lake.create(found)
+
+
+@contextmanager
+def _without_an_older_release(root: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            held.enter_context(locks.SERVING.held(root))
+        except BusyError:
+            raise BusyError(
+                "This home needs an upgrade, and agency up of an older release still runs it. "
+                "Stop that, and try again. agency halt and agency freeze work meanwhile."
+            ) from None
+        with locks.SYNCING.held(root), locks.TRADING.held(root):
+            yield
+
+
+def _keep_a_copy(root: Path, version: int) -> None:
+    unfinished = root / EARLIER_FORMATS / "unfinished"
+    shutil.rmtree(unfinished, ignore_errors=True)
+    copy_home(root, unfinished)
+    os.sync()
+    unfinished.rename(unfinished.with_name(f"format-{version}-{clock.now():%Y%m%dT%H%M%S%f}"))

@@ -1,0 +1,79 @@
+"""One trading day: a replay and a paper home at the loopback Alpaca trade the same bars alike."""
+
+import shutil
+
+import numpy as np
+
+from agency_assets.cli.main import app
+from agency_assets.compliance.cards import Cards
+from agency_assets.core import tables
+from agency_assets.core.calendar import nyse
+from agency_assets.core.records import Mark, Posting
+from agency_assets.execution.day.paper import perform
+from agency_assets.ingest.sync.steps import sync
+from agency_assets.operations import controls
+from resources.storage.home import Home
+from tests.support.homes import plan_without_dagster, replay, set_policy
+from tests.support.paper_world import MONDAY, TICKERS, TUESDAY
+
+SESSIONS = nyse().between(TUESDAY, nyse().shift(TUESDAY, 9))
+
+
+def invent_bars(providers):
+    """Highs lie at the open or the close: a paper home does not count a high that may have come before its entry."""
+    random = np.random.default_rng(7)
+    for ticker in TICKERS:
+        close = providers.close(ticker, MONDAY)
+        for session in SESSIONS:
+            opening = round(close * (1 + random.normal(0, 0.008)), 2)
+            close = round(opening * (1 + random.normal(0.004, 0.022)), 2)
+            low = round(min(opening, close) * (1 - random.uniform(0, 0.015)), 2)
+            providers.whole_bars[ticker, session] = opening, max(opening, close), low, close
+
+
+def trade(world, session):
+    home, alpaca = world.home, world.alpaca
+    bars = {ticker: world.providers.whole_bars[ticker, session] for ticker in TICKERS}
+    world.set_time(session, "08:01")
+    sync(home, world.now(), lambda _: None)
+    plan_without_dagster(home, session)
+    world.set_time(session, "10:00")
+    for ticker, (opening, *_) in bars.items():
+        alpaca.set_price(ticker, opening)
+    for step in ("manage_exits", "request_approvals"):
+        perform(home, step)
+    for card in Cards(home.ledger).open("pending"):
+        controls.answer(home, card.id, "test", approves=True)
+    perform(home, "place_orders")
+    world.set_time(session, "15:35")
+    for ticker, (_, high, low, close) in bars.items():
+        levels = [order.price for order in alpaca.working(ticker) if low <= order.price <= high]
+        for price in (*sorted(levels), low, high, close):
+            alpaca.set_price(ticker, price)
+    perform(home, "closing_exits")
+    world.set_time(session, "16:25")
+    perform(home, "close_day")
+
+
+def fills(home):
+    postings = home.ledger.between(Posting, SESSIONS[0], SESSIONS[-1])
+    return sorted((one.traded_on, one.ticker, one.qty, one.price, one.exit_reason) for one in postings if one.qty)
+
+
+def test_ten_sessions_give_the_same_fills(paper, tmp_path):
+    app([str(one) for one in paper.init_arguments], standalone_mode=False)
+    home = paper.connect()
+    set_policy(home, "simulation", commission_bps=0, slippage_bps=0)
+    invent_bars(paper.providers)
+    for session in SESSIONS:
+        trade(paper, session)
+    sync(home, paper.now(), lambda _: None)
+
+    replayed = Home.create(tmp_path / "replayed", "replay", home.policy())
+    for table in tables.RAW_TABLES:
+        shutil.copytree(home.lake.root / table.name, replayed.lake.root / table.name, dirs_exist_ok=True)
+    assert replay(replayed, SESSIONS[0], SESSIONS[-1]) == []
+
+    assert fills(home) == fills(replayed)
+    assert {reason for *_, reason in fills(home)} >= {None, "STOP_HIT", "TAKE_PROFIT", "WEEKEND_GAP", "MAX_HOLD"}
+    assert home.ledger.last(Mark).nav_usd == replayed.ledger.last(Mark).nav_usd
