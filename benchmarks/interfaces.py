@@ -36,9 +36,9 @@ TARGETS = {
 _BACKFILL = """mutation ($days: [String!]) { launchPartitionBackfill(backfillParams: {
     assetSelection: [{path: ["feature_snapshot"]}], partitionNames: $days
 }) { ... on LaunchBackfillSuccess { backfillId } } }"""
-_RUNS = """query ($id: String!) {
-    runsOrError(filter: {tags: [{key: "dagster/backfill", value: $id}]}) { ... on Runs { results { status } } }
-}"""
+_RUNS = """query ($id: String!) { runsOrError(filter: {tags: [{key: "dagster/backfill", value: $id}]}) {
+    ... on Runs { results { status startTime endTime } }
+} }"""
 
 
 def quick(home: Path, *arguments: object) -> float:
@@ -92,21 +92,22 @@ def page_seconds(url: str, last: date) -> dict[str, float]:
 
 
 def backfill_seconds(url: str, last: date) -> float:
-    """As Dagit's button launches it, until its run has succeeded."""
+    """Launched as by Dagit's button, and timed from its run's start: the daemon looks for backfills every 30 s."""
 
     def ask(text: str, **variables: object) -> dict:
         return requests.post(f"{url}/graphql", json={"query": text, "variables": variables}, timeout=60).json()["data"]
 
-    def has_succeeded() -> bool:
+    def succeeded_runs() -> list[dict]:
         time.sleep(0.4)
-        statuses = {run["status"] for run in ask(_RUNS, id=backfill)["runsOrError"]["results"]}
+        runs = ask(_RUNS, id=backfill)["runsOrError"]["results"]
+        statuses = {run["status"] for run in runs}
         assert "FAILURE" not in statuses
-        return statuses == {"SUCCESS"}
+        return runs if statuses == {"SUCCESS"} else []
 
-    start, days = time.perf_counter(), [str(day) for day in nyse().between(nyse().shift(last, -251), last)]
+    days = [str(day) for day in nyse().between(nyse().shift(last, -251), last)]
     backfill = ask(_BACKFILL, days=days)["launchPartitionBackfill"]["backfillId"]
-    wait_for("the backfill", has_succeeded, 300)
-    return round(time.perf_counter() - start, 1)
+    runs = wait_for("the backfill", succeeded_runs, 300)
+    return round(max(run["endTime"] for run in runs) - min(run["startTime"] for run in runs), 1)
 
 
 def measure(home: Path) -> dict[str, float]:

@@ -4,7 +4,7 @@ import sqlite3
 from enum import IntEnum
 from typing import NamedTuple
 
-from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.errors import AgencyError, BusyError, CheckFailedError
 
 
 class ExitCode(IntEnum):
@@ -19,10 +19,6 @@ class ExitCode(IntEnum):
 
 class DegradedError(AgencyError):
     """A provider failed, and what did arrive is stored."""
-
-
-class CheckFailedError(AgencyError):
-    """The audit chain, a reproduction or an asset check does not hold."""
 
 
 class Problem(NamedTuple):

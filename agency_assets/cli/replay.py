@@ -8,11 +8,12 @@ from importlib import import_module
 import typer
 
 from agency_assets.cli import facts
-from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.models import say_estimated_cost
 from agency_assets.cli.report import show_report
 from agency_assets.cli.terminal import progress, usd
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, CheckFailedError
+from agency_assets.decision.shadow_cio.assets import LEAVES
+from agency_assets.execution.assets import CHAIN
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
 from resources.storage.home import Home
 
@@ -36,7 +37,7 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     def load_dagster() -> None:
         from resources.runtime.dagster_home import dagster_instance
 
-        import_module("agency_assets.replay.registration")
+        import_module("agency_assets.pipeline.runs")
         with dagster_instance(home):  # The first opening creates its databases.
             pass
 
@@ -45,9 +46,9 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     show_report(home)
     facts.record(failed_checks=failed)
 
-    from agency_assets.replay.registration import register_sessions
+    from agency_assets.pipeline.runs import register_sessions
 
-    register_sessions(home, sessions, forget_earlier=may_replace)
+    register_sessions(home, (*CHAIN, *LEAVES), sessions, forget_earlier=may_replace)
     if failed:
         first = failed[0]
         raise CheckFailedError(

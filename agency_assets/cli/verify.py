@@ -1,8 +1,8 @@
 """`agency verify`."""
 
 from agency_assets.cli import facts
-from agency_assets.cli.exit_codes import CheckFailedError
 from agency_assets.cli.terminal import progress, say
+from agency_assets.core.errors import CheckFailedError
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
 from agency_assets.replay.verify import rebuild_sessions

@@ -7,3 +7,7 @@ class AgencyError(Exception):
 
 class BusyError(AgencyError):
     """Another process holds a lock, so the same command may work later."""
+
+
+class CheckFailedError(AgencyError):
+    """The audit chain, a reproduction or an asset check does not hold."""

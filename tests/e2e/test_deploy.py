@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from resources.runtime import systemd
+from resources.runtime import heartbeat
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
@@ -71,5 +71,5 @@ def test_systemd_hears_a_notification(monkeypatch, tmp_path):
         monkeypatch.chdir(tmp_path)
         listener.bind("notify")
         monkeypatch.setenv("NOTIFY_SOCKET", "notify")
-        systemd.notify("WATCHDOG=1")
+        heartbeat.notify_systemd("WATCHDOG=1")
         assert listener.recv(100) == b"WATCHDOG=1"
