@@ -15,7 +15,7 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.records import Plan
 from agency_assets.core.schema import Table
 from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
-from resources.runtime.prepared import call_prepared
+from resources.runtime.helper_process import call_prepared
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 

@@ -28,7 +28,7 @@ from agency_assets.replay.sessions import Analysis, Replay, analyse
 from agency_assets.replay.trials import keep_replay
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
-from resources.runtime.pipeline import producer_for
+from resources.runtime.helper_process import running_ahead
 from resources.storage.home import Home
 from resources.storage.staging import Staging
 
@@ -97,8 +97,10 @@ def replay_into(
             failed = _replay_with_models(home, sessions, conditions, trade, writer, earlier)
         else:
             # Analysis does not depend on the account, so a second core can work a year ahead.
-            produce, years = producer_for(len(sessions)), by_year(sessions)
-            with produce(_analyses, home.root, change.folder, replaces, years, conditions) as analyses:
+            years = by_year(sessions)
+            with running_ahead(
+                len(sessions), _analyses, home.root, change.folder, replaces, years, conditions
+            ) as analyses:
                 while_waiting()
                 pairs = zip(years, analyses, strict=True)
                 failed = [

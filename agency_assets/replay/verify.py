@@ -12,7 +12,7 @@ from agency_assets.core.records import Plan
 from agency_assets.execution.assets import CHAIN
 from agency_assets.pipeline.batch import Batch, Stage
 from agency_assets.pipeline.batches import new_batch
-from resources.runtime.pipeline import producer_for
+from resources.runtime.helper_process import running_ahead
 from resources.storage.home import Home
 
 
@@ -33,7 +33,7 @@ def _rebuild(root: Path, sessions: Sequence[date]) -> Iterator[Rebuilt]:
 def rebuild_sessions(home: Home, sessions: Sequence[date]) -> Iterator[Rebuilt]:
     """For use under the home's lock."""
     odd, even = ([session for session in sessions if session.year % 2 == rest] for rest in (1, 0))
-    with producer_for(len(sessions))(_rebuild, home.root, odd) as others:
+    with running_ahead(len(sessions), _rebuild, home.root, odd) as others:
         yield from _rebuild(home.root, even)
         yield from others
 

@@ -66,7 +66,7 @@ def test_a_replay_in_parts_equals_the_replay_in_one(untraded_home, demo_history)
 
 
 def test_a_helper_process_gives_the_same_rows(untraded_home, demo_history, monkeypatch):
-    monkeypatch.setattr("resources.runtime.pipeline.SESSIONS_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("resources.runtime.helper_process.SESSIONS_WORTH_A_PROCESS", 1)
     replay(untraded_home, FIRST_SESSION, LAST_SESSION)
     assert differing_tables(chain_rows(untraded_home), chain_rows(demo_history)) == []
 

@@ -7,7 +7,7 @@ import typer
 
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, open_home, with_json
-from resources.runtime.prepared import preparing
+from resources.runtime.helper_process import preparing
 
 app = typer.Typer()
 

@@ -8,7 +8,7 @@ import typer
 from agency_assets.cli.commands.setup import CouncilKind
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, SessionOption, open_home, parse_day, with_json
-from resources.runtime.prepared import preparing
+from resources.runtime.helper_process import preparing
 
 app = typer.Typer()
 

@@ -1,0 +1,104 @@
+"""Work on a second core: a generator that runs ahead of its consumer, or a slow library imported in the meantime."""
+
+import gc
+import multiprocessing
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import Any
+
+from agency_assets.core.errors import AgencyError
+
+SESSIONS_WORTH_A_PROCESS = 600
+_SECONDS_FOR_A_LIBRARY_TO_TIDY_UP = 0.5
+
+
+class HelperProcess:
+    """A pool's worker would outlive a killed parent; this one stops at its next item, on the broken pipe."""
+
+    def __init__(self, library: str | None = None) -> None:
+        context, self._library = multiprocessing.get_context("spawn"), library
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, gc.get_threshold(), library), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def iterate(self, generate: Callable[..., Any], *arguments: object) -> Iterator[Any]:
+        """The generator starts at once, and not when its first item is asked for."""
+        with suppress(ConnectionError):  # Reading then says that the helper has stopped.
+            self._connection.send((generate, arguments))
+        return iter(self._receive, None)
+
+    def _receive(self) -> Any:
+        try:
+            item = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise AgencyError("The helper process stopped, perhaps for lack of memory. Nothing was changed.") from error
+        if isinstance(item, Exception):
+            raise item
+        return item
+
+    def close(self) -> None:
+        self._connection.close()
+        self._process.join(_SECONDS_FOR_A_LIBRARY_TO_TIDY_UP if self._library else 0)
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(connection: Connection, gc_threshold: tuple[int, ...], library: str | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(*gc_threshold)
+    if library:
+        gc.disable()  # It lives for one command, and collecting would only slow the import.
+        import_module(library)
+        gc.freeze()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            generate, arguments = connection.recv()
+            try:
+                for item in generate(*arguments):
+                    connection.send(item)
+                connection.send(None)
+            except (AgencyError, OSError) as error:
+                connection.send(error)
+
+
+@contextmanager
+def running_ahead(sessions: int, generate: Callable[..., Any], *arguments: object) -> Iterator[Iterator[Any]]:
+    """In a helper, if there are enough sessions to pay for its start."""
+    if sessions < SESSIONS_WORTH_A_PROCESS:
+        with closing(generate(*arguments)) as items:
+            yield items
+    else:
+        with closing(HelperProcess()) as helper:
+            yield helper.iterate(generate, *arguments)
+
+
+_prepared: list[HelperProcess] = []
+
+
+@contextmanager
+def preparing(library: str) -> Iterator[None]:
+    if library not in sys.modules:
+        _prepared.append(HelperProcess(library))
+    try:
+        yield
+    finally:
+        while _prepared:
+            _prepared.pop().close()
+
+
+def call_prepared(function: Callable[..., Any], *arguments: object) -> Any:
+    """For a pure function. Without a helper, or if that fails, it runs here, and any error is raised here."""
+    with suppress(AgencyError):
+        if _prepared and (results := list(_prepared[-1].iterate(_result, function, arguments))):
+            return results[0][0]
+    return function(*arguments)
+
+
+def _result(function: Callable[..., Any], arguments: tuple[object, ...]) -> Iterator[tuple[Any]]:
+    with suppress(Exception):
+        yield (function(*arguments),)  # A bare None would end the items.
