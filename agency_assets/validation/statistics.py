@@ -122,34 +122,29 @@ def _halves(blocks: int) -> Array:
 
 def reality_check(edges: Array) -> float | None:
     """White's p-value for "no column has a positive mean", each being a trial less the benchmark."""
+    from arch.bootstrap import RealityCheck
+
     if not _is_usable(edges, 2 * MIN_TEST_PERIODS):
         return None
-    edges = edges[:, _varies(edges)]
-    means = edges.mean(axis=0)
-    best_by_luck = (_bootstrap_weights(len(edges)) @ edges - means).max(axis=1)
-    return (1 + int((best_by_luck >= means.max()).sum())) / (1 + BOOTSTRAP_SAMPLES)
-
-
-@lru_cache(maxsize=2)
-def _bootstrap_weights(periods: int) -> Array:
-    """Each period's share of each sample, which makes all resampled means one matrix product."""
-    from arch.bootstrap import StationaryBootstrap
-
-    bootstrap = StationaryBootstrap(BOOTSTRAP_BLOCK, np.arange(periods), seed=BOOTSTRAP_SEED)
-    draws = [np.bincount(bootstrap.update_indices(), minlength=periods) for _ in range(BOOTSTRAP_SAMPLES)]
-    return np.array(draws) / periods
+    losses = -edges[:, _varies(edges)]
+    check = RealityCheck(
+        np.zeros(len(edges)), losses, BOOTSTRAP_BLOCK, BOOTSTRAP_SAMPLES, studentize=False, seed=BOOTSTRAP_SEED
+    )
+    check.compute()
+    # The sample itself counts as one draw, since no number of draws can show a p-value of 0.
+    return (1 + round(float(check.pvalues["upper"]) * BOOTSTRAP_SAMPLES)) / (1 + BOOTSTRAP_SAMPLES)
 
 
 def diebold_mariano(differences: Array) -> float | None:
     """The p-value for "the mean is not above 0": a Newey-West variance, corrected for small samples."""
     from scipy.stats import t
+    from statsmodels.stats.sandwich_covariance import S_hac_simple
 
     if not _is_usable(differences, MIN_TEST_PERIODS):
         return None
     periods, centred = len(differences), differences - differences.mean()
     horizon = 1 + int(4 * (periods / 100) ** (2 / 9))
-    lagged = sum((1 - lag / horizon) * (centred[lag:] @ centred[:-lag]) for lag in range(1, horizon))
-    variance_of_mean = (centred @ centred + 2 * lagged) / periods**2
+    variance_of_mean = S_hac_simple(centred, nlags=horizon - 1).item() / periods**2
     correction = (periods + 1 - 2 * horizon + horizon * (horizon - 1) / periods) / periods
     return float(t.sf(differences.mean() * math.sqrt(correction / variance_of_mean), periods - 1))
 

@@ -6,24 +6,26 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from agency_assets.core.gateway import Failure, Question, T
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.models import ModelPolicy
 from resources.models import litellm_client
 from resources.models.call_log import ANSWERED, DEEP_SHARE, QUICK_SHARE, CallLog
-from resources.models.litellm_client import CallError, Completion
+from resources.models.litellm_client import CallError, Completion, Price
 
 MAX_REPLY_CHARACTERS = 20_000
 _FEWEST_BYTES_PER_TOKEN = 1.5
 _INTERRUPTED = "interrupted"
 _FENCE = "```"
 _MOST_TOKENS = 10_000_000
+_FREE = {"cost_usd": 0.0, "is_cost_estimated": False}
 
 
 class LiteLlmGateway:
@@ -91,24 +93,28 @@ class LiteLlmGateway:
             "cost_usd": price.of(most_input, pin.max_tokens),
             "is_cost_estimated": True,
         }
-        share = DEEP_SHARE if question.is_deep else QUICK_SHARE
-        for attempt in range(self._policy.retries + 1):
-            time.sleep(self._policy.backoff_seconds * 2 ** (attempt - 1) if attempt else 0)
-            if (call_id := self._reserve(call, share)) is None:
-                return
-            started, outcome, may_pass = time.monotonic(), dict[str, Any](), False
-            try:
-                completion = litellm_client.complete(pin, request, self._policy.timeout_seconds)
-                outcome = _answered(question, completion, price)
-            except CallError as error:
-                outcome = {"problem": str(error)} | (
-                    {} if error.may_be_billed else {"cost_usd": 0.0, "is_cost_estimated": False}
-                )
-                may_pass = error.may_pass
-            finally:
-                self._settle(call_id, outcome | {"latency_ms": round((time.monotonic() - started) * 1000)})
-            if not may_pass:
-                return
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, CallError) and error.may_pass),
+            stop=stop_after_attempt(self._policy.retries + 1),
+            wait=wait_exponential(self._policy.backoff_seconds),
+            reraise=True,
+        )
+        with suppress(CallError):  # The log has it.
+            retrying(self._attempt, question, request, call, price)
+
+    def _attempt(self, question: Question[Any], request: dict[str, Any], call: dict[str, Any], price: Price) -> None:
+        """Each attempt has its own reservation and its own row."""
+        if (call_id := self._reserve(call, DEEP_SHARE if question.is_deep else QUICK_SHARE)) is None:
+            return
+        started, outcome = time.monotonic(), dict[str, Any]()
+        try:
+            completion = litellm_client.complete(question.model, request, self._policy.timeout_seconds)
+            outcome = _answered(question, completion, price)
+        except CallError as error:
+            outcome = {"problem": str(error)} | ({} if error.may_be_billed else _FREE)
+            raise
+        finally:
+            self._settle(call_id, outcome | {"latency_ms": round((time.monotonic() - started) * 1000)})
 
     def _reserve(self, call: dict[str, Any], share: float) -> int | None:
         with self._settled:
@@ -117,7 +123,7 @@ class LiteLlmGateway:
                 self._settled.wait()
             if call_id is None:
                 refusal = {"status": "over_budget", "problem": f"over {share:.0%} of the model budget"}
-                self._log.add(call | refusal | {"cost_usd": 0.0, "is_cost_estimated": False})
+                self._log.add(call | refusal | _FREE)
             self._under_way += call_id is not None
             return call_id
 
@@ -130,7 +136,7 @@ class LiteLlmGateway:
                 self._trip_kill_switch("model calls have cost 150 % of their budget")
 
 
-def _answered(question: Question[Any], completion: Completion, price: litellm_client.Price) -> dict[str, Any]:
+def _answered(question: Question[Any], completion: Completion, price: Price) -> dict[str, Any]:
     reply = completion.text[:MAX_REPLY_CHARACTERS].encode(errors="replace").decode()
     parsed = completion.problem or _parsed(question.schema, reply)
     outcome: dict[str, Any] = (

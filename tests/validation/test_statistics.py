@@ -4,7 +4,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from agency_assets.validation import statistics
 from agency_assets.validation.statistics import (
     deflated_sharpe,
     diebold_mariano,
@@ -93,16 +92,10 @@ def test_the_reality_check_rejects_one_noise_matrix_in_twenty_and_finds_a_strong
     assert reality_check(with_one_strong_column(0)) < 0.001
 
 
-def test_the_reality_check_agrees_with_arch_and_repeats_itself():
-    from arch.bootstrap import SPA
-
-    edges = noise(5, 400, 6) + 0.0003
-    reference = SPA(np.zeros(400), -edges, block_size=10, reps=2000, studentize=False, seed=1)
-    reference.compute()
-    found = reality_check(edges)
-    assert found == pytest.approx(reference.pvalues["upper"], abs=0.04)
-    statistics._bootstrap_weights.cache_clear()
-    assert reality_check(edges) == found
+def test_the_reality_check_and_diebold_mariano_keep_their_released_values():
+    edges = noise(5, 400, 6) + 0.0001
+    assert reality_check(edges) == reality_check(edges) == 744 / 2001
+    assert diebold_mariano(edges[:, 0]) == pytest.approx(0.7412622163169, abs=1e-12)
 
 
 @pytest.mark.parametrize(("periods", "memory"), [(60, 0), (500, 0), (500, 0.5)])
