@@ -22,6 +22,7 @@ from agency_assets.execution.day.paper import pin_account, require_paper
 from agency_assets.operations import controls
 from agency_assets.operations.telegram_commands import TEST_PRESS
 from resources.brokers.factory import alpaca_broker
+from resources.messaging.addresses import AlertAddress
 from resources.messaging.telegram import Json, Telegram, TelegramError
 from resources.providers.settings import ALPACA_KEYS
 from resources.runtime.secrets import Secrets
@@ -128,10 +129,8 @@ def _council(home: Home, answers: Answers) -> None:
 
 def _alerts(home: Home, answers: Answers) -> None:
     if answers.alert_address:
-        import apprise
-
         for number, address in enumerate(answers.alert_address, 1):
-            if len(address.split()) != 1 or not apprise.Apprise().add(address):
+            if len(address.split()) != 1 or not AlertAddress(address).is_known:
                 raise AgencyError(f"Alert address {number} is not one that Apprise knows, such as ntfy://TOPIC.")
         home.secrets.put("alert_addresses", " ".join(answers.alert_address))
     if answers.heartbeat_url:

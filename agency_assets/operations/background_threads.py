@@ -7,13 +7,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import requests
-
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level
 from agency_assets.operations import telegram_commands
 from agency_assets.operations.alerts import alert
 from agency_assets.operations.notifications import Message, UndeliveredError, bot_of, channels_of, deliver_new
+from resources.messaging.addresses import ping
 from resources.messaging.telegram import Json, TelegramError
 from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
@@ -85,8 +84,7 @@ def watchdog(home: Home) -> Round:
         if heartbeat.is_alive(home.root):
             told.clear()
             if url := home.secrets.get("heartbeat_url"):
-                with suppress(requests.RequestException):
-                    requests.get(url, timeout=10)
+                ping(url)
         elif time.time() - started >= heartbeat.STALE_AFTER_SECONDS:
             text = "🚨 The position monitor has stopped. The broker's stops stay in place. Look at agency up's output."
             for channel in (channel for channel in channels if channel.name not in told):

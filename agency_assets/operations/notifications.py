@@ -9,6 +9,7 @@ from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards, shown_key
 from agency_assets.compliance.notices import AI_NOTICE, away_until
 from agency_assets.core.records import Card, Entry, Note, Notice, Posting
+from resources.messaging.addresses import AlertAddress
 from resources.messaging.telegram import Buttons, Telegram, TelegramError
 from resources.runtime import clock
 from resources.runtime.secrets import redacted
@@ -75,21 +76,14 @@ class TelegramChannel:
 
 class AppriseChannel:
     def __init__(self, number: int, address: str) -> None:
-        import apprise
-
-        self.name, self._service = f"address {number}", apprise.Apprise(address)
-        self._format = apprise.NotifyFormat.TEXT
+        self.name, self._address = f"address {number}", AlertAddress(address)
 
     def deliver(self, message: Message) -> None:
-        if message.card and message.card.status != "pending":
+        if (card := message.card) and card.status != "pending":
             return
-        how = (
-            f"\nAnswer with: agency approve {message.card.id}, or agency reject {message.card.id}"
-            if message.card
-            else ""
-        )
+        how = f"\nAnswer with: agency approve {card.id}, or agency reject {card.id}" if card else ""
         for part in parts_of(message.text + how):
-            if not self._service.notify(part, "Agency", body_format=self._format):
+            if not self._address.send(part):
                 raise UndeliveredError(f"alert {self.name} did not take the message")
 
 

@@ -1,0 +1,277 @@
+"""What is misconfigured, and what would block every trade."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Opening
+from agency_assets.ingest import replies
+from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.recognise import InputFile, parse_file
+from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
+from agency_assets.ingest.sync.steps import last_closed_session
+from agency_assets.llm.assets import require_independent_debaters
+from agency_assets.operations.notifications import bot_of
+from agency_assets.operations.rehearsal import Blockage, rehearse
+from agency_assets.pipeline.batches import new_batch, plannable_span
+from agency_assets.reporting.summaries import model_alarms
+from agency_assets.universe.funds import ReferenceFunds
+from agency_assets.universe.size import size_alarm
+from resources.messaging.telegram import TelegramError
+from resources.models.litellm_client import missing_keys
+from resources.providers.clients import Providers
+from resources.providers.http import ProviderError
+from resources.providers.settings import ALPACA_KEYS
+from resources.storage.home import Home
+from resources.tools.settings import TOOLS_FILE, read_tool_settings
+
+_MIN_FREE_GB = 1
+_MAX_CLOCK_ERROR = timedelta(seconds=60)
+_MAX_FUND_LIST_AGE = timedelta(days=45)
+_NEEDED_IN_PAPER = ("alpaca", "sec")
+_FIXES = {
+    "review_unconfirmed": "agency universe review",
+    "review_overdue": "agency universe review",
+    "no_review": "agency universe review",
+    "no_price_data": "agency sync, or agency import",
+    "stale_bar": "agency sync",
+    "provider_failed": "agency sync",
+    "short_history": "import or sync more history",
+    "market_cap_usd_unknown": (
+        "for a foreign filer, agency import a companies.csv with ticker, market_cap and last_sale; "
+        "see Market cap in docs/universe.md"
+    ),
+    "earnings_window": "agency sync, or set FINNHUB_API_KEY",
+    "kill_switch": "agency resume",
+    "drawdown_halt": "agency resume",
+}
+
+
+class Diagnosis(NamedTuple):
+    topic: str
+    level: Literal["ok", "off", "WARN", "FAIL"]
+    text: str
+    fix: str = ""
+
+
+def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
+    free_gb = shutil.disk_usage(home.root).free / 1e9
+    yield _judged(
+        "disk", free_gb >= _MIN_FREE_GB, "FAIL", f"{free_gb:,.1f} GB free", f"free at least {_MIN_FREE_GB} GB"
+    )
+    try:
+        policy = home.policy()
+        providers = (
+            None
+            if home.mode == "demo"
+            else Providers(home.provider_settings().model_copy(update={"retries": 0}), home.secrets, None)
+        )
+    except AgencyError as error:
+        yield Diagnosis("policy", "FAIL", str(error), "correct that file")
+        return
+    yield Diagnosis("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
+    yield from _models(home, policy)
+    yield _outside_tools(home)
+    is_halted = home.is_halted()
+    yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", _FIXES["kill_switch"])
+    if providers and (home.mode == "paper" or home.secrets.has(*ALPACA_KEYS)):
+        yield from _providers(providers, policy, home.mode == "paper", now)
+    else:
+        yield Diagnosis("providers", "off", "not asked, as this home works offline")
+    if home.mode == "paper":
+        yield from _trading(home)
+    if not home.lake.files(tables.BARS):
+        yield Diagnosis("prices", "FAIL", "there are none", _FIXES["no_price_data"])
+        return
+    yield from _freshness(home, now)
+    yield from _fund_lists(home, policy)
+    yield from _rehearsal(home, now)
+
+
+def _trading(home: Home) -> Iterator[Diagnosis]:
+    from resources.brokers.factory import alpaca_broker
+
+    has_secret = home.secrets.has("signing_secret")
+    yield _judged("approvals", has_secret, "FAIL", "can be signed" if has_secret else "no secret", "agency setup")
+    try:
+        if home.operations().broker == "alpaca":
+            opening = home.ledger.last(Opening)
+            is_pinned = (
+                opening is not None
+                and alpaca_broker(home.provider_settings(), home.secrets).account().id == opening.account_id
+            )
+            yield _judged(
+                "broker", is_pinned, "FAIL", f"{'the' if is_pinned else 'not the'} pinned account", "agency setup"
+            )
+        bot = bot_of(home)
+        yield Diagnosis("telegram", "ok", f"@{bot.bot_name()}") if bot else Diagnosis("telegram", "off", "not paired")
+    except AgencyError as error:
+        yield Diagnosis("broker", "FAIL", str(error), "agency setup")
+    except TelegramError as error:
+        yield Diagnosis("telegram", "WARN", str(error), "agency setup")
+
+
+def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Diagnosis:
+    return Diagnosis(topic, "ok", text) if is_fine else Diagnosis(topic, otherwise, text, fix)
+
+
+def _models(home: Home, policy: Policy) -> Iterator[Diagnosis]:
+    """Asks none of them, since that costs money."""
+    for alarm in model_alarms(home, policy.models):
+        yield Diagnosis("models", "FAIL" if alarm.stops_calls else "WARN", alarm.text, "see policy/models.yaml")
+    if policy.models.council == "llm":
+        try:
+            require_independent_debaters(home.conditions())
+        except AgencyError as error:
+            yield Diagnosis("models", "FAIL", *str(error).split(". ", 1))
+        for pin in {pin.name: pin for pin in map(policy.models.pin, policy.models.seats)}.values():
+            lacking = missing_keys(pin)
+            yield _judged(
+                pin.name,
+                not lacking,
+                "FAIL",
+                "no key" if lacking else "configured; not asked",
+                f"set {' or '.join(lacking)}",
+            )
+
+
+def _outside_tools(home: Home) -> Diagnosis:
+    """Starts no server, since that may download one. Trading needs none, so nothing here is a FAIL."""
+    try:
+        settings = read_tool_settings(home.root)
+    except AgencyError as error:
+        return Diagnosis(TOOLS_FILE, "WARN", str(error), "correct that file")
+    enabled = [*settings.enabled, *["Jina"] * bool(settings.jina_url), *["parse_pdf"] * settings.read_pdfs]
+    if not enabled:
+        return Diagnosis(TOOLS_FILE, "off", "no outside tool is enabled")
+    from resources.tools.mcp_client import setup_problems
+
+    problems = "; ".join(setup_problems(home, settings))
+    text = problems or f"{', '.join(enabled)} configured; not started"
+    return _judged(TOOLS_FILE, not problems, "WARN", text, "see docs/tools.md")
+
+
+def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tuple[str, Callable[[], object]]]:
+    session, benchmark = last_closed_session(now), policy.data.benchmark
+
+    def reads(kind: str, fetch: Callable[[], bytes]) -> Callable[[], object]:
+        return lambda: parse_file(InputFile("reply", fetch()), ImportOptions(kind, benchmark, benchmark), now, {})
+
+    def holdings(fund: str) -> tuple[str, Callable[[], object]]:
+        return "issuers", reads("holdings", lambda: providers.holdings(fund, session))
+
+    return {
+        "Alpaca data": (
+            "alpaca",
+            lambda: providers.alpaca.bars([benchmark], as_of(session) - timedelta(days=1), nyse().close_of(session)),
+        ),
+        "Alpaca paper account": ("alpaca", lambda: providers.alpaca.clock()["timestamp"]),
+        "SEC": ("sec", providers.sec_ticker_map),
+        "financialdatasets.ai": (
+            "financialdatasets",
+            lambda: next(providers.financial_datasets("/financials", "AAPL", "quarterly", 1))["financials"],
+        ),
+        "earnings calendar": ("finnhub", lambda: providers.earnings_calendar(session, session)),
+        "second price source": ("second_source", reads("bars", lambda: providers.second_prices(benchmark))),
+        "Cboe": ("cboe", reads("vix", providers.vix_history)),
+        "ECB": ("ecb", lambda: replies.newest_euro_rate(providers.newest_euro_rates())),
+    } | {f"{fund} holdings": holdings(fund) for fund, url in providers.settings.holdings_urls.items() if url}
+
+
+def _providers(providers: Providers, policy: Policy, is_paper: bool, now: datetime) -> Iterator[Diagnosis]:
+    for topic, (provider, probe) in _probes(providers, policy, now).items():
+        if why := providers.why_off(provider):
+            is_missed = is_paper and provider in _NEEDED_IN_PAPER
+            yield Diagnosis(
+                topic,
+                "WARN" if is_missed else "off",
+                "not configured; its data must be imported" if is_missed else "not configured",
+                why,
+            )
+            continue
+        level: Literal["WARN", "FAIL"] = "WARN" if provider in ("issuers", "cboe", "ecb") else "FAIL"
+        try:
+            probe()
+        except ProviderError as error:
+            refused = "set sec_contact in providers.yaml" if provider == "sec" else "check its key"
+            yield Diagnosis(
+                topic,
+                level,
+                str(error),
+                refused if error.status in (401, 403) else "check the network, and its address in providers.yaml",
+            )
+        except (AgencyError, *MISUNDERSTANDINGS):
+            yield Diagnosis(topic, level, "its reply is not what was expected", "check its address in providers.yaml")
+        else:
+            yield Diagnosis(topic, "ok", "answers")
+    if not providers.settings.sec_contact and not providers.why_off("sec"):
+        yield Diagnosis(
+            "SEC contact", "WARN", "none is given, and the SEC may refuse", "set sec_contact in providers.yaml"
+        )
+    if errors := [
+        abs(session.clock_error) for session in providers.sessions.values() if session.clock_error is not None
+    ]:
+        text = f"{min(errors).total_seconds():,.0f} s from the providers' clocks"
+        yield _judged("clock", min(errors) <= _MAX_CLOCK_ERROR, "FAIL", text, "switch on time synchronisation")
+    else:
+        yield Diagnosis("clock", "WARN", "no provider answered to compare with")
+
+
+def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
+    newest, expected = home.lake.bar_span()[1], last_closed_session(now)
+    is_fresh = home.mode != "paper" or newest >= expected
+    yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
+    for table, column, lag_days in (
+        (tables.VIX, "date", 7),
+        (tables.MACRO_EVENTS, "date", 0),
+    ):
+        last = max(home.lake.everything(table)[column].to_pylist(), default=date.min)
+        fix = "agency import a calendar of events" if table is tables.MACRO_EVENTS else "agency sync, or agency import"
+        yield _judged(
+            table.name, (newest - last).days <= lag_days, "WARN", "none" if last == date.min else f"through {last}", fix
+        )
+    for status in home.lake.everything(tables.SYNC_STATUS).to_pylist():
+        if status["date"] >= newest and status["status"] == "FAILED":
+            yield Diagnosis(
+                f"sync of {status['dataset']}",
+                "WARN",
+                f"{status['detail']}; holds {len(status['held_tickers'])} tickers",
+                "agency sync",
+            )
+
+
+def _fund_lists(home: Home, policy: Policy) -> Iterator[Diagnosis]:
+    rules, newest, fix = policy.universe, home.lake.bar_span()[1], "agency sync, or agency import"
+    lists = ReferenceFunds(home.lake.everything(tables.HOLDINGS), rules).newest_lists
+    for fund, day in lists.items():
+        has_expired = (newest - day).days >= rules.fund_list_valid_days
+        is_fresh = newest - day <= _MAX_FUND_LIST_AGE and not has_expired
+        yield _judged(f"{fund} list", is_fresh, "WARN", f"of {day}" + ", too old to count" * has_expired, fix)
+    if lacking := sorted(set(rules.reference_funds) - set(lists)):
+        yield Diagnosis("holdings", "WARN", f"no whole list of {' '.join(lacking)}", fix)
+
+
+def _rehearsal(home: Home, now: datetime) -> Iterator[Diagnosis]:
+    session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home.lake)[1]
+    batch = new_batch(home, [session], home.conditions())
+    funnel, blockages = rehearse(batch, home.lake.everything(tables.QUOTES))
+    yield Diagnosis(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))
+    if funnel["approved"] and (alarm := size_alarm(funnel["approved"], batch.policy.universe)):
+        yield Diagnosis("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
+    unknown = "market_cap_usd_unknown"
+    if unsized := [entry["ticker"] for entry in batch.rows(tables.UNIVERSE).to_pylist() if entry["reason"] == unknown]:
+        yield Diagnosis("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", _FIXES[unknown])
+    yield from map(_blockage, blockages)
+
+
+def _blockage(blockage: Blockage) -> Diagnosis:
+    reasons = ", ".join(f"{reason} {count}" for reason, count in blockage.reasons.most_common(3))
+    fix = next((_FIXES[reason] for reason, _ in blockage.reasons.most_common() if reason in _FIXES), blockage.look_at)
+    return Diagnosis(
+        blockage.stage, "FAIL" if blockage.is_certain else "WARN", f"nothing passes: {reasons or 'no candidates'}", fix
+    )
