@@ -11,6 +11,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,8 +26,10 @@ from agency_assets.market.brackets import last_closes
 from agency_assets.market.panel import Panel
 from agency_assets.validation import statistics
 from agency_assets.validation.accounting import Fills
+from agency_assets.validation.backtest import analyse_history
 from agency_assets.validation.harness import Configuration, fills_of, grid, momentum, sweep
-from agency_assets.validation.history import history_panel
+from agency_assets.validation.history import judgeable_sessions
+from agency_assets.validation.signals import panel_of
 from agency_assets.validation.walk_forward import choose, splits
 from benchmarks.measure import timed
 from benchmarks.replay import prepare
@@ -128,7 +131,8 @@ def main() -> None:
         path = Path(folder, "home")
         prepare(path)
         home = Home(path)
-        figures = compare(history_panel(home), home.policy())
+        years = analyse_history(home, judgeable_sessions(home.lake, date.max), home.policy())
+        figures = compare(panel_of(years, home.lake), home.policy())
         os.environ["NUMBA_CACHE_DIR"] = str(Path(folder, "numba"))
         cost = timed(path, "validate")
     print(json.dumps(figures | {"validate_seconds": cost.seconds, "validate_peak_mb": cost.peak_mb}))

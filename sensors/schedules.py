@@ -62,7 +62,7 @@ def watchlist_research(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
         with home.open() as opened:
             if opened.is_halted():
                 return dg.SkipReason("The kill switch is set.")
-            if not nyse().is_session(today) or not read_research_settings(opened).due(today):
+            if not nyse().is_session(today) or not read_research_settings(opened.root).due(today):
                 return dg.SkipReason(f"No watchlist is scheduled for {today}.")
             if plannable_span(opened.lake)[1] < today:
                 return dg.SkipReason(f"There are no prices for {today} yet.")

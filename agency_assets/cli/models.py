@@ -85,7 +85,7 @@ def show_models(home: Home) -> None:
 def _show_budgets(home: Home, models: ModelPolicy) -> None:
     budgets: list[tuple[str, CallLog, ModelPolicy | ResearchSettings | CioProfile]] = [
         ("council", home.call_log, models),
-        ("research", home.research_call_log, read_research_settings(home)),
+        ("research", home.research_call_log, read_research_settings(home.root)),
         ("shadow CIO", home.shadow_call_log, home.shadow_profile()),
     ]
     rows = []

@@ -13,11 +13,11 @@ from sensors.schedules import RESEARCH_JOB
 
 
 def run_research(home: Home, tickers: list[str], watchlist: str | None, session: date | None) -> None:
-    wanted = checked_tickers([*tickers, *(read_watchlist(home, watchlist).tickers if watchlist else [])])
-    session = session_to_research(home, session)
+    wanted = checked_tickers([*tickers, *(read_watchlist(home.root, watchlist).tickers if watchlist else [])])
+    session = session_to_research(home.lake, session)
     config = {"ops": {"research_report": {"config": {"tickers": wanted, "skip_unknown": bool(watchlist)}}}}
     materialize_session(home, session, RESEARCH_JOB, "Researching", config)
-    reported, skipped = reported_and_skipped(home, wanted, session)
+    reported, skipped = reported_and_skipped(home.lake, wanted, session)
     for ticker in reported:
         _summarise(home, ticker, session)
     if skipped:

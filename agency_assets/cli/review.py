@@ -9,13 +9,18 @@ from agency_assets.cli.terminal import heading, plain, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import Answers
-from agency_assets.universe.candidates import checked_themes, checked_tickers, current_universe, save_reviews
+from agency_assets.universe.candidates import (
+    checked_themes,
+    checked_tickers,
+    confirm_together,
+    current_universe,
+    save_reviews,
+)
 from agency_assets.universe.reviewing import (
     ANSWERS,
     QUESTIONS,
     Proposals,
     answers_of,
-    confirm_together,
     open_proposals,
     own_review,
     queue_of,
@@ -35,7 +40,7 @@ def _show_proposals(proposals: Proposals, ticker: str) -> None:
 
 
 def review_all(home: Home, confirm: bool) -> None:
-    proposals = open_proposals(home, home.policy())
+    proposals = open_proposals(home.lake, home.policy())
     queue = queue_of(*current_universe(home, None), proposals)
     routine = routine_reviews(queue)
     single = [waiting for waiting in queue if not waiting.is_routine]
@@ -108,7 +113,7 @@ def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
 def review_tickers(
     home: Home, given: Sequence[str], answers: Sequence[str], themes: Sequence[str], reason: str | None, confirm: bool
 ) -> None:
-    policy, proposals = home.policy(), open_proposals(home, home.policy())
+    policy, proposals = home.policy(), open_proposals(home.lake, home.policy())
     waiting_by_ticker = {waiting.ticker: waiting for waiting in queue_of(*current_universe(home, None), proposals)}
     changes = dict(_parsed(answer) for answer in answers)
     reviews = {}

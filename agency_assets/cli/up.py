@@ -2,7 +2,7 @@
 
 from agency_assets.cli.terminal import say
 from agency_assets.desk.server import serving
-from agency_assets.operations.notifications import bot_of
+from agency_assets.operations.background_threads import bot_of
 from agency_assets.operations.supervision import claiming, supervise
 from resources.storage.home import Home
 

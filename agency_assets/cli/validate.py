@@ -69,9 +69,9 @@ def show_validation(home: Home) -> None:
 
 
 def show_comparison(home: Home, changes: list[str]) -> None:
-    variants = compare.variants_of(home, changes)
+    variants = compare.variants_of(home.policy(), changes)
     with progress("Replaying variants", len(variants)) as steps:
-        results = compare.run_variants(home, variants, steps.advance)
+        results = compare.run_variants(home.lake, variants, steps.advance)
     sessions = [day.session for day in results[compare.BASELINE].days]
     facts.record(first_session=sessions[0], last_session=sessions[-1])
     rows = []

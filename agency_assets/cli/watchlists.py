@@ -7,7 +7,7 @@ from resources.storage.watchlists import read_watchlists
 
 
 def show_watchlists(home: Home) -> None:
-    watchlists = read_watchlists(home)
+    watchlists = read_watchlists(home.root)
     facts.record(watchlists=watchlists)
     if rows := [[name, one.schedule, " ".join(one.tickers)] for name, one in watchlists.items()]:
         show_table(["Watchlist", "Schedule", "Tickers"], rows)

@@ -37,7 +37,7 @@ def _tickers(text: str) -> list[str]:
 def research(request: CurrentRequest, ticker: str = "") -> Response:
     watchlists, reports, wanted = {}, [], ids.canonical_ticker(ticker)
     with request.part():
-        watchlists = read_watchlists(request.home)
+        watchlists = read_watchlists(request.home.root)
     with request.part():
         reports = [one for one in cached(request.home, _reports, tables.RESEARCH) if wanted in ("", one["ticker"])]
     return request.page(
@@ -60,7 +60,7 @@ def report(request: CurrentRequest, ticker: str = "", session: str = "") -> Resp
 def run(request: CurrentRequest) -> Response:
     def start() -> str:
         tickers = _tickers(request.field("tickers"))
-        session = session_to_research(request.home, parse_session(request.field("session")))
+        session = session_to_research(request.home.lake, parse_session(request.field("session")))
         task = "watchlist" if request.field("name") else "research"
         request.desk.research.start(request.home, f"Research on {', '.join(tickers)}", task, str(session), *tickers)
         return "The research has started. You can leave this page meanwhile."
@@ -72,7 +72,7 @@ def run(request: CurrentRequest) -> Response:
 def save_watchlist(request: CurrentRequest) -> Response:
     def save() -> str:
         name = request.field("name").strip()
-        set_watchlist(request.home, name, _tickers(request.field("tickers")), request.field("schedule"))
+        set_watchlist(request.home.root, name, _tickers(request.field("tickers")), request.field("schedule"))
         return f"Saved the watchlist {name}."
 
     return request.act(save, "/research")
@@ -81,7 +81,7 @@ def save_watchlist(request: CurrentRequest) -> Response:
 @routes.post("/research/watchlist/remove")
 def drop_watchlist(request: CurrentRequest) -> Response:
     def remove() -> str:
-        remove_watchlist(request.home, request.field("name"))
+        remove_watchlist(request.home.root, request.field("name"))
         return f"Removed the watchlist {request.field('name')}. Its reports stay."
 
     return request.act(remove, "/research")

@@ -29,7 +29,7 @@ class Standing(NamedTuple):
 
 def _standing(home: Home) -> Standing:
     batch, entries = candidates.current_universe(home, None)
-    proposals = reviewing.open_proposals(home, batch.policy)
+    proposals = reviewing.open_proposals(home.lake, batch.policy)
     entries.sort(key=lambda entry: (entry["reason"] == "no_review", entry["ticker"]))
     return Standing(batch.sessions[0], entries, reviewing.queue_of(batch, entries, proposals), proposals)
 
@@ -113,7 +113,7 @@ def review(request: CurrentRequest) -> Response:
 def confirm(request: CurrentRequest) -> Response:
     def confirm_those_shown() -> str:
         shown, routine = request.field("tickers").split(), reviewing.routine_reviews(standing_of(request.home).queue)
-        return reviewing.confirm_together(request.home, {one: routine[one] for one in shown if one in routine})
+        return candidates.confirm_together(request.home, {one: routine[one] for one in shown if one in routine})
 
     return request.act(confirm_those_shown, "/universe")
 

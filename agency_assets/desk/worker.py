@@ -18,7 +18,7 @@ def work(home: Home, task: str, *arguments: str) -> None:
 
         session, tickers = date.fromisoformat(arguments[0]), arguments[1:]
         run_research(home, tickers, session, skip_unknown=task == "watchlist")
-        sys.stdout.write("\n" + reported_and_skipped(home, tickers, session)[1])
+        sys.stdout.write("\n" + reported_and_skipped(home.lake, tickers, session)[1])
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def import_files(
 def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
     """Takes imports back, by file name. Returns the tables that changed."""
     with home.locked():
-        sources = Sources(home)
+        sources = Sources(home.root, home.lake, home.mode)
         files = [entry for entry in sources.stored.values() if not 0 < entry.rank < FILE_RANK]
         if unknown := set(names) - {entry.name for entry in files}:
             raise AgencyError(f"No file named {min(unknown)} was imported. Each table's source column has the names.")
@@ -88,7 +88,11 @@ def _files_in(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
 
 class _Reading:
     def __init__(self, home: Home, options: ImportOptions, now: datetime) -> None:
-        self.sources, self.reports, self.kinds = Sources(home), list[FileReport](), set[str]()
+        self.sources, self.reports, self.kinds = (
+            Sources(home.root, home.lake, home.mode),
+            list[FileReport](),
+            set[str](),
+        )
         self._options, self._now, self._fresh = options, now, dict[str, Source]()
         companies = home.lake.everything(tables.COMPANIES).select(["cik", "ticker"]).to_pylist()
         self._tickers_by_cik = {company["cik"]: company["ticker"] for company in companies}

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
+from agency_assets.core.gates import Mode
 from agency_assets.core.schema import Table
 from agency_assets.ingest.assemble import INTERDEPENDENT, assemble
 from agency_assets.ingest.kinds import KINDS
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.source import Source
-from resources.storage.home import Home
 from resources.storage.import_store import ImportStore, StoredSource
+from resources.storage.lake import ParquetLake
 from resources.storage.raw_writer import replace_raw_table
 from resources.storage.staging import Staging
 
@@ -23,8 +25,8 @@ FILE_RANK = 100
 class Sources:
     """For use under the home's lock."""
 
-    def __init__(self, home: Home) -> None:
-        self._home, self._store = home, ImportStore(home.root)
+    def __init__(self, root: Path, lake: ParquetLake, mode: Mode) -> None:
+        self._store, self._lake, self._keeps_arrivals = ImportStore(root), lake, mode == "paper"
         self.stored = {entry.id: entry for entry in self._store.entries()}
         self._entries, self._loaded, self._fresh = dict(self.stored), dict[str, Source](), set[str]()
         self._raw: dict[str, pd.DataFrame] = {}
@@ -75,9 +77,13 @@ class Sources:
         ]
         rows = {key: _as_arrow(self._loaded[key].rows) for key in self._fresh}
         self._store.save(change, entries, rows)
-        return [
-            name for name, frame in self._raw.items() if write_raw(self._home, change, KINDS[name].table, frame, now)
-        ]
+        return [name for name, frame in self._raw.items() if self.write_raw(change, KINDS[name].table, frame, now)]
+
+    def write_raw(self, change: Staging, table: Table, rows: pd.DataFrame, now: datetime) -> bool:
+        columns = {
+            one.name: pa.array(rows[one.name]).cast(one.type) for one in table.schema if one.name != "arrived_at"
+        }
+        return replace_raw_table(self._lake, change, table, pa.table(columns), now if self._keeps_arrivals else None)
 
 
 def _as_arrow(rows: pd.DataFrame) -> pa.Table:
@@ -89,10 +95,3 @@ def _entry(source_id: str, source: Source, rank: int) -> StoredSource:
     return StoredSource(
         id=source_id, kind=source.kind.name, rank=rank, **{name: getattr(source, name) for name in kept}
     )
-
-
-def write_raw(home: Home, change: Staging, table: Table, rows: pd.DataFrame, now: datetime) -> bool:
-    columns = {
-        field.name: pa.array(rows[field.name]).cast(field.type) for field in table.schema if field.name != "arrived_at"
-    }
-    return replace_raw_table(home.lake, change, table, pa.table(columns), now if home.mode == "paper" else None)

@@ -11,9 +11,16 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level
 from agency_assets.operations import telegram_commands
 from agency_assets.operations.alerts import alert
-from agency_assets.operations.notifications import Message, UndeliveredError, bot_of, channels_of, deliver_new
+from agency_assets.operations.notifications import (
+    AppriseChannel,
+    Channel,
+    Message,
+    TelegramChannel,
+    UndeliveredError,
+    deliver_new,
+)
 from resources.messaging.addresses import ping
-from resources.messaging.telegram import Json, TelegramError
+from resources.messaging.telegram import Json, Telegram, TelegramError
 from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
 from resources.runtime.secrets import files_with_a_secret
@@ -21,6 +28,19 @@ from resources.storage.home import Home
 
 Round = Callable[[], None]
 _SECONDS_AFTER_AN_ERROR, _SECONDS_BETWEEN_WATCHES, _SECONDS_BETWEEN_SCANS = 3, 60, 3600
+
+
+def bot_of(home: Home) -> Telegram | None:
+    token, url = home.secrets.get("telegram_token"), home.provider_settings().telegram_url
+    return Telegram(url, token) if token and url and home.operations().telegram_chat_id else None
+
+
+def channels_of(home: Home) -> list[Channel]:
+    addresses = (home.secrets.get("alert_addresses") or "").split()
+    channels: list[Channel] = [AppriseChannel(number, address) for number, address in enumerate(addresses, 1)]
+    if bot := bot_of(home):
+        channels.insert(0, TelegramChannel(home.ledger, bot, home.operations().telegram_chat_id))
+    return channels
 
 
 def start_threads(home: Home, stopping: threading.Event) -> None:
@@ -50,7 +70,7 @@ def _repeat(root: Path, one_round: Round, seconds: float, stopping: threading.Ev
 
 
 def notifier(number: int, home: Home) -> Round:
-    return partial(deliver_new, home, channels_of(home)[number])
+    return partial(deliver_new, home.ledger, home.operations, channels_of(home)[number])
 
 
 def telegram_listener(home: Home) -> Round:

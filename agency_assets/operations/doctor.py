@@ -16,7 +16,7 @@ from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
 from agency_assets.ingest.sync.steps import last_closed_session
 from agency_assets.llm.assets import require_independent_debaters
-from agency_assets.operations.notifications import bot_of
+from agency_assets.operations.background_threads import bot_of
 from agency_assets.operations.rehearsal import Blockage, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
 from agency_assets.reporting.summaries import model_alarms
@@ -151,7 +151,7 @@ def _outside_tools(home: Home) -> Diagnosis:
         return Diagnosis(TOOLS_FILE, "off", "no outside tool is enabled")
     from resources.tools.mcp_client import setup_problems
 
-    problems = "; ".join(setup_problems(home, settings))
+    problems = "; ".join(setup_problems(home.secrets, settings))
     text = problems or f"{', '.join(enabled)} configured; not started"
     return _judged(TOOLS_FILE, not problems, "WARN", text, "see docs/tools.md")
 

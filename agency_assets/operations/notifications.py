@@ -8,14 +8,17 @@ from typing import NamedTuple, Protocol
 from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards, shown_key
 from agency_assets.compliance.notices import AI_NOTICE, away_until
+from agency_assets.core.operations import Operations
 from agency_assets.core.records import Card, Entry, Note, Notice, Posting
 from resources.messaging.addresses import AlertAddress
 from resources.messaging.telegram import Buttons, Telegram, TelegramError
 from resources.runtime import clock
 from resources.runtime.secrets import redacted
 from resources.storage.audit import AuditRow
-from resources.storage.home import Home
+from resources.storage.ledger import SqliteLedger
 
+ReadOperations = Callable[[], Operations]
+"""Called only for a card, so that a faulty operations.yaml stops no alert."""
 SECONDS_BETWEEN_MESSAGES = 1.0
 _STALE_AFTER = timedelta(days=4)
 _LONGEST_TEXT = 1900
@@ -50,8 +53,8 @@ class Channel(Protocol):
 class TelegramChannel:
     name = "telegram"
 
-    def __init__(self, home: Home, bot: Telegram, chat_id: int) -> None:
-        self._ledger, self._bot, self._chat_id = home.ledger, bot, chat_id
+    def __init__(self, ledger: SqliteLedger, bot: Telegram, chat_id: int) -> None:
+        self._ledger, self._bot, self._chat_id = ledger, bot, chat_id
 
     def deliver(self, message: Message) -> None:
         *first, last = parts_of(message.text)
@@ -87,35 +90,26 @@ class AppriseChannel:
                 raise UndeliveredError(f"alert {self.name} did not take the message")
 
 
-def bot_of(home: Home) -> Telegram | None:
-    token, url = home.secrets.get("telegram_token"), home.provider_settings().telegram_url
-    return Telegram(url, token) if token and url and home.operations().telegram_chat_id else None
-
-
-def channels_of(home: Home) -> list[Channel]:
-    addresses = (home.secrets.get("alert_addresses") or "").split()
-    channels: list[Channel] = [AppriseChannel(number, address) for number, address in enumerate(addresses, 1)]
-    if bot := bot_of(home):
-        channels.insert(0, TelegramChannel(home, bot, home.operations().telegram_chat_id))
-    return channels
-
-
-def deliver_new(home: Home, channel: Channel, pause: Callable[[float], object] = time.sleep) -> None:
+def deliver_new(
+    ledger: SqliteLedger, operations: ReadOperations, channel: Channel, pause: Callable[[float], object] = time.sleep
+) -> None:
     key = f"delivered/{channel.name}"
-    rows = list(home.ledger.rows(after=int(home.ledger.recall(key) or 0)))
+    rows = list(ledger.rows(after=int(ledger.recall(key) or 0)))
     for row in rows:
-        if clock.now() - datetime.fromisoformat(row.at) < _STALE_AFTER and (message := _message(home, row)):
+        if clock.now() - datetime.fromisoformat(row.at) < _STALE_AFTER and (
+            message := _message(ledger, operations, row)
+        ):
             channel.deliver(message)
-            home.ledger.remember(key, str(row.seq))
+            ledger.remember(key, str(row.seq))
             pause(SECONDS_BETWEEN_MESSAGES)
     if rows:
-        home.ledger.remember(key, str(rows[-1].seq))
+        ledger.remember(key, str(rows[-1].seq))
 
 
-def _message(home: Home, row: AuditRow) -> Message | None:
+def _message(ledger: SqliteLedger, operations: ReadOperations, row: AuditRow) -> Message | None:
     match row.kind:
         case "Card":
-            return _card_message(home, Card.model_validate_json(row.body))
+            return _card_message(ledger, operations, Card.model_validate_json(row.body))
         case "Notice":
             notice = Notice.model_validate_json(row.body)
             return Message("🚨 " * notice.is_alert + notice.text)
@@ -126,7 +120,7 @@ def _message(home: Home, row: AuditRow) -> Message | None:
             return Message(wording.fill(posting)) if posting.trace_id and posting.kind in ("buy", "sell") else None
         case "Entry":
             entry = Entry.model_validate_json(row.body)
-            if entry.status in ("BLOCKED", "REJECTED", "EXPIRED") and not away_until(home.ledger, entry.session):
+            if entry.status in ("BLOCKED", "REJECTED", "EXPIRED") and not away_until(ledger, entry.session):
                 again = [] if entry.submitted_at else [_again(entry.order.ticker)]
                 return Message(f"Not bought. {wording.outcome(entry)}", again)
     return None
@@ -136,15 +130,15 @@ def _again(ticker: str) -> tuple[str, str]:
     return "Ask again", f"again:{ticker}"
 
 
-def _card_message(home: Home, card: Card) -> Message | None:
+def _card_message(ledger: SqliteLedger, operations: ReadOperations, card: Card) -> Message | None:
     if card.status == "approved" and card.order and not card.is_open:
         return None  # Its approval has been shown already.
     if card.status != "pending":
         again = [_again(card.ticker)] if card.status == "expired" and card.order else []
         return Message(f"{card.text}\n\n{card.status.upper()}.", again, card)
-    if card.expires_at <= clock.now() or Cards(home.ledger).find(card.id, card.asked_at).status != "pending":
+    if card.expires_at <= clock.now() or Cards(ledger).find(card.id, card.asked_at).status != "pending":
         return None
-    footer = f"No answer by {home.operations().local(card.expires_at)} means no. Card {card.id}, trace {card.trace_id}."
+    footer = f"No answer by {operations().local(card.expires_at)} means no. Card {card.id}, trace {card.trace_id}."
     return Message(
         f"{card.text}\n\n{footer}", [("Approve", f"approve:{card.id}"), ("Reject", f"reject:{card.id}")], card
     )

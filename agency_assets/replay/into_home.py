@@ -110,7 +110,7 @@ def replay_into(
                 ]
         ledger.remember(SIMULATOR_STATE, account.simulation.save())
         stage_reports(home, change)
-    keep_replay(home, sessions, conditions.policy)
+    keep_replay(home.lake, ledger, sessions, conditions.policy)
     return failed
 
 

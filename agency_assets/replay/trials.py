@@ -13,18 +13,18 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.replay.account_history import AccountHistory, account_history
 from resources.runtime import clock
-from resources.storage.home import Home
-from resources.storage.lake import read_file
+from resources.storage.lake import ParquetLake, read_file
+from resources.storage.ledger import SqliteLedger
 
 
-def all_trials(home: Home) -> list[Trial]:
+def all_trials(lake: ParquetLake) -> list[Trial]:
     """The oldest first."""
-    rows = home.lake.everything(tables.TRIALS).sort_by([("tried_at", "ascending"), ("run_id", "ascending")])
+    rows = lake.everything(tables.TRIALS).sort_by([("tried_at", "ascending"), ("run_id", "ascending")])
     return [Trial.model_validate(row) for row in rows.to_pylist()]
 
 
-def stored_trial(home: Home, run_id: str) -> Trial | None:
-    path = home.lake.root / tables.TRIALS.name / f"{run_id}.parquet"
+def stored_trial(lake: ParquetLake, run_id: str) -> Trial | None:
+    path = lake.root / tables.TRIALS.name / f"{run_id}.parquet"
     return Trial.model_validate(read_file(path).to_pylist()[0]) if path.exists() else None
 
 
@@ -42,23 +42,23 @@ def trial_of(record: AccountHistory, policy: Policy, run_id: str, kind: str, des
     return _trial(policy, record.sessions[-1], trades=len(record.trades), days=days, **names)
 
 
-def keep(home: Home, *trials: Trial) -> None:
+def keep(lake: ParquetLake, *trials: Trial) -> None:
     if trials:
-        home.lake.archive(tables.TRIALS, trials[0].run_id, tables.TRIALS.from_rows(trials))
+        lake.archive(tables.TRIALS, trials[0].run_id, tables.TRIALS.from_rows(trials))
 
 
-def keep_replay(home: Home, sessions: Sequence[date], policy: Policy) -> None:
+def keep_replay(lake: ParquetLake, ledger: SqliteLedger, sessions: Sequence[date], policy: Policy) -> None:
     """A policy that was edited and replayed is a trial, even once another replay has replaced its history."""
-    run_id = digest(f"{policy.model_dump_json()}/{sessions[0]}/{home.ledger.head()[1]}")[:16]
-    keep(home, trial_of(account_history(home.ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
+    run_id = digest(f"{policy.model_dump_json()}/{sessions[0]}/{ledger.head()[1]}")[:16]
+    keep(lake, trial_of(account_history(ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
 
 
-def keep_sweep(home: Home, labels: Iterable[str], policy: Policy, last_session: date) -> None:
-    known = set(home.lake.everything(tables.TRIALS)["configuration_id"].to_pylist())
+def keep_sweep(lake: ParquetLake, labels: Iterable[str], policy: Policy, last_session: date) -> None:
+    known = set(lake.everything(tables.TRIALS)["configuration_id"].to_pylist())
     fresh = {name: label for label in labels if (name := sweep_id(policy, label)) not in known}
     fixed: dict[str, object] = {"kind": "sweep", "trades": None, "days": []}
     keep(
-        home,
+        lake,
         *(
             _trial(policy, last_session, run_id=name, configuration_id=name, description=label, **fixed)
             for name, label in fresh.items()

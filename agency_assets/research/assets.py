@@ -29,7 +29,7 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
         from agency_assets.research.reports import run_research
 
         with home.open() as opened:
-            settings, preview = read_research_settings(opened), []
+            settings, preview = read_research_settings(opened.root), []
             sessions = sessions_of(context, opened.lake)
             for session in sessions:
                 if not (tickers := config.tickers or settings.due(session)):

@@ -1,7 +1,7 @@
 """Gathers what was known about some tickers on one morning. It stores nothing and pins no session."""
 
-from collections.abc import Sequence
-from datetime import date, timedelta
+from collections.abc import Collection, Sequence
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -11,24 +11,23 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import is_among
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.council import PersonaVote
+from agency_assets.core.watchlists import Watchlist
 from agency_assets.features.snapshot import build_snapshot
 from agency_assets.llm.assets import library_of
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.screen import best_ranked
-from agency_assets.pipeline.batches import new_batch
+from agency_assets.pipeline.batch import Batch
 from agency_assets.research.case import Case
 from agency_assets.research.documents import Shelf
 from agency_assets.research.prices import Prices
 from agency_assets.universe.assets import UNIVERSE, ethics_of, fundamentals_of, market_of
-from resources.storage.home import Home
-from resources.storage.watchlists import read_watchlists
 
 _HISTORY, _MOST_EARLIER_REPORTS = timedelta(days=180), 5
 
 
-def gather(home: Home, tickers: Sequence[str], session: date) -> dict[str, Case]:
-    """Under today's policy. A ticker without recent prices is left out."""
-    batch = new_batch(home, [session], conditions := home.conditions())
+def gather(batch: Batch, tickers: Sequence[str], watchlists: Collection[Watchlist]) -> dict[str, Case]:
+    """For a batch of one session. A ticker without recent prices is left out."""
+    [session], conditions = batch.sessions, batch.conditions
     batch.assume(UNIVERSE)
     universe = batch.rows(tables.UNIVERSE)
     snapshots = build_snapshot(universe, market_of(batch), fundamentals_of(batch), conditions, also=tickers)
@@ -38,8 +37,8 @@ def gather(home: Home, tickers: Sequence[str], session: date) -> dict[str, Case]
     if not len(own):
         return {}
     entries = {row["ticker"]: row for row in universe.filter(is_among(universe["ticker"], *tickers)).to_pylist()}
-    prices, shelf, watchlists = Prices(home.lake, session), Shelf(home.lake, session), read_watchlists(home).values()
-    earlier = home.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
+    prices, shelf = Prices(batch.lake, session), Shelf(batch.lake, session)
+    earlier = batch.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
     filed, votes = market_of(batch).known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
     cases = {}
     for row, context, voted in zip(own.to_pylist(), library_of(batch).on(lambda: own)(), votes, strict=True):

@@ -15,7 +15,7 @@ from agency_assets.core.contracts.research import ResearchReport
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import checked_tickers
 from agency_assets.core.policy.bundle import Conditions
-from agency_assets.pipeline.batches import plannable_span, require_plannable, why_stored_only
+from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable, why_stored_only
 from agency_assets.reporting.pages.research import research_page
 from agency_assets.research.case import World
 from agency_assets.research.cases import gather
@@ -24,12 +24,13 @@ from resources.models.gateway import LiteLlmGateway
 from resources.runtime import clock
 from resources.storage.files import write_text
 from resources.storage.home import Home
-from resources.storage.watchlists import read_research_settings
+from resources.storage.lake import ParquetLake
+from resources.storage.watchlists import read_research_settings, read_watchlists
 
 
-def session_to_research(home: Home, session: date | None) -> date:
-    newest = min(plannable_span(home.lake)[1], nyse().on_or_before(clock.today()))
-    if require_plannable(home.lake, session or newest) > newest:
+def session_to_research(lake: ParquetLake, session: date | None) -> date:
+    newest = min(plannable_span(lake)[1], nyse().on_or_before(clock.today()))
+    if require_plannable(lake, session or newest) > newest:
         raise AgencyError(f"{session} has not begun in New York. Research it on that day, or use {newest}.")
     return session or newest
 
@@ -38,31 +39,32 @@ def run_research(
     home: Home, tickers: Sequence[str], session: date | None = None, *, skip_unknown: bool = False
 ) -> list[ResearchReport]:
     """Stores a row and a page for each ticker. The home is locked only to store, so trading never waits for a model."""
-    tickers, session = checked_tickers(tickers), session_to_research(home, session)
-    cases = gather(home, tickers, session) if tickers else {}
+    tickers, session = checked_tickers(tickers), session_to_research(home.lake, session)
+    batch = new_batch(home, [session], home.conditions())
+    cases = gather(batch, tickers, read_watchlists(home.root).values()) if tickers else {}
     if (unknown := [ticker for ticker in tickers if ticker not in cases]) and not skip_unknown:
-        raise AgencyError(" ".join(_why_unknown(home, unknown, session)))
+        raise AgencyError(" ".join(_why_unknown(home.lake, unknown, session)))
     reports = []
     if cases:
-        with _world(home, session, next(iter(cases.values())).conditions) as world:
+        with _world(home, session, batch.conditions) as world:
             for case in (cases[ticker] for ticker in tickers if ticker in cases):
                 _store(home, outcome := investigate(case, world))
                 reports.append(outcome.report)
     return reports
 
 
-def reported_and_skipped(home: Home, tickers: Sequence[str], session: date) -> tuple[list[str], str]:
+def reported_and_skipped(lake: ParquetLake, tickers: Sequence[str], session: date) -> tuple[list[str], str]:
     """After a watchlist's run: the tickers with a report, and a word on the rest. Fails if none has one."""
-    stored = home.lake.read(tables.RESEARCH, [session])["ticker"].to_pylist()
+    stored = lake.read(tables.RESEARCH, [session])["ticker"].to_pylist()
     reported, skipped = [one for one in tickers if one in stored], [one for one in tickers if one not in stored]
     if not reported:
-        raise AgencyError(" ".join(_why_unknown(home, skipped, session)))
+        raise AgencyError(" ".join(_why_unknown(lake, skipped, session)))
     return reported, f"Skipped, with no recent prices before {session}: {', '.join(skipped)}." if skipped else ""
 
 
-def _why_unknown(home: Home, tickers: Sequence[str], session: date) -> Iterator[str]:
+def _why_unknown(lake: ParquetLake, tickers: Sequence[str], session: date) -> Iterator[str]:
     yield f"There are no recent prices for {', '.join(tickers)} before {session}."
-    own = home.lake.everything(tables.BARS).filter(pc.field("ticker").isin(tickers))
+    own = lake.everything(tables.BARS).filter(pc.field("ticker").isin(tickers))
     spans = own.group_by("ticker").aggregate([("date", "min"), ("date", "max")]).to_pylist()
     for span in spans:
         yield f"Those of {span['ticker']} run from {span['date_min']} to {span['date_max']}: choose such a --session."
@@ -74,7 +76,7 @@ def _why_unknown(home: Home, tickers: Sequence[str], session: date) -> Iterator[
 def _world(home: Home, session: date, conditions: Conditions) -> Iterator[World]:
     models, gateway = conditions.policy.models, None
     if models.research_seats:
-        budgets = read_research_settings(home).model_dump(include={"daily_budget_usd", "monthly_budget_usd"})
+        budgets = read_research_settings(home.root).model_dump(include={"daily_budget_usd", "monthly_budget_usd"})
         gateway = LiteLlmGateway(
             models.model_copy(update=budgets),
             home.research_call_log,
@@ -88,7 +90,7 @@ def _world(home: Home, session: date, conditions: Conditions) -> Iterator[World]
         return
     from resources.tools.mcp_client import outside_tools
 
-    with outside_tools(home) as outside:
+    with outside_tools(home.root, home.secrets) as outside:
         yield World(gateway, outside, clock.now, is_current)
 
 
@@ -120,7 +122,3 @@ def stored_report(home: Home, ticker: str, session: date | None = None) -> Resea
         of, option = (f" for {session}", f" --session {session}") if session else ("", "")
         raise AgencyError(f"There is no report on {ticker}{of}. Make one: agency research {ticker}{option}")
     return ResearchReport.model_validate(own.slice(len(own) - 1).to_pylist()[0])
-
-
-def report_html(home: Home, ticker: str, session: date | None = None) -> str:
-    return research_page(stored_report(home, ticker, session))

@@ -72,3 +72,9 @@ def exclude_tickers(home: Home, given: Sequence[str], reason: str) -> list[str]:
     if strangers := sorted(set(tickers) - {entry["ticker"] for entry in entries}):
         said.append(f"{', '.join(strangers)} has neither a review nor recent prices. Check the spelling.")
     return said
+
+
+def confirm_together(home: Home, routine: dict[str, Review]) -> str:
+    mine = {"reviewed_by": "operator", "reviewed_on": clock.today(), "confirmed_in_bulk": True}
+    save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
+    return f"Confirmed {len(routine)} reviews."

@@ -10,10 +10,10 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers, Review
 from agency_assets.pipeline.batch import Batch
 from agency_assets.universe.assets import ethics_of
-from agency_assets.universe.candidates import checked_reason, save_reviews
+from agency_assets.universe.candidates import checked_reason
 from agency_assets.universe.reviews import Waiting, review_queue
 from resources.runtime import clock
-from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 
 QUESTIONS = {"theme_is_core": Review.model_fields["theme_is_core"], **Answers.model_fields}
 ANSWERS = ("yes", "no", "unknown")
@@ -31,10 +31,10 @@ def queue_of(batch: Batch, entries: Sequence[dict[str, Any]], proposals: Proposa
     return list(queue.values())
 
 
-def open_proposals(home: Home, policy: Policy) -> Proposals:
+def open_proposals(lake: ParquetLake, policy: Policy) -> Proposals:
     """By ticker and topic: the newest that the operator has not reviewed since."""
     reviews, found = policy.candidates.reviews, defaultdict[str, dict[str, dict[str, Any]]](dict)
-    for one in home.lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
+    for one in lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
         review = reviews.get(one["ticker"])
         is_reviewed = (
             review
@@ -69,9 +69,3 @@ def own_review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> R
 
 def routine_reviews(queue: Sequence[Waiting]) -> dict[str, Review]:
     return {waiting.ticker: waiting.draft for waiting in queue if waiting.is_routine and waiting.draft}
-
-
-def confirm_together(home: Home, routine: dict[str, Review]) -> str:
-    mine = {"reviewed_by": "operator", "reviewed_on": clock.today(), "confirmed_in_bulk": True}
-    save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
-    return f"Confirmed {len(routine)} reviews."

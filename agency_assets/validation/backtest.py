@@ -10,6 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport, Trial
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.records import Plan
 from agency_assets.decision.assets import DECISION
 from agency_assets.decision.strategy import configuration_id, strategy_hash
 from agency_assets.features.assets import SNAPSHOT
@@ -23,9 +24,12 @@ from agency_assets.validation.signals import AnalysedYear, adjusted_prices, anal
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import Study, calibration_figures
 from agency_assets.validation.sweeps import stored_sweep
+from resources.runtime.build_info import current_build
 from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 
 _BENCHMARK_WARM_UP = 400
+_BEHIND_FEATURES = ("universe", "candidates", "data")
 
 
 def backtest(home: Home, session: date) -> BacktestReport:
@@ -39,10 +43,8 @@ def backtest(home: Home, session: date) -> BacktestReport:
     }
     span, priced = paper_span(home, policy, session), home.lake.span(tables.BARS)
     planned = [day for day in span.planned if priced and day <= priced[1]]
-    sessions = planned if is_forward else history.judgeable_sessions(home, session)
-    years = (
-        stored_years(home, sessions, policy) if is_forward else history.analyse_history(home, sessions, policy, True)
-    )
+    sessions = planned if is_forward else history.judgeable_sessions(home.lake, session)
+    years = stored_years(home.lake, sessions, policy) if is_forward else analyse_history(home, sessions, policy)
     if not any(len(year.eligible) for year in years):
         return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
 
@@ -50,11 +52,11 @@ def backtest(home: Home, session: date) -> BacktestReport:
     traded = (
         account_history(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
     )
-    sweep = stored_sweep(home, panel, policy)
-    run_id = history.run_id(policy, panel.sessions, history.data_hash(home))
-    trials.keep(home, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
-    trials.keep_sweep(home, (configuration.label for configuration in sweep), policy, panel.sessions[-1])
-    tried = trials.all_trials(home)
+    sweep = stored_sweep(home.root, panel, policy)
+    run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake))
+    trials.keep(home.lake, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
+    trials.keep_sweep(home.lake, (configuration.label for configuration in sweep), policy, panel.sessions[-1])
+    tried = trials.all_trials(home.lake)
 
     longer = nyse().between(nyse().shift(panel.sessions[0], -_BENCHMARK_WARM_UP), panel.sessions[-1])
     prices = adjusted_prices(home.lake, longer, [policy.data.benchmark])
@@ -69,7 +71,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
 
     decisions = pa.concat_tables([year.decisions.cast(tables.DECISION.schema) for year in years])
     buys = sum(len(year.buys["C"]) for year in years)
-    peeks = [] if is_forward else history.look_ahead_faults(home, years, policy)
+    peeks = [] if is_forward else history.look_ahead_faults(home.lake, years, policy)
     tested = [day for day, is_test in zip(panel.sessions, study.is_test, strict=True) if is_test]
     return BacktestReport(
         **head,
@@ -85,11 +87,31 @@ def backtest(home: Home, session: date) -> BacktestReport:
     )
 
 
-def stored_years(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
+def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
+    """Whether a replay has stored them, from this code, these reviews and settings, since the raw data last changed."""
+    plans, build = home.ledger.between(Plan, sessions[0], sessions[-1]), current_build()
+    if home.mode == "paper" or len(plans) != len(sessions) or any(plan.build != build for plan in plans):
+        return False
+    then = [conditions.policy for conditions, _ in home.conditions_of(sessions)]
+    if any(getattr(earlier, name) != getattr(policy, name) for earlier in then for name in _BEHIND_FEATURES):
+        return False
+    stored = [path.stat().st_mtime for table in (tables.UNIVERSE, tables.SNAPSHOT) for path in home.lake.files(table)]
+    raw = [path.stat().st_mtime for table in tables.RAW_TABLES for path in home.lake.files(table)]
+    return min(stored, default=0) > max(raw)
+
+
+def analyse_history(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
+    return [
+        history.analyse_under(home.lake, year, policy, _has_stored_features(home, year, policy), with_rivals=True)
+        for year in by_year(sessions)
+    ]
+
+
+def stored_years(lake: ParquetLake, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
     """What models said at the time. Asked now, they might know what came after."""
     found = []
     for year in by_year(sessions):
-        with history.batch_under(home.lake, year, policy) as batch:
+        with history.batch_under(lake, year, policy) as batch:
             for stage in (UNIVERSE, SNAPSHOT, SCREEN, DECISION):
                 batch.assume(stage, batch.rows(stage.table))
             found.append(analysed_year(batch, {}))

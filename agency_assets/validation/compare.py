@@ -19,7 +19,7 @@ from agency_assets.validation import history
 from agency_assets.validation.signals import AnalysedYear
 from resources.runtime import clock
 from resources.runtime.cluster import PortableLake, map_trials
-from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 from resources.storage.policy_files import complaint
 
 BASELINE = "the policy files"
@@ -27,9 +27,8 @@ MAX_VARIANTS = 200
 _SECTIONS = ("universe", "data", "council", "risk", "exits", "simulation")
 
 
-def variants_of(home: Home, changes: Sequence[str]) -> dict[str, Policy]:
+def variants_of(policy: Policy, changes: Sequence[str]) -> dict[str, Policy]:
     """Each value of each change is one variant, which differs from the policy files in that setting alone."""
-    policy = home.policy()
     settings = {f"{section}.{name}" for section in _SECTIONS for name in type(getattr(policy, section)).model_fields}
     found = {BASELINE: policy}
     for change in changes:
@@ -58,21 +57,21 @@ def _changed(section: Model, name: str, value: str) -> Model:
         raise AgencyError(complaint(error, list(error.errors()[0]["loc"][:1]), type(section))) from error
 
 
-def run_variants(home: Home, variants: dict[str, Policy], on_each: Callable[[], None]) -> dict[str, Trial]:
-    if not (sessions := history.judgeable_sessions(home, date.max)):
+def run_variants(lake: ParquetLake, variants: dict[str, Policy], on_each: Callable[[], None]) -> dict[str, Trial]:
+    if not (sessions := history.judgeable_sessions(lake, date.max)):
         raise AgencyError(f"A comparison needs more than {history.MOMENTUM_SESSIONS} sessions of prices. Import more.")
     if variants[BASELINE].models.council == "llm":
         raise AgencyError("Models may know the past, so only the rule council is compared on it. Set council: rules.")
-    data = history.data_hash(home)
+    data = history.data_hash(lake)
     run_ids = {name: history.run_id(policy, sessions, data) for name, policy in variants.items()}
-    found = {name: trial for name, run_id in run_ids.items() if (trial := trials.stored_trial(home, run_id))}
+    found = {name: trial for name, run_id in run_ids.items() if (trial := trials.stored_trial(lake, run_id))}
     # The policy in force must be on record first, or the lockbox would take a variant for the earlier strategy.
     began = clock.now()
     missing = {name: policy for name, policy in variants.items() if name not in found}
-    for name, record in map_trials(_Replays.run, _Replays(PortableLake(home.lake), sessions), missing):
+    for name, record in map_trials(_Replays.run, _Replays(PortableLake(lake), sessions), missing):
         trial = trials.trial_of(record, variants[name], run_ids[name], "compare", name)
         found[name] = trial.model_copy(update={"tried_at": began}) if name == BASELINE else trial
-        trials.keep(home, found[name])
+        trials.keep(lake, found[name])
         on_each()
     return {name: found[name] for name in variants}
 

@@ -44,7 +44,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     paper = verdict.PaperEvidence(None, np.empty(0), 0, span.attempts)
     profit, unsent = None, {"rejected": np.empty(0), "missed": np.empty(0)}
     judged = set(sessions)
-    years = stored_years(home, [session for session in span.planned if session in judged], policy)
+    years = stored_years(home.lake, [session for session in span.planned if session in judged], policy)
     if any(len(year.eligible) for year in years):
         record, panel = account_history(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
         edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)

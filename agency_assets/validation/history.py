@@ -9,31 +9,28 @@ import numpy as np
 import pyarrow.compute as pc
 
 from agency_assets.core import tables
-from agency_assets.core.calendar import by_year, nyse
+from agency_assets.core.calendar import nyse
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
-from agency_assets.core.records import Plan
 from agency_assets.execution.planning.plan import decisions_by_session
-from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay.account import SimulatedAccount
 from agency_assets.replay.account_history import AccountHistory, account_history
-from agency_assets.validation.signals import AnalysedYear, analyse, panel_of
+from agency_assets.validation.signals import AnalysedYear, analyse
 from resources.runtime.build_info import current_build
-from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 from resources.storage.ledger import scratch_ledger
 
 MOMENTUM_SESSIONS = 253
 _PROBED_SESSIONS = 4
-_BEHIND_FEATURES = ("universe", "candidates", "data")
 
 
-def judgeable_sessions(home: Home, last: date) -> list[date]:
+def judgeable_sessions(lake: ParquetLake, last: date) -> list[date]:
     """From the first on which momentum can be known."""
-    span = home.lake.span(tables.BARS)
+    span = lake.span(tables.BARS)
     return nyse().between(span[0], min(span[1], last))[MOMENTUM_SESSIONS:] if span else []
 
 
@@ -55,39 +52,12 @@ def analyse_under(
         return analyse(batch, has_stored_features, with_rivals)
 
 
-def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
-    """Whether a replay has stored them, from this code, these reviews and settings, since the raw data last changed."""
-    plans, build = home.ledger.between(Plan, sessions[0], sessions[-1]), current_build()
-    if home.mode == "paper" or len(plans) != len(sessions) or any(plan.build != build for plan in plans):
-        return False
-    then = [conditions.policy for conditions, _ in home.conditions_of(sessions)]
-    if any(getattr(earlier, name) != getattr(policy, name) for earlier in then for name in _BEHIND_FEATURES):
-        return False
-    stored = [path.stat().st_mtime for table in (tables.UNIVERSE, tables.SNAPSHOT) for path in home.lake.files(table)]
-    raw = [path.stat().st_mtime for table in tables.RAW_TABLES for path in home.lake.files(table)]
-    return min(stored, default=0) > max(raw)
-
-
-def analyse_history(
-    home: Home, sessions: Sequence[date], policy: Policy, with_rivals: bool = False
-) -> list[AnalysedYear]:
-    return [
-        analyse_under(home.lake, year, policy, _has_stored_features(home, year, policy), with_rivals)
-        for year in by_year(sessions)
-    ]
-
-
-def history_panel(home: Home) -> Panel:
-    years = analyse_history(home, judgeable_sessions(home, date.max), home.policy(), with_rivals=True)
-    return panel_of(years, home.lake)
-
-
-def look_ahead_faults(home: Home, years: Sequence[AnalysedYear], policy: Policy) -> Iterator[str]:
+def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear], policy: Policy) -> Iterator[str]:
     """Analyses a few sessions again, each with nothing that came after it. Any difference came from the future."""
     sessions = [(year, session) for year in years for session in year.sessions]
     for place in sorted(set(np.linspace(0, len(sessions) - 1, _PROBED_SESSIONS + 2).astype(int)[1:-1])):
         year, session = sessions[place]
-        alone = analyse_under(home.lake, [session], policy)
+        alone = analyse_under(lake, [session], policy)
         for name, used, rebuilt in (
             ("features", year.eligible, alone.eligible),
             ("buys", year.buys["C"], alone.buys["C"]),
@@ -108,10 +78,10 @@ def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> Ac
         return account_history(ledger, sessions)
 
 
-def data_hash(home: Home) -> str:
+def data_hash(lake: ParquetLake) -> str:
     """With the code, since a stored run may stand for a new one only if both are the same."""
     found = sha256(current_build().model_dump_json().encode())
-    for path in (path for table in tables.RAW_TABLES for path in home.lake.files(table)):
+    for path in (path for table in tables.RAW_TABLES for path in lake.files(table)):
         found.update(path.read_bytes())
     return found.hexdigest()
 

@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from agency_assets.validation.harness import Configuration
 from resources.runtime.build_info import current_build
 from resources.runtime.cluster import map_trials
 from resources.storage.files import replacing
-from resources.storage.home import Home
 
 FOLDER = "sweeps"
 
@@ -30,9 +30,9 @@ def _fingerprint(panel: Panel, policy: Policy) -> str:
     return found.hexdigest()[:16]
 
 
-def stored_sweep(home: Home, panel: Panel, policy: Policy) -> dict[Configuration, Run]:
+def stored_sweep(root: Path, panel: Panel, policy: Policy) -> dict[Configuration, Run]:
     """Only the newest sweep's runs are kept. The view `trials` remembers that the others were tried."""
-    folder = home.root / FOLDER / _fingerprint(panel, policy)
+    folder = root / FOLDER / _fingerprint(panel, policy)
     paths = {one: folder / f"{'-'.join(map(str, one))}.npy" for one in harness.grid(policy, list(panel.signals))}
     runs = {one: Run(*np.load(path)) for one, path in paths.items() if path.exists()}
     # Holding limits share their search for stops and targets, so they travel together.

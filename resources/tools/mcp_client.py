@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -14,7 +15,7 @@ from mcp.types import Tool
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.tools import OutsideTools, ToolError, ToolSpec
 from resources.runtime.logs import log
-from resources.storage.home import Home
+from resources.runtime.secrets import Secrets
 from resources.tools.download import UnreachableError, download
 from resources.tools.guard import Guard, Resolver, system_resolver
 from resources.tools.pdf import PdfError, pdf_text
@@ -35,26 +36,26 @@ _PDF = ToolSpec(
 
 
 @contextmanager
-def outside_tools(home: Home, resolve: Resolver = system_resolver) -> Iterator[OutsideTools]:
+def outside_tools(root: Path, secrets: Secrets, resolve: Resolver = system_resolver) -> Iterator[OutsideTools]:
     """Usable from several threads. A faulty mcp.yaml gives no tools and a problem, not an exception."""
     try:
-        settings, problems = read_tool_settings(home.root), []
+        settings, problems = read_tool_settings(root), []
     except AgencyError as error:
         settings, problems = ToolSettings(), [str(error)]
     silence_sdk()
     with start_blocking_portal() as portal:
-        tools = _Tools(home, settings, problems, resolve, portal)
+        tools = _Tools(root, secrets, settings, problems, resolve, portal)
         try:
             yield tools
         finally:
             tools.stop()
 
 
-def setup_problems(home: Home, settings: ToolSettings) -> Iterator[str]:
+def setup_problems(secrets: Secrets, settings: ToolSettings) -> Iterator[str]:
     """What can be told without starting or asking a server."""
     for name, server in settings.enabled.items():
         try:
-            values = Variables(home.secrets).filled(server.env | server.headers)
+            values = Variables(secrets).filled(server.env | server.headers)
         except ToolError as error:
             yield f"{name}: {error}"
             continue
@@ -89,13 +90,19 @@ def _url_of(arguments: Mapping[str, Any]) -> str:
 
 class _Tools:
     def __init__(
-        self, home: Home, settings: ToolSettings, problems: list[str], resolve: Resolver, portal: BlockingPortal
+        self,
+        root: Path,
+        secrets: Secrets,
+        settings: ToolSettings,
+        problems: list[str],
+        resolve: Resolver,
+        portal: BlockingPortal,
     ) -> None:
         def log_stderr(server: str, text: str) -> None:
-            log(home.root, "mcp_server_stderr", server=server, text=text)
+            log(root, "mcp_server_stderr", server=server, text=text)
 
         self._settings, self._problems, self._resolve = settings, problems, resolve
-        self._guard, self._variables = Guard(resolve, settings.allowed_hosts), Variables(home.secrets)
+        self._guard, self._variables = Guard(resolve, settings.allowed_hosts), Variables(secrets)
         self._servers = [
             Server(name, server, settings, self._variables, portal, partial(log_stderr, name))
             for name, server in settings.enabled.items()

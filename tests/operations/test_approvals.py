@@ -16,8 +16,8 @@ from tests.support.paper_world import TUESDAY, WEDNESDAY
 
 
 def deliver(world):
-    for channel in notifications.channels_of(world.home):
-        notifications.deliver_new(world.home, channel, pause=lambda _: None)
+    for channel in background_threads.channels_of(world.home):
+        notifications.deliver_new(world.home.ledger, world.home.operations, channel, pause=lambda _: None)
 
 
 def listen(world):

@@ -203,7 +203,9 @@ def test_alerts_reach_an_apprise_address_and_the_heartbeat_an_outside_monitor(da
         agency("halt")
         daemon.alerts()
         for _ in range(2):
-            notifications.deliver_new(home, notifications.channels_of(home)[1], pause=lambda _: None)
+            notifications.deliver_new(
+                home.ledger, home.operations, background_threads.channels_of(home)[1], pause=lambda _: None
+            )
         watch = background_threads.watchdog(home)
         daemon.tick("position_monitor")
         watch()

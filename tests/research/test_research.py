@@ -18,8 +18,9 @@ from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPolicy
 from agency_assets.core.tools import ToolSpec
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.definitions import build_definitions
+from agency_assets.reporting.pages.research import research_page
 from agency_assets.research.prompts import MAX_TOOL_CALLS
-from agency_assets.research.reports import report_html, run_research, stored_report
+from agency_assets.research.reports import run_research, stored_report
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.lake import read_file
@@ -93,7 +94,12 @@ def test_without_a_model_the_report_is_whole_and_touches_no_chain_table(agency, 
     assert {link[1:] for link in page.xpath("//a[@class='cite']/@href")} == set(page.xpath("//tr/@id"))
     assert stored_report(home, "DEMO-OIL").stance == "avoid"
     for excluded in ("DEMO-OIL", "DEMO-NEW"):
-        assert lxml.html.fromstring(report_html(home, excluded)).xpath("//main/*")[0].text_content().count("Excluded")
+        assert (
+            lxml.html.fromstring(research_page(stored_report(home, excluded)))
+            .xpath("//main/*")[0]
+            .text_content()
+            .count("Excluded")
+        )
     assert (home.ledger.head()[0], [table.name for table in tables.CHAIN_TABLES if home.lake.files(table)]) == (0, [])
 
     one_report(home)
@@ -105,7 +111,7 @@ def test_a_paper_session_is_not_pinned_and_its_schedule_runs_by_default(tmp_path
     load(home, "bars.csv", bars("YOUNG", range(50, 80)))
     [report] = run_research(home, ["YOUNG"], day("2024-03-04"))
     assert (report.stance, report.risk.level, home.ledger.head()[0]) == (None, "UNKNOWN", 0)
-    assert "needs 110 bars" in report_html(home, "YOUNG")
+    assert "needs 110 bars" in research_page(stored_report(home, "YOUNG"))
     load(home, "gone.csv", "ticker,date,open,high,low,close,volume\nGONE,2023-06-01,9,9,9,9,100\n", kind="bars")
     with pytest.raises(AgencyError, match="Those of GONE run from 2023-06-01 to 2023-06-01"):
         run_research(home, ["GONE"], day("2024-03-04"))
@@ -169,7 +175,7 @@ def test_a_planted_fault_is_caught_by_its_layer(home, models, agent, fault, laye
     assert (report.status, list(problems(report))) == ("DEGRADED", [agent])
     assert [one.layer for one in report.layers if one.outcome == "caught"] == [layer]
     assert reason in problems(report)[agent]
-    assert reason in report_html(home, TICKER, SESSION)
+    assert reason in research_page(stored_report(home, TICKER, SESSION))
     kept = (*report.research, *report.analysis, *report.reasoning, *report.risk_notes)
     assert f"openai/{agent}" not in [one.author for one in kept]
     assert (report.stance is None, report.backtest is None) == (layer == 4,) * 2
@@ -217,8 +223,8 @@ def test_overspending_stops_research_and_neither_the_council_nor_trading(home, m
     assert (home.is_halted(), home.call_log.spend().month_usd) == (False, 0)
 
     (home.root / RESEARCH_FILE).write_text("daily_budget_usd: 5000\nmonthly_budget_usd: 5000\n")
-    set_watchlist(home, "brief", [TICKER])
-    remove_watchlist(home, "brief")
+    set_watchlist(home.root, "brief", [TICKER])
+    remove_watchlist(home.root, "brief")
     assert problems(one_report(home)) == {}
 
 
@@ -267,7 +273,7 @@ def test_outside_tools_run_only_today_and_what_they_fetch_is_stored_and_stays_te
     set_clock(monkeypatch)
     assert one_report(home).status == "COMPLETE"
     assert sql(home, "select text, available_at from research_documents") == [(search.text, clock.now())]
-    page = lxml.html.fromstring(report_html(home, TICKER))
+    page = lxml.html.fromstring(research_page(stored_report(home, TICKER)))
     assert (page.xpath("//script"), MARKUP in page.text_content()) == ([], True)
     assert [link for link in page.xpath("//a/@href") if link[0] != "#"] == ["https://example.com/story"]
 
@@ -326,7 +332,7 @@ def test_a_dead_server_degrades_the_report_and_says_so(home, monkeypatch):
     report = one_report(home)
     assert (report.status, bool(report.backtest)) == ("DEGRADED", True)
     assert "Server lifeless" in problems(report)["researcher"]
-    assert "Server lifeless" in report_html(home, TICKER)
+    assert "Server lifeless" in research_page(stored_report(home, TICKER))
 
 
 @pytest.mark.parametrize(
@@ -345,7 +351,7 @@ def test_a_dead_server_degrades_the_report_and_says_so(home, monkeypatch):
 def test_bad_input_gets_a_clear_error_and_stores_nothing(agency, untraded_home, arguments, message):
     outcome = agency(*arguments)
     assert (outcome.code, message in outcome.err) == (1, True)
-    assert (untraded_home.lake.files(tables.RESEARCH), read_watchlists(untraded_home)) == ([], {})
+    assert (untraded_home.lake.files(tables.RESEARCH), read_watchlists(untraded_home.root)) == ([], {})
 
 
 def test_watchlists_are_kept_outside_the_policy_and_researched_when_due(agency, home):
@@ -363,7 +369,7 @@ def test_watchlists_are_kept_outside_the_policy_and_researched_when_due(agency, 
     policy_hash = home.conditions().policy_hash
     assert materialize(home, "research_report").success
     assert sql(home, "select rule.level from research_report") == []
-    set_watchlist(home, "idle", ["DEMO-02", "GONE"])
+    set_watchlist(home.root, "idle", ["DEMO-02", "GONE"])
     assert "No watchlist" in tick(11)
     assert "weekly" in agency("watchlist", "set", "mine", TICKER, "ON", "--schedule", "weekly").out
     assert (tick(11), "No watchlist" in tick(12), home.conditions().policy_hash) == (str(SESSION), True, policy_hash)

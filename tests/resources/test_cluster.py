@@ -44,7 +44,7 @@ def workers(monkeypatch, tmp_path):
 
 
 def results(home, on_each=lambda: None):
-    found = compare.run_variants(home, compare.variants_of(home, ["max_hold_trading_days=3,5"]), on_each)
+    found = compare.run_variants(home.lake, compare.variants_of(home.policy(), ["max_hold_trading_days=3,5"]), on_each)
     return {name: (trial.run_id, trial.days) for name, trial in found.items()}, backtest(home, LAST_SESSION)
 
 

@@ -83,7 +83,7 @@ def configured(empty_home):
     def open_tools(**settings):
         (empty_home.root / "mcp.yaml").write_text(json.dumps(settings))
         table = {"news.example": ["93.184.216.34"], "own.example": ["127.0.0.1"]}
-        return outside_tools(empty_home, lambda host: table.get(host, []))
+        return outside_tools(empty_home.root, empty_home.secrets, lambda host: table.get(host, []))
 
     before = children()
     yield open_tools
@@ -93,7 +93,7 @@ def configured(empty_home):
 def test_a_new_home_has_examples_that_are_all_off_and_a_missing_file_means_none(empty_home):
     assert list(read_tool_settings(empty_home.root).servers) == ["tavily", "edgar", "fetch", "time"]
     for _ in range(2):
-        with outside_tools(empty_home) as tools:
+        with outside_tools(empty_home.root, empty_home.secrets) as tools:
             assert (tools.available(), tools.problems()) == ([], [])
             with pytest.raises(ToolError, match="not available"):
                 tools.call("parse_pdf", {})

@@ -36,7 +36,7 @@ def validated(demo_data, tmp_path_factory):
     """Read-only: the demo market, replayed over all that can be judged, and its report."""
     home = Home(shutil.copytree(demo_data.root, tmp_path_factory.mktemp("validated") / "home"))
     set_policy(home, "validation", **SHORT_FOLDS)
-    sessions = history.judgeable_sessions(home, date.max)
+    sessions = history.judgeable_sessions(home.lake, date.max)
     replay(home, sessions[0], sessions[-1])
     return home, backtest(home, LAST_SESSION)
 
@@ -95,7 +95,7 @@ def test_a_wait_that_would_outrun_the_calendar_is_refused(empty_home, agency):
 
 
 def test_one_value_written_twice_is_one_variant(empty_home):
-    assert len(compare.variants_of(empty_home, ["max_hold_trading_days=5,5.0,7"])) == 2
+    assert len(compare.variants_of(empty_home.policy(), ["max_hold_trading_days=5,5.0,7"])) == 2
 
 
 def test_too_little_data_is_a_no_go_with_its_reason(empty_home, agency):
@@ -120,11 +120,11 @@ def test_a_comparison_keeps_both_results_counts_as_a_trial_and_shows_in_the_lock
 
 
 def test_an_edited_policy_counts_even_after_its_replay_is_replaced(home):
-    before = {trial.configuration_id for trial in trials.all_trials(home)}
+    before = {trial.configuration_id for trial in trials.all_trials(home.lake)}
     for limit in (4, 5):
         set_policy(home, "exits", max_hold_trading_days=limit)
         replay(home, nyse().shift(LAST_SESSION, -5), LAST_SESSION)
-    assert len({trial.configuration_id for trial in trials.all_trials(home)} - before) == 2
+    assert len({trial.configuration_id for trial in trials.all_trials(home.lake)} - before) == 2
 
 
 @pytest.mark.parametrize(

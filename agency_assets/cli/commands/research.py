@@ -61,7 +61,7 @@ def set_(
     """Make a watchlist, or replace its tickers."""
     from resources.storage.watchlists import set_watchlist
 
-    set_watchlist(open_home(home), name, tickers, schedule)
+    set_watchlist(open_home(home).root, name, tickers, schedule)
     list_(home)
 
 
@@ -71,5 +71,5 @@ def remove(name: Name, home: HomeOption = None) -> None:
     """Remove a watchlist. Its reports stay."""
     from resources.storage.watchlists import remove_watchlist
 
-    remove_watchlist(open_home(home), name)
+    remove_watchlist(open_home(home).root, name)
     list_(home)

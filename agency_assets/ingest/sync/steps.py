@@ -15,7 +15,7 @@ from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.merge import is_in_lists
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.source import Source
-from agency_assets.ingest.source_store import Sources, write_raw
+from agency_assets.ingest.source_store import Sources
 from agency_assets.ingest.sync import alpaca_steps, company_steps, file_steps
 from agency_assets.ingest.sync.downloads import Downloads, Forget, Outcome
 from agency_assets.universe.ethics import EthicsScreen
@@ -26,7 +26,7 @@ from resources.runtime import clock
 from resources.storage import locks
 from resources.storage.home import Home
 from resources.storage.import_store import ImportStore
-from resources.storage.staging import Staging
+from resources.storage.lake import ParquetLake
 
 SIP_DELAY = timedelta(minutes=16)
 
@@ -143,7 +143,7 @@ def _fetch(
 
 def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
     with home.locked():
-        sources, stored_at = Sources(home), clock.now()
+        sources, stored_at = Sources(home.root, home.lake, home.mode), clock.now()
         for (provider, kind_name), deliveries in downloads.deliveries.items():
             source_id, kind = f"{provider}-{kind_name}", KINDS[kind_name]
             stored = sources.get(source_id).rows if source_id in sources.stored else None
@@ -155,7 +155,8 @@ def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skip
         with home.change() as change:
             sources.save(change, stored_at)
             ImportStore(home.root).save_sync_progress(change, downloads.progress)
-            _store_statuses(home, change, downloads.session, outcomes, skipped, stored_at)
+            statuses = _statuses(home.lake, downloads.session, outcomes, skipped)
+            sources.write_raw(change, tables.SYNC_STATUS, statuses, stored_at)
             if received := list(downloads.replies.received.values()):
                 change.put_table(
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
@@ -189,9 +190,7 @@ def _updated(
     return rows.sort_values(key, ignore_index=True)
 
 
-def _store_statuses(
-    home: Home, change: Staging, session: date, outcomes: dict[Step, Outcome], skipped: Collection[Step], now: datetime
-) -> None:
+def _statuses(lake: ParquetLake, session: date, outcomes: dict[Step, Outcome], off: Collection[Step]) -> pd.DataFrame:
     fresh = {
         (session, step.dataset): {
             "date": session,
@@ -204,9 +203,8 @@ def _store_statuses(
         }
         for step, outcome in outcomes.items()
     }
-    stored = {(row["date"], row["dataset"]): row for row in home.lake.everything(tables.SYNC_STATUS).to_pylist()}
+    stored = {(row["date"], row["dataset"]): row for row in lake.everything(tables.SYNC_STATUS).to_pylist()}
     # Bars that came without their splits stay in doubt, even once their provider is off.
-    lapsed = {(session, step.dataset, "FAILED") for step in skipped if step.dataset != "corporate_actions"}
+    lapsed = {(session, step.dataset, "FAILED") for step in off if step.dataset != "corporate_actions"}
     statuses = {key: row for key, row in stored.items() if (*key, row["status"]) not in lapsed} | fresh
-    rows = pd.DataFrame([statuses[key] for key in sorted(statuses)], columns=tables.SYNC_STATUS.schema.names)
-    write_raw(home, change, tables.SYNC_STATUS, rows, now)
+    return pd.DataFrame([statuses[key] for key in sorted(statuses)], columns=tables.SYNC_STATUS.schema.names)
