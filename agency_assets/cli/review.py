@@ -20,13 +20,14 @@ from agency_assets.universe.reviewing import (
     ANSWERS,
     QUESTIONS,
     Proposals,
+    Waiting,
     answers_of,
+    concerns,
     open_proposals,
     own_review,
     queue_of,
     routine_reviews,
 )
-from agency_assets.universe.reviews import Waiting, concerns
 from resources.storage.home import Home
 from resources.storage.queries import Views
 

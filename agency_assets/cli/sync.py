@@ -10,7 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.sync.steps import STEPS, Step, SyncResult, sync
 from agency_assets.universe.candidates import current_universe
-from agency_assets.universe.size import size_alarm
+from agency_assets.universe.checks import size_alarm
 from resources.runtime import clock
 from resources.storage.home import Home
 

@@ -16,9 +16,9 @@ from agency_assets.universe.candidates import (
     exclude_tickers,
     save_candidates,
 )
+from agency_assets.universe.checks import size_alarm
 from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.universe.reviews import concerns
-from agency_assets.universe.size import size_alarm
+from agency_assets.universe.reviewing import concerns
 from resources.runtime import clock
 from resources.storage.home import Home
 

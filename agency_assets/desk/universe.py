@@ -11,8 +11,8 @@ from agency_assets.core.policy.universe import MAX_REASON_LENGTH
 from agency_assets.desk.cache import cached, policy_of
 from agency_assets.desk.request import CurrentRequest
 from agency_assets.universe import candidates, reviewing
-from agency_assets.universe.reviews import Waiting, concerns
-from agency_assets.universe.size import size_alarm
+from agency_assets.universe.checks import size_alarm
+from agency_assets.universe.reviewing import Waiting, concerns
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.queries import Row

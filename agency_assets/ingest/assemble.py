@@ -18,8 +18,7 @@ from agency_assets.ingest import kinds
 from agency_assets.ingest import price_adjustment as split_basis
 from agency_assets.ingest.merge import merge
 from agency_assets.ingest.options import Basis
-from agency_assets.ingest.price_adjustment import Evidence, SplitIndex
-from agency_assets.ingest.shares import shares_as_filed
+from agency_assets.ingest.price_adjustment import Evidence, SplitIndex, shares_as_filed
 from agency_assets.ingest.source import Source
 
 INTERDEPENDENT = (kinds.SPLITS, kinds.COMPANIES, kinds.BARS, kinds.DIVIDENDS, kinds.FUNDAMENTALS)

@@ -14,7 +14,7 @@ from agency_assets.core.records import Plan
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.operations.controls import book_of
 from agency_assets.portfolio import drawdown
-from agency_assets.universe.size import size_alarm
+from agency_assets.universe.checks import size_alarm
 from agency_assets.validation.paper_record import clock_warning
 from resources.runtime import clock
 from resources.runtime.logs import log

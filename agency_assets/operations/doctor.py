@@ -20,8 +20,8 @@ from agency_assets.operations.background_threads import bot_of
 from agency_assets.operations.rehearsal import Blockage, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
 from agency_assets.reporting.summaries import model_alarms
+from agency_assets.universe.checks import size_alarm
 from agency_assets.universe.funds import ReferenceFunds
-from agency_assets.universe.size import size_alarm
 from resources.messaging.telegram import TelegramError
 from resources.models.litellm_client import missing_keys
 from resources.providers.clients import Providers

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
-from agency_assets.universe.size import size_alarm
+from agency_assets.universe.checks import size_alarm
 from resources.models.call_log import QUICK_SHARE
 from resources.runtime import clock
 from resources.storage.home import Home

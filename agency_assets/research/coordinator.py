@@ -11,17 +11,19 @@ from agency_assets.core.contracts.research import (
     Document,
     FetchedDocument,
     Figure,
+    Layer,
     PricePoint,
     ResearchReport,
+    RiskProfile,
     ToolCall,
     ToolUse,
 )
 from agency_assets.research import agents
+from agency_assets.research.agents import Strategy
 from agency_assets.research.backtest import in_words
 from agency_assets.research.case import Case, Evidence, World
-from agency_assets.research.layers import layers
 from agency_assets.research.prices import YEAR, Bars
-from agency_assets.research.seat import Seat
+from agency_assets.research.seat import BACKTEST, CRITIC, FACTS, GROUNDING, LOG, RISK, RULES, SCHEMA, Seat
 
 _EXCERPT_CHARACTERS = 4000
 
@@ -87,7 +89,7 @@ def investigate(case: Case, world: World) -> Outcome:
         sources=[_excerpt(document) for document in evidence.documents.values()],
         prices=_last_year(case.bars),
         sections=[seat.section for seat in seats],
-        layers=layers(seats, strategy, risk.box.profile),
+        layers=_layers(seats, strategy, risk.box.profile),
         catches=[catch for seat in seats for catch in seat.catches],
         tool_uses=[ToolUse(**call.model_dump(include=set(ToolUse.model_fields))) for call in calls],
         policy_hash=case.conditions.policy_hash,
@@ -127,3 +129,32 @@ def _last_year(bars: Bars) -> list[PricePoint]:
     means = ([None if isnan(mean) else mean for mean in talib.SMA(bars.close, span)] for span in (50, 200))
     rows = list(zip(bars.days.tolist(), bars.close, *means, strict=True))[-YEAR:]
     return [PricePoint(day=day, close=close, sma_50=short, sma_200=long) for day, close, short, long in rows]
+
+
+def _layers(seats: Sequence[Seat], strategy: Strategy | None, profile: RiskProfile) -> list[Layer]:
+    """What each of the seven verification layers did for one report."""
+    cites_document = [one.source in seat.box.evidence.documents for seat in seats for one in seat.statements]
+    quoted, counted = cites_document.count(True), cites_document.count(False)
+    critic = next(seat for seat in seats if seat.agent == "critic")
+    reviewers = sorted({one.author for one in critic.statements} | {RULES})
+    calls = sum(len(seat.box.calls) for seat in seats)
+    done = {
+        SCHEMA: ("Typed output", True, "Every part was validated against its schema."),
+        GROUNDING: ("Citations", quoted > 0, f"Statements that quote a stored document: {quoted}."),
+        FACTS: ("Numbers", counted > 0, f"Statements that agree with the lake: {counted}."),
+        BACKTEST: (
+            "Backtest",
+            bool(strategy),
+            "Code ran it on the rule shown." if strategy else "There is no strategy.",
+        ),
+        CRITIC: ("Critic", not (critic.pin and reviewers == [RULES]), f"Reviewed by {' and '.join(reviewers)}."),
+        RISK: ("Risk profile", profile.level != "UNKNOWN", "Computed from up to a year of closes; it needs 61."),
+        LOG: ("Tools and log", True, f"Calls checked against their agent's tools, and logged: {calls}."),
+    }
+    caught = {catch.layer for seat in seats for catch in seat.catches}
+    return [
+        Layer(
+            layer=n, name=name, outcome="caught" if n in caught else "pass" if ran else "not_evaluated", detail=detail
+        )
+        for n, (name, ran, detail) in done.items()
+    ]

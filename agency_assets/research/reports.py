@@ -17,8 +17,7 @@ from agency_assets.core.ids import checked_tickers
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable, why_stored_only
 from agency_assets.reporting.pages.research import research_page
-from agency_assets.research.case import World
-from agency_assets.research.cases import gather
+from agency_assets.research.case import World, gather
 from agency_assets.research.coordinator import Outcome, investigate
 from resources.models.gateway import LiteLlmGateway
 from resources.runtime import clock

@@ -15,11 +15,9 @@ from agency_assets.market.market import Market
 from agency_assets.market.prices import PriceHistory
 from agency_assets.pipeline.batch import Alarm, Batch, Check, Stage, per_batch
 from agency_assets.universe.build import build_universe
-from agency_assets.universe.checks import ethics_faults
-from agency_assets.universe.drift import scan_drift
+from agency_assets.universe.checks import ethics_faults, size_alarm
 from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.universe.funds import ReferenceFunds
-from agency_assets.universe.size import size_alarm
+from agency_assets.universe.funds import ReferenceFunds, scan_drift
 
 
 @per_batch

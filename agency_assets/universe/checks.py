@@ -1,4 +1,4 @@
-"""The ethics check, for every table that can advance a ticker towards an order."""
+"""The ethics check, for every table that can advance a ticker towards an order, and the alarm for a small universe."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, is_among, values
 from agency_assets.core.faults import Fault, faults_where
+from agency_assets.core.policy.universe import UniversePolicy
 from agency_assets.universe.ethics import EthicsScreen
 
 
@@ -19,3 +20,9 @@ def ethics_faults(rows: pa.Table, is_advanced: Array, ethics: EthicsScreen) -> I
             own = advanced.filter(is_among(advanced["ticker"], ticker))
             applies = [ethics.objection(ticker, session) is not None for session in values(own, "session").tolist()]
             yield from faults_where(own, np.array(applies), f"let through despite {objection.reason}")
+
+
+def size_alarm(approved: int, policy: UniversePolicy) -> str | None:
+    if approved >= policy.min_approved:
+        return None
+    return f"Only {approved} tickers are approved, fewer than {policy.min_approved}. See: agency universe review"

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agency_assets.core.arrays import Array, is_among, positions_in, values
+from agency_assets.core import tables
+from agency_assets.core.arrays import Array, RowFinder, is_among, positions_in, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.universe import UniversePolicy
+from agency_assets.market.market import Market
 
 
 def period_starts(days: Array, months: int, periods_back: int = 0) -> Array:
@@ -57,3 +59,24 @@ class ReferenceFunds:
             by_issuer[issuer] = by_issuer.get(issuer, False) | holds
         issuers = sum(by_issuer.values(), np.zeros((len(moments), len(tickers)), int))
         return np.asarray(issuers >= self._policy.consensus_issuers)
+
+
+def scan_drift(universe: RowFinder, funds: ReferenceFunds, market: Market) -> pa.Table:
+    """Once a month: what the funds took in and let go."""
+    scans = np.flatnonzero(period_starts(market.days, months=1) == market.as_ofs)
+    now = funds.holders(market.as_ofs[scans], market.tickers)
+    before = funds.holders(period_starts(market.days[scans], months=1, periods_back=1), market.tickers)
+    changes = sorted(
+        (market.sessions[scans[scan]], market.tickers[ticker], fund, "entered" if now[fund][scan, ticker] else "left")
+        for fund in now
+        for scan, ticker in np.argwhere(now[fund] != before[fund])
+        # Neither a fund's first list nor the expiry of its last is drift.
+        if before[fund][scan].any() and now[fund][scan].any()
+    )
+    rows = pa.Table.from_pylist(
+        [dict(zip(tables.DRIFT.schema.names, change, strict=False)) for change in changes], tables.DRIFT.schema
+    )
+    standing = universe.take(rows, ["status", "reason"])
+    return tables.DRIFT.from_columns(
+        {name: (standing if name in standing.column_names else rows)[name] for name in rows.column_names}
+    )

@@ -22,7 +22,6 @@ from agency_assets.validation import harness, verdict
 from agency_assets.validation.backtest import stored_years
 from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.paper_record import model_spend_usd, operating_record, paper_span
-from agency_assets.validation.review import reviewed
 from agency_assets.validation.signals import panel_of
 from resources.runtime import clock
 from resources.storage.files import write_text
@@ -72,7 +71,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     if not limits.model_review:
         return found
     gateway = new_gateway(home, policy.models, "the kill switch is set" if home.is_halted() else None)
-    return reviewed(found, report, gateway, policy.models, report.session)
+    return verdict.reviewed(found, report, gateway, policy.models, report.session)
 
 
 def _unsent_cards(home: Home, panel: Panel, policy: Policy) -> dict[str, Array]:

@@ -11,9 +11,9 @@ from agency_assets.core.records import Record
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.validation import harness, verdict
 from agency_assets.validation.measures import cost_rates
-from agency_assets.validation.review import Opinion, reviewed
 from agency_assets.validation.stress import Benchmark, benchmark_of
 from agency_assets.validation.study import Study, missing_share
+from agency_assets.validation.verdict import Opinion, reviewed
 from tests.support.homes import day, review
 from tests.support.panels import market
 
