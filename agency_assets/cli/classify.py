@@ -8,11 +8,11 @@ import lxml.html
 from agency_assets.cli.terminal import heading, progress, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import listed_tickers
 from agency_assets.ingest.source import blaming
 from agency_assets.ingest.table_reader import as_text, require_readable_size
 from agency_assets.llm.classifier import classify
 from agency_assets.pipeline.batches import new_gateway
-from agency_assets.universe.candidates import checked_tickers
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.runtime import clock
@@ -22,7 +22,7 @@ _ANNUAL_REPORTS = ("10-K", "20-F", "40-F")
 
 
 def classify_tickers(home: Home, given: Sequence[str], filing: Path | None) -> None:
-    tickers, models = checked_tickers(given), home.policy().models
+    tickers, models = listed_tickers(given), home.policy().models
     if "classifier" not in models.seats:
         raise AgencyError("No model holds the classifier seat. Add it under seats in policy/models.yaml.")
     if filing and len(tickers) > 1:

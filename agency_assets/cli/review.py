@@ -8,14 +8,9 @@ import typer
 from agency_assets.cli.terminal import heading, plain, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import listed_tickers
 from agency_assets.core.policy.universe import Answers
-from agency_assets.universe.candidates import (
-    checked_themes,
-    checked_tickers,
-    confirm_together,
-    current_universe,
-    save_reviews,
-)
+from agency_assets.universe.candidates import checked_themes, confirm_together, current_universe, save_reviews
 from agency_assets.universe.reviewing import (
     ANSWERS,
     QUESTIONS,
@@ -118,7 +113,7 @@ def review_tickers(
     waiting_by_ticker = {waiting.ticker: waiting for waiting in queue_of(*current_universe(home, None), proposals)}
     changes = dict(_parsed(answer) for answer in answers)
     reviews = {}
-    for ticker in checked_tickers(given):
+    for ticker in listed_tickers(given):
         waiting = waiting_by_ticker.get(ticker)
         draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
         current = answers_of(draft) | changes

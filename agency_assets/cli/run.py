@@ -10,7 +10,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
 from agency_assets.definitions import build_definitions, partition_span
 from agency_assets.execution.planning.sessions import open_sessions
-from agency_assets.pipeline.batches import batches, plannable_span, require_plannable
+from agency_assets.pipeline.batches import batches, newest_begun, require_begun
 from agency_assets.pipeline.runs import run_job
 from resources.runtime import clock
 from resources.storage.home import Home
@@ -19,10 +19,7 @@ from sensors.daily import PLAN_JOB, SHADOW_JOB
 
 
 def run_session(home: Home, session: date | None, again: bool) -> None:
-    newest = min(plannable_span(home.lake)[1], nyse().on_or_before(clock.today()))
-    session = require_plannable(home.lake, session or newest)
-    if session > newest:
-        raise AgencyError(f"{session} has not begun in New York. Plan it on that day, or use --session {newest}.")
+    session = require_begun(home.lake, session)
     if again and home.mode != "paper":
         raise AgencyError("--again is for paper homes. Here, agency replay applies new data and policy to the past.")
     earlier = home.ledger.between(Pin, session, session)
@@ -38,7 +35,7 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         materialize_session(home, session, SHADOW_JOB, "Asking the war room about")
     except AgencyError as error:
         say(f"The plan stands, but the shadow CIO's run failed: {error}", "yellow")
-    if home.mode == "paper" and session == newest and clock.now() > nyse().close_of(session):
+    if home.mode == "paper" and session == newest_begun(home.lake) and clock.now() > nyse().close_of(session):
         say(f"{session} has closed. The next session, {nyse().shift(session, 1)}, is planned on its own day.", "yellow")
 
 

@@ -7,19 +7,12 @@ from typing import Any
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
-from agency_assets.core.policy.universe import Answers, Candidates, Review
-from agency_assets.universe.candidates import (
-    checked_reason,
-    checked_themes,
-    checked_tickers,
-    current_universe,
-    exclude_tickers,
-    save_candidates,
-)
+from agency_assets.core.ids import listed_tickers
+from agency_assets.core.policy.universe import Answers
+from agency_assets.universe.candidates import checked_themes, current_universe, exclude_tickers, save_reviews
 from agency_assets.universe.checks import size_alarm
 from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.universe.reviewing import concerns
-from resources.runtime import clock
+from agency_assets.universe.reviewing import concerns, own_review
 from resources.storage.home import Home
 
 
@@ -44,21 +37,10 @@ def _cells(entry: dict[str, Any]) -> list[str]:
 
 
 def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason: str) -> None:
-    tickers = checked_tickers(given)
-    with home.locked():
-        policy = home.policy()
-        before, themes = policy.candidates, checked_themes(themes, policy)
-        review = Review(
-            themes=themes,
-            reason=checked_reason(reason),
-            theme_is_core="yes",
-            answers=Answers.clean(),
-            reviewed_on=clock.today(),
-        )
-        exclusions = {ticker: why for ticker, why in before.exclusions.items() if ticker not in tickers}
-        save_candidates(
-            home, Candidates(reviews=before.reviews | dict.fromkeys(tickers, review), exclusions=exclusions)
-        )
+    tickers, policy = listed_tickers(given), home.policy()
+    before, themes = policy.candidates, checked_themes(themes, policy)
+    review = own_review(themes, reason, {"theme_is_core": "yes", **dict(Answers.clean())})
+    save_reviews(home, dict.fromkeys(tickers, review), lifts_exclusions=True)
     ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
     refused = {ticker: objection for ticker in tickers if (objection := ethics.list_or_code(ticker))}
     if accepted := [ticker for ticker in tickers if ticker not in refused]:

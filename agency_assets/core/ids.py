@@ -29,6 +29,11 @@ def checked_tickers(texts: Iterable[str]) -> list[str]:
     return list(tickers)
 
 
+def listed_tickers(texts: Iterable[str]) -> list[str]:
+    """Each text may name several, with commas or spaces between them."""
+    return checked_tickers(name for text in texts for name in text.replace(",", " ").split() or [text])
+
+
 def trace_id(session: date, ticker: str) -> str:
     return str(UUID(digest(f"trace/{session}/{ticker}")[:32], version=5))
 

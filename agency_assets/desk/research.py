@@ -8,8 +8,9 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.watchlists import MAX_TICKERS
 from agency_assets.desk.cache import cached
 from agency_assets.desk.request import CurrentRequest, parse_session
+from agency_assets.pipeline.batches import require_begun
 from agency_assets.reporting.pages.research import research_page
-from agency_assets.research.reports import session_to_research, stored_report
+from agency_assets.research.reports import stored_report
 from resources.storage.home import Home
 from resources.storage.queries import Row, Views
 from resources.storage.watchlists import read_watchlists, remove_watchlist, set_watchlist
@@ -60,7 +61,7 @@ def report(request: CurrentRequest, ticker: str = "", session: str = "") -> Resp
 def run(request: CurrentRequest) -> Response:
     def start() -> str:
         tickers = _tickers(request.field("tickers"))
-        session = session_to_research(request.home.lake, parse_session(request.field("session")))
+        session = require_begun(request.home.lake, parse_session(request.field("session")))
         task = "watchlist" if request.field("name") else "research"
         request.desk.research.start(request.home, f"Research on {', '.join(tickers)}", task, str(session), *tickers)
         return "The research has started. You can leave this page meanwhile."

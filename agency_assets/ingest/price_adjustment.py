@@ -1,4 +1,4 @@
-"""Brings vendors' prices and dividends back to what was traded and paid.
+"""Brings vendors' prices, dividends and share counts back to what was traded, paid and filed.
 
 A file is either adjusted for every split up to its last row, or for none. Its values on both
 sides of large splits say which: an adjusted series runs on, and a raw one jumps by the ratio.
@@ -18,9 +18,9 @@ from agency_assets.ingest.options import Basis
 
 _TELLING_RATIO, _LARGE_RATIO = np.log(1.2), np.log(1.5)
 _MAX_DISSENT = 0.25
-_TOLERANCE = np.log(1.5)
+_SHARES_TOLERANCE = np.log(1.5)
 """Buybacks and new issues move a count by less than this; a split that nobody recorded, by more."""
-_ABSURD = np.log(10)
+_SHARES_ABSURD = np.log(10)
 
 
 class Split(NamedTuple):
@@ -152,6 +152,6 @@ def shares_as_filed(
     rejected = misfit["as_filed"].where(is_restated, misfit["restated"])
 
     newest = chosen.loc[filings["filed"].sort_values(kind="stable").index].groupby(series).transform("last")
-    is_outlier = (chosen > _ABSURD) | ((chosen > _TOLERANCE) & (rejected < chosen))
-    is_settled = (newest.reindex(filings.index) <= _TOLERANCE) & ~is_outlier
+    is_outlier = (chosen > _SHARES_ABSURD) | ((chosen > _SHARES_TOLERANCE) & (rejected < chosen))
+    is_settled = (newest.reindex(filings.index) <= _SHARES_TOLERANCE) & ~is_outlier
     return (filings["shares"] / np.where(is_restated, factor, 1)).round().where(is_settled)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from agency_assets.core import tables
@@ -226,15 +226,13 @@ def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
     newest, expected = home.lake.bar_span()[1], last_closed_session(now)
     is_fresh = home.mode != "paper" or newest >= expected
     yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
-    for table, column, lag_days in (
-        (tables.VIX, "date", 7),
-        (tables.MACRO_EVENTS, "date", 0),
+    for table, lag_days, fix in (
+        (tables.VIX, 7, "agency sync, or agency import"),
+        (tables.MACRO_EVENTS, 0, "agency import a calendar of events"),
     ):
-        last = max(home.lake.everything(table)[column].to_pylist(), default=date.min)
-        fix = "agency import a calendar of events" if table is tables.MACRO_EVENTS else "agency sync, or agency import"
-        yield _judged(
-            table.name, (newest - last).days <= lag_days, "WARN", "none" if last == date.min else f"through {last}", fix
-        )
+        last = max(home.lake.everything(table)["date"].to_pylist(), default=None)
+        is_fresh = last is not None and (newest - last).days <= lag_days
+        yield _judged(table.name, is_fresh, "WARN", f"through {last}" if last else "none", fix)
     for status in home.lake.everything(tables.SYNC_STATUS).to_pylist():
         if status["date"] >= newest and status["status"] == "FAILED":
             yield Diagnosis(

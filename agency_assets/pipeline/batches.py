@@ -1,6 +1,6 @@
 """Opens batches on a home, and stores what they build."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
 from functools import partial
 
@@ -13,21 +13,32 @@ from agency_assets.core.gateway import Gateway
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.records import Plan
-from agency_assets.core.schema import Table
+from agency_assets.core.schema import Model, Table
 from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
+from resources.models.call_log import CallLog
+from resources.models.gateway import LiteLlmGateway
+from resources.runtime import clock
 from resources.runtime.helper_process import call_prepared
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
+
+_BUDGETS = {"daily_budget_usd", "monthly_budget_usd"}
 
 
 def new_gateway(
     home: Home, models: ModelPolicy, stored_only: str | None = None, pinned_at: datetime | None = None
 ) -> Gateway:
-    from resources.models.gateway import LiteLlmGateway
-
     return LiteLlmGateway(
         models, home.call_log, lambda: home.call_log.publish(home.lake), home.kill_switch.trip, stored_only, pinned_at
     )
+
+
+def own_budget_gateway(
+    conditions: Conditions, budgets: Model, log: CallLog, on_overspend: Callable[[str], None] = lambda _: None
+) -> Gateway:
+    """Overspending here never stops trading. The caller publishes the calls with its rows, under the lock."""
+    models = conditions.policy.models.model_copy(update=budgets.model_dump(include=_BUDGETS))
+    return LiteLlmGateway(models, log, lambda: None, on_overspend, why_stored_only(conditions), conditions.arrived_by)
 
 
 def why_stored_only(conditions: Conditions) -> str | None:
@@ -48,6 +59,18 @@ def batches(home: Home, sessions: Sequence[date]) -> Iterator[Batch]:
 def plannable_span(lake: ParquetLake) -> tuple[date, date]:
     first, last = lake.bar_span()
     return first, nyse().shift(last, 1)
+
+
+def newest_begun(lake: ParquetLake) -> date:
+    return min(plannable_span(lake)[1], nyse().on_or_before(clock.today()))
+
+
+def require_begun(lake: ParquetLake, session: date | None) -> date:
+    """Without a session, the newest."""
+    newest = newest_begun(lake)
+    if require_plannable(lake, session or newest) > newest:
+        raise AgencyError(f"{session} has not begun in New York. Wait for that day, or use the session {newest}.")
+    return session or newest
 
 
 def require_plannable(lake: ParquetLake, session: date) -> date:

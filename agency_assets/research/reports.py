@@ -15,11 +15,14 @@ from agency_assets.core.contracts.research import ResearchReport
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import checked_tickers
 from agency_assets.core.policy.bundle import Conditions
-from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable, why_stored_only
+from agency_assets.pipeline.batches import (
+    new_batch,
+    own_budget_gateway,
+    require_begun,
+)
 from agency_assets.reporting.pages.research import research_page
 from agency_assets.research.case import World, gather
 from agency_assets.research.coordinator import Outcome, investigate
-from resources.models.gateway import LiteLlmGateway
 from resources.runtime import clock
 from resources.storage.files import write_text
 from resources.storage.home import Home
@@ -27,18 +30,11 @@ from resources.storage.lake import ParquetLake
 from resources.storage.watchlists import read_research_settings, read_watchlists
 
 
-def session_to_research(lake: ParquetLake, session: date | None) -> date:
-    newest = min(plannable_span(lake)[1], nyse().on_or_before(clock.today()))
-    if require_plannable(lake, session or newest) > newest:
-        raise AgencyError(f"{session} has not begun in New York. Research it on that day, or use {newest}.")
-    return session or newest
-
-
 def run_research(
     home: Home, tickers: Sequence[str], session: date | None = None, *, skip_unknown: bool = False
 ) -> list[ResearchReport]:
     """Stores a row and a page for each ticker. The home is locked only to store, so trading never waits for a model."""
-    tickers, session = checked_tickers(tickers), session_to_research(home.lake, session)
+    tickers, session = checked_tickers(tickers), require_begun(home.lake, session)
     batch = new_batch(home, [session], home.conditions())
     cases = gather(batch, tickers, read_watchlists(home.root).values()) if tickers else {}
     if (unknown := [ticker for ticker in tickers if ticker not in cases]) and not skip_unknown:
@@ -73,16 +69,9 @@ def _why_unknown(lake: ParquetLake, tickers: Sequence[str], session: date) -> It
 
 @contextmanager
 def _world(home: Home, session: date, conditions: Conditions) -> Iterator[World]:
-    models, gateway = conditions.policy.models, None
-    if models.research_seats:
-        budgets = read_research_settings(home.root).model_dump(include={"daily_budget_usd", "monthly_budget_usd"})
-        gateway = LiteLlmGateway(
-            models.model_copy(update=budgets),
-            home.research_call_log,
-            publish=lambda: None,  # That is done with each report, under the lock.
-            trip_kill_switch=lambda _: None,  # Overspending stops research, and never trading.
-            stored_only=why_stored_only(conditions),
-        )
+    gateway = None
+    if conditions.policy.models.research_seats:
+        gateway = own_budget_gateway(conditions, read_research_settings(home.root), home.research_call_log)
     is_current = session == nyse().on_or_before(clock.today())
     if conditions.is_halted or not is_current:
         yield World(gateway, None, clock.now, is_current)

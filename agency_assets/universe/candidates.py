@@ -1,14 +1,13 @@
 """The universe as it stands, and changes to the candidates. The command line and the desk both call these."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Any
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
+from agency_assets.core.ids import listed_tickers
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH, Candidates, Exclusion, Review
 from agency_assets.pipeline.batch import Batch
@@ -29,14 +28,6 @@ def current_universe(home: Home, session: date | None) -> tuple[Batch, list[dict
     return batch, batch.build(UNIVERSE).to_pylist()
 
 
-def checked_tickers(given: Sequence[str]) -> list[str]:
-    names = [canonical_ticker(name) for text in given for name in text.replace(",", " ").split()]
-    for name in names or [""]:
-        if not re.fullmatch(TICKER_PATTERN, name):
-            raise AgencyError(f"{name!r} is not a ticker. Write it like NVDA or BRK-B.")
-    return list(dict.fromkeys(names))
-
-
 def checked_reason(text: str) -> str:
     if not 0 < len(text.strip()) <= MAX_REASON_LENGTH:
         raise AgencyError(f"Give a --reason of 1 to {MAX_REASON_LENGTH:,} characters.")
@@ -51,23 +42,22 @@ def checked_themes(given: Sequence[str], policy: Policy) -> list[str]:
     return themes
 
 
-def save_candidates(home: Home, candidates: Candidates) -> None:
-    write_section(home.policy_folder / "candidates.yaml", candidates)
+def save_reviews(home: Home, reviews: dict[str, Review], lifts_exclusions: bool = False) -> None:
+    _save(home, reviews, {}, lifted=reviews if lifts_exclusions else ())
 
 
-def save_reviews(home: Home, reviews: dict[str, Review]) -> None:
+def _save(home: Home, reviews: dict[str, Review], excluded: dict[str, Exclusion], lifted: Collection[str] = ()) -> None:
     with home.locked():
-        candidates = home.policy().candidates
-        save_candidates(home, Candidates(reviews=candidates.reviews | reviews, exclusions=candidates.exclusions))
+        before = home.policy().candidates
+        kept = {ticker: why for ticker, why in before.exclusions.items() if ticker not in lifted}
+        changed = Candidates(reviews=before.reviews | reviews, exclusions=kept | excluded)
+        write_section(home.policy_folder / "candidates.yaml", changed)
 
 
 def exclude_tickers(home: Home, given: Sequence[str], reason: str) -> list[str]:
     """What was done, and then any warning."""
-    tickers, (_, entries) = checked_tickers(given), current_universe(home, None)
-    with home.locked():
-        candidates = home.policy().candidates
-        exclusions = candidates.exclusions | dict.fromkeys(tickers, Exclusion(reason=checked_reason(reason)))
-        save_candidates(home, Candidates(reviews=candidates.reviews, exclusions=exclusions))
+    tickers, (_, entries) = listed_tickers(given), current_universe(home, None)
+    _save(home, {}, dict.fromkeys(tickers, Exclusion(reason=checked_reason(reason))))
     said = [f"Excluded {', '.join(tickers)}. A holding is sold at the next open that is traded."]
     if strangers := sorted(set(tickers) - {entry["ticker"] for entry in entries}):
         said.append(f"{', '.join(strangers)} has neither a review nor recent prices. Check the spelling.")

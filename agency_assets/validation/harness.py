@@ -70,16 +70,20 @@ def sweep(panel: Panel, configurations: Iterable[Configuration], policy: Policy)
     return {one: runs[one] for one in wanted}
 
 
+def families(configurations: Iterable[Configuration]) -> list[list[Configuration]]:
+    """Configurations that differ only in the holding limit share one search for their stops and targets."""
+    found = defaultdict(list)
+    for one in configurations:
+        found[one._replace(holding_sessions=0)].append(one)
+    return list(found.values())
+
+
 def fills_of(
     panel: Panel, configurations: Iterable[Configuration], policy: Policy
 ) -> Iterator[tuple[Configuration, Fills]]:
-    """Configurations that differ only in the holding limit share one search for their stops and targets."""
-    families: dict[tuple[str, float, float], list[Configuration]] = defaultdict(list)
-    for one in configurations:
-        families[one.system, one.stop_atr, one.target_r].append(one)
     closes, precedes_break = last_closes(panel), nyse().precedes_break
     breaks = np.flatnonzero([*map(precedes_break, panel.sessions), True])
-    for family in families.values():
+    for family in families(configurations):
         buys = _buys(panel, family[0], policy, breaks)
         levels = buys.prices * (1 - buys.stop_pct), buys.prices * (1 + buys.target_pct)
         touches = first_touch(panel, buys.rows, buys.columns, *levels, max(one.holding_sessions for one in family))

@@ -1,7 +1,6 @@
 """The sweep of a home. Each configuration's run is stored by itself, so a sweep that was cut short resumes."""
 
 import shutil
-from collections import defaultdict
 from hashlib import sha256
 from pathlib import Path
 
@@ -35,10 +34,7 @@ def stored_sweep(root: Path, panel: Panel, policy: Policy) -> dict[Configuration
     folder = root / FOLDER / _fingerprint(panel, policy)
     paths = {one: folder / f"{'-'.join(map(str, one))}.npy" for one in harness.grid(policy, list(panel.signals))}
     runs = {one: Run(*np.load(path)) for one, path in paths.items() if path.exists()}
-    # Holding limits share their search for stops and targets, so they travel together.
-    families = defaultdict(list)
-    for one in (one for one in paths if one not in runs):
-        families[one._replace(holding_sessions=0)].append(one)
+    families = dict(enumerate(harness.families(one for one in paths if one not in runs)))
     for _, found in map_trials(_sweep_family, (panel, policy), families):
         for one, run in found.items():
             with replacing(paths[one]) as scratch, scratch.open("wb") as file:

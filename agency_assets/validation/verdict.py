@@ -23,7 +23,7 @@ REVIEW_SESSIONS = (63, 126, 252, 504, 756)
 _DEFAULTS = ValidationPolicy()
 _PAPER_LOSS = "no_significant_paper_loss"
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_INSTRUCTIONS = (
+_REVIEW_INSTRUCTIONS = (
     "You review the validation of a trading strategy. Use only the figures given. Say where they could mislead even "
     "though gates pass. Reply with JSON: verdict, and concern in at most two sentences."
 )
@@ -186,7 +186,9 @@ def reviewed(verdict: GoNoGo, report: BacktestReport, gateway: Gateway, models: 
     figures = report.model_dump_json(exclude={"days", "pbo_logits", "folds", "calibration"})
     prompt = f"{figures}\n{verdict.model_dump_json(include={'verdict', 'gate_checks'})}"
     questions = [
-        Question(models.pin(role), role, "validation", session, "ALL", _INSTRUCTIONS, prompt, Opinion, is_deep=True)
+        Question(
+            models.pin(role), role, "validation", session, "ALL", _REVIEW_INSTRUCTIONS, prompt, Opinion, is_deep=True
+        )
         for role in seated
     ]
     opinions = gateway.ask(questions)

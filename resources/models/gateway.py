@@ -11,7 +11,6 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from agency_assets.core.gateway import Failure, Question, T
 from agency_assets.core.ids import digest
@@ -80,6 +79,8 @@ class LiteLlmGateway:
         return stored["status"] in ANSWERED or (is_since_pin and stored["problem"] != _INTERRUPTED)
 
     def _call(self, question: Question[Any], request: dict[str, Any], prompt_hash: str) -> None:
+        from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
         pin, price = question.model, litellm_client.price_of(question.model, self._policy)
         most_input = len(json.dumps(request).encode()) / _FEWEST_BYTES_PER_TOKEN
         call = {name: getattr(question, name) for name in ("ticker", "agent", "purpose")} | {

@@ -10,12 +10,13 @@ from urllib.parse import quote
 from resources.providers.http import ProviderError, ProviderSession
 from resources.providers.replies import ReplyStore
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
-from resources.runtime.secrets import Secrets
+from resources.runtime.secrets import VARIABLES, Secrets
 
 if TYPE_CHECKING:
     from resources.providers.alpaca import Alpaca
 
 _MAX_PAGES = 20
+_NEEDED_KEYS = {"alpaca": ALPACA_KEYS, "financialdatasets": ("financialdatasets",), "finnhub": ("finnhub",)}
 
 
 class Providers:
@@ -30,25 +31,20 @@ class Providers:
     def why_off(self, provider: str) -> str | None:
         """None for a provider that is configured."""
         settings = self.settings
-        has_key, variables, addresses = {
-            "alpaca": (
-                self._secrets.has(*ALPACA_KEYS),
-                "ALPACA_API_KEY and ALPACA_SECRET_KEY",
-                [settings.alpaca_data_url, settings.alpaca_trading_url],
-            ),
-            "sec": (True, "", [settings.sec_url, settings.sec_data_url]),
-            "financialdatasets": (
-                self._secrets.has("financialdatasets"),
-                "FINANCIAL_DATASETS_API_KEY",
-                [settings.financialdatasets_url],
-            ),
-            "finnhub": (self._secrets.has("finnhub"), "FINNHUB_API_KEY", [settings.finnhub_url]),
-            "second_source": (True, "", [settings.second_price_url]),
-            "ecb": (True, "", [settings.ecb_url]),
-            "cboe": (True, "", [settings.vix_url]),
-            "issuers": (True, "", ["".join(settings.holdings_urls.values())]),
+        addresses = {
+            "alpaca": [settings.alpaca_data_url, settings.alpaca_trading_url],
+            "sec": [settings.sec_url, settings.sec_data_url],
+            "financialdatasets": [settings.financialdatasets_url],
+            "finnhub": [settings.finnhub_url],
+            "second_source": [settings.second_price_url],
+            "ecb": [settings.ecb_url],
+            "cboe": [settings.vix_url],
+            "issuers": ["".join(settings.holdings_urls.values())],
         }[provider]
-        return "no address in providers.yaml" if not all(addresses) else None if has_key else f"set {variables}"
+        if not all(addresses):
+            return "no address in providers.yaml"
+        keys = _NEEDED_KEYS.get(provider, ())
+        return None if self._secrets.has(*keys) else f"set {' and '.join(VARIABLES[key][0] for key in keys)}"
 
     @cached_property
     def alpaca(self) -> "Alpaca":

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import StringConstraints, ValidationError, model_validator
+from pydantic import StringConstraints, model_validator
 
-from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.schema import Model
 from resources.providers.settings import Url
@@ -91,8 +90,5 @@ def write_examples(root: Path) -> None:
 
 def read_tool_settings(root: Path) -> ToolSettings:
     path = root / TOOLS_FILE
-    try:
-        return ToolSettings.model_validate(policy_files.read_yaml(path) if path.is_file() else {})
-    except ValidationError as error:
-        place = list(error.errors()[0]["loc"])
-        raise AgencyError(f"{TOOLS_FILE}: {policy_files.complaint(error, place, ToolSettings)}") from error
+    content = policy_files.read_yaml(path) if path.is_file() else {}
+    return policy_files.validated(Path(TOOLS_FILE), ToolSettings, content)  # A report may quote the error.

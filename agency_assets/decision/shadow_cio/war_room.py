@@ -19,7 +19,6 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, values, without_sessions
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.gateway import Gateway
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.shadow import MOST_WEIGHT_SESSIONS, CioProfile, refuse
 from agency_assets.core.protocols import Lake, LakeWriter
@@ -37,7 +36,7 @@ from agency_assets.decision.shadow_cio.report import Audit, ShadowReport, summar
 from agency_assets.llm.assets import library_of
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch, Stage
-from agency_assets.pipeline.batches import batches, new_batch, store_stage, why_stored_only
+from agency_assets.pipeline.batches import batches, new_batch, own_budget_gateway, store_stage
 from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.universe.assets import market_of
 from resources.storage.home import Home
@@ -56,19 +55,8 @@ def store(writer: LakeWriter, stage: Stage, sessions: Sequence[date], rows: pa.T
     writer.write(stage.table, sessions, rows)
 
 
-def shadow_gateway(home: Home, batch: Batch, profile: CioProfile) -> Gateway:
-    """On a budget of its own, and with no hand on the kill switch. It publishes its calls with its rows."""
-    from resources.models.gateway import LiteLlmGateway
-
-    budgets = profile.model_dump(include={"daily_budget_usd", "monthly_budget_usd"})
-    return LiteLlmGateway(
-        batch.policy.models.model_copy(update=budgets),
-        home.shadow_call_log,
-        lambda: None,
-        lambda why: refuse("change_global_freeze", f"trip the kill switch, though its {why}"),
-        why_stored_only(batch.conditions),
-        batch.conditions.arrived_by,
-    )
+def _on_overspend(why: str) -> None:
+    refuse("change_global_freeze", f"trip the kill switch, though its {why}")
 
 
 class WarRoom:
@@ -147,7 +135,8 @@ class WarRoom:
         if pins := voters.seated_models(policy.models, profile):
             self._has_asked = True
             contexts = library_of(batch).on(lambda: cases)()
-            votes = voters.with_model_votes(votes, cases, contexts, pins, shadow_gateway(self._home, batch, profile))
+            gateway = own_budget_gateway(batch.conditions, profile, self._home.shadow_call_log, _on_overspend)
+            votes = voters.with_model_votes(votes, cases, contexts, pins, gateway)
         accounts = proposal.accounts_of(cases, batch.verified(PORTFOLIO))
         proposals = proposal.propose(cases, accounts, policy)
         if kept[sessions[0]] is not None:

@@ -37,26 +37,18 @@ class Step(NamedTuple):
     fetch: Callable[[Downloads], None]
     tables: str
     """Those that it fills, and those that are wrong without it, as bars are without their splits."""
-    holds_tickers: bool
+    holds_tickers: bool = True
 
 
 STEPS = (
     Step("issuers", "holdings", file_steps.fetch_holdings, "holdings", holds_tickers=False),
-    Step(
-        "alpaca",
-        "corporate_actions",
-        alpaca_steps.fetch_actions,
-        "splits dividends companies ticker_changes bars",
-        holds_tickers=True,
-    ),
-    Step("alpaca", "assets", alpaca_steps.fetch_listings, "listings companies bars", holds_tickers=True),
-    Step("alpaca", "bars", alpaca_steps.fetch_bars, "bars", holds_tickers=True),
-    Step("sec", "filings", company_steps.fetch_filings, "companies filings fundamentals earnings", holds_tickers=True),
-    Step(
-        "financialdatasets", "statements", company_steps.fetch_statements, "fundamentals segments", holds_tickers=True
-    ),
-    Step("finnhub", "earnings_calendar", company_steps.fetch_earnings_calendar, "earnings", holds_tickers=True),
-    Step("second_source", "second_prices", file_steps.fetch_second_prices, "reference_closes", holds_tickers=True),
+    Step("alpaca", "corporate_actions", alpaca_steps.fetch_actions, "splits dividends companies ticker_changes bars"),
+    Step("alpaca", "assets", alpaca_steps.fetch_listings, "listings companies bars"),
+    Step("alpaca", "bars", alpaca_steps.fetch_bars, "bars"),
+    Step("sec", "filings", company_steps.fetch_filings, "companies filings fundamentals earnings"),
+    Step("financialdatasets", "statements", company_steps.fetch_statements, "fundamentals segments"),
+    Step("finnhub", "earnings_calendar", company_steps.fetch_earnings_calendar, "earnings"),
+    Step("second_source", "second_prices", file_steps.fetch_second_prices, "reference_closes"),
     Step("alpaca", "news", alpaca_steps.fetch_news, "news", holds_tickers=False),
     Step("alpaca", "quotes", alpaca_steps.fetch_quotes, "quotes", holds_tickers=False),
     Step("cboe", "vix", file_steps.fetch_vix, "vix", holds_tickers=False),
