@@ -1,5 +1,6 @@
 """Per kind of file: which rows are unusable, and when a row became known."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from fractions import Fraction
 
@@ -14,8 +15,6 @@ from agency_assets.market.bars import is_out_of_range
 
 EARNINGS_NOTICE = pd.Timedelta(days=30)
 """How far ahead a release is taken to be known, when the file does not say."""
-_VIX_PUBLISHED_HOUR = 17
-_ECB_PUBLISHED_HOUR = 12
 _MACRO_SPELLINGS = {"FOMC": "FOMC|^FED", "CPI": "CPI|CONSUMER PRICE", "PAYROLLS": "NFP|PAYROLL|JOBS|EMPLOYMENT SIT"}
 _LARGEST_VOLUME = 1e15
 _NEW_YORK_TIME = r"(?i)^(?:[0-9-]{10}[ T])?([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: ?[AP]\.?M\.?)?)(?: ?E[SD]?T)?$"
@@ -70,9 +69,17 @@ def clean_splits(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.
     return rows
 
 
-def clean_dividends(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
-    rows = rejected.drop(rows, rows["amount"] <= 0, "amount is zero or negative")
-    return rows.assign(available_at=_midnight(rows["date"]))
+def _daily_figure(column: str, noun: str, published_hour: int) -> Callable[..., pd.DataFrame]:
+    def clean(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+        rows = rejected.drop(rows, rows[column] <= 0, f"{noun} is zero or negative")
+        return rows.assign(available_at=_midnight(rows["date"], published_hour))
+
+    return clean
+
+
+clean_dividends = _daily_figure("amount", "amount", published_hour=0)
+clean_vix = _daily_figure("close", "close", published_hour=17)
+clean_fx = _daily_figure("usd_per_eur", "the rate", published_hour=12)
 
 
 def clean_companies(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
@@ -92,7 +99,7 @@ def clean_fundamentals(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) 
     return rows.assign(shares=shares, available_at=_midnight(rows["filed"] + pd.Timedelta(days=1)))
 
 
-def clean_earnings(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
+def clean_earnings(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     status = rows["status"].str.lower()
     known = _midnight((rows["announced"] + pd.Timedelta(days=1)).fillna(rows["date"] - EARNINGS_NOTICE))
     return rows[["ticker", "date"]].assign(
@@ -101,31 +108,21 @@ def clean_earnings(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.
     )
 
 
-def clean_news(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
+def clean_news(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     stories = zip(rows["ticker"], rows["published"].to_numpy("datetime64[s]"), rows["headline"], strict=True)
     doc_ids = [f"news-{ids.digest(f'{ticker}/{moment}/{headline}')[:12]}" for ticker, moment, headline in stories]
     # A headline that was edited is known, in this wording, only from its edit.
     return rows.assign(doc_id=doc_ids, available_at=rows[["published", "updated"]].max(axis=1)).drop(columns="updated")
 
 
-def clean_vix(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
-    rows = rejected.drop(rows, rows["close"] <= 0, "close is zero or negative")
-    return rows.assign(available_at=_midnight(rows["date"], _VIX_PUBLISHED_HOUR))
-
-
-def clean_fx(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
-    rows = rejected.drop(rows, rows["usd_per_eur"] <= 0, "the rate is zero or negative")
-    return rows.assign(available_at=_midnight(rows["date"], _ECB_PUBLISHED_HOUR))
-
-
-def clean_filings(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
+def clean_filings(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     next_day = _midnight(rows["filed"] + pd.Timedelta(days=1))
     return rows.assign(available_at=np.where(rows["accepted"].isna(), next_day, rows["accepted"])).drop(
         columns="accepted"
     )
 
 
-def clean_segments(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
+def clean_segments(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     return rows.assign(available_at=_midnight(rows["filed"] + pd.Timedelta(days=1)))
 
 
@@ -152,6 +149,6 @@ def clean_ticker_changes(rows: pd.DataFrame, rejected: RejectedRows, _: datetime
     return rows.assign(available_at=np.datetime64(0, "us"))
 
 
-def clean_quotes(rows: pd.DataFrame, _sieve: RejectedRows, _: datetime) -> pd.DataFrame:
+def clean_quotes(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     sides = {side: rows[side].where(rows[side] > 0) for side in ("bid", "ask")}
     return rows.assign(**sides, available_at=rows["quoted_at"])

@@ -88,11 +88,8 @@ def _files_in(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
 
 class _Reading:
     def __init__(self, home: Home, options: ImportOptions, now: datetime) -> None:
-        self.sources, self.reports, self.kinds = (
-            Sources(home.root, home.lake, home.mode),
-            list[FileReport](),
-            set[str](),
-        )
+        self.sources = Sources(home.root, home.lake, home.mode)
+        self.reports, self.kinds = list[FileReport](), set[str]()
         self._options, self._now, self._fresh = options, now, dict[str, Source]()
         companies = home.lake.everything(tables.COMPANIES).select(["cik", "ticker"]).to_pylist()
         self._tickers_by_cik = {company["cik"]: company["ticker"] for company in companies}

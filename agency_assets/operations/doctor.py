@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
@@ -17,10 +17,9 @@ from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
 from agency_assets.ingest.sync.steps import last_closed_session
 from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.operations.background_threads import bot_of
-from agency_assets.operations.rehearsal import Blockage, rehearse
+from agency_assets.operations.rehearsal import FIXES, Diagnosis, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
 from agency_assets.reporting.summaries import model_alarms
-from agency_assets.universe.checks import size_alarm
 from agency_assets.universe.funds import ReferenceFunds
 from resources.messaging.telegram import TelegramError
 from resources.models.litellm_client import missing_keys
@@ -34,29 +33,7 @@ _MIN_FREE_GB = 1
 _MAX_CLOCK_ERROR = timedelta(seconds=60)
 _MAX_FUND_LIST_AGE = timedelta(days=45)
 _NEEDED_IN_PAPER = ("alpaca", "sec")
-_FIXES = {
-    "review_unconfirmed": "agency universe review",
-    "review_overdue": "agency universe review",
-    "no_review": "agency universe review",
-    "no_price_data": "agency sync, or agency import",
-    "stale_bar": "agency sync",
-    "provider_failed": "agency sync",
-    "short_history": "import or sync more history",
-    "market_cap_usd_unknown": (
-        "for a foreign filer, agency import a companies.csv with ticker, market_cap and last_sale; "
-        "see Market cap in docs/universe.md"
-    ),
-    "earnings_window": "agency sync, or set FINNHUB_API_KEY",
-    "kill_switch": "agency resume",
-    "drawdown_halt": "agency resume",
-}
-
-
-class Diagnosis(NamedTuple):
-    topic: str
-    level: Literal["ok", "off", "WARN", "FAIL"]
-    text: str
-    fix: str = ""
+_SET_SEC_CONTACT = "set sec_contact in providers.yaml"
 
 
 def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
@@ -78,7 +55,7 @@ def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
     yield from _models(home, policy)
     yield _outside_tools(home)
     is_halted = home.is_halted()
-    yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", _FIXES["kill_switch"])
+    yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", FIXES["kill_switch"])
     if providers and (home.mode == "paper" or home.secrets.has(*ALPACA_KEYS)):
         yield from _providers(providers, policy, home.mode == "paper", now)
     else:
@@ -86,11 +63,12 @@ def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
     if home.mode == "paper":
         yield from _trading(home)
     if not home.lake.files(tables.BARS):
-        yield Diagnosis("prices", "FAIL", "there are none", _FIXES["no_price_data"])
+        yield Diagnosis("prices", "FAIL", "there are none", FIXES["no_price_data"])
         return
     yield from _freshness(home, now)
     yield from _fund_lists(home, policy)
-    yield from _rehearsal(home, now)
+    session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home.lake)[1]
+    yield from rehearse(new_batch(home, [session], home.conditions()), home.lake.everything(tables.QUOTES))
 
 
 def _trading(home: Home) -> Iterator[Diagnosis]:
@@ -185,34 +163,14 @@ def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tu
 
 def _providers(providers: Providers, policy: Policy, is_paper: bool, now: datetime) -> Iterator[Diagnosis]:
     for topic, (provider, probe) in _probes(providers, policy, now).items():
-        if why := providers.why_off(provider):
-            is_missed = is_paper and provider in _NEEDED_IN_PAPER
-            yield Diagnosis(
-                topic,
-                "WARN" if is_missed else "off",
-                "not configured; its data must be imported" if is_missed else "not configured",
-                why,
-            )
-            continue
-        level: Literal["WARN", "FAIL"] = "WARN" if provider in ("issuers", "cboe", "ecb") else "FAIL"
-        try:
-            probe()
-        except ProviderError as error:
-            refused = "set sec_contact in providers.yaml" if provider == "sec" else "check its key"
-            yield Diagnosis(
-                topic,
-                level,
-                str(error),
-                refused if error.status in (401, 403) else "check the network, and its address in providers.yaml",
-            )
-        except (AgencyError, *MISUNDERSTANDINGS):
-            yield Diagnosis(topic, level, "its reply is not what was expected", "check its address in providers.yaml")
+        if not (why := providers.why_off(provider)):
+            yield _probed(topic, provider, probe)
+        elif is_paper and provider in _NEEDED_IN_PAPER:
+            yield Diagnosis(topic, "WARN", "not configured; its data must be imported", why)
         else:
-            yield Diagnosis(topic, "ok", "answers")
+            yield Diagnosis(topic, "off", "not configured", why)
     if not providers.settings.sec_contact and not providers.why_off("sec"):
-        yield Diagnosis(
-            "SEC contact", "WARN", "none is given, and the SEC may refuse", "set sec_contact in providers.yaml"
-        )
+        yield Diagnosis("SEC contact", "WARN", "none is given, and the SEC may refuse", _SET_SEC_CONTACT)
     if errors := [
         abs(session.clock_error) for session in providers.sessions.values() if session.clock_error is not None
     ]:
@@ -220,6 +178,19 @@ def _providers(providers: Providers, policy: Policy, is_paper: bool, now: dateti
         yield _judged("clock", min(errors) <= _MAX_CLOCK_ERROR, "FAIL", text, "switch on time synchronisation")
     else:
         yield Diagnosis("clock", "WARN", "no provider answered to compare with")
+
+
+def _probed(topic: str, provider: str, probe: Callable[[], object]) -> Diagnosis:
+    level: Literal["WARN", "FAIL"] = "WARN" if provider in ("issuers", "cboe", "ecb") else "FAIL"
+    try:
+        probe()
+    except ProviderError as error:
+        refused = _SET_SEC_CONTACT if provider == "sec" else "check its key"
+        fix = refused if error.status in (401, 403) else "check the network, and its address in providers.yaml"
+        return Diagnosis(topic, level, str(error), fix)
+    except (AgencyError, *MISUNDERSTANDINGS):
+        return Diagnosis(topic, level, "its reply is not what was expected", "check its address in providers.yaml")
+    return Diagnosis(topic, "ok", "answers")
 
 
 def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
@@ -235,12 +206,8 @@ def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
         yield _judged(table.name, is_fresh, "WARN", f"through {last}" if last else "none", fix)
     for status in home.lake.everything(tables.SYNC_STATUS).to_pylist():
         if status["date"] >= newest and status["status"] == "FAILED":
-            yield Diagnosis(
-                f"sync of {status['dataset']}",
-                "WARN",
-                f"{status['detail']}; holds {len(status['held_tickers'])} tickers",
-                "agency sync",
-            )
+            text = f"{status['detail']}; holds {len(status['held_tickers'])} tickers"
+            yield Diagnosis(f"sync of {status['dataset']}", "WARN", text, "agency sync")
 
 
 def _fund_lists(home: Home, policy: Policy) -> Iterator[Diagnosis]:
@@ -252,24 +219,3 @@ def _fund_lists(home: Home, policy: Policy) -> Iterator[Diagnosis]:
         yield _judged(f"{fund} list", is_fresh, "WARN", f"of {day}" + ", too old to count" * has_expired, fix)
     if lacking := sorted(set(rules.reference_funds) - set(lists)):
         yield Diagnosis("holdings", "WARN", f"no whole list of {' '.join(lacking)}", fix)
-
-
-def _rehearsal(home: Home, now: datetime) -> Iterator[Diagnosis]:
-    session = nyse().shift(last_closed_session(now), 1) if home.mode == "paper" else plannable_span(home.lake)[1]
-    batch = new_batch(home, [session], home.conditions())
-    funnel, blockages = rehearse(batch, home.lake.everything(tables.QUOTES))
-    yield Diagnosis(f"rehearsal of {session}", "ok", ", ".join(f"{count} {stage}" for stage, count in funnel.items()))
-    if funnel["approved"] and (alarm := size_alarm(funnel["approved"], batch.policy.universe)):
-        yield Diagnosis("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
-    unknown = "market_cap_usd_unknown"
-    if unsized := [entry["ticker"] for entry in batch.rows(tables.UNIVERSE).to_pylist() if entry["reason"] == unknown]:
-        yield Diagnosis("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", _FIXES[unknown])
-    yield from map(_blockage, blockages)
-
-
-def _blockage(blockage: Blockage) -> Diagnosis:
-    reasons = ", ".join(f"{reason} {count}" for reason, count in blockage.reasons.most_common(3))
-    fix = next((_FIXES[reason] for reason, _ in blockage.reasons.most_common() if reason in _FIXES), blockage.look_at)
-    return Diagnosis(
-        blockage.stage, "FAIL" if blockage.is_certain else "WARN", f"nothing passes: {reasons or 'no candidates'}", fix
-    )

@@ -1,7 +1,8 @@
 """Runs one session's gates without storing anything, to find what would block every trade."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -16,7 +17,24 @@ from agency_assets.pipeline.batch import Batch
 from agency_assets.portfolio.assets import PORTFOLIO, context_of
 from agency_assets.portfolio.gates import Account
 from agency_assets.universe.assets import UNIVERSE
+from agency_assets.universe.checks import size_alarm
 
+FIXES = {
+    "review_unconfirmed": "agency universe review",
+    "review_overdue": "agency universe review",
+    "no_review": "agency universe review",
+    "no_price_data": "agency sync, or agency import",
+    "stale_bar": "agency sync",
+    "provider_failed": "agency sync",
+    "short_history": "import or sync more history",
+    "market_cap_usd_unknown": (
+        "for a foreign filer, agency import a companies.csv with ticker, market_cap and last_sale; "
+        "see Market cap in docs/universe.md"
+    ),
+    "earnings_window": "agency sync, or set FINNHUB_API_KEY",
+    "kill_switch": "agency resume",
+    "drawdown_halt": "agency resume",
+}
 _PASSING_REFUSALS = {
     "already_held",
     "reentry_cooldown",
@@ -29,14 +47,14 @@ _PASSING_REFUSALS = {
 """These end by themselves, as positions close."""
 
 
-class Blockage(NamedTuple):
-    stage: str
-    reasons: Counter[str]
-    look_at: str
-    is_certain: bool = True
+class Diagnosis(NamedTuple):
+    topic: str
+    level: Literal["ok", "off", "WARN", "FAIL"]
+    text: str
+    fix: str = ""
 
 
-def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Blockage]]:
+def rehearse(batch: Batch, quotes: pa.Table) -> Iterator[Diagnosis]:
     """Every tradable ticker is sized, and no council is asked: a quiet day is not a broken one."""
     failed = Counter[str]()
     for stage in (UNIVERSE, SNAPSHOT, PORTFOLIO):
@@ -49,34 +67,36 @@ def rehearse(batch: Batch, quotes: pa.Table) -> tuple[dict[str, int], list[Block
     account = Account.at_plan_time(PortfolioState.model_validate(batch.rows(tables.PORTFOLIO).to_pylist()[0]), context)
     refusals = {ticker: size(ticker, context.facts(ticker).last_price, account, context).refusal for ticker in tradable}
     buyable = [ticker for ticker, refusal in refusals.items() if refusal is None]
-    funnel = {
-        "candidates": len(universe),
-        "approved": len(approved),
-        "tradable": len(tradable),
-        "could be bought": len(buyable),
-    }
+    funnel = f"{len(universe)} candidates, {len(approved)} approved, {len(tradable)} tradable"
+    yield Diagnosis(f"rehearsal of {batch.sessions[0]}", "ok", f"{funnel}, {len(buyable)} could be bought")
+    if approved and (alarm := size_alarm(len(approved), batch.policy.universe)):
+        yield Diagnosis("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
+    unknown = "market_cap_usd_unknown"
+    if unsized := [entry["ticker"] for entry in universe if entry["reason"] == unknown]:
+        yield Diagnosis("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", FIXES[unknown])
 
-    if failed:
-        return funnel, [Blockage("asset checks", failed, "agency run")]
-    if not approved:
-        reviewed = [entry for entry in universe if entry["reviewed_by"]] or universe
-        return funnel, [
-            Blockage("universe", Counter(entry["reason"] for entry in reviewed), "see agency universe list")
-        ]
-    if not tradable:
-        held = Counter(
-            failure for row in snapshot if row["ticker"] in approved for failure in row["data_quality_failures"]
-        )
-        return funnel, [Blockage("data quality", held, "see policy/data.yaml")]
-    if not buyable:
-        reasons = Counter(refusal.name for refusal in refusals.values() if refusal)
-        return funnel, [Blockage("sizing", reasons, "see policy/risk.yaml", _PASSING_REFUSALS.isdisjoint(reasons))]
     spreads = _spreads(quotes, buyable, batch.policy.risk.max_spread_pct)
-    if all(first_refusal([gate], batch.conditions.mode) for gate in spreads):
+    if failed:
+        yield _blockage("asset checks", failed, "agency run")
+    elif not approved:
+        reviewed = [entry for entry in universe if entry["reviewed_by"]] or universe
+        yield _blockage("universe", Counter(entry["reason"] for entry in reviewed), "see agency universe list")
+    elif not tradable:
+        reasons = Counter(why for row in snapshot if row["ticker"] in approved for why in row["data_quality_failures"])
+        yield _blockage("data quality", reasons, "see policy/data.yaml")
+    elif not buyable:
+        reasons = Counter(refusal.name for refusal in refusals.values() if refusal)
+        yield _blockage("sizing", reasons, "see policy/risk.yaml", _PASSING_REFUSALS.isdisjoint(reasons))
+    elif all(first_refusal([gate], batch.conditions.mode) for gate in spreads):
         # Spreads are wide while the market is closed, so stored quotes prove nothing for certain.
         reasons = Counter("too_wide" if gate.outcome == "fail" else "no_quote" for gate in spreads)
-        return funnel, [Blockage("spread", reasons, "agency sync while the market is open", is_certain=False)]
-    return funnel, []
+        yield _blockage("spread", reasons, "agency sync while the market is open", is_certain=False)
+
+
+def _blockage(stage: str, reasons: Counter[str], look_at: str, is_certain: bool = True) -> Diagnosis:
+    commonest = ", ".join(f"{reason} {count}" for reason, count in reasons.most_common(3))
+    fix = next((FIXES[reason] for reason, _ in reasons.most_common() if reason in FIXES), look_at)
+    return Diagnosis(stage, "FAIL" if is_certain else "WARN", f"nothing passes: {commonest or 'no candidates'}", fix)
 
 
 def _spreads(quotes: pa.Table, tickers: list[str], limit: float) -> list[Gate]:

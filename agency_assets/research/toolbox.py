@@ -15,7 +15,7 @@ from agency_assets.core.tools import ToolError, ToolSpec
 from agency_assets.research.backtest import backtest_figures, run_backtest
 from agency_assets.research.case import Case, Evidence, World
 from agency_assets.research.documents import fetched
-from agency_assets.research.risk import risk_figures, risk_profile
+from agency_assets.research.prices import risk_figures, risk_profile
 from agency_assets.validation.measures import cost_rates
 
 GRANTS: dict[Agent, tuple[str, ...]] = {

@@ -1,35 +1,44 @@
 """Makes a home's backtest report."""
 
+import shutil
 from collections.abc import Sequence
 from datetime import date
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport, Trial
+from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.decision.assets import DECISION
 from agency_assets.decision.strategy import configuration_id, strategy_hash
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.llm.assets import SCREEN
+from agency_assets.market.panel import Panel
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
 from agency_assets.universe.assets import UNIVERSE
-from agency_assets.validation import history
+from agency_assets.validation import harness, history
+from agency_assets.validation.harness import Configuration
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
 from agency_assets.validation.signals import AnalysedYear, adjusted_prices, analysed_year, panel_of
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import Study, calibration_figures
-from agency_assets.validation.sweeps import stored_sweep
 from resources.runtime.build_info import current_build
+from resources.runtime.cluster import map_trials
+from resources.storage.files import replacing
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
 _BENCHMARK_WARM_UP = 400
 _BEHIND_FEATURES = ("universe", "candidates", "data")
+_SWEEPS_FOLDER = "sweeps"
 
 
 def backtest(home: Home, session: date) -> BacktestReport:
@@ -166,3 +175,30 @@ def _caveats(home: Home, study: Study, years: Sequence[AnalysedYear], is_forward
         "Daily bars have no quotes, so spreads are charged as slippage. Cash earns nothing.": not is_forward,
     }
     return [text for text, applies in found.items() if applies]
+
+
+def _sweep_family(shared: tuple[Panel, Policy], family: list[Configuration]) -> dict[Configuration, Run]:
+    return harness.sweep(shared[0], family, shared[1])
+
+
+def _fingerprint(panel: Panel, policy: Policy) -> str:
+    found = sha256(f"{current_build()}{policy.model_dump_json()}{panel.sessions}".encode())
+    for array in (*(part for part in panel if isinstance(part, np.ndarray)), *panel.signals.values()):
+        found.update(array.tobytes())
+    return found.hexdigest()[:16]
+
+
+def stored_sweep(root: Path, panel: Panel, policy: Policy) -> dict[Configuration, Run]:
+    """Each run is stored by itself, so a sweep that was cut short resumes. Only the newest sweep's are kept."""
+    folder = root / _SWEEPS_FOLDER / _fingerprint(panel, policy)
+    paths = {one: folder / f"{'-'.join(map(str, one))}.npy" for one in harness.grid(policy, list(panel.signals))}
+    runs = {one: Run(*np.load(path)) for one, path in paths.items() if path.exists()}
+    families = dict(enumerate(harness.families(one for one in paths if one not in runs)))
+    for _, found in map_trials(_sweep_family, (panel, policy), families):
+        for one, run in found.items():
+            with replacing(paths[one]) as scratch, scratch.open("wb") as file:
+                np.save(file, np.array(run))
+        runs |= found
+    for outdated in (other for other in folder.parent.iterdir() if other != folder):
+        shutil.rmtree(outdated, ignore_errors=True)
+    return {one: runs[one] for one in paths}

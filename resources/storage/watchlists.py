@@ -27,7 +27,7 @@ def read_watchlist(root: Path, name: str) -> Watchlist:
     return watchlists[name]
 
 
-def set_watchlist(root: Path, name: str, tickers: Sequence[str], schedule: str | None = None) -> Watchlist:
+def set_watchlist(root: Path, name: str, tickers: Sequence[str], schedule: str | None = None) -> None:
     """Without a schedule, a list keeps the one that it has."""
     with locks.WRITING.held(root):
         stored = read_research_settings(root)
@@ -42,7 +42,6 @@ def set_watchlist(root: Path, name: str, tickers: Sequence[str], schedule: str |
                 "and the schedule daily, weekly or never."
             ) from error
         policy_files.write_section(root / RESEARCH_FILE, settings)
-    return settings.watchlists[name]
 
 
 def remove_watchlist(root: Path, name: str) -> None:

@@ -38,13 +38,9 @@ _PDF = ToolSpec(
 @contextmanager
 def outside_tools(root: Path, secrets: Secrets, resolve: Resolver = system_resolver) -> Iterator[OutsideTools]:
     """Usable from several threads. A faulty mcp.yaml gives no tools and a problem, not an exception."""
-    try:
-        settings, problems = read_tool_settings(root), []
-    except AgencyError as error:
-        settings, problems = ToolSettings(), [str(error)]
     silence_sdk()
     with start_blocking_portal() as portal:
-        tools = _Tools(root, secrets, settings, problems, resolve, portal)
+        tools = _Tools(root, secrets, resolve, portal)
         try:
             yield tools
         finally:
@@ -89,18 +85,14 @@ def _url_of(arguments: Mapping[str, Any]) -> str:
 
 
 class _Tools:
-    def __init__(
-        self,
-        root: Path,
-        secrets: Secrets,
-        settings: ToolSettings,
-        problems: list[str],
-        resolve: Resolver,
-        portal: BlockingPortal,
-    ) -> None:
+    def __init__(self, root: Path, secrets: Secrets, resolve: Resolver, portal: BlockingPortal) -> None:
         def log_stderr(server: str, text: str) -> None:
             log(root, "mcp_server_stderr", server=server, text=text)
 
+        try:
+            settings, problems = read_tool_settings(root), []
+        except AgencyError as error:
+            settings, problems = ToolSettings(), [str(error)]
         self._settings, self._problems, self._resolve = settings, problems, resolve
         self._guard, self._variables = Guard(resolve, settings.allowed_hosts), Variables(secrets)
         self._servers = [

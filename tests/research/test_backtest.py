@@ -9,8 +9,7 @@ from agency_assets.core.contracts.research import Rule
 from agency_assets.core.policy.trading import RiskPolicy
 from agency_assets.core.tools import ToolError
 from agency_assets.research.backtest import Trade, run_backtest, trades_of
-from agency_assets.research.prices import Bars
-from agency_assets.research.risk import risk_profile
+from agency_assets.research.prices import Bars, risk_profile
 
 
 def rule(entry="breakout", level=5, stop=0.1, target=None, hold=None):

@@ -11,7 +11,7 @@ import pytest
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Build
 from agency_assets.ingest.demo_market import LAST_SESSION
-from agency_assets.validation import compare, harness, sweeps
+from agency_assets.validation import compare, harness
 from agency_assets.validation.backtest import backtest
 from resources.runtime import cluster
 from resources.storage.home import Home
