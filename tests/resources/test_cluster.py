@@ -68,7 +68,7 @@ def test_a_cluster_gives_the_same_report_even_when_a_worker_is_killed(untraded_h
     assert results(twin) == spread
 
     # Both resume: only what is missing is run again.
-    min((twin.root / sweeps.FOLDER).glob("*/*.npy")).unlink()
+    min((twin.root / "sweeps").glob("*/*.npy")).unlink()
     swept, sweep = [], harness.sweep
     monkeypatch.setattr(harness, "sweep", lambda *given: swept.extend(given[1]) or sweep(*given))
     assert results(twin, on_each=pytest.fail) == spread
