@@ -35,7 +35,7 @@ def _syncs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
 
 
 def _is_synced(home: Home, runs: list[dg.RunRecord]) -> bool:
-    """A failed dataset that holds no ticker waits for the next sync."""
+    """A failed dataset that blocks no ticker waits for the next sync."""
     if not runs or not runs[0].dagster_run.is_success:
         return False
     closed = nyse().last_closed(_last_sync_time())

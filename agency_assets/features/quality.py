@@ -1,4 +1,4 @@
-"""The quality gates. A failure holds one ticker for one session, and nothing else."""
+"""The quality gates. A failure blocks one ticker for one session, and nothing else."""
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def _divergence(market: Market, cells: Cells) -> Array:
 
 
 def provider_failures(market: Market, cells: Cells) -> tuple[Array, Array]:
-    """Per cell: whether any provider failed in the sync for its session, and whether that holds its ticker."""
+    """Per cell: whether any provider failed in the sync for its session, and whether that blocks its ticker."""
     statuses = market.known(tables.SYNC_STATUS)
     is_degraded = np.zeros(len(market.sessions), bool)
     is_blocked = np.zeros((len(market.sessions), len(market.tickers)), bool)

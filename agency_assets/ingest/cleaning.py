@@ -41,9 +41,9 @@ def clean_bars(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.
     rows = rejected.drop(rows, (prices() <= 0).any(axis=0), "a price is zero or negative")
     volume = rows["volume"].to_numpy()
     rows = rejected.drop(rows, (volume < 0) | (volume > _LARGEST_VOLUME), "volume is negative or absurd")
-    held = "its ticker is held the next session"
-    rejected.flag(rows, is_out_of_range(*prices()), f"open or close outside high and low; {held}")
-    rejected.flag(rows, rows["volume"].to_numpy() == 0, f"zero volume; {held}")
+    blocked = "its ticker is blocked the next session"
+    rejected.flag(rows, is_out_of_range(*prices()), f"open or close outside high and low; {blocked}")
+    rejected.flag(rows, rows["volume"].to_numpy() == 0, f"zero volume; {blocked}")
     return rows
 
 

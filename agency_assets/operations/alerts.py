@@ -87,10 +87,10 @@ def _failed_fetches(home: Home) -> Iterator[Alert]:
     closed = nyse().last_closed(clock.now())
     for one in home.lake.everything(tables.SYNC_STATUS).to_pylist():
         if (one["date"], one["status"]) == (closed, "FAILED"):
-            held = len(one["held_tickers"])
-            effect = f"Tickers held: {held}" if held else "What was stored before stays in use"
+            blocked = len(one["held_tickers"])
+            effect = f"Tickers blocked: {blocked}" if blocked else "What was stored before stays in use"
             text = f"Fetching {one['dataset']} failed ({one_line(one['detail'] or '?')}). {effect}. See: agency doctor"
-            yield f"sync/{one['dataset']}/{closed if held else _week_of(closed)}", text
+            yield f"sync/{one['dataset']}/{closed if blocked else _week_of(closed)}", text
 
 
 def _small_universe(home: Home, policy: Policy) -> Iterator[Alert]:

@@ -206,7 +206,7 @@ def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
         yield _judged(table.name, is_fresh, "WARN", f"through {last}" if last else "none", fix)
     for status in home.lake.everything(tables.SYNC_STATUS).to_pylist():
         if status["date"] >= newest and status["status"] == "FAILED":
-            text = f"{status['detail']}; holds {len(status['held_tickers'])} tickers"
+            text = f"{status['detail']}; blocks {len(status['held_tickers'])} tickers"
             yield Diagnosis(f"sync of {status['dataset']}", "WARN", text, "agency sync")
 
 

@@ -71,7 +71,7 @@ class FeatureSnapshot(Liquidity):
     tradability_status: Literal["OK", "HOLD_DATA_ISSUE", "BLOCKED_UNIVERSE", "BLOCKED_ETHICS", "BLOCKED_LIQUIDITY"] = (
         col("Only OK goes on to the screen.")
     )
-    data_quality_status: Literal["PASS", "WARN", "FAIL"] = col("FAIL holds the ticker; WARN does not.")
+    data_quality_status: Literal["PASS", "WARN", "FAIL"] = col("FAIL blocks the ticker; WARN does not.")
     data_quality_failures: list[str] = col("The quality gates that failed.")
     batch_status: Literal["PASS", "DEGRADED"] = col("DEGRADED when a provider failed in the sync before.")
     warnings: list[str] = col("Data that is missing or old, but not needed to trade.")

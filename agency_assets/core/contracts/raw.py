@@ -179,7 +179,7 @@ class SyncStatus(RawRow):
     dataset: str = col("What was fetched.")
     status: Literal["OK", "FAILED"] = col("Any failure marks the session's batch DEGRADED.")
     detail: str | None = col("The first thing that went wrong.")
-    held_tickers: list[str] = col("The tickers that the failure holds.")
+    held_tickers: list[str] = col("The tickers that the failure blocks.")
 
 
 class ProviderReply(Model):

@@ -10,14 +10,14 @@ class DataPolicy(Model):
     benchmark: Ticker = setting("SPY", "Results are shown beside it, and the macro persona reads its trend.")
     min_history_bars: int = setting(200, "The longest mean needs this many bars.", ge=15, le=250)
     max_bar_move_pct: float = setting(0.5, "A larger move in one bar may be a split that nobody recorded.", gt=0)
-    jump_hold_bars: int = setting(14, "Such a move holds the ticker for as long as it distorts the ATR.", ge=2, le=250)
+    jump_hold_bars: int = setting(14, "Such a move blocks the ticker for as long as it distorts the ATR.", ge=2, le=250)
     max_filing_age_days: int = setting(460, "A year's report is overdue by then, so figures are stale.", gt=0, le=3660)
     earnings_coverage_days: int = setting(
         120, "With no release known since then, the calendar cannot vouch for the days ahead.", gt=0, le=366
     )
     earnings_margin_days: int = setting(10, "An estimated release may come this much earlier or later.", ge=0, le=45)
     macro_event_hours: int = setting(48, "An event this near is flagged on each order.", ge=0, le=720)
-    max_price_divergence_pct: float = fraction(0.02, "A close this far from the second source's holds the ticker.")
+    max_price_divergence_pct: float = fraction(0.02, "A close this far from the second source's blocks the ticker.")
     news_days: int = setting(7, "Headlines of this many days count as recent.", gt=0, le=366)
     medium_volatility_atr_pct: float = fraction(0.02, "From this ATR, as a share of price, volatility is MEDIUM.")
     high_volatility_atr_pct: float = fraction(0.04, "From this ATR it is HIGH.")

@@ -129,7 +129,7 @@ def _ex_date_bars(downloads: Downloads, spin_off: replies.Action) -> replies.Act
 
 
 def _usable(downloads: Downloads, action: replies.Action) -> replies.Action:
-    """With a spin-off priced. An action without a size holds its ticker for as long as the features span its day."""
+    """With a spin-off priced. An action without a size blocks its ticker for as long as the features span its day."""
     ticker, day = action.ticker, action.day
     if action.kind == "spinoff":
         action = action._replace(size=replies.spin_off_ratio(action, _ex_date_bars(downloads, action)))
@@ -140,7 +140,7 @@ def _usable(downloads: Downloads, action: replies.Action) -> replies.Action:
             f"spin-off of {day} cannot be priced" if action.kind == "spinoff" else f"{action.kind} of {day} is garbled"
         )
         remedy = "import that day's price ratio as a split and sync again" if is_ratio else "ask Alpaca to correct it"
-        downloads.outcome.fail([ticker], f"{ticker}'s {what}, which holds it until {until}: {remedy}")
+        downloads.outcome.fail([ticker], f"{ticker}'s {what}, which blocks it until {until}: {remedy}")
     return action
 
 

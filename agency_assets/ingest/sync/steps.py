@@ -37,11 +37,11 @@ class Step(NamedTuple):
     fetch: Callable[[Downloads], None]
     tables: str
     """Those that it fills, and those that are wrong without it, as bars are without their splits."""
-    holds_tickers: bool = True
+    blocks_tickers: bool = True
 
 
 STEPS = (
-    Step("issuers", "holdings", file_steps.fetch_holdings, "holdings", holds_tickers=False),
+    Step("issuers", "holdings", file_steps.fetch_holdings, "holdings", blocks_tickers=False),
     Step("alpaca", "corporate_actions", alpaca_steps.fetch_actions, "splits dividends companies ticker_changes bars"),
     Step("alpaca", "assets", alpaca_steps.fetch_listings, "listings companies bars"),
     Step("alpaca", "bars", alpaca_steps.fetch_bars, "bars"),
@@ -49,10 +49,10 @@ STEPS = (
     Step("financialdatasets", "statements", company_steps.fetch_statements, "fundamentals segments"),
     Step("finnhub", "earnings_calendar", company_steps.fetch_earnings_calendar, "earnings"),
     Step("second_source", "second_prices", file_steps.fetch_second_prices, "reference_closes"),
-    Step("alpaca", "news", alpaca_steps.fetch_news, "news", holds_tickers=False),
-    Step("alpaca", "quotes", alpaca_steps.fetch_quotes, "quotes", holds_tickers=False),
-    Step("cboe", "vix", file_steps.fetch_vix, "vix", holds_tickers=False),
-    Step("ecb", "euro_rates", file_steps.fetch_euro_rates, "fx", holds_tickers=False),
+    Step("alpaca", "news", alpaca_steps.fetch_news, "news", blocks_tickers=False),
+    Step("alpaca", "quotes", alpaca_steps.fetch_quotes, "quotes", blocks_tickers=False),
+    Step("cboe", "vix", file_steps.fetch_vix, "vix", blocks_tickers=False),
+    Step("ecb", "euro_rates", file_steps.fetch_euro_rates, "fx", blocks_tickers=False),
 )
 _RANKS = {step.provider: rank for rank, step in reversed(list(enumerate(STEPS, 1)))}
 
@@ -189,7 +189,7 @@ def _statuses(lake: ParquetLake, session: date, outcomes: dict[Step, Outcome], o
             "dataset": step.dataset,
             "status": "FAILED" if outcome.problem else "OK",
             "detail": outcome.problem,
-            "held_tickers": sorted(outcome.affected) if step.holds_tickers else [],
+            "held_tickers": sorted(outcome.affected) if step.blocks_tickers else [],
             "source": step.provider,
             "available_at": nyse().close_of(session),
         }
