@@ -23,7 +23,7 @@ from resources.storage.layout import TEMPLATES
 
 DAEMON, WEBSERVER = "dagster-daemon", "dagster-webserver"
 _SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
-# The daemon replaces its code server every minute, and the old one would warn each time that it is ending.
+# The daemon replaces its code server every minute, so any warning of a code server would repeat as often.
 _SHARED_OPTIONS = ("--workspace", str(TEMPLATES / "workspace.yaml"), "--code-server-log-level", "error")
 
 
@@ -76,10 +76,11 @@ def _start(home: Home, name: str, options: list[str], environment: dict[str, str
         fail_abandoned_runs(home)
     # A service's PATH rarely has the virtual environment on it.
     script = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name) or name
+    folders = {"AGENCY_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster_folder)}
     return subprocess.Popen(
-        [sys.executable, "-W", "ignore", script, *options, *_SHARED_OPTIONS],
+        [sys.executable, script, *options, *_SHARED_OPTIONS],
         cwd=home.dagster_folder,  # Dagster imports from its working folder, where a user may have a resources.py.
-        env=environment | {"AGENCY_HOME": str(home.root), "DAGSTER_HOME": str(home.dagster_folder)},
+        env={"PYTHONWARNINGS": "ignore"} | environment | folders,
         start_new_session=True,
     )
 
