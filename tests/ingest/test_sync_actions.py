@@ -79,7 +79,7 @@ def test_tickers_that_are_swapped_or_taken_back_keep_each_companys_actions(home,
 
 
 @pytest.mark.parametrize("child", ["OTCX", "00123ESC9"])
-def test_a_spin_off_without_a_price_holds_its_parent_while_the_features_span_it(home, world, child):
+def test_a_spin_off_without_a_price_blocks_its_parent_while_the_features_span_it(home, world, child):
     world.actions = {"spin_offs": [spin_off("2023-03-01", child)]}
     for world.session in (FRIDAY, MONDAY):
         assert "until 2024-03-05: import" in synced(home, world)["corporate_actions"]
@@ -96,7 +96,7 @@ def test_an_imported_ratio_settles_a_spin_off(home, world):
     assert held(home) == (set(), "PASS")
 
 
-def test_a_child_that_alpaca_refuses_holds_only_the_parent(home, world):
+def test_a_child_that_alpaca_refuses_blocks_only_the_parent(home, world):
     world.actions, world.faults = {"spin_offs": [spin_off("2024-01-25")]}, {"/stocks/bars": [400]}
     synced(home, world)
     assert held(home)[0] == {"AAA"}
@@ -120,7 +120,7 @@ def test_actions_that_change_nothing_hold_nobody(home, world):
         ("cash_dividends", {"rate": None}),
     ],
 )
-def test_a_garbled_action_holds_only_its_ticker(home, world, group, fields):
+def test_a_garbled_action_blocks_only_its_ticker(home, world, group, fields):
     world.actions = {
         group: [action("2024-01-10", symbol="AAA") | fields],
         "stock_dividends": [action("2024-01-10", symbol="BBB", rate=0.05)],
@@ -130,7 +130,7 @@ def test_a_garbled_action_holds_only_its_ticker(home, world, group, fields):
     assert sql(home, "select ticker, ratio from splits") == [("BBB", 1.05)]
 
 
-def test_a_garbled_release_holds_only_its_ticker(home, world, monkeypatch):
+def test_a_garbled_release_blocks_only_its_ticker(home, world, monkeypatch):
     monkeypatch.setenv("FINNHUB_API_KEY", OPTIONAL_KEYS["FINNHUB_API_KEY"])
     world.faults = {"/calendar": {"earningsCalendar": [{"symbol": None}, {"symbol": "AAA", "date": "soon"}]}}
     assert list(synced(home, world)) == ["earnings_calendar"]

@@ -65,7 +65,7 @@ def test_the_only_status_can_lapse(home, world, monkeypatch):
     assert sql(home, "from sync_status") == []
 
 
-def test_bars_without_their_splits_stay_held_when_alpaca_is_off(home, world, monkeypatch):
+def test_bars_without_their_splits_stay_blocked_when_alpaca_is_off(home, world, monkeypatch):
     world.faults = {"corporate-actions": 403}
     synced(home, world)
     for name in KEYS:

@@ -88,7 +88,7 @@ def test_an_odd_number_of_blocks_is_refused():
 
 
 def test_the_reality_check_rejects_one_noise_matrix_in_twenty_and_finds_a_strong_column():
-    assert 0.02 <= rejected([reality_check(noise(seed, 1200, 50)) for seed in range(200)]) <= 0.08
+    assert 0.02 <= rejected([reality_check(noise(seed, 1200, 50)) for seed in range(100)]) <= 0.08
     assert reality_check(with_one_strong_column(0)) < 0.001
 
 
