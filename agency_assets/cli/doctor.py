@@ -20,7 +20,7 @@ from agency_assets.ingest.sync.steps import last_closed_session
 from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.operations.rehearsal import Blockage, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
-from agency_assets.reporting.summaries import model_alarms
+from agency_assets.reporting.models import model_alarms
 from agency_assets.universe.funds import ReferenceFunds
 from agency_assets.universe.size import size_alarm
 from resources.messaging.telegram import TelegramError

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from agency_assets.cli.exit_codes import problem_of
 
@@ -26,6 +26,10 @@ def record(**facts: object) -> None:
 def append(name: str, item: object) -> None:
     if (known := _facts.get()) is not None:
         known.setdefault(name, []).append(item)
+
+
+def without(result: NamedTuple, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in result._asdict().items() if name not in names}
 
 
 @contextmanager
@@ -51,7 +55,9 @@ def jsonable(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
         return {str(key): jsonable(item) for key, item in value.items()}
-    for unwrap in ("model_dump", "_asdict", "tolist", "isoformat"):  # pydantic, named tuples, NumPy and dates
+    if hasattr(value, "model_dump"):  # Which itself would drop the names of a tuple's fields.
+        return jsonable(dict(value))
+    for unwrap in ("_asdict", "tolist", "isoformat"):  # Named tuples, NumPy and dates
         if hasattr(value, unwrap):
             return jsonable(getattr(value, unwrap)())
     return [jsonable(item) for item in value] if isinstance(value, list | tuple) else str(value)

@@ -14,6 +14,7 @@ from agency_assets.cli.report import show_report
 from agency_assets.cli.terminal import progress, usd
 from agency_assets.core.errors import AgencyError
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
+from agency_assets.reporting.replay import replay_report
 from resources.storage.home import Home
 
 
@@ -42,7 +43,7 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
 
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)
-    show_report(home)
+    show_report(replay_report(home.lake, home.mode, home.policy().data.benchmark), home.mode)
     facts.record(failed_checks=failed)
 
     from agency_assets.replay.registration import register_sessions

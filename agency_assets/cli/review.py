@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import typer
 
 from agency_assets.cli.terminal import heading, plain, say, show_table
-from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import Answers
+from agency_assets.reporting.universe import newest_drift
 from agency_assets.universe.candidates import checked_themes, checked_tickers, current_universe, save_reviews
 from agency_assets.universe.reviewing import (
     ANSWERS,
@@ -23,7 +23,6 @@ from agency_assets.universe.reviewing import (
 )
 from agency_assets.universe.reviews import Waiting, concerns
 from resources.storage.home import Home
-from resources.storage.queries import Views
 
 _NEW_NAMES_SHOWN = 25
 
@@ -70,11 +69,12 @@ def review_all(home: Home, confirm: bool) -> None:
 
 
 def _show_drift(home: Home) -> None:
-    views = Views(home, tables.DRIFT)
-    if changes := views.rows("from universe_drift where session = (select max(session) from universe_drift)"):
-        heading(f"Drift in the reference funds, as of {changes[0]['session']}")
+    if changes := newest_drift(home.lake):
+        heading(f"Drift in the reference funds, as of {changes[0].session}")
         columns = ("ticker", "change", "fund", "status", "reason")
-        show_table([name.title() for name in columns], [[change[name] for name in columns] for change in changes])
+        show_table(
+            [name.title() for name in columns], [[getattr(change, name) for name in columns] for change in changes]
+        )
 
 
 def _show_single(single: list[Waiting]) -> None:

@@ -15,6 +15,7 @@ from agency_assets.definitions import build_definitions, partition_span
 from agency_assets.execution.planning.sessions import open_sessions
 from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER
 from agency_assets.pipeline.batches import batches, plannable_span, require_plannable
+from agency_assets.reporting.plan import plan_of
 from resources.runtime import clock
 from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
 from resources.storage.home import Home
@@ -37,7 +38,7 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
         planned = f"{earlier[-1].arrived_by.astimezone(NEW_YORK):%Y-%m-%d %H:%M} New York time"
         say(f"{session} keeps the data and policy of {planned}. To plan it on today's, pass --again.")
     say(f"Materialized and checked every asset for {session}. No order was sent.")
-    show_plan(home, session)
+    show_plan(plan_of(home, session))
     try:
         materialize_session(home, session, SHADOW_JOB, "Asking the war room about")
     except AgencyError as error:

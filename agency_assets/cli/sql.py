@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-import duckdb
-
 from agency_assets.cli.facts import jsonable
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.spreadsheet import write_csv
-from resources.storage import views
+from agency_assets.reporting.lookups import user_query
 from resources.storage.home import Home
 
 MAX_TABLE_ROWS = 1000
@@ -24,17 +22,8 @@ def run_query(home: Home, query: str, format_: str) -> None:
         from agency_assets.reporting.kpis.store import store_kpis
 
         store_kpis(home)
-    try:
-        with views.connect(home.lake.root) as connection:
-            statements = connection.extract_statements(query)
-            if not statements or any(one.type.name not in ("SELECT", "EXPLAIN") for one in statements):
-                raise AgencyError("The views are read-only. Give a query, such as: select * from trades")
-            result = connection.execute(query)
-            names = [column[0] for column in result.description]
-            rows = (row for chunk in iter(lambda: result.fetchmany(10_000), []) for row in chunk)
-            {"table": _table, "csv": _csv, "json": _json}[format_](names, rows)
-    except duckdb.Error as error:
-        raise AgencyError(str(error)) from error
+    with user_query(home.lake, query) as (names, rows):
+        {"table": _table, "csv": _csv, "json": _json}[format_](names, rows)
 
 
 def _table(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:

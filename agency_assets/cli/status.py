@@ -1,15 +1,15 @@
 """`agency status`."""
 
-from datetime import date
-
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
-from agency_assets.core.records import Mark
-from agency_assets.reporting.summaries import plan_alarms, review_warning
-from resources.runtime import heartbeat
+from agency_assets.reporting.account import Close, failed_checks, last_close, review_warning
+from agency_assets.reporting.plan import DayPlan, plan_of
+from resources.runtime import clock, heartbeat
 from resources.storage.home import Home
-from resources.storage.queries import Views
+from resources.storage.queries import newest_session
+
+_DESK_ONLY = "human_readable_reason", "filled_qty", "avg_fill_price"
 
 
 def show_status(home: Home) -> None:
@@ -34,34 +34,30 @@ def show_status(home: Home) -> None:
         facts.record(situation=lines, is_running=heartbeat.is_alive(home.root))
         if warning := clock_warning(home.ledger, conditions.policy):
             say(warning, "yellow")
-    views = Views(home, tables.HEALTH, tables.PORTFOLIO, tables.VERDICTS)
-    if mark := home.ledger.last(Mark):
-        _show_account(mark, views)
+    if close := last_close(home.lake, home.ledger):
+        _show_account(close)
     elif span:
         say(
             "Nothing has been traded." + f" Try: agency replay --from {span[0]} --to {span[1]}" * (home.mode != "paper")
         )
-    if warning := review_warning(home, conditions.policy):
+    if warning := review_warning(conditions.policy, home.mode, clock.today()):
         say(warning, "yellow")
-    if newest := views.newest_session(tables.PORTFOLIO):
-        show_plan(home, newest)
-    failed = views.rows("from check_verdicts where not passed order by session desc")
-    facts.record(failed_checks=failed)
+    if newest := newest_session(home.lake, tables.PORTFOLIO):
+        show_plan(plan_of(home, newest, lambda _: conditions.policy))
+    facts.record(failed_checks=(failed := failed_checks(home.lake)))
     if failed:
-        check = failed[0]
-        where = f"{check['asset']} on {check['session']}"
-        say(f"\n{len(failed)} checks have failed. The newest: {where}: {check['detail']}", "red")
+        where = f"{failed[0].asset} on {failed[0].session}"
+        say(f"\n{len(failed)} checks have failed. The newest: {where}: {failed[0].detail}", "red")
 
 
-def _show_account(mark: Mark, views: Views) -> None:
-    health = views.row("select portfolio_exit_health, exceptions from position_health where session = ?", mark.session)
+def _show_account(close: Close) -> None:
+    mark, drawdown, health = close
+    exits = health.model_dump(include={"portfolio_exit_health", "exceptions"}) if health else {}
+    facts.record(account=dict(mark) | exits | {"drawdown": drawdown})
     heading(f"Account at the close of {mark.session}")
-    drawdown = float(mark.nav_usd / mark.risk.high_water_mark_usd - 1)
-    facts.record(account=dict(mark) | health | {"drawdown": drawdown})
-    fall = f"drawdown {percent(drawdown)} ({mark.risk.tier})"
-    say(f"NAV {usd(float(mark.nav_usd))}, cash {usd(float(mark.cash_usd))}, {fall}.")
+    say(f"NAV {usd(mark.nav_usd)}, cash {usd(mark.cash_usd)}, drawdown {percent(drawdown)} ({mark.risk.tier}).")
     if health:
-        say(f"Exit health: {health['portfolio_exit_health']}. {'; '.join(health['exceptions'])}".strip())
+        say(f"Exit health: {health.portfolio_exit_health}. {'; '.join(health.exceptions)}".strip())
     if others := [f"{held.qty:g} {held.ticker}" for held in mark.other_holdings]:
         say(f"Not the agency's, and counted as exposure: {', '.join(others)}.")
     if not mark.holdings:
@@ -78,32 +74,20 @@ def _show_account(mark: Mark, views: Views) -> None:
     )
 
 
-def show_plan(home: Home, session: date) -> None:
-    views = Views(home, *tables.CHAIN_TABLES, tables.SYNC_STATUS)
-    heading(f"Plan for {session}")
-    for alarm in plan_alarms(home, home.policy(), views, session):
+def show_plan(plan: DayPlan) -> None:
+    heading(f"Plan for {plan.session}")
+    for alarm in plan.alarms:
         say(alarm, "yellow")
-    ideas = views.rows(
-        """
-        select ticker, d.action, d.reason, o.shares, o.limit_price, o.stop_loss_price, o.take_profit_price,
-            o.rejection_reason, e.status, e.block_reason
-        from (from cio_decision where session = $1) d
-        left join (from sized_order where session = $1) o using (ticker)
-        left join (from execution_result where session = $1) e using (ticker)
-        order by d.shortlist_rank
-        """,
-        session,
-    )
-    facts.record(plan={"session": session, "decisions": ideas})
-    if not ideas:
-        approved = views.row("select count(*) as n from universe_db where session = ? and status = 'APPROVED'", session)
-        screened = views.row("select count(*) as n from screen_result where session = ?", session)
-        say(f"Nothing to buy: {approved['n']} tickers were approved, {screened['n']} screened and none shortlisted.")
+    facts.record(plan={"session": plan.session, "decisions": [facts.without(idea, *_DESK_ONLY) for idea in plan.ideas]})
+    if not plan.ideas:
+        approved, screened = plan.passed("Approved"), plan.passed("Screened")
+        say(f"Nothing to buy: {approved} tickers were approved, {screened} screened and none shortlisted.")
         return
     rows = []
-    for idea in ideas:
-        outcome = f"{idea['status'] or 'planned'} {idea['block_reason'] or ''}" if idea["shares"] else None
-        prices = [usd(idea[name]) for name in ("limit_price", "stop_loss_price", "take_profit_price")]
-        result = outcome or idea["rejection_reason"] or idea["reason"]
-        rows.append([idea["ticker"], idea["action"], idea["shares"] or "", *prices, result])
+    for idea in plan.ideas:
+        outcome = f"{idea.status or 'planned'} {idea.block_reason or ''}" if idea.shares else None
+        prices = map(usd, (idea.limit_price, idea.stop_loss_price, idea.take_profit_price))
+        rows.append(
+            [idea.ticker, idea.action, idea.shares or "", *prices, outcome or idea.rejection_reason or idea.reason]
+        )
     show_table(["Ticker", "CIO", "Shares", "Limit", "Stop", "Target", "Outcome"], rows)

@@ -2,16 +2,17 @@
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import say, show_table
-from agency_assets.compliance.tax_report import attributed_postings, store_tax_report
-from agency_assets.compliance.worksheet import worksheet, years_of_history
+from agency_assets.compliance.tax_report import store_tax_report, tax_history
+from agency_assets.compliance.worksheet import worksheet
 from agency_assets.reporting.pages import render
 from resources.storage.files import write_text
 from resources.storage.home import Home
 
 
 def write_worksheet(home: Home, year: int) -> None:
-    years_of_history(home, postings := attributed_postings(home), year)
-    sheet = worksheet(home, year, postings, store_tax_report(home))
+    with home.locked():
+        sheet = worksheet(history := tax_history(home.lake, home.ledger), home.mode, year)
+        store_tax_report(home.lake, history)
     page_file, csv_file = (home.reports_folder / f"tax-{year}.{suffix}" for suffix in ("html", "csv"))
     write_text(page_file, render("tax.html", **vars(sheet)))
     write_text(csv_file, sheet.csv())

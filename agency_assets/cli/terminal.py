@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from decimal import Decimal
 from io import StringIO
 
 from rich import box
@@ -70,7 +71,7 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     _console().print(table)
 
 
-def usd(amount: float | None) -> str:
+def usd(amount: float | Decimal | None) -> str:
     return "" if amount is None else dollars(amount)
 
 

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from agency_assets.compliance.tax_report import store_tax_report, stored_tax_faults
+from agency_assets.compliance.tax_report import store_tax_report, stored_tax_faults, tax_history
 from agency_assets.core import tables
 from agency_assets.pipeline.asset_factory import LEDGER, table_asset
 from resources.runtime.dagster_home import HomeResource
@@ -10,16 +10,16 @@ from resources.runtime.dagster_home import HomeResource
 
 @table_asset(tables.TAX, [LEDGER, tables.FX.name], "reports")
 def tax_report(home: HomeResource) -> dg.MaterializeResult[None]:
-    with home.open() as opened:
-        rows = store_tax_report(opened)
-    waiting = sum(status != "OK" for status in rows["status"].to_pylist())
-    return dg.MaterializeResult(metadata={"dagster/row_count": len(rows), "lines_waiting_for_a_rate": waiting})
+    with home.open() as opened, opened.locked():
+        store_tax_report(opened.lake, history := tax_history(opened.lake, opened.ledger))
+    rows, waiting = len(history.lines), sum(line.status != "OK" for line in history.lines)
+    return dg.MaterializeResult(metadata={"dagster/row_count": rows, "lines_waiting_for_a_rate": waiting})
 
 
 @dg.asset_check(asset=tables.TAX.name, name="adds_up")
 def tax_report_adds_up(home: HomeResource) -> dg.AssetCheckResult:
     """Every fill of a closed session has a line, converted at its rate, and each euro of cost is deducted once."""
     with home.open() as opened:
-        faults = stored_tax_faults(opened)
+        faults = stored_tax_faults(opened.lake, opened.ledger)
     first = {"first_fault": f"{faults[0].session}: {faults[0].detail}"} if faults else {}
     return dg.AssetCheckResult(passed=not faults, metadata={"faults": len(faults), **first})

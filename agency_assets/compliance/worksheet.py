@@ -1,19 +1,16 @@
 """A year's tax worksheet, for the command line and the desk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from decimal import Decimal
 from io import StringIO
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from agency_assets.compliance import tax
+from agency_assets.compliance.tax_report import TaxHistory
 from agency_assets.core.contracts.reports import TaxLine
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.records import Mark, Posting
+from agency_assets.core.gates import Mode
 from agency_assets.core.spreadsheet import write_csv
-from resources.storage.home import Home
 
 NOTHING_OWED = "Nothing is owed on simulated or paper fills, and these are such fills. This is no tax advice."
 
@@ -25,6 +22,8 @@ class Worksheet:
     totals: tax.Totals
     provisional: list[str]
     remarks: list[str]
+    years: Sequence[int] = ()
+    """All that have a worksheet."""
     tax_rate: Decimal = tax.TAX_RATE
 
     @property
@@ -49,28 +48,20 @@ class Worksheet:
         return text.getvalue()
 
 
-def years_of_history(home: Home, postings: list[Posting], wanted: int | None = None) -> range:
-    """Refuses a wanted year that is not among them."""
-    mark = home.ledger.last(Mark)
-    days: list[date] = [posting.traded_on for posting in postings] + ([mark.session] if mark else [])
+def worksheet(history: TaxHistory, mode: Mode, year: int | None = None) -> Worksheet:
+    """Of that year, which the history must cover, or else of its last."""
+    days = [posting.traded_on for posting in history.postings] + ([history.last_close] if history.last_close else [])
     if not days:
         raise AgencyError("This home has no account history yet. Run agency replay, or in a paper home agency up.")
     years = range(min(days).year, max(days).year + 1)
-    if wanted is not None and wanted not in years:
+    if (year := years[-1] if year is None else year) not in years:
         raise AgencyError(f"The account's history runs from {min(days)} to {max(days)}. Name a year within that.")
-    return years
-
-
-def worksheet(home: Home, year: int, postings: list[Posting], tax_rows: pa.Table) -> Worksheet:
-    lines, mark = (
-        [TaxLine(**row) for row in tax_rows.filter(pc.field("year") == year).to_pylist()],
-        home.ledger.last(Mark),
-    )
-    remarks = [NOTHING_OWED, *["The demo's prices and euro rates are invented."] * (home.mode == "demo")]
-    if others := sum(posting.traded_on.year == year for posting in tax.taxed(postings, own=False)):
+    lines = [line for line in history.lines if line.year == year]
+    remarks = [NOTHING_OWED, *["The demo's prices and euro rates are invented."] * (mode == "demo")]
+    if others := sum(posting.traded_on.year == year for posting in tax.taxed(history.postings, own=False)):
         remarks.append(
             f"Left out: fills and payments in the account that belong to no position of the agency ({others}). "
             "A tax return would need them too; they are in cash_flows, without a trace_id."
         )
-    provisional = [*tax.why_provisional(year, lines, mark.session if mark else None)]
-    return Worksheet(year, lines, tax.totals(lines), provisional, remarks)
+    provisional = [*tax.why_provisional(year, lines, history.last_close)]
+    return Worksheet(year, lines, tax.totals(lines), provisional, remarks, years)

@@ -1,10 +1,12 @@
-"""A run of daily results."""
+"""The arithmetic of daily returns."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from agency_assets.core.arrays import Array
+
+SESSIONS_PER_YEAR = 252
 
 
 class Run(NamedTuple):
@@ -22,3 +24,29 @@ class Run(NamedTuple):
     def edge(self, momentum: "Run", cost_rate: float) -> Array:
         """Over momentum at the same exposure and costs."""
         return np.asarray(self.net(cost_rate) - self.exposure * momentum.net(cost_rate))
+
+
+class Outcome(NamedTuple):
+    total_return: float
+    yearly_return: float | None
+    max_drawdown: float
+
+
+def growth_curve(returns: Array) -> Array:
+    """What one dollar became; NaN on a day without a return."""
+    return np.where(np.isnan(returns), np.nan, np.nancumprod(1 + returns))
+
+
+def drawdowns(growth: Array) -> Array:
+    """The fall from the highest value so far, which is at least the first dollar."""
+    return np.asarray(growth / np.fmax.accumulate(np.fmax(growth, 1)) - 1)
+
+
+def compounded(returns: Array) -> float:
+    return float(np.prod(1 + returns) - 1)
+
+
+def outcome_of(returns: Array, fewest_for_yearly: int = 1) -> Outcome:
+    growth = growth_curve(returns)
+    yearly = max(growth[-1], 0) ** (SESSIONS_PER_YEAR / len(growth)) - 1 if len(growth) >= fewest_for_yearly else None
+    return Outcome(compounded(returns), yearly, drawdowns(growth).min())

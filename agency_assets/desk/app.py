@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from agency_assets.desk import audit, decision, performance, plan, research, tax, today, universe
+from agency_assets.desk import audit, decision, performance, research, tax, today, universe
 from agency_assets.desk.auth import HEADERS
 from agency_assets.desk.request import FIXABLE, Desk, DeskRequest, explain
 from agency_assets.reporting.pages import render
@@ -37,7 +37,7 @@ def build_app(desk: Desk) -> FastAPI:
     app.middleware("http")(desk.auth.admit)
     for kind in (HTTPException, RequestValidationError, *FIXABLE, Exception):
         app.add_exception_handler(kind, _problem)
-    for page in (today, plan, decision, performance, universe, research, audit, tax):
+    for page in (today, decision, performance, universe, research, audit, tax):
         app.include_router(page.routes)
 
     @app.get("/login")

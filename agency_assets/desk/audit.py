@@ -9,14 +9,13 @@ from uuid import UUID
 from fastapi import APIRouter, Response
 
 from agency_assets.compliance.wording import in_words
-from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan
 from agency_assets.desk.request import CurrentRequest
+from agency_assets.reporting.story import decision_of_trace
 from resources.storage.audit import AuditRow
-from resources.storage.home import Home
-from resources.storage.queries import Row, Views
+from resources.storage.queries import Row
 
 routes = APIRouter()
 _PER_PAGE = 40
@@ -57,14 +56,6 @@ def _shown(row: AuditRow) -> Row:
     }
 
 
-def _decision(home: Home, trace: str, rows: list[AuditRow]) -> Row:
-    """A trace with records began in the session of its first. Only one without needs every month searched."""
-    month = date.fromisoformat(rows[0].session) if rows else None
-    views = Views(home, tables.DECISION, month_of=month)
-    query = "select session, ticker, action, human_readable_reason from cio_decision where trace_id = ?"
-    return views.row(query, trace)
-
-
 @routes.get("/audit")
 def audit(request: CurrentRequest, trace: str = "", through: int = 0) -> Response:
     ledger, decision, plan, older = request.home.ledger, None, None, 0
@@ -74,8 +65,10 @@ def audit(request: CurrentRequest, trace: str = "", through: int = 0) -> Respons
         except ValueError:
             raise AgencyError(f"{trace[:40]!r} is not a trace id. Copy one from a decision's page.") from None
         rows = ledger.rows_of_trace(trace)
-        if decision := _decision(request.home, trace, rows):
-            plan = next(reversed(ledger.between(Plan, decision["session"], decision["session"])), None)
+        if decision := decision_of_trace(
+            request.home.lake, trace, date.fromisoformat(rows[0].session) if rows else None
+        ):
+            plan = next(reversed(ledger.between(Plan, decision.session, decision.session)), None)
     else:
         newest = min(through, ledger.head()[0]) if through > 0 else ledger.head()[0]
         older = max(newest - _PER_PAGE, 0)

@@ -1,21 +1,24 @@
-"""Reading a home quickly: one month's file where that will do, and whole histories only when a file has changed."""
+"""Whole histories are read again only when one of their files has changed. Do not alter what these give."""
 
 import os
 from collections.abc import Callable, Hashable
-from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import pyarrow.compute as pc
-
-from agency_assets.core.policy.bundle import Policy
+from agency_assets.compliance.tax_report import tax_history
+from agency_assets.core import tables
+from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.schema import Table
+from agency_assets.reporting.lookups import research_list
+from agency_assets.reporting.models import usage_by_model
+from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades
+from agency_assets.reporting.plan import DayPlan, plan_of
+from agency_assets.reporting.universe import standing
+from resources.runtime import clock
 from resources.storage.home import Home
-from resources.storage.lake import read_file
-from resources.storage.queries import Row
+from resources.storage.queries import Views, newest_row, newest_session
 
 T = TypeVar("T")
-_cached: dict[object, tuple[Hashable, Any]] = {}
 
 
 def _stamp(folder: Path) -> Hashable:
@@ -26,30 +29,40 @@ def _stamp(folder: Path) -> Hashable:
         return object()
 
 
-def cached(home: Home, compute: Callable[[Home], T], *sources: Table, also: Hashable = None) -> T:
-    """Computed again when the policy, a file of these tables or `also` has changed. Do not alter the result."""
-    folders = home.policy_folder, *(home.lake.root / table.name for table in sources)
-    stamp, known = (home.root, also, *map(_stamp, folders)), _cached.get(compute)
-    if known is None or known[0] != stamp:
-        known = _cached[compute] = stamp, compute(home)
-    value: T = known[1]
-    return value
+def _cached(compute: Callable[[Home], T], *sources: Table, reads_ledger: bool = False) -> Callable[[Home], T]:
+    """Computed again on a new day, and when the policy or a file of these tables has changed."""
+    known: tuple[Hashable, T] | None = None
+
+    def read(home: Home) -> T:
+        nonlocal known
+        folders = home.policy_folder, *(home.lake.root / table.name for table in sources)
+        stamp = home.root, clock.today(), reads_ledger and home.ledger.head(), *map(_stamp, folders)
+        if (found := known) is None or found[0] != stamp:
+            found = known = stamp, compute(home)
+        return found[1]
+
+    return read
 
 
-def policy_of(home: Home) -> Policy:
-    return cached(home, Home.policy)
+def _newest_plan(home: Home) -> DayPlan | None:
+    session = newest_session(home.lake, tables.UNIVERSE)
+    return plan_of(home, session, policy_of) if session else None
 
 
-def rows_of(home: Home, table: Table, session: date, ticker: str | None = None) -> list[Row]:
-    rows = home.lake.read(table, [session])
-    return list((rows.filter(pc.field("ticker") == ticker) if ticker else rows).to_pylist())
+def _performance(home: Home) -> AccountPerformance | None:
+    validation = newest_row(home.lake, BacktestReport)
+    return account_performance(Views(home.lake), home.mode, policy_of(home).data.benchmark, validation)
 
 
-def newest_session(home: Home, table: Table) -> date | None:
-    newest = (pc.max(read_file(path, columns=["session"])["session"]) for path in reversed(home.lake.files(table)))
-    return next((found.as_py() for found in newest if found.is_valid), None)
-
-
-def newest_row(home: Home, table: Table) -> Row | None:
-    session = newest_session(home, table)
-    return rows_of(home, table, session)[0] if session else None
+policy_of = _cached(Home.policy)
+newest_plan = _cached(_newest_plan, *tables.CHAIN_TABLES, tables.VERDICTS, tables.LLM_CALLS, reads_ledger=True)
+performance_of = _cached(
+    _performance, tables.HEALTH, tables.CASH_FLOWS, tables.BARS, tables.SPLITS, tables.DIVIDENDS, tables.BACKTEST
+)
+trades_of = _cached(lambda home: closed_trades(home.lake), tables.TRADES)
+usage_of = _cached(lambda home: usage_by_model(home.lake), tables.LLM_CALLS)
+research_of = _cached(lambda home: research_list(home.lake), tables.RESEARCH)
+tax_history_of = _cached(
+    lambda home: tax_history(home.lake, home.ledger), tables.FX, tables.DIVIDENDS, reads_ledger=True
+)
+standing_of = _cached(standing, *tables.RAW_TABLES, tables.PROPOSALS)

@@ -5,77 +5,66 @@ from math import ceil
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
+from markupsafe import Markup
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.spreadsheet import write_csv
-from agency_assets.desk.cache import cached, newest_row, policy_of, rows_of
-from agency_assets.desk.history import Growth, as_returns, growth_of, total_return, trades_of
-from agency_assets.desk.plan import next_step_without_a_plan
+from agency_assets.desk.cache import performance_of, policy_of, trades_of, usage_of
 from agency_assets.desk.request import CurrentRequest, download
-from agency_assets.reporting.pages.charts import line_chart, monthly_table
-from agency_assets.reporting.pages.validation import drawdown, validation_values
-from resources.storage.home import Home
-from resources.storage.queries import Row, Views
+from agency_assets.reporting.pages.charts import Colour, Series, as_drawdown, line_chart, monthly_table
+from agency_assets.reporting.pages.validation import validation_values
+from agency_assets.reporting.performance import AccountPerformance, win_rate
+from agency_assets.reporting.plan import next_step_without_a_plan
+from resources.storage.queries import Views, newest_row
 
 routes = APIRouter()
 TRADES_PER_PAGE = 25
 
 
-def _curves(growth: Growth) -> dict[str, Any]:
-    sessions, own = growth.sessions, [value or 0 for value in growth.agency.values]
-    falls = [line._replace(values=drawdown(line.values)) for line in growth.lines]
-    daily = [now / before - 1 if before else None for before, now in zip([1, *own], own, strict=False)]
+def _series(account: AccountPerformance, less: float = 0) -> list[Series]:
+    colours: dict[str, Colour] = {account.agency.name: "accent", account.momentum.name: "third"}
+    return [Series(one.name, (one.growth - less).tolist(), colours.get(one.name, "muted")) for one in account.lines]
+
+
+def return_chart(title: str, account: AccountPerformance) -> Markup:
+    return line_chart(title, account.sessions, _series(account, less=1), unit="percent")
+
+
+def _curves(account: AccountPerformance) -> dict[str, Any]:
+    sessions, falls = account.sessions, [*map(as_drawdown, _series(account)[:2])]
     return {
-        "first": sessions[0],
-        "last": sessions[-1],
-        "returns": [(line.name, total_return(line)) for line in growth.lines],
-        "has_benchmark": any(growth.benchmark.values),
-        "benchmark": growth.benchmark.name,
-        "momentum_span": [day for day, value in zip(sessions, growth.momentum.values, strict=True) if value],
-        "worst_fall": min(value or 0 for value in falls[0].values),
-        "equity": line_chart("Return after costs", sessions, [*map(as_returns, growth.lines)], unit="percent"),
-        "drawdown": line_chart("Fall from the highest value so far", sessions, falls[:2], unit="percent", area=True),
-        "months": monthly_table("The agency's return, in per cent", sessions, daily),
+        "momentum_span": [day for day, value in zip(sessions, account.momentum.growth, strict=True) if value > 0],
+        "equity": return_chart("Return after costs", account),
+        "drawdown": line_chart("Fall from the highest value so far", sessions, falls, unit="percent", area=True),
+        "months": monthly_table("The agency's return, in per cent", sessions, account.agency.returns.tolist()),
     }
-
-
-def _spend_by_model(home: Home) -> list[Row]:
-    query = "select model, count(*) as calls, sum(cost_usd) as usd from llm_calls group by 1 order by usd desc, 1"
-    return Views(home, tables.LLM_CALLS).rows(query)
-
-
-def _spend(home: Home) -> dict[str, Any]:
-    models = policy_of(home).models
-    by_model = cached(home, _spend_by_model, tables.LLM_CALLS)
-    return {"models": models, "by_model": by_model, "now": home.call_log.spend() if by_model or models.seats else None}
 
 
 @routes.get("/performance")
 def performance(request: CurrentRequest, page: int = 1) -> Response:
-    home, curves, spend, hint = request.home, None, None, None
+    home, account, spend, hint = request.home, None, None, None
     with request.part():
-        if growth := growth_of(home):
-            curves = _curves(growth)
-        elif home.mode == "paper":
-            hint = "The record begins at the first close at which agency up is running."
-        else:
-            hint = next_step_without_a_plan(home)
+        if not (account := performance_of(home)):
+            first_close = "The record begins at the first close at which agency up is running."
+            hint = first_close if home.mode == "paper" else next_step_without_a_plan(home.lake, home.mode)
     with request.part():
-        spend = _spend(home)
+        models, by_model = policy_of(home).models, usage_of(home)
+        spend = {"models": models, "by_model": by_model, "now": (by_model or models.seats) and home.call_log.spend()}
     trades = trades_of(home)
     pages = max(ceil(len(trades) / TRADES_PER_PAGE), 1)
     page = min(max(page, 1), pages)
     return request.page(
         "desk/performance.html",
-        curves=curves,
+        account=account,
+        curves=account and _curves(account),
         hint=hint,
         spend=spend,
-        verdict=newest_row(home, tables.GO_NO_GO),
+        verdict=newest_row(home.lake, GoNoGo),
         trades=trades[(page - 1) * TRADES_PER_PAGE : page * TRADES_PER_PAGE],
         closed=len(trades),
-        won=sum(trade["pnl_usd"] > 0 for trade in trades),
+        win_rate=win_rate(trades),
         page=page,
         pages=pages,
         kpis=home.lake.everything(tables.KPIS).to_pylist(),
@@ -85,18 +74,17 @@ def performance(request: CurrentRequest, page: int = 1) -> Response:
 @routes.get("/performance/trades.csv")
 def trades_csv(request: CurrentRequest) -> Response:
     columns, text = [*Trade.model_fields], StringIO()
-    flat = (trade | {"trim_reasons": " ".join(trade["trim_reasons"])} for trade in trades_of(request.home))
+    flat = (dict(trade) | {"trim_reasons": " ".join(trade.trim_reasons)} for trade in trades_of(request.home))
     write_csv(text, [columns, *(map(trade.get, columns) for trade in flat)])
     return download("trades.csv", text.getvalue())
 
 
 @routes.get("/performance/validation")
 def validation(request: CurrentRequest) -> Response:
-    verdict = newest_row(request.home, tables.GO_NO_GO)
-    if not verdict or not (reports := rows_of(request.home, tables.BACKTEST, verdict["session"])):
+    verdict = newest_row(lake := request.home.lake, GoNoGo)
+    if not verdict or not (report := Views(lake, verdict.session).first(BacktestReport, verdict.session)):
         raise HTTPException(404, "This home has not been validated. Run agency validate; it takes a few minutes.")
-    values = validation_values(BacktestReport.model_validate(reports[0]), GoNoGo.model_validate(verdict))
-    return request.page("desk/validation.html", 200, **values)
+    return request.page("desk/validation.html", 200, **validation_values(report, verdict))
 
 
 @routes.post("/performance/kpis")

@@ -6,25 +6,14 @@ from fastapi.responses import HTMLResponse
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.watchlists import MAX_TICKERS
-from agency_assets.desk.cache import cached
+from agency_assets.desk.cache import research_of
 from agency_assets.desk.request import CurrentRequest, parse_session
 from agency_assets.reporting.pages.research import research_page
 from agency_assets.research.reports import session_to_research, stored_report
-from resources.storage.home import Home
-from resources.storage.queries import Row, Views
 from resources.storage.watchlists import read_watchlists, remove_watchlist, set_watchlist
 
 routes = APIRouter()
 _REPORTS_SHOWN = 200
-
-
-def _reports(home: Home) -> list[Row]:
-    if not home.lake.files(tables.RESEARCH):
-        return []
-    return Views(home, tables.RESEARCH).rows(
-        "select session, ticker, company, stance, status, label, exclusion, risk.level as risk "
-        "from research_report order by session desc, ticker"
-    )
 
 
 def _tickers(text: str) -> list[str]:
@@ -39,7 +28,7 @@ def research(request: CurrentRequest, ticker: str = "") -> Response:
     with request.part():
         watchlists = read_watchlists(request.home)
     with request.part():
-        reports = [one for one in cached(request.home, _reports, tables.RESEARCH) if wanted in ("", one["ticker"])]
+        reports = [one for one in research_of(request.home) if wanted in ("", one.ticker)]
     return request.page(
         "desk/research.html",
         ticker=wanted,

@@ -12,11 +12,8 @@ import uvicorn
 from agency_assets.core.errors import AgencyError
 from agency_assets.desk.app import build_app
 from agency_assets.desk.auth import Auth
-from agency_assets.desk.history import growth_of, trades_of
-from agency_assets.desk.plan import newest_plan
+from agency_assets.desk.cache import newest_plan, performance_of, standing_of, tax_history_of, trades_of
 from agency_assets.desk.request import Desk
-from agency_assets.desk.tax import lines_of
-from agency_assets.desk.universe import standing_of
 from agency_assets.operations.controls import book_of
 from agency_assets.reporting.pages import compile_templates
 from resources.storage.home import Home
@@ -29,7 +26,7 @@ def _warm_up(root: Path) -> None:
     """Reads the whole histories once, so that no first page has to. If one fails, its page will say why."""
     compile_templates()
     with suppress(Exception), closing((home := Home(root)).ledger):
-        for read in (book_of, newest_plan, growth_of, trades_of, standing_of, lines_of):
+        for read in (book_of, newest_plan, performance_of, trades_of, standing_of, tax_history_of):
             read(home)
 
 

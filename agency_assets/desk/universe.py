@@ -1,41 +1,17 @@
 """Universe: who is in, who is out and why, and whose review waits."""
 
-from datetime import date
-from typing import NamedTuple
-
 from fastapi import APIRouter, Response
 
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH
-from agency_assets.desk.cache import cached, policy_of
+from agency_assets.desk.cache import policy_of, standing_of
 from agency_assets.desk.request import CurrentRequest
 from agency_assets.universe import candidates, reviewing
-from agency_assets.universe.reviews import Waiting, concerns
+from agency_assets.universe.reviews import concerns
 from agency_assets.universe.size import size_alarm
-from resources.runtime import clock
-from resources.storage.home import Home
-from resources.storage.queries import Row
 
 routes = APIRouter()
-
-
-class Standing(NamedTuple):
-    session: date
-    entries: list[Row]
-    queue: list[Waiting]
-    proposals: reviewing.Proposals
-
-
-def _standing(home: Home) -> Standing:
-    batch, entries = candidates.current_universe(home, None)
-    proposals = reviewing.open_proposals(home, batch.policy)
-    entries.sort(key=lambda entry: (entry["reason"] == "no_review", entry["ticker"]))
-    return Standing(batch.sessions[0], entries, reviewing.queue_of(batch, entries, proposals), proposals)
-
-
-def standing_of(home: Home) -> Standing:
-    return cached(home, _standing, *tables.RAW_TABLES, tables.PROPOSALS, also=clock.today())
 
 
 @routes.get("/universe")
@@ -66,17 +42,14 @@ def universe(request: CurrentRequest, find: str = "") -> Response:
 
 @routes.get("/universe/review")
 def review_form(request: CurrentRequest, ticker: str = "", find: str = "") -> Response:
-    [ticker], standing, policy = (
-        ids.checked_tickers([ticker or find]),
-        standing_of(request.home),
-        policy_of(request.home),
-    )
+    [ticker] = ids.checked_tickers([ticker or find])
+    standing, policy = standing_of(request.home), policy_of(request.home)
     waiting = next((one for one in standing.queue if one.ticker == ticker), None)
     draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
     return request.page(
         "desk/review.html",
         ticker=ticker,
-        entry=next((entry for entry in standing.entries if entry["ticker"] == ticker), None),
+        entry=standing.entry(ticker),
         waiting=waiting,
         draft=draft,
         exclusion=policy.candidates.exclusions.get(ticker),
@@ -102,7 +75,7 @@ def review(request: CurrentRequest) -> Response:
 
     def save() -> str:
         candidates.save_reviews(request.home, {ticker: own})
-        entry = next((one for one in standing_of(request.home).entries if one["ticker"] == ticker), None)
+        entry = standing_of(request.home).entry(ticker)
         outcome = f" It is excluded: {entry['detail']}" if entry and entry["status"] != "APPROVED" else ""
         return f"Recorded your review of {ticker}.{outcome}"
 

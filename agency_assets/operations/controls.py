@@ -22,6 +22,7 @@ from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exi
 from agency_assets.execution.day.paper import perform, require_paper, signer_of, trading_day_of
 from agency_assets.execution.day.trading_day import Step
 from agency_assets.portfolio.drawdown import LATCHED_TIERS
+from agency_assets.reporting.account import inbox
 from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
 from resources.storage.home import Home
@@ -182,11 +183,8 @@ def situation(home: Home) -> list[str]:
     if mark := book.last_mark:
         lines.append(f"NAV {dollars(mark.nav_usd)} at the close of {mark.session}; drawdown tier {book.risk.tier}.")
     held = [f"{one.qty} {one.ticker} (stop {dollars(one.stop_price)})" for one in book.positions.values()]
-    waiting = [
-        f"{card.ticker} ({card.id}, until {operations.local(card.expires_at)})"
-        for card in Cards(home.ledger).open("pending")
-        if card.expires_at > clock.now()
-    ]
+    cards = inbox(home.ledger, clock.now()).cards
+    waiting = [f"{card.ticker} ({card.id}, until {operations.local(card.expires_at)})" for card in cards]
     return [
         *lines,
         f"Held now: {', '.join(held) or 'nothing'}.",

@@ -107,7 +107,7 @@ def replay_into(
                     for verdict in trade(new_batch(home, year, conditions), *analysis)
                 ]
         ledger.remember(SIMULATOR_STATE, account.simulation.save())
-        stage_reports(home, change)
+        stage_reports(home.lake, home.ledger, change)
     keep_replay(home, sessions, conditions.policy)
     return failed
 

@@ -1,18 +1,18 @@
 """The key figures in Dagster. They cover the whole history."""
 
 import dagster as dg
+from dagster_duckdb import DuckDBResource
 
 from agency_assets.core import tables
 from agency_assets.pipeline.asset_factory import LEDGER, table_asset
-from agency_assets.reporting.kpis.measure import TABLES_READ
-from agency_assets.reporting.kpis.store import store_kpis
+from agency_assets.reporting.kpis.store import TABLES_READ, store_kpis
 from resources.runtime.dagster_home import HomeResource
 
 
 @table_asset(tables.KPIS, [LEDGER, *(table.name for table in TABLES_READ)], "reports")
-def kpis(home: HomeResource) -> dg.MaterializeResult[None]:
-    with home.open() as opened:
-        rows = store_kpis(opened).to_pylist()
-    missed = ", ".join(row["name"] for row in rows if row["is_met"] is False)
-    met = sum(row["is_met"] is True for row in rows)
+def kpis(home: HomeResource, duckdb: DuckDBResource) -> dg.MaterializeResult[None]:
+    with home.open() as opened, duckdb.get_connection() as connection:
+        rows = store_kpis(opened, connection)
+    missed = ", ".join(row.name for row in rows if row.is_met is False)
+    met = sum(row.is_met is True for row in rows)
     return dg.MaterializeResult(metadata={"dagster/row_count": len(rows), "targets_met": met, "targets_missed": missed})

@@ -12,7 +12,7 @@ import talib
 
 from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.research import CurvePoint, Rule, RuleBacktest
-from agency_assets.core.performance import Run
+from agency_assets.core.performance import Run, growth_curve
 from agency_assets.core.tools import ToolError
 from agency_assets.research.prices import BACKTEST_SESSIONS, Bars
 from agency_assets.validation.accounting import Fills, account_for
@@ -104,7 +104,7 @@ def run_backtest(rule: Rule, bars: Bars, cost_rate: float) -> RuleBacktest:
     trades = list(trades_of(rule, bars, limits, first))
     runs = _run(trades, bars, first), _run([Trade(first, bars.open[first])], bars, first)
     wins = [t.exit_price * (1 - cost_rate) > t.entry_price * (1 + cost_rate) for t in trades if t.exit_row is not None]
-    curves = (np.cumprod(1 + run.net(cost_rate)).tolist() for run in runs)
+    curves = (growth_curve(run.net(cost_rate)).tolist() for run in runs)
     return RuleBacktest(
         method=f"{remark}Each fill costs {cost_rate * 100:.2f} %, dividends count, and cash earns nothing.",
         trades=len(wins),

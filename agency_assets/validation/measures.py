@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.contracts.validation import Performance
-from agency_assets.core.performance import Run
+from agency_assets.core.performance import SESSIONS_PER_YEAR, Run, outcome_of
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
 from agency_assets.validation import statistics
-from agency_assets.validation.stress import SESSIONS_PER_YEAR, compounded, yearly
+from agency_assets.validation.stress import yearly
 
 
 class CostRates(NamedTuple):
@@ -29,16 +29,14 @@ def cost_rates(policy: Policy) -> CostRates:
 
 def performance(name: str, description: str, run: Run, cost: float, momentum: Run | None = None) -> Performance:
     net = np.nan_to_num(run.net(cost))
-    curve, sharpe = np.cumprod(np.insert(1 + net, 0, 1)), statistics.sharpe(net)
+    sharpe = statistics.sharpe(net)
     edge = run.edge(momentum, cost) if momentum else None
     return Performance(
         name=name,
         description=description,
         sessions=len(net),
-        total_return=compounded(net),
-        yearly_return=max(curve[-1], 0) ** (SESSIONS_PER_YEAR / len(net)) - 1,
+        **outcome_of(net)._asdict(),
         sharpe=None if sharpe is None else sharpe * SESSIONS_PER_YEAR**0.5,
-        max_drawdown=(curve / np.maximum.accumulate(curve)).min() - 1,
         mean_exposure=run.exposure.mean(),
         yearly_edge=None if edge is None else yearly(edge),
         sharpe_difference_pvalue=None if edge is None else statistics.sharpe_difference(net, net - edge),

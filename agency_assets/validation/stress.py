@@ -11,11 +11,10 @@ import talib
 from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import ExitQuality, Period, SlippageLevel
-from agency_assets.core.performance import Run
+from agency_assets.core.performance import SESSIONS_PER_YEAR, Run, compounded
 from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
 from agency_assets.market.panel import Panel
 
-SESSIONS_PER_YEAR = 252
 REGIMES = ("bull", "bear", "chop", "transition")
 CRISES = {
     "COVID crash": ("2020-02-20", "2020-03-31"),
@@ -36,10 +35,6 @@ class Benchmark(NamedTuple):
 def yearly(returns: Array) -> float:
     """The arithmetic mean, so that differences of two series add up."""
     return float(returns.mean() * SESSIONS_PER_YEAR) if len(returns) else 0.0
-
-
-def compounded(returns: Array) -> float:
-    return float(np.prod(1 + returns) - 1)
 
 
 def benchmark_of(ticker: str, prices: dict[str, Array], count: int) -> Benchmark:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance
-from agency_assets.core.performance import Run
+from agency_assets.core.performance import SESSIONS_PER_YEAR, Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision import calibration
 from agency_assets.market.panel import Panel
@@ -18,7 +18,7 @@ from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import harness, statistics, stress, walk_forward
 from agency_assets.validation.harness import Configuration
 from agency_assets.validation.measures import cost_rates, performance
-from agency_assets.validation.stress import SESSIONS_PER_YEAR, Benchmark, yearly
+from agency_assets.validation.stress import Benchmark, yearly
 
 Figures = dict[str, Any]
 _RIVALS = {"A": "The screen alone, approximated", "B": "The debate alone, approximated"}

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, Finding, Verdict, VerdictGate
+from agency_assets.core.performance import SESSIONS_PER_YEAR
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.validation import statistics, walk_forward
-from agency_assets.validation.stress import SESSIONS_PER_YEAR
 
 REVIEW_SESSIONS = (63, 126, 252, 504, 756)
 """Significance is tested only after this many paper sessions. Testing each week would find it by chance."""

@@ -48,10 +48,10 @@ def contents(home):
 
 
 def test_an_assistant_reads_what_the_commands_show_and_changes_nothing(traded_home, agency):
-    views = Views(traded_home, tables.TRADES, tables.BARS, tables.SNAPSHOT)
-    ticker, day = views.row("select ticker, entry_session::varchar from trades order by all").values()
+    views = Views(traded_home.lake)
+    ticker, day = views.rows("select ticker, entry_session::varchar from trades order by all")[0].values()
     closes = views.rows("select close from bars where ticker = ? and date <= ? order by date desc limit 3", ticker, day)
-    rsi = views.row("select rsi_14 from feature_snapshot where ticker = ? and session = ?", ticker, day)["rsi_14"]
+    rsi = views.value("select rsi_14 from feature_snapshot where ticker = ? and session = ?", ticker, day)
     story = agency("why", ticker, "--session", day).out
     (traded_home.root / ".views-of").write_text("elsewhere")  # Any other command would now rewrite the views.
     before = contents(traded_home)

@@ -5,10 +5,10 @@ from datetime import date
 
 import pytest
 
-from agency_assets.cli import doctor, report
-from agency_assets.core import tables
+from agency_assets.cli import doctor
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
+from agency_assets.reporting.replay import caveats
 from resources.runtime import clock
 from resources.storage.queries import Views
 
@@ -22,7 +22,7 @@ def spend(home, calls, purpose, usd):
     calls.publish(home.lake)
 
 
-def test_the_three_budgets_are_reported_apart(agency, empty_home, capsys):
+def test_the_three_budgets_are_reported_apart(agency, empty_home):
     home = empty_home
     spend(home, home.call_log, "screen", 0.25)
     spend(home, home.research_call_log, "research", 0.5)
@@ -30,8 +30,7 @@ def test_the_three_budgets_are_reported_apart(agency, empty_home, capsys):
     budgets = json.loads(agency("models", "--json", "--home", home.root).out)["budgets"]
     found = [(one["name"], one["spend"]["today_usd"], one["daily_budget_usd"]) for one in budgets]
     assert found == [("council", 0.25, 5), ("research", 0.5, 2), ("shadow CIO", 0.75, 1)]
-    report._show_caveats(Views(home, *tables.ALL_TABLES), [{"session": SESSION, "exceptions": []}], home)
-    assert "not in the return: 1 for $0.25" in capsys.readouterr().out
+    assert "not in the return: 1 for $0.25" in next(caveats(Views(home.lake), home.mode, SESSION, SESSION, {}))
 
 
 @pytest.mark.parametrize(("usd", "levels"), [(0, ["WARN"]), (4.9, ["WARN", "WARN"]), (5, ["FAIL", "WARN"])])

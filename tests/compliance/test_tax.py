@@ -158,7 +158,7 @@ def test_the_check_finds_planted_faults_and_materializing_mends_them(traded_home
     for problem, instead in planted.items():
         changed = [*rows[:place], *instead, *rows[place + 1 :]]
         traded_home.lake.replace(tables.TAX, pa.Table.from_pylist(changed, tables.TAX.schema))
-        assert problem in stored_tax_faults(traded_home)[0].detail
+        assert problem in stored_tax_faults(traded_home.lake, traded_home.ledger)[0].detail
     definitions = build_definitions(traded_home.root)
     for selection, passes in ((dg.AssetSelection.checks_for_assets, False), (dg.AssetSelection.assets, True)):
         result = dg.materialize(definitions.assets, selection=selection("tax_report"), resources=definitions.resources)

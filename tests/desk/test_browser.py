@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from agency_assets.compliance.cards import Cards
 from agency_assets.core.operations import Level
-from agency_assets.desk.history import trades_of
+from agency_assets.desk.cache import trades_of
 from agency_assets.desk.server import serving
 from agency_assets.execution.day.paper import perform
 from tests.support.desk_client import PAGES
@@ -69,13 +69,13 @@ def test_read_a_decision_and_every_page_fits(page, demo_history):
         page.goto(login)
         base = page.url.rstrip("/")
         page.get_by_role("navigation").get_by_text("Performance").click()
-        page.get_by_role("link", name=trade["ticker"], exact=True).first.click()
-        expect(page.get_by_role("heading", level=1)).to_have_text(f"{trade['ticker']} on {trade['entry_session']}")
-        expect(page.get_by_role("img", name=f"{trade['ticker']}, daily")).to_contain_text("Exit")
+        page.get_by_role("link", name=trade.ticker, exact=True).first.click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(f"{trade.ticker} on {trade.entry_session}")
+        expect(page.get_by_role("img", name=f"{trade.ticker}, daily")).to_contain_text("Exit")
         page.get_by_text("gates passed").first.click()
         expect(page.get_by_role("columnheader", name="Limit").first).to_be_visible()
         assert not overflows(page)
-        for path in (*PAGES, f"/universe/review?ticker={trade['ticker']}"):
+        for path in (*PAGES, f"/universe/review?ticker={trade.ticker}"):
             page.goto(base + path)
             page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
             assert not overflows(page), path

@@ -5,6 +5,7 @@ import html
 import re
 from datetime import date
 from io import StringIO
+from math import nan
 
 import pyarrow as pa
 import pytest
@@ -12,10 +13,10 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.records import Position
 from agency_assets.desk import today
-from agency_assets.desk.candles import _in_force
-from agency_assets.desk.history import growth_of, total_return, trades_of
+from agency_assets.desk.cache import performance_of, trades_of
 from agency_assets.ingest import demo_market
 from agency_assets.reporting.pages import dollars, percent
+from agency_assets.reporting.pages.decision import _in_force
 from tests.reporting.test_pages import invented_report, invented_verdict
 from tests.support.desk_client import PAGES, desk_of, words_of
 from tests.support.homes import edit_stored_row, rewrite, sql
@@ -38,7 +39,7 @@ def desk(traded_home):
 
 @pytest.fixture
 def trade(demo_history):
-    return next(one for one in trades_of(demo_history) if one["exit_reason"] == "CHANDELIER_STOP")
+    return next(one for one in trades_of(demo_history) if one.exit_reason == "CHANDELIER_STOP")
 
 
 def test_an_empty_home_says_what_to_do_on_every_page(empty_home):
@@ -79,18 +80,18 @@ def test_today_has_the_holdings_and_the_funnel(demo, demo_history):
 
 
 def test_a_decision_is_told_from_universe_to_exit(demo, trade):
-    page = demo.get("/decision", ticker=trade["ticker"].lower(), session=trade["entry_session"])
-    for part in ("Entry", "Exit", "Stop", "Bull", "verified", "gates passed", "Shadow CIO", "Fills", trade["trace_id"]):
+    page = demo.get("/decision", ticker=trade.ticker.lower(), session=trade.entry_session)
+    for part in ("Entry", "Exit", "Stop", "Bull", "verified", "gates passed", "Shadow CIO", "Fills", trade.trace_id):
         assert part in words_of(page)
-    assert f"(chandelier stop): {dollars(trade['pnl_usd'])}" in words_of(page)
-    assert f":3000/assets/cio_decision?view=partitions&amp;partition={trade['entry_session']}" in page.text
+    assert f"(chandelier stop): {dollars(trade.pnl_usd)}" in words_of(page)
+    assert f":3000/assets/cio_decision?view=partitions&amp;partition={trade.entry_session}" in page.text
 
 
 def test_the_stop_path_rises_and_ends_with_the_trade(demo_history, trade):
-    rows = demo_history.ledger.rows_of_trace(trade["trace_id"])
-    assert rows == [row for row in demo_history.ledger.rows() if row.trace_id == trade["trace_id"]]
+    rows = demo_history.ledger.rows_of_trace(trade.trace_id)
+    assert rows == [row for row in demo_history.ledger.rows() if row.trace_id == trade.trace_id]
     states = [Position.model_validate_json(row.body) for row in rows if row.kind == "Position"]
-    first, last = (_in_force(states, trade[day]) for day in ("entry_session", "exit_session"))
+    first, last = (_in_force(states, getattr(trade, day)) for day in ("entry_session", "exit_session"))
     assert first.initial_stop_price == first.stop_price < last.stop_price
     assert _in_force(states, date.min) is _in_force(states, date.max) is None
 
@@ -139,16 +140,16 @@ def test_a_damaged_file_is_named_and_a_bug_shows_no_traceback(desk, traded_home,
 def test_performance_agrees_with_the_account_and_pages_its_trades(demo, demo_history):
     [(nav,)] = sql(demo_history, "select arg_max(nav_usd, session) from position_health")
     gain = nav / demo_history.policy().simulation.starting_cash_usd - 1
-    assert total_return(growth_of(demo_history).agency) == pytest.approx(gain)
+    assert performance_of(demo_history).agency.total_return == pytest.approx(gain)
     assert f"Agency {percent(gain, signed=True)}".split() == demo.words("/performance").split()[4:7]
     assert "agency validate" in demo.words("/performance")
-    newest, *_, oldest = (dollars(one["pnl_usd"]) for one in trades_of(demo_history))
+    newest, *_, oldest = (dollars(one.pnl_usd) for one in trades_of(demo_history))
     assert (newest in demo.words("/performance"), oldest in demo.words("/performance")) == (True, False)
     assert oldest in demo.words("/performance", page=999)
 
 
 def test_a_validation_brings_momentum_and_the_verdict(desk, traded_home):
-    sessions = growth_of(traded_home).sessions
+    sessions = performance_of(traded_home).sessions
     days = [invented_report().days[0].model_copy(update={"session": day, "momentum": 0.01}) for day in sessions[-3:]]
     for table, row, more in (
         (tables.BACKTEST, invented_report(), {"days": days}),
@@ -156,11 +157,9 @@ def test_a_validation_brings_momentum_and_the_verdict(desk, traded_home):
     ):
         stored = row.model_copy(update={"session": sessions[-1]} | more)
         traded_home.lake.writer.write(table, [sessions[-1]], table.from_rows([stored]))
-    growth = growth_of(traded_home)
-    assert growth.momentum.values[-4:] == [
-        None,
-        *(pytest.approx(growth.agency.values[-4] * 1.01**n) for n in (1, 2, 3)),
-    ]
+    growth = performance_of(traded_home)
+    expected = [nan, *(growth.agency.growth[-4] * 1.01**n for n in (1, 2, 3))]
+    assert growth.momentum.growth[-4:] == pytest.approx(expected, nan_ok=True)
     assert "Plain momentum" in desk.words("/performance")
     assert "Does the agency beat plain momentum?" in desk.words("/performance/validation")
 
@@ -192,15 +191,15 @@ def test_the_tax_export_is_the_command_s(desk, traded_home, agency):
 
 
 def test_audit_finds_a_trace_with_or_without_an_order(demo, demo_history, trade):
-    words = demo.words("/audit", trace=f" {trade['trace_id'].upper()} ")
-    assert f"{trade['ticker']} on {trade['entry_session']}" in words
+    words = demo.words("/audit", trace=f" {trade.trace_id.upper()} ")
+    assert f"{trade.ticker} on {trade.entry_session}" in words
     assert "Closed: chandelier stop" in words
     [(trace,)] = sql(demo_history, "select trace_id from cio_decision where action != 'buy' limit 1")
     assert "It led to no order" in demo.words("/audit", trace=trace)
 
 
 def test_markup_in_a_headline_a_reply_or_a_reason_stays_text(desk, traded_home, trade):
-    ticker, session = trade["ticker"], trade["entry_session"]
+    ticker, session = trade.ticker, trade.entry_session
 
     def reply(row):
         row["arguments"][0] |= {"claim": f"claim {MARKUP}", "quote": f"headline {MARKUP}"}

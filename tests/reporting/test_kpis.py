@@ -16,7 +16,7 @@ SESSION, LAST = day("2024-03-11"), day("2025-12-31")
 
 
 def measured(home):
-    return {row["name"]: row for row in store_kpis(home).to_pylist()}
+    return {row.name: dict(row) for row in store_kpis(home)}
 
 
 def test_without_evidence_nothing_is_met_and_each_row_says_why(empty_home):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from agency_assets.cli import facts
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, JsonOption, SessionOption, Tickers, open_home, with_json
 from agency_assets.core.errors import AgencyError
@@ -45,9 +46,14 @@ def watchlist(context: typer.Context, home: HomeOption = None, as_json: JsonOpti
 @with_json
 def list_(home: HomeOption = None) -> None:
     """Show the watchlists."""
-    from agency_assets.cli.watchlists import show_watchlists
+    from agency_assets.cli.terminal import say, show_table
+    from resources.storage.watchlists import read_watchlists
 
-    show_watchlists(open_home(home))
+    facts.record(watchlists=(watchlists := read_watchlists(open_home(home))))
+    if rows := [[name, one.schedule, " ".join(one.tickers)] for name, one in watchlists.items()]:
+        show_table(["Watchlist", "Schedule", "Tickers"], rows)
+    else:
+        say("There is no watchlist. Make one: agency watchlist set NAME TICKER...")
 
 
 @watchlist_app.command("set", epilog=examples("watchlist set chips NVDA AMD --schedule weekly"))

@@ -1,34 +1,103 @@
-"""Lays a home's lake, ledger and run history side by side, and measures the key figures on them."""
+"""Measures the key figures of the eleven roles, and judges each against its target.
 
-from typing import Any
+A query reads the views, the ledger's `records` and Dagster's `runs`. It gives a value and the size of its sample.
+"""
+
+import operator
+from datetime import datetime
+from itertools import chain
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
+from agency_assets.core.contracts.reports import Kpi
 from agency_assets.core.errors import AgencyError
-from agency_assets.reporting.kpis.measure import RECORD_KINDS, measure_all
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.decision.calibration import brier_and_ece
+from agency_assets.reporting.kpis import council, market, oversight, trading
+from agency_assets.reporting.kpis.figure import Figure
 from resources.runtime import clock
 from resources.runtime.dagster_home import finished_runs
-from resources.storage import views
 from resources.storage.home import Home
+from resources.storage.queries import Views
 
+CATALOGUE = {
+    "universe": market.UNIVERSE,
+    "data": market.DATA,
+    "screen": council.SCREEN,
+    "debate": council.DEBATE,
+    "cio": council.CIO,
+    "risk": trading.RISK,
+    "execution": trading.EXECUTION,
+    "exits": trading.EXITS,
+    "compliance": oversight.COMPLIANCE,
+    "validation": oversight.VALIDATION,
+    "operations": oversight.OPERATIONS,
+}
+TABLES_READ = (
+    *(tables.UNIVERSE, tables.SNAPSHOT, tables.SENTIMENT, tables.DEBATE, tables.DECISION, tables.OUTCOME),
+    *(tables.EXECUTION, tables.HEALTH, tables.TRADES, tables.CASH_FLOWS, tables.TAX),
+)
+_RECORD_KINDS = ("Card", "Entry", "Position", "Posting")
 _RECORDS = pa.schema({"seq": pa.int64(), "kind": pa.string(), "trace_id": pa.string(), "body": pa.string()})
+_HOLDS = {"<": operator.lt, "<=": operator.le, "=": operator.eq, ">=": operator.ge, ">": operator.gt}
 
 
-def store_kpis(home: Home) -> pa.Table:
+def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) -> list[Kpi]:
     """Takes no lock: it only reads, and then replaces one file that nothing else depends on."""
-    records = [row._asdict() for row in home.ledger.rows() if row.kind in RECORD_KINDS]
-    with views.connect(home.lake.root) as connection:
-        connection.register("records", pa.Table.from_pylist(records, _RECORDS))
-        connection.register("runs", pa.table({"succeeded": pa.array(finished_runs(home), pa.bool_())}))
+    views = Views(home.lake, connection=connection)
+    records = [row._asdict() for row in home.ledger.rows() if row.kind in _RECORD_KINDS]
+    views.connection.register("records", pa.Table.from_pylist(records, _RECORDS))
+    views.connection.register("runs", pa.table({"succeeded": pa.array(finished_runs(home), pa.bool_())}))
+    try:
+        kpis = _measure_all(views, home.policy(), clock.now())
+    except duckdb.Error as error:
+        raise AgencyError(f"The key figures cannot be measured: {error}. Run agency verify.") from error
+    home.lake.replace(tables.KPIS, tables.KPIS.from_rows(kpis))
+    return kpis
 
-        def ask(query: str, parameters: dict[str, Any]) -> tuple[Any, ...]:
-            return connection.execute(query, parameters).fetchall()[0]
 
-        try:
-            rows = tables.KPIS.from_rows(measure_all(ask, home.policy(), clock.now()))
-        except duckdb.Error as error:
-            raise AgencyError(f"The key figures cannot be measured: {error}. Run agency verify.") from error
-    home.lake.replace(tables.KPIS, rows)
-    return rows
+def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:
+    settings = {
+        "excluded_tickers": [*chain(*policy.universe.excluded_tickers.values())],
+        "excluded_sic_codes": [*chain(*policy.universe.excluded_sic_codes.values())],
+        "daily_budget_usd": policy.models.daily_budget_usd,
+        "max_price_divergence_pct": policy.data.max_price_divergence_pct,
+        "now": now,
+    }
+
+    def measure(figure: Figure) -> tuple[float | None, int]:
+        if figure.query is None:
+            return None, 0
+        parameters = {name: value for name, value in settings.items() if f"${name}" in figure.query}
+        found = views.execute(figure.query, parameters).fetchall()[0]
+        if not found[-1]:
+            return None, 0
+        if figure.query is council.CONFIDENCES:
+            brier, ece = brier_and_ece(np.array(found[0]), np.array(found[1]))
+            return {"brier_score": brier, "calibration_error": ece}[figure.name], found[-1]
+        return found[0], found[-1]
+
+    return [_judged(role, one, *measure(one), now) for role, figures in CATALOGUE.items() for one in figures]
+
+
+def _judged(role: str, figure: Figure, value: float | None, sample_size: int, now: datetime) -> Kpi:
+    comparison, target, target_high = (*figure.goal, None, None, None)[:3]
+    is_met, reason = None, None
+    if value is None:
+        reason = figure.why_none
+    elif not figure.goal:
+        reason = "It has no target, and is only watched."
+    elif sample_size < figure.min_sample:
+        reason = f"A verdict needs {figure.min_sample} observations."
+    elif figure.goal[0] == "between":
+        is_met = figure.goal[1] <= value <= figure.goal[2]
+    else:
+        is_met = _HOLDS[figure.goal[0]](value, figure.goal[1])
+    return Kpi.model_validate(
+        {"role": role, "name": figure.name, "unit": figure.unit, "definition": figure.definition}
+        | {"comparison": comparison, "target": target, "target_high": target_high, "measured_at": now}
+        | {"value": value, "sample_size": sample_size, "is_met": is_met, "reason": reason}
+    )

@@ -14,9 +14,11 @@ from datetime import date
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeGuard
 
+import numpy as np
 from markupsafe import Markup
 
 from agency_assets.core.contracts.validation import Bin
+from agency_assets.core.performance import drawdowns
 from agency_assets.reporting.pages import render
 from agency_assets.reporting.pages.axes import Axis, Unit, date_axis, day_label, slot_axis, value_axis
 
@@ -74,6 +76,10 @@ class _Plot:
 
     def markup(self) -> Markup:
         return Markup(render("chart.html", title=self.title, plot=self))
+
+
+def as_drawdown(growth: Series) -> Series:
+    return growth._replace(values=drawdowns(np.array(growth.values, float)).tolist())
 
 
 def line_chart(

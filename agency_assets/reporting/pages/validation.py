@@ -6,11 +6,12 @@ validation_body.html, rendered with `validation_values`.
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate
 
+import numpy as np
 from markupsafe import Markup
 
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, VerdictGate
+from agency_assets.core.performance import growth_curve
 from agency_assets.reporting.pages import charts, number, percent, render
 from agency_assets.reporting.pages.charts import Series
 
@@ -45,15 +46,8 @@ def _gate_figures(gate: VerdictGate) -> tuple[str, str]:
     return show(gate.value, digits), show(gate.limit, digits)
 
 
-def _growth(returns: Sequence[float | None]) -> list[float | None]:
-    """What one dollar became; unknown on a day without a return."""
-    totals = accumulate((1 + (change or 0) for change in returns), lambda total, factor: total * factor)
-    return [None if change is None else total for change, total in zip(returns, totals, strict=True)]
-
-
-def drawdown(growth: Sequence[float | None]) -> list[float | None]:
-    peaks = accumulate((max(value or 1, 1) for value in growth), max)
-    return [None if value is None else value / peak - 1 for value, peak in zip(growth, peaks, strict=True)]
+def _growth(returns: Sequence[float | None]) -> list[float]:
+    return [*growth_curve(np.array(returns, float))]
 
 
 def _charts(report: BacktestReport) -> dict[str, Markup]:
@@ -71,7 +65,7 @@ def _charts(report: BacktestReport) -> dict[str, Markup]:
         "drawdown": charts.line_chart(
             "Drawdown: the fall from the highest value so far",
             sessions,
-            [one._replace(values=drawdown(one.values)) for one in (traded, matched, market)],
+            [*map(charts.as_drawdown, (traded, matched, market))],
             unit="percent",
             area=True,
         ),

@@ -9,21 +9,21 @@ from markupsafe import Markup
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
-from agency_assets.core.records import Position, Posting
+from agency_assets.core.records import Position
 from agency_assets.reporting.pages.charts import Candle, Marker, Series, candle_chart
-from resources.storage.home import Home
+from agency_assets.reporting.story import Story
+from resources.storage.lake import ParquetLake
 
 _SESSIONS_BEFORE, _SESSIONS_AFTER = 35, 8
 
 
-def decision_chart(
-    home: Home, ticker: str, session: date, positions: Sequence[Position], postings: Sequence[Posting]
-) -> Markup:
+def decision_chart(lake: ParquetLake, story: Story) -> Markup:
     """All prices are on the session's split basis, as are the figures beside the chart."""
+    ticker, session, positions = story.ticker, story.session, story.positions
     ended, own = max([session, *(one.session for one in positions)]), pc.field("ticker") == ticker
     first, last = nyse().shift(session, -_SESSIONS_BEFORE), nyse().shift(ended, _SESSIONS_AFTER)
-    rows = home.lake.known(tables.BARS, datetime.combine(last, datetime.max.time(), UTC), first).filter(own)
-    bars, splits = {bar["date"]: bar for bar in rows.to_pylist()}, home.lake.everything(tables.SPLITS).filter(own)
+    rows = lake.known(tables.BARS, datetime.combine(last, datetime.max.time(), UTC), first).filter(own)
+    bars, splits = {bar["date"]: bar for bar in rows.to_pylist()}, lake.everything(tables.SPLITS).filter(own)
     ratios: list[tuple[date, float]] = [(split["date"], split["ratio"]) for split in splits.to_pylist()]
 
     def rebased(price: float, day: date) -> float:
@@ -40,7 +40,7 @@ def decision_chart(
         for day in days
     ]
     steps = [Series("Stop", levels("stop_price"), "bad"), Series("Target", levels("take_profit_price"), "good", True)]
-    fills = [one for one in postings if one.kind in ("buy", "sell") and one.price]
+    fills = [one for one in story.postings if one.kind in ("buy", "sell") and one.price]
     last_sale = fills[-1] if positions and not positions[-1].is_open and fills and fills[-1].qty < 0 else None
     markers = [
         Marker(label, one.traded_on, rebased(one.price or nan, one.traded_on), below=one.qty < 0)

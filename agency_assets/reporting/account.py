@@ -1,0 +1,111 @@
+"""The account now: what it holds, what waits for the operator, and what is wrong."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from typing import NamedTuple
+
+from agency_assets.compliance.cards import Cards
+from agency_assets.core.calendar import NEW_YORK, as_of, nyse
+from agency_assets.core.contracts.account import PositionHealthReport
+from agency_assets.core.contracts.common import CheckVerdict
+from agency_assets.core.gates import Mode
+from agency_assets.core.operations import Operations, day_ends
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.protocols import Ledger
+from agency_assets.core.records import Card, Entry, Mark, Notice, Position
+from agency_assets.execution.account.book import Book
+from agency_assets.portfolio.drawdown import LATCHED_TIERS
+from resources.storage.lake import ParquetLake
+from resources.storage.queries import Views
+
+
+class Close(NamedTuple):
+    mark: Mark
+    drawdown: float
+    health: PositionHealthReport | None
+    """None until the session is restated in the lake."""
+
+
+class Held(NamedTuple):
+    position: Position
+    price: float
+    """The last close, or the price paid if it was bought since."""
+
+    @property
+    def place(self) -> float:
+        """From 0 at the stop to 1 at the target."""
+        stop, target = self.position.stop_price, self.position.take_profit_price
+        return min(max((self.price - stop) / (target - stop), 0), 1) if target > stop else 1
+
+
+class Inbox(NamedTuple):
+    cards: list[Card]
+    """They wait for an answer."""
+    approved: list[Card]
+    missed: list[Entry]
+    """Today's planned buys that were not sent, and have no such card."""
+    alerts: list[str]
+
+
+def last_close(lake: ParquetLake, ledger: Ledger) -> Close | None:
+    if not (mark := ledger.last(Mark)):
+        return None
+    health = Views(lake, mark.session).first(PositionHealthReport, mark.session)
+    return Close(mark, float(mark.nav_usd / mark.risk.high_water_mark_usd - 1), health)
+
+
+def holdings(book: Book) -> list[Held]:
+    closes = {one.trace_id: one.last_price for one in book.last_mark.holdings} if book.last_mark else {}
+    return [Held(one, closes.get(one.trace_id or "") or one.entry_price) for one in book.positions.values()]
+
+
+def inbox(ledger: Ledger, now: datetime) -> Inbox:
+    cards, today = Cards(ledger), now.astimezone(NEW_YORK).date()
+    waiting, approved = [card for card in cards.open("pending") if card.expires_at > now], cards.open("approved")
+    in_hand = {card.trace_id for card in (*waiting, *approved)}
+    entries = {entry.trace_id: entry for entry in ledger.between(Entry, today, today)}
+    missed = [entry for entry in entries.values() if not entry.submitted_at and entry.trace_id not in in_hand]
+    return Inbox(
+        waiting, approved, missed, [one.text for one in ledger.between(Notice, today, date.max) if one.is_alert]
+    )
+
+
+def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:
+    first = nyse().on_or_after(now.astimezone(NEW_YORK).date())
+    steps = [
+        step
+        for session in (first, nyse().shift(first, 1))
+        for step in (
+            (as_of(session), "Sync and plan"),
+            (operations.entries_open(session), "Cards for the planned buys"),
+            (operations.closing_begins(session), "Closing exits and the stop ratchet"),
+            (day_ends(session), "Closing the books"),
+        )
+    ]
+    return next(step for step in steps if step[0] > now)
+
+
+def faults(book: Book, mode: Mode, *, is_running: bool) -> Iterator[str]:
+    if mode == "paper" and not is_running:
+        yield (
+            "Dagster's daemon is not running, so nothing is asked, sent or watched. It needs a minute to start; "
+            "after that, read the output of agency up, and run agency doctor."
+        )
+    if not book.is_reconciled:
+        yield "The ledger and the broker disagree, so nothing is bought. Compare them, and then resume."
+    if book.risk.tier in LATCHED_TIERS and mode == "paper":
+        yield f"A drawdown has halted entries ({book.risk.tier}). Resume when you have looked into it."
+
+
+def failed_checks(lake: ParquetLake) -> list[CheckVerdict]:
+    return Views(lake).typed(CheckVerdict, "from check_verdicts where not passed order by session desc")
+
+
+def review_warning(policy: Policy, mode: Mode, today: date) -> str | None:
+    due = sum(
+        review.reviewed_by != "operator" or policy.universe.is_review_falling_due(review.reviewed_on, today)
+        for review in policy.candidates.reviews.values()
+    )
+    if due and mode == "paper":
+        return f"{due} reviews are unconfirmed or falling due. See: agency universe review"
+    return None
