@@ -31,6 +31,10 @@ def _figures(row: object, *names: str) -> str:
     return ", ".join(f"{name} {_number(getattr(row, name))}" for name in names)
 
 
+def _not_stored(label: str, table: str, story: Story) -> None:
+    _line(label, f"no {table} is stored. Use: agency run --session {story.session}")
+
+
 def _record(table: str, row: object) -> None:
     facts.record(**{table: [row] if row else []})
 
@@ -74,10 +78,6 @@ def _postings(postings: list[Posting]) -> None:
         shares = f" {one.qty:+} shares" * bool(one.qty) + f" at {usd(one.price)}" * bool(one.price)
         reason = f" ({one.exit_reason})" * bool(one.exit_reason)
         _line("", f"{one.session} {one.kind}{shares}, cash {usd(one.amount_usd - one.cost_usd)}{reason}")
-
-
-def _not_stored(label: str, table: str, story: Story) -> None:
-    _line(label, f"no {table} is stored. Use: agency run --session {story.session}")
 
 
 def _universe(story: Story) -> None:

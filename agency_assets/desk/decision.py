@@ -7,37 +7,34 @@ from fastapi.responses import RedirectResponse
 
 from agency_assets.core import ids
 from agency_assets.core.calendar import nyse
-from agency_assets.core.contracts.council import ScreenResult
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Mark, Position
 from agency_assets.desk.cache import policy_of, trades_of
-from agency_assets.desk.request import CurrentRequest, DeskRequest, parse_session
+from agency_assets.desk.request import CurrentRequest, parse_session
 from agency_assets.reporting.pages.decision import decision_chart
 from agency_assets.reporting.plan import is_planned, newest_planned, plan_of
 from agency_assets.reporting.story import story_of
-from resources.storage.queries import Views
 
 routes = APIRouter()
 _OTHER_TRADES_SHOWN = 12
 
 
-def _require_plan(request: DeskRequest, session: date) -> None:
-    if not is_planned(lake := request.home.lake, session):
-        raise AgencyError(
-            f"{session} has not been planned; the newest plan is for {newest_planned(lake, request.home.mode)}. "
-            f"To plan it: agency run --session {session}"
-        )
+def _unplanned(session: date, newest: date) -> AgencyError:
+    return AgencyError(
+        f"{session} has not been planned; the newest plan is for {newest}. To plan it: agency run --session {session}"
+    )
 
 
 @routes.get("/day")
 def day(request: CurrentRequest, session: str = "") -> Response:
     home = request.home
     newest = newest_planned(home.lake, home.mode)
-    _require_plan(request, shown := parse_session(session) or newest)
+    plan = plan_of(home, shown := parse_session(session) or newest, policy_of)
+    if not plan.passed("Candidates"):
+        raise _unplanned(shown, newest)
     return request.page(
         "desk/day.html",
-        plan=plan_of(home, shown, policy_of),
-        screened=sorted(Views(home.lake, shown).stored(ScreenResult, shown), key=lambda row: row.screen_rank),
+        plan=plan,
         mark=next(iter(home.ledger.between(Mark, shown, shown)), None),
         earlier=nyse().shift(shown, -1),
         later=nyse().shift(shown, 1) if shown < newest else None,
@@ -53,7 +50,8 @@ def decision(request: CurrentRequest, ticker: str = "", session: str = "") -> Re
     day = day or next((one.entry_session for one in home.ledger.still_open(Position) if one.ticker == ticker), None)
     day = day or newest_planned(home.lake, home.mode)
     if not (story := story_of(home.lake, home.ledger, ticker, day)):
-        _require_plan(request, day)
+        if not is_planned(home.lake, day):
+            raise _unplanned(day, newest_planned(home.lake, home.mode))
         raise HTTPException(
             404,
             f"{ticker} was not a candidate on {day}: it had no review and no recent prices. "

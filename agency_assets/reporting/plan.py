@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.common import CheckVerdict
+from agency_assets.core.contracts.council import ScreenResult
 from agency_assets.core.contracts.market import FeatureSnapshot
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
@@ -80,6 +81,7 @@ class Idea(NamedTuple):
 class DayPlan(NamedTuple):
     session: date
     funnel: list[FunnelStep]
+    screened: list[ScreenResult]
     ideas: list[Idea]
     alarms: list[str]
     failed_checks: list[CheckVerdict]
@@ -107,7 +109,8 @@ def plan_of(home: Home, session: date, read_policy: Callable[[Home], Policy] = H
     views = Views(home.lake, session)
     views.rows(_ORDERS, to_json(execution_results(home.ledger, [session])).decode())
     failed = [one for one in views.stored(CheckVerdict, session) if not one.passed]
-    plan = DayPlan(session, funnel(views, session, session), views.typed(Idea, _IDEAS, session), [], failed)
+    screened = sorted(views.stored(ScreenResult, session), key=lambda row: row.screen_rank)
+    plan = DayPlan(session, funnel(views, session, session), screened, views.typed(Idea, _IDEAS, session), [], failed)
     try:
         return plan._replace(alarms=[*_alarms(home, read_policy(home), views, plan)])
     except AgencyError as error:  # A broken policy does not hide a stored plan.

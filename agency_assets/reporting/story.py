@@ -93,7 +93,6 @@ def story_of(lake: ParquetLake, ledger: SqliteLedger, ticker: str, session: date
         shadow, shadow_problem = None, str(error)
     morning, records = ledger.last(Mark, before=session), ledger.rows_of_trace(trace)
     holding = next((one for one in morning.holdings if one.ticker == ticker), None) if morning else None
-    booked = ledger.between(Posting, session, session)
     positions = [Position.model_validate_json(row.body) for row in records if row.kind == "Position"]
     snapshot = views.first(FeatureSnapshot, session, ticker)
     return Story(
@@ -101,7 +100,9 @@ def story_of(lake: ParquetLake, ledger: SqliteLedger, ticker: str, session: date
         session=session,
         trace=trace,
         holding=holding,
-        holding_postings=[one for one in booked if holding and one.trace_id == holding.trace_id],
+        holding_postings=[
+            one for one in ledger.between(Posting, session, session) if holding and one.trace_id == holding.trace_id
+        ],
         entry=entry,
         snapshot=snapshot,
         rank=views.typed(Rank, _RANK, session, snapshot and snapshot.trend_strength)[0],

@@ -30,7 +30,8 @@ class Views:
     ) -> None:
         """With `month_of`, a table that is filed by month shows only that month."""
         self.connection = connection or views.connect(lake.root, ())
-        self.connection.execute("set timezone = 'UTC'")
+        if connection:
+            connection.execute("set timezone = 'UTC'")
         self._root, self._month_of, self._missing = lake.root, month_of, list(tables.ALL_TABLES)
 
     def _create(self, wanted: Iterable[Table]) -> None:

@@ -12,10 +12,9 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Card, Control, Position
 from agency_assets.definitions import build_definitions
-from agency_assets.desk.app import build_app
 from agency_assets.desk.auth import COOKIE, MAX_FORM_BYTES, Auth
 from agency_assets.desk.request import BY, Desk
-from agency_assets.desk.server import serving
+from agency_assets.desk.server import build_app, serving
 from agency_assets.execution import jobs
 from agency_assets.execution.day.paper import perform
 from agency_assets.operations import controls
