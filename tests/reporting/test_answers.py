@@ -83,7 +83,7 @@ def test_a_row_that_breaks_its_contract_is_still_told(traded_home, trade):
 
 def test_a_plan_has_its_orders_before_the_lake_does(traded_home, trade):
     shutil.rmtree(traded_home.lake.root / tables.EXECUTION.name)
-    traded_home.lake.create()
+    traded_home.lake.create([tables.EXECUTION])
     plan = plan_of(traded_home, trade.entry_session)
     bought = {idea.ticker: idea.filled_qty for idea in plan.ideas if idea.filled_qty}
     assert (bought[trade.ticker], plan.passed("Filled")) == (trade.shares, len(bought))
