@@ -15,6 +15,7 @@ from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.decision.shadow_cio.assets import LEAVES
 from agency_assets.execution.assets import CHAIN
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
+from agency_assets.reporting.replay import replay_report
 from resources.storage.home import Home
 
 
@@ -43,7 +44,7 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
 
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)
-    show_report(home)
+    show_report(replay_report(home.lake, home.mode, home.policy().data.benchmark), home.mode)
     facts.record(failed_checks=failed)
 
     from agency_assets.pipeline.runs import register_sessions

@@ -19,7 +19,7 @@ from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.operations.background_threads import bot_of
 from agency_assets.operations.rehearsal import FIXES, Diagnosis, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
-from agency_assets.reporting.summaries import model_alarms
+from agency_assets.reporting.models import model_alarms
 from agency_assets.universe.funds import ReferenceFunds
 from resources.messaging.telegram import TelegramError
 from resources.models.litellm_client import missing_keys

@@ -109,7 +109,7 @@ def replay_into(
                     for verdict in trade(new_batch(home, year, conditions), *analysis)
                 ]
         ledger.remember(SIMULATOR_STATE, account.simulation.save())
-        stage_reports(home, change)
+        stage_reports(home.lake, ledger, change)
     keep_replay(home.lake, ledger, sessions, conditions.policy)
     return failed
 
