@@ -22,8 +22,7 @@ import pandas as pd
 from agency_assets.core.arrays import Array
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
-from agency_assets.market.brackets import last_closes
-from agency_assets.market.panel import Panel
+from agency_assets.market.panel import Panel, last_closes
 from agency_assets.validation import statistics
 from agency_assets.validation.accounting import Fills
 from agency_assets.validation.backtest import analyse_history

@@ -11,7 +11,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
-from agency_assets.reporting.kpis.store import store_kpis
+from agency_assets.reporting.kpis import store_kpis
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.layout import locate

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import typer
 
 from agency_assets.cli.commands.setup import Answers, BrokerKind, CouncilKind, Exits
-from agency_assets.cli.one_server import one_server
+from agency_assets.cli.setup import one_server
 from agency_assets.cli.terminal import say
 from agency_assets.compliance.notices import AI_NOTICE, last_control
 from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError

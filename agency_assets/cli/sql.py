@@ -19,7 +19,7 @@ MAX_TABLE_ROWS = 1000
 
 def run_query(home: Home, query: str, format_: str) -> None:
     if re.search(r"\bkpis\b", query, re.IGNORECASE):
-        from agency_assets.reporting.kpis.store import store_kpis
+        from agency_assets.reporting.kpis import store_kpis
 
         store_kpis(home)
     with user_query(home.lake, query) as (names, rows):

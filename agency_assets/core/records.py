@@ -12,6 +12,10 @@ from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.core.schema import Model
 
 
+NO_PRICE = "no price"
+"""In the note about a holding that had no bar."""
+
+
 class Record(Model):
     session: date
     trace_id: str | None = None

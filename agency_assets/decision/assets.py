@@ -5,12 +5,11 @@ from datetime import date
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import values
+from agency_assets.core.arrays import RowFinder, values
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.records import Calibration
 from agency_assets.decision.calibration import label_outcomes
 from agency_assets.decision.cio import Cio
-from agency_assets.decision.successors import compare
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.llm.assets import (
     DEBATE,
@@ -26,6 +25,26 @@ from agency_assets.llm.assets import (
 from agency_assets.llm.council import Council
 from agency_assets.pipeline.batch import Batch, Stage
 from agency_assets.universe.assets import DRIFT, UNIVERSE, ethics_check, ethics_of, prices_of
+
+
+def compare(
+    screened: pa.Table, decisions: pa.Table, shadow_screen: pa.Table, shadow_decisions: pa.Table, successors: str
+) -> pa.Table:
+    def beside(rows: pa.Table, column: str) -> pa.ChunkedArray:
+        return RowFinder(rows).take(screened, [column])[column].cast(pa.string())
+
+    return tables.SUCCESSORS.from_columns(
+        {
+            "session": screened["session"],
+            "ticker": screened["ticker"],
+            "successors": [successors] * len(screened),
+            "recommendation": screened["recommendation"],
+            "shadow_recommendation": beside(shadow_screen, "recommendation"),
+            "action": beside(decisions, "action"),
+            "shadow_action": beside(shadow_decisions, "action"),
+            "shadow_reason": beside(shadow_decisions, "reason"),
+        }
+    )
 
 
 def _cio(batch: Batch, council: Council, models: ModelPolicy, sentiments: pa.Table) -> Cio:

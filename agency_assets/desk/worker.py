@@ -10,7 +10,7 @@ from resources.storage.home import Home
 
 def work(home: Home, task: str, *arguments: str) -> None:
     if task == "kpis":
-        from agency_assets.reporting.kpis.store import store_kpis
+        from agency_assets.reporting.kpis import store_kpis
 
         store_kpis(home)
     else:

@@ -1,6 +1,6 @@
 """The sized orders, the tables that restate the ledger, and with them the whole chain. None sends an order."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
@@ -8,18 +8,64 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import values
-from agency_assets.core.contracts.account import SizedOrder
+from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.faults import Fault, faults_where
+from agency_assets.core.policy.trading import RiskPolicy
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.schema import Model, Table
 from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
-from agency_assets.execution import checks
 from agency_assets.execution.account import projections
-from agency_assets.execution.planning.plan import decisions_by_session, plan_orders
+from agency_assets.execution.planning.sizing import decisions_by_session, plan_orders
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch, Check, Stage
 from agency_assets.portfolio.assets import NAV_CHECK, PORTFOLIO, accounts_at_plan_time, context_of
 from agency_assets.universe.assets import UNIVERSE, ethics_check
+
+_CENT = 0.01
+
+
+def cap_faults(orders: Sequence[SizedOrder], state: PortfolioState, policy: RiskPolicy) -> Iterator[Fault]:
+    nav, cash, invested = state.nav_usd, state.cash_usd - state.reserved_usd, state.invested_usd
+    held = {holding.ticker for holding in state.positions}
+    in_theme = Counter[str]()
+    for holding in state.positions:
+        in_theme.update(dict.fromkeys(holding.themes, holding.value_usd))
+    for order in (order for order in orders if order.action == "buy" or order.shares):
+        ceiling = max(order.price_ceiling or 0, order.limit_price or 0)
+        value = order.shares * ceiling
+        cash, invested = cash - value, invested + value
+        in_theme.update(dict.fromkeys(order.themes, value))
+        excess = {
+            "the position cap": value - policy.max_position_pct * nav,
+            "the order cap": value - policy.max_order_usd,
+            "a theme cap": max((in_theme[theme] for theme in order.themes), default=0) - policy.max_theme_pct * nav,
+            "the invested cap": invested - policy.max_invested_pct * nav,
+            "the cash buffer": policy.min_cash_pct * nav - cash,
+            "its risk budget": order.shares * (ceiling - (order.stop_loss_price or 0))
+            - policy.risk_per_trade_pct * nav,
+        }
+        for cap, amount in excess.items():
+            if amount > _CENT:
+                yield Fault(order.session, f"{order.ticker}: breaks {cap} by ${amount:,.2f}")
+        if order.ticker in held:
+            yield Fault(order.session, f"{order.ticker}: adds to a holding")
+
+
+def unprotected_order_faults(orders: pa.Table, qty_column: str) -> Iterator[Fault]:
+    stop, limit, target = (values(orders, name) for name in ("stop_loss_price", "limit_price", "take_profit_price"))
+    is_bracketed = (stop > 0) & (stop < limit) & (limit < target)
+    return faults_where(orders, (values(orders, qty_column) > 0) & ~is_bracketed, "has no stop below its price")
+
+
+def unprotected_holding_faults(reports: pa.Table) -> Iterator[Fault]:
+    for report in reports.select(["session", "positions", "positions_without_server_stop"]).to_pylist():
+        for holding in report["positions"]:
+            if not holding["has_server_stop"]:
+                yield Fault(report["session"], f"{holding['ticker']}: held without a stop")
+            if holding["max_hold_exit_date"] <= report["session"]:
+                yield Fault(report["session"], f"{holding['ticker']}: held past its last day")
+        if report["positions_without_server_stop"]:
+            yield Fault(report["session"], "a holding has no stop")
 
 
 def _sized_orders(batch: Batch) -> pa.Table:
@@ -36,14 +82,14 @@ def _cap_faults(batch: Batch, rows: pa.Table) -> Iterator[Fault]:
             buys[row["session"]].append(SizedOrder.model_construct(**row))
     for session, orders in buys.items():
         if session in accounts:
-            yield from checks.cap_faults(orders, accounts[session], batch.policy.risk)
+            yield from cap_faults(orders, accounts[session], batch.policy.risk)
         else:
             yield Fault(session, "there is no verified portfolio_state to judge the caps by")
 
 
 def _order_stop_check(qty_column: str) -> Check:
     description = "Every order has a stop below its price and a target above."
-    return Check("stop_coverage", description, lambda _, rows: checks.unprotected_order_faults(rows, qty_column))
+    return Check("stop_coverage", description, lambda _, rows: unprotected_order_faults(rows, qty_column))
 
 
 def _projection(table: Table, project: Callable[[Ledger, Sequence[date]], Sequence[Model]], *own: Check) -> Stage:
@@ -76,7 +122,7 @@ HEALTH = _projection(
     Check(
         "stop_coverage",
         "Every holding has a stop at the broker, and none is past its last day.",
-        lambda _, rows: checks.unprotected_holding_faults(rows),
+        lambda _, rows: unprotected_holding_faults(rows),
     ),
     NAV_CHECK,
     Check(

@@ -1,10 +1,51 @@
-"""The feature snapshot."""
+"""The feature snapshot, and its checks."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from agency_assets.core import tables
-from agency_assets.features.checks import data_quality_faults, look_ahead_faults
+from agency_assets.core.arrays import is_among, values
+from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.market import SourceManifest
+from agency_assets.core.faults import Fault, faults_where
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.features.expectations import NEEDED_TO_TRADE, unmet_expectations
 from agency_assets.features.snapshot import build_snapshot
 from agency_assets.pipeline.batch import Check, Stage
 from agency_assets.universe.assets import UNIVERSE, ethics_check, fundamentals_of, market_of
+
+
+def look_ahead_faults(snapshot: pa.Table) -> Iterator[Fault]:
+    calendar = nyse()
+    sessions = values(snapshot, "session")
+    cut = calendar.as_ofs[np.searchsorted(calendar.days, sessions)]
+    yield from faults_where(snapshot, values(snapshot, "as_of") != cut, "as_of is not 08:00 of its session")
+    yield from faults_where(snapshot, values(snapshot, "last_bar_date") >= sessions, "uses its own session's bar")
+    for dataset in SourceManifest.model_fields:
+        available_at = pc.struct_field(snapshot["source_manifest"], [dataset, "available_at"]).to_numpy()
+        yield from faults_where(snapshot, available_at > cut, f"uses {dataset} that became available after as_of")
+
+
+def data_quality_faults(
+    snapshot: pa.Table, policy: Policy, call: Callable[..., Any] = operator.call
+) -> Iterator[Fault]:
+    """Great Expectations' second opinion on the rows that the quality gates let through."""
+    columns = ["session", "ticker", *NEEDED_TO_TRADE, "return_1d", "target_reference", "suggested_stop_reference"]
+    tradable = snapshot.select([*columns, "is_stale"]).filter(is_among(snapshot["tradability_status"], "OK"))
+    if not len(tradable):
+        return
+    limits = policy.universe.min_price_usd, policy.data.max_bar_move_pct
+    for problem, unexpected in call(unmet_expectations, tradable.drop_columns(["session", "ticker"]), *limits):
+        # An expectation that crashed names no rows, and vouches for none.
+        yield from faults_where(
+            tradable, np.isin(np.arange(len(tradable)), unexpected or range(len(tradable))), problem
+        )
+
 
 _EVENTS = tables.EARNINGS, tables.NEWS, tables.VIX, tables.MACRO_EVENTS
 SNAPSHOT = Stage(

@@ -6,9 +6,8 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, is_among, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.analysis import DataPolicy
-from agency_assets.market.bars import FLOAT_NOISE, is_out_of_range
 from agency_assets.market.indicators import lagged
-from agency_assets.market.market import Cells, Market, pick
+from agency_assets.market.market import FLOAT_NOISE, Cells, Market, is_out_of_range, pick
 
 
 def quality_failures(market: Market, cells: Cells, atr: Array, policy: DataPolicy) -> dict[str, Array]:

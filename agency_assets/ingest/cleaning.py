@@ -11,7 +11,7 @@ from agency_assets.core import ids
 from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import new_york_moments, nyse
 from agency_assets.ingest.rejected_rows import RejectedRows
-from agency_assets.market.bars import is_out_of_range
+from agency_assets.market.market import is_out_of_range
 
 EARNINGS_NOTICE = pd.Timedelta(days=30)
 """How far ahead a release is taken to be known, when the file does not say."""

@@ -48,8 +48,9 @@ def council_of(batch: Batch) -> Council:
 @per_batch
 def library_of(batch: Batch) -> Library:
     hide_identity = batch.policy.models.hide_identity and batch.conditions.mode != "paper"
+    shown = batch.conditions.columns[1].get(tables.SNAPSHOT.name, {})
     # A closure over the batch would be a cycle, and keep each replayed year in memory.
-    return Library(partial(market_of(batch).known, tables.NEWS), ethics_of(batch).names(), hide_identity)
+    return Library(partial(market_of(batch).known, tables.NEWS), ethics_of(batch).names(), hide_identity, shown)
 
 
 def screen_by(council: Council, batch: Batch) -> pa.Table:

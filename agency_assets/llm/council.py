@@ -1,12 +1,14 @@
 """What the screen, the debate and the CIO need from a council, and the evidence that they hand it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
 from agency_assets.core.contracts.council import Ballot, Sentiment
+from agency_assets.core.tables import SNAPSHOT
 from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
 
 PromptContexts = Callable[[], list[PromptContext]]
@@ -41,13 +43,23 @@ class Council(Protocol):
 
 
 class Library:
-    def __init__(self, news: Callable[[], pa.Table], names: dict[str, str | None], hide_identity: bool) -> None:
+    def __init__(
+        self,
+        news: Callable[[], pa.Table],
+        names: dict[str, str | None],
+        hide_identity: bool,
+        columns: Collection[str] = (),
+    ) -> None:
+        """With `columns`, any that were added since are left out, so that a session's prompts stay the same."""
+        self._columns = columns
         self._news, self._names, self._hide_identity = cache(news), names, hide_identity
 
     def on(self, snapshots: Callable[[], pa.Table], sentiments: pa.Table | None = None) -> PromptContexts:
         @cache
         def made() -> list[PromptContext]:
             cases = prompt_contexts(snapshots(), self._news(), self._names, self._hide_identity)
+            for name, case in product(SNAPSHOT.columns.keys() - (self._columns or SNAPSHOT.columns), cases):
+                case.numbers.pop(name, None)
             scores = {
                 (row["session"], row["ticker"]): row["sentiment_score"]
                 for row in (sentiments.to_pylist() if sentiments else [])

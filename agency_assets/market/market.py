@@ -21,6 +21,7 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Table
 
+FLOAT_NOISE = 1e-6
 WARM_UP_SESSIONS = 300
 """Covers the 252-bar features, and lets the recursive means forget their first value."""
 QUIET_SESSIONS = 20
@@ -163,3 +164,8 @@ def pick(per_row: Array, index: Array) -> Array:
     """The values at these indices, with NaN or NaT for -1."""
     missing = np.array(["NaT" if per_row.dtype.kind == "M" else "nan"], dtype=per_row.dtype)
     return np.asarray(np.concatenate([per_row, missing])[index])
+
+
+def is_out_of_range(open_: Array, high: Array, low: Array, close: Array) -> Array:
+    above = np.maximum(open_, close) > high * (1 + FLOAT_NOISE)
+    return np.asarray(above | (np.minimum(open_, close) < low * (1 - FLOAT_NOISE)))

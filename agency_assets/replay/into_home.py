@@ -23,8 +23,7 @@ from agency_assets.decision.shadow_cio.war_room import WarRoom
 from agency_assets.execution.planning.sessions import recalibrate
 from agency_assets.pipeline.batch import Batch, CheckResult
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay.account import SimulatedAccount
-from agency_assets.replay.sessions import Analysis, Replay, analyse
+from agency_assets.replay.sessions import Analysis, Replay, SimulatedAccount, analyse
 from agency_assets.replay.trials import keep_replay
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate

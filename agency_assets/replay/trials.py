@@ -25,7 +25,7 @@ def all_trials(lake: ParquetLake) -> list[Trial]:
 
 def stored_trial(lake: ParquetLake, run_id: str) -> Trial | None:
     path = lake.root / tables.TRIALS.name / f"{run_id}.parquet"
-    return Trial.model_validate(read_file(path).to_pylist()[0]) if path.exists() else None
+    return Trial.model_validate(tables.TRIALS.conform(read_file(path)).to_pylist()[0]) if path.exists() else None
 
 
 def _trial(policy: Policy, last_session: date, **fields: object) -> Trial:

@@ -5,7 +5,7 @@ from dagster_duckdb import DuckDBResource
 
 from agency_assets.core import tables
 from agency_assets.pipeline.asset_factory import LEDGER, table_asset
-from agency_assets.reporting.kpis.store import TABLES_READ, store_kpis
+from agency_assets.reporting.kpis import TABLES_READ, store_kpis
 from resources.runtime.dagster_home import HomeResource
 
 

@@ -16,8 +16,6 @@ from agency_assets.reporting.plan import FunnelStep, funnel
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
 
-SOLD_UNPRICED = "no price, sold"
-"""The exit monitor's note. Importing it from there would put orders within an asset's reach."""
 _NOT_EVALUATED = """
     with filled as (select session, ticker, not_evaluated from execution_result where filled_qty > 0)
     select gate, count(*) as fills from (
@@ -67,7 +65,7 @@ def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, 
     if gates:
         yield "Fills for which there was no data on: " + ", ".join(f"{gate} {n:,}" for gate, n in gates.items())
     notes = [row["note"] for row in views.rows("select unnest(exceptions) as note from position_health")]
-    if unpriced := sum(SOLD_UNPRICED in note for note in notes):
+    if unpriced := sum(f"{NO_PRICE}, sold" in note for note in notes):
         yield f"Holdings that had no bar on their last day, and were sold at the price before: {unpriced}"
     if resumes := notes.count(AUTOMATIC_RESUME):
         yield f"Drawdown halts that the automatic operator ended, as a person might not have: {resumes}"

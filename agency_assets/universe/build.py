@@ -13,7 +13,7 @@ from agency_assets.core.gates import blocks_when_unknown
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.universe import Review, UniversePolicy
 from agency_assets.market.fundamentals import Fundamentals
-from agency_assets.market.liquidity import liquidity_figures
+from agency_assets.market.indicators import liquidity_figures
 from agency_assets.market.market import QUIET_SESSIONS, Cells, Market
 from agency_assets.universe.ethics import EthicsScreen, Objection
 from agency_assets.universe.funds import ReferenceFunds, period_starts

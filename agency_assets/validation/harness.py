@@ -19,8 +19,7 @@ from agency_assets.core.bracket import exit_distances
 from agency_assets.core.calendar import nyse
 from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.market.brackets import Exits, first_touch, last_closes, with_holding_limit
-from agency_assets.market.panel import Panel
+from agency_assets.market.panel import Exits, Panel, first_touch, last_closes, with_holding_limit
 from agency_assets.validation.accounting import Fills, account_for
 
 MOMENTUM_SHARE = 0.25

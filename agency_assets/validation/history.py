@@ -14,11 +14,11 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
-from agency_assets.execution.planning.plan import decisions_by_session
+from agency_assets.execution.planning.sizing import decisions_by_session
 from agency_assets.pipeline.batch import Batch
 from agency_assets.portfolio.session_context import SessionContext
-from agency_assets.replay.account import SimulatedAccount
 from agency_assets.replay.account_history import AccountHistory, account_history
+from agency_assets.replay.sessions import SimulatedAccount
 from agency_assets.validation.signals import AnalysedYear, analyse
 from resources.runtime.build_info import current_build
 from resources.storage.lake import ParquetLake

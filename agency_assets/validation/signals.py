@@ -13,8 +13,7 @@ from agency_assets.core.arrays import Array, days, is_among, positions_in, value
 from agency_assets.core.calendar import nyse
 from agency_assets.core.protocols import Lake
 from agency_assets.decision.assets import DECISION, debate_alone
-from agency_assets.features.assets import SNAPSHOT
-from agency_assets.features.checks import look_ahead_faults
+from agency_assets.features.assets import SNAPSHOT, look_ahead_faults
 from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch

@@ -39,7 +39,7 @@ class Views:
             if self._month_of and table.month_column:
                 views.create_view_of_months(self.connection, self._root, table, [self._month_of])
             else:
-                views._create_view(self.connection, self._root, table, ["*.parquet"])
+                views.create_view(self.connection, self._root, table, ["*.parquet"])
             self._missing.remove(table)
 
     def execute(

@@ -17,7 +17,7 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _create_view(connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, files: Iterable[str]) -> None:
+def create_view(connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, files: Iterable[str]) -> None:
     """Files that predate a column read as null there. The table's empty file comes first, and sets the order."""
     paths = ", ".join(_literal(f"{glob.escape(str(lake / table.name))}/{name}") for name in (SCHEMA_FILE, *files))
     view = f"create or replace view {table.name} as from read_parquet([{paths}], hive_partitioning = false"
@@ -32,7 +32,7 @@ def create_view_of_months(
 ) -> None:
     """Opens only those sessions' files, where the full view would open every month's."""
     names = sorted({f"{session:%Y-%m}.parquet" for session in sessions})
-    _create_view(connection, lake, table, (name for name in names if (lake / table.name / name).exists()))
+    create_view(connection, lake, table, (name for name in names if (lake / table.name / name).exists()))
 
 
 def _comments(table: Table) -> Iterator[str]:
@@ -55,5 +55,5 @@ def connect(lake: Path, wanted: Iterable[Table] = tables.ALL_TABLES) -> duckdb.D
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("set timezone = 'UTC'")
     for table in wanted:
-        _create_view(connection, lake, table, ["*.parquet"])
+        create_view(connection, lake, table, ["*.parquet"])
     return connection

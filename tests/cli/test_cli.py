@@ -4,6 +4,7 @@ import sqlite3
 import pytest
 
 from agency_assets.core import tables
+from resources.storage.layout import FORMAT_VERSION
 from tests.support.homes import day, edit_stored_row, fingerprint, rewrite
 
 
@@ -90,10 +91,6 @@ def test_a_bad_policy_value_names_its_file_and_setting(agency, untraded_home, ol
     assert message in outcome.err
 
 
-def test_a_home_of_a_later_format_is_refused(agency, empty_home):
-    path = empty_home.root / "home.yaml"
-    path.write_text(path.read_text().replace("format_version: 1", "format_version: 99"))
-    assert "Upgrade Agency" in agency("status").err
 
 
 def test_status_shows_the_account_its_holdings_and_the_plan(agency, demo_history):

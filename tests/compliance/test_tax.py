@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agency_assets.compliance import tax
-from agency_assets.compliance.tax_checks import tax_faults
-from agency_assets.compliance.tax_report import stored_tax_faults
+from agency_assets.compliance.tax_report import stored_tax_faults, tax_faults
 from agency_assets.compliance.worksheet import Worksheet
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of

@@ -6,7 +6,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.shadow import CioProfile, ProhibitedActionError
 from agency_assets.core.records import Plan
-from agency_assets.decision.shadow_cio import assets, checks, manager, war_room
+from agency_assets.decision.shadow_cio import assets, manager, war_room
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.execution.assets import SIZED_ORDER
 from resources.storage import locks
@@ -63,7 +63,7 @@ def test_c4_with_the_shadow_cio_crashing_the_orders_are_identical(untraded_home,
     if fault == "profile":
         (untraded_home.root / SHADOW_FILE).write_text("activation_policy: enforced\n")
     else:
-        places = {"manager": (manager, "decide"), "evidence": (assets, "gather"), "check": (checks, "breaches")}
+        places = {"manager": (manager, "decide"), "evidence": (assets, "gather"), "check": (assets, "breaches")}
         monkeypatch.setattr(*places[fault], crash)
     assert replay(untraded_home, FIRST, LAST) == []
     assert differing_tables(chain_rows(untraded_home), chain_rows(demo_history, LAST)) == OWN

@@ -9,7 +9,7 @@ from agency_assets.core.broker import BrokerRejectedError, OrderRequest, Quote
 from agency_assets.core.ids import trace_id
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
 from agency_assets.core.records import EntryOrder
-from agency_assets.execution.entries.exposure import account_now
+from agency_assets.execution.entries.order_gate import account_now
 from resources.brokers.alpaca import AlpacaBroker
 from resources.brokers.simulator import ACCOUNT_ID
 from tests.support.homes import day

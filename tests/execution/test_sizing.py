@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 
 from agency_assets.core.bracket import bracket_at
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.execution.planning.plan import plan_orders
-from agency_assets.execution.planning.sizing import size
+from agency_assets.execution.planning.sizing import plan_orders, size
+from agency_assets.portfolio.assets import portfolio_state
 from agency_assets.portfolio.gates import Account, Exposure
-from agency_assets.portfolio.state import portfolio_state
 from tests.support.homes import day
 from tests.support.scripted_replay import MONDAY, TICKERS, ScriptedFacts, buy_decisions, scripted_context
 

@@ -8,7 +8,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import as_of
 from agency_assets.core.records import Card, Entry, Position, Posting
 from agency_assets.definitions import build_definitions
-from agency_assets.reporting.kpis.store import store_kpis
+from agency_assets.reporting.kpis import store_kpis
 from resources.runtime.dagster_home import dagster_instance
 from tests.support.homes import day, edit_stored_row, replay, sql
 

@@ -13,10 +13,10 @@ from agency_assets.core.records import Control, Entry, Notice, Posting
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.day import paper
 from agency_assets.execution.day.trading_day import Step
-from agency_assets.execution.planning.plan import plan_orders
 from agency_assets.execution.planning.proposals import Proposal
+from agency_assets.execution.planning.sizing import plan_orders
+from agency_assets.portfolio.assets import portfolio_state
 from agency_assets.portfolio.session_context import SessionContext
-from agency_assets.portfolio.state import portfolio_state
 from resources.brokers import alpaca, factory
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
 from resources.runtime import clock

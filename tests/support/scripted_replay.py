@@ -17,10 +17,10 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.day.approver import AutomaticApprover
 from agency_assets.execution.day.trading_day import TradingDay
-from agency_assets.execution.planning.plan import plan_orders
 from agency_assets.execution.planning.proposals import Proposal
+from agency_assets.execution.planning.sizing import plan_orders
+from agency_assets.portfolio.assets import portfolio_state
 from agency_assets.portfolio.session_context import Facts, SessionContext
-from agency_assets.portfolio.state import portfolio_state
 from agency_assets.universe.ethics import EthicsScreen
 from resources.brokers.historical_bars import DayBar
 from resources.brokers.simulator import ACCOUNT_ID, SimulatedBroker

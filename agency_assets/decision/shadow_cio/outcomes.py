@@ -12,9 +12,8 @@ from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.decision.shadow_cio.manager import SIGNS
 from agency_assets.decision.shadow_cio.voters import ACTIONS, RISK
-from agency_assets.market.brackets import first_touch, last_closes, with_holding_limit
 from agency_assets.market.market import Market
-from agency_assets.market.panel import Panel
+from agency_assets.market.panel import Panel, first_touch, last_closes, with_holding_limit
 
 LONGEST_TRADE_SESSIONS = 61
 """The policy's highest holding limit, and the day on which an exit becomes known."""

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from agency_assets.core.arrays import Array, is_among, values
 from agency_assets.core.contracts.war_room import VOTERS
 from agency_assets.core.policy.shadow import CioProfile
-from agency_assets.decision.shadow_cio.checks import breaches
+from agency_assets.decision.shadow_cio.assets import breaches
 from agency_assets.decision.shadow_cio.outcomes import actions_in, with_votes
 from agency_assets.decision.shadow_cio.voters import ABSTAIN
 

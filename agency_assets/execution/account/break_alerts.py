@@ -9,7 +9,7 @@ from agency_assets.core.records import Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import book_rounding, differences
 from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, live_stop
-from agency_assets.execution.entries.exposure import orders_of_others
+from agency_assets.execution.entries.order_gate import orders_of_others
 
 _PAUSES_FOR_A_LATE_FILL = 20
 

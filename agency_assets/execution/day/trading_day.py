@@ -12,7 +12,7 @@ from datetime import date, datetime, timedelta
 from typing import Literal, Protocol
 
 from agency_assets.compliance.cards import ASKED_AGAIN
-from agency_assets.compliance.notices import last_control, tell
+from agency_assets.compliance.notices import last_control, report_day, tell
 from agency_assets.core.broker import BrokerFrozenError, Connection, Simulation
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Level, Operations, day_ends
@@ -23,7 +23,6 @@ from agency_assets.execution.account.break_alerts import BreakAlerts
 from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.day.approver import Approver
-from agency_assets.execution.day.daily_report import report_day
 from agency_assets.execution.entries.fills import Fills
 from agency_assets.execution.entries.order_gate import OrderGate
 from agency_assets.execution.entries.pricing import Pricing

@@ -7,8 +7,7 @@ from agency_assets.core.broker import Broker, Quotes
 from agency_assets.core.gates import require
 from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.entries.exposure import account_now
-from agency_assets.execution.entries.order_gate import OrderGate, drift_gate
+from agency_assets.execution.entries.order_gate import OrderGate, account_now, drift_gate
 from agency_assets.execution.planning.proposals import Proposal
 from agency_assets.execution.planning.sizing import size
 from agency_assets.portfolio.gates import Exposure, last_holding_day

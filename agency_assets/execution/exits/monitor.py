@@ -15,7 +15,6 @@ from agency_assets.execution.exits.exit_orders import ExitOrders
 from agency_assets.execution.exits.exit_rules import Sale, Situation
 from agency_assets.portfolio.session_context import SessionContext
 
-NO_PRICE = "no price"
 _MOST_SALES_PER_ROUND = 4
 """Three rules can each trim, and a fourth can then close."""
 

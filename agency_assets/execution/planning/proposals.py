@@ -7,7 +7,7 @@ from agency_assets.compliance.wording import one_line
 from agency_assets.core import tables
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.execution.assets import SIZED_ORDER
-from agency_assets.execution.planning.plan import decisions_by_session, plan_orders
+from agency_assets.execution.planning.sizing import decisions_by_session, plan_orders
 from agency_assets.pipeline.batch import Batch
 from agency_assets.portfolio.assets import context_of
 

@@ -19,7 +19,7 @@ from agency_assets.decision import calibration
 from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.execution.assets import SIZED_ORDER
-from agency_assets.execution.planning.plan import Decision, decisions_by_session, planned_ideas
+from agency_assets.execution.planning.sizing import Decision, decisions_by_session, planned_ideas
 from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.pipeline.batch import Batch, Stage, per_batch, verdict_table
 from agency_assets.pipeline.batches import batches, store_stage

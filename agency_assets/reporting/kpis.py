@@ -1,41 +1,28 @@
-"""Measures the key figures of the eleven roles, and judges each against its target.
-
-A query reads the views, the ledger's `records` and Dagster's `runs`. It gives a value and the size of its sample.
-"""
+"""Measures the key figures that kpis.yaml lists, and judges each against its target."""
 
 import operator
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import yaml
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.reports import Kpi
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.calibration import brier_and_ece
-from agency_assets.reporting.kpis import council, market, oversight, trading
-from agency_assets.reporting.kpis.figure import Figure
 from resources.runtime import clock
 from resources.runtime.dagster_home import finished_runs
 from resources.storage.home import Home
 from resources.storage.queries import Views
 
-CATALOGUE = {
-    "universe": market.UNIVERSE,
-    "data": market.DATA,
-    "screen": council.SCREEN,
-    "debate": council.DEBATE,
-    "cio": council.CIO,
-    "risk": trading.RISK,
-    "execution": trading.EXECUTION,
-    "exits": trading.EXITS,
-    "compliance": oversight.COMPLIANCE,
-    "validation": oversight.VALIDATION,
-    "operations": oversight.OPERATIONS,
-}
 TABLES_READ = (
     *(tables.UNIVERSE, tables.SNAPSHOT, tables.SENTIMENT, tables.DEBATE, tables.DECISION, tables.OUTCOME),
     *(tables.EXECUTION, tables.HEALTH, tables.TRADES, tables.CASH_FLOWS, tables.TAX),
@@ -43,6 +30,36 @@ TABLES_READ = (
 _RECORD_KINDS = ("Card", "Entry", "Position", "Posting")
 _RECORDS = pa.schema({"seq": pa.int64(), "kind": pa.string(), "trace_id": pa.string(), "body": pa.string()})
 _HOLDS = {"<": operator.lt, "<=": operator.le, "=": operator.eq, ">=": operator.ge, ">": operator.gt}
+_AGGREGATES = {
+    "mean": "avg(({0})::double), count({0})",
+    "median": "median({0}), count({0})",
+    "count": "count(*) filter ({0}), count(*)",
+}
+
+
+class Figure(NamedTuple):
+    role: str
+    name: str
+    unit: str
+    goal: list[Any]
+    definition: str
+    query: str | None = None
+    why_none: str = "Nothing of the kind has been recorded yet."
+    min_sample: int = 1
+
+
+def catalogue() -> Iterator[Figure]:
+    listed = yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader)
+    shared = {"own_budgets": str(OWN_BUDGETS)}
+    for name, text in listed["shared"].items():
+        shared[name] = text.format_map(shared)
+    for role, figures in listed["roles"].items():
+        for name, given in figures.items():
+            fields = given | {key: one.format_map(shared) for key, one in given.items() if isinstance(one, str)}
+            for kind in _AGGREGATES.keys() & fields.keys():
+                fields["query"] = f"select {_AGGREGATES[kind].format(fields.pop(kind))} from {fields.pop('from')}"
+            unit, *goal = fields.pop("goal")
+            yield Figure(role, name, unit, goal, **fields)
 
 
 def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) -> list[Kpi]:
@@ -75,15 +92,15 @@ def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:
         found = views.execute(figure.query, parameters).fetchall()[0]
         if not found[-1]:
             return None, 0
-        if figure.query is council.CONFIDENCES:
+        if isinstance(found[0], list):
             brier, ece = brier_and_ece(np.array(found[0]), np.array(found[1]))
             return {"brier_score": brier, "calibration_error": ece}[figure.name], found[-1]
         return found[0], found[-1]
 
-    return [_judged(role, one, *measure(one), now) for role, figures in CATALOGUE.items() for one in figures]
+    return [_judged(figure, *measure(figure), now) for figure in catalogue()]
 
 
-def _judged(role: str, figure: Figure, value: float | None, sample_size: int, now: datetime) -> Kpi:
+def _judged(figure: Figure, value: float | None, sample_size: int, now: datetime) -> Kpi:
     comparison, target, target_high = (*figure.goal, None, None, None)[:3]
     is_met, reason = None, None
     if value is None:
@@ -97,7 +114,7 @@ def _judged(role: str, figure: Figure, value: float | None, sample_size: int, no
     else:
         is_met = _HOLDS[figure.goal[0]](value, figure.goal[1])
     return Kpi.model_validate(
-        {"role": role, "name": figure.name, "unit": figure.unit, "definition": figure.definition}
+        {"role": figure.role, "name": figure.name, "unit": figure.unit, "definition": figure.definition}
         | {"comparison": comparison, "target": target, "target_high": target_high, "measured_at": now}
         | {"value": value, "sample_size": sample_size, "is_met": is_met, "reason": reason}
     )
