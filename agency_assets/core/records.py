@@ -11,7 +11,6 @@ from agency_assets.core.money import ZERO
 from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.core.schema import Model
 
-
 NO_PRICE = "no price"
 """In the note about a holding that had no bar."""
 

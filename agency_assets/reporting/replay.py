@@ -9,6 +9,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.money import dollars
+from agency_assets.core.records import NO_PRICE
 from agency_assets.execution.day.approver import AUTOMATIC_RESUME
 from agency_assets.reporting.models import usage
 from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, win_rate

@@ -4,7 +4,6 @@ import sqlite3
 import pytest
 
 from agency_assets.core import tables
-from resources.storage.layout import FORMAT_VERSION
 from tests.support.homes import day, edit_stored_row, fingerprint, rewrite
 
 
@@ -89,8 +88,6 @@ def test_a_bad_policy_value_names_its_file_and_setting(agency, untraded_home, ol
     assert (outcome.code, fingerprint(untraded_home)) == (1, before)
     assert "risk.yaml" in outcome.err
     assert message in outcome.err
-
-
 
 
 def test_status_shows_the_account_its_holdings_and_the_plan(agency, demo_history):

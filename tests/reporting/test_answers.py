@@ -12,12 +12,11 @@ from agency_assets.core.contracts.account import SizedOrder
 from agency_assets.core.performance import drawdowns, growth_curve, outcome_of
 from agency_assets.core.records import Mark
 from agency_assets.execution.day.paper import perform
-from agency_assets.execution.exits.monitor import NO_PRICE
 from agency_assets.reporting.account import inbox
 from agency_assets.reporting.lookups import user_query
 from agency_assets.reporting.performance import closed_trades
 from agency_assets.reporting.plan import plan_of
-from agency_assets.reporting.replay import SOLD_UNPRICED, replay_report
+from agency_assets.reporting.replay import replay_report
 from agency_assets.reporting.story import story_of
 from resources.storage.queries import Views
 from tests.support.homes import edit_stored_row, sql
@@ -96,9 +95,6 @@ def test_a_replays_report_agrees_with_the_ledger(demo_history):
     agency = report.performance.agency
     assert agency.total_return == agency.outcome.total_return == pytest.approx(gain)
     assert sum(report.exits.values()) == report.closed_trades > 0
-
-
-def test_the_report_knows_the_monitors_note():
 
 
 def test_a_drawdown_counts_from_the_first_dollar_and_skips_unknown_days():

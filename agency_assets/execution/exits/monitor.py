@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from agency_assets.core.broker import Broker, BrokerOrder, BrokerUnavailableError, Quote, Quotes
 from agency_assets.core.calendar import nyse
-from agency_assets.core.records import Position
+from agency_assets.core.records import NO_PRICE, Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import assess_risk
 from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, live_stop
