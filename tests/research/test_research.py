@@ -243,7 +243,7 @@ def test_a_model_cannot_say_buy_of_an_unreviewed_or_stale_ticker(home, models):
 def test_a_model_sees_the_whole_of_what_it_fetched(home, models, monkeypatch):
     search = Search()
     search.text = "Some filler. " * 1000 + "The last page."
-    monkeypatch.setattr(mcp_client, "outside_tools", lambda _: nullcontext(search))
+    monkeypatch.setattr(mcp_client, "outside_tools", lambda *_: nullcontext(search))
     set_clock(monkeypatch)
     seat(home, models, "critic", lambda r: honest(r) if part(r, "YOUR_CALLS") else calling("web_search", query="x"))
     one_report(home)
@@ -269,7 +269,7 @@ class Search:
 
 def test_outside_tools_run_only_today_and_what_they_fetch_is_stored_and_stays_text(home, models, monkeypatch):
     search = Search()
-    monkeypatch.setattr(mcp_client, "outside_tools", lambda _: nullcontext(search))
+    monkeypatch.setattr(mcp_client, "outside_tools", lambda *_: nullcontext(search))
     set_clock(monkeypatch)
     assert one_report(home).status == "COMPLETE"
     assert sql(home, "select text, available_at from research_documents") == [(search.text, clock.now())]
@@ -288,7 +288,7 @@ def test_outside_tools_run_only_today_and_what_they_fetch_is_stored_and_stays_te
 
 
 def test_the_kill_switch_keeps_outside_tools_off_and_the_report_says_so(home, monkeypatch):
-    monkeypatch.setattr(mcp_client, "outside_tools", lambda _: pytest.fail("outside tools were opened"))
+    monkeypatch.setattr(mcp_client, "outside_tools", lambda *_: pytest.fail("outside tools were opened"))
     set_clock(monkeypatch)
     home.kill_switch.trip("test")
     assert one_report(home).caveats == ["The kill switch was set, so no outside tool ran."]

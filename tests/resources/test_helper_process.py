@@ -29,7 +29,8 @@ def test_a_helper_yields_its_items_and_then_raises_its_error():
     with closing(HelperProcess()) as helper:
         assert list(helper.iterate(range, 3)) == [0, 1, 2]
         items = helper.iterate(one_then_a_refusal)
-        assert (pid := next(items)) != os.getpid()
+        pid = next(items)
+        assert pid != os.getpid()
         with pytest.raises(AgencyError, match="No more"):
             next(items)
     with pytest.raises(ProcessLookupError):

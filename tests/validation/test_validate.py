@@ -83,7 +83,7 @@ def test_stored_features_are_used_and_probed(home):
 def test_features_that_older_code_stored_are_not_mistaken_for_look_ahead(validated, home, monkeypatch):
     rewrite(home, tables.SNAPSHOT, shifted_momentum)
     upgraded = history.current_build().model_copy(update={"code_version": "later"})
-    monkeypatch.setattr(history, "current_build", lambda: upgraded)
+    monkeypatch.setattr("agency_assets.validation.backtest.current_build", lambda: upgraded)
     report = backtest(home, LAST_SESSION)
     assert (report.look_ahead_faults, report.days) == ([], validated[1].days)
 
