@@ -7,8 +7,8 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
-from agency_assets.core.records import Record
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
+from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import harness, verdict
 from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.stress import Benchmark, benchmark_of
@@ -126,7 +126,12 @@ def test_a_strong_planted_edge_passes_the_whole_study():
     sweep = harness.sweep(panel, harness.grid(POLICY, list(panel.signals)), POLICY)
     run, labels = sweep[harness.configuration_of(POLICY, "C")], np.resize(["bull", "bear", "chop"], 1400)
     study = Study(
-        panel, Record(panel.sessions, run, [], 0), sweep, Benchmark("X", run.exposure * 0, labels), POLICY, False
+        panel,
+        AccountHistory(panel.sessions, run, [], 0),
+        sweep,
+        Benchmark("X", run.exposure * 0, labels),
+        POLICY,
+        False,
     )
     report = BacktestReport(**HEAD, **study.figures([], len(sweep)), unseen_sessions=756)
     assert len(report.folds) == 6
