@@ -219,6 +219,7 @@ class Opening(Record):
 
     account_id: str
     earlier_activity_ids: list[str]
+    broker: str = "alpaca"
 
 
 class MissedSplit(Record):

@@ -15,6 +15,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level
+from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.records import Control, Notice
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import accept_broker_figures
@@ -60,7 +61,10 @@ def stop(root: Path, level: Level, by: str, reason: str = "") -> str:
     switch, problem = KillSwitch(root), " Nothing else was done, as this release has not opened the home yet."
     switch.trip(f"{by} ordered it{f' ({one_line(reason)})' if reason else ''}", level)
     try:
-        if read_settings(root).format_version == FORMAT_VERSION:
+        if ((settings := read_settings(root)).format_version, settings.rules_version) == (
+            FORMAT_VERSION,
+            RULES_VERSION,
+        ):
             problem = _after_stopping(Home(root), level, by, reason)
     except (AgencyError, sqlite3.Error, OSError) as error:
         problem = f" Nothing else could be done: {error}"

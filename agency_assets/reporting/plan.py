@@ -122,7 +122,7 @@ def _alarms(home: Home, policy: Policy, views: Views, plan: DayPlan) -> Iterator
     market = next(iter(views.typed(FeatureSnapshot, freshest, plan.session)), None)
     if market and market.batch_status == "DEGRADED":
         held = "select count(*) from feature_snapshot where session = ? and 'provider_failed' in data_quality_failures"
-        yield f"DEGRADED: a provider failed, and {views.value(held, plan.session)} tickers are held. See: agency doctor"
+        yield f"DEGRADED: a provider failed and blocks {views.value(held, plan.session)} tickers. See: agency doctor"
     if market and market.macro_events_next_48h:
         yield f"Coming up: {', '.join(market.macro_events_next_48h)}."
     if alarm := size_alarm(plan.passed("Approved"), policy.universe):

@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryDirectory
@@ -81,7 +81,9 @@ def write_archive(root: Path, target: Path) -> int:
     return records
 
 
-def copy_home(root: Path, copy: Path, copy_file: Callable[[Path, Path], object] = shutil.copy2) -> None:
+def copy_home(
+    root: Path, copy: Path, copy_file: Callable[[Path, Path], object], databases: Sequence[str] = _DATABASES
+) -> None:
     """For use under the home's lock."""
     for name in _files_in(root, *_FILES_AND_FOLDERS):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -90,7 +92,7 @@ def copy_home(root: Path, copy: Path, copy_file: Callable[[Path, Path], object] 
     if (root / MIRROR_FILE).exists():
         with locks.MIRRORING.held(root):
             shutil.copyfile(root / MIRROR_FILE, copy / MIRROR_FILE)
-    for name in (name for name in _DATABASES if (root / name).exists()):
+    for name in (name for name in databases if (root / name).exists()):
         with closing(sqlite3.connect(root / name)) as live, closing(sqlite3.connect(copy / name)) as kept:
             live.backup(kept)
 

@@ -17,7 +17,7 @@ from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
 from agency_assets.core.kept_conditions import recorded_conditions
 from agency_assets.core.operations import Level, Operations
-from agency_assets.core.policy.bundle import Conditions, Policy
+from agency_assets.core.policy.bundle import RULES_VERSION, Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.watchlists import ResearchSettings
@@ -100,7 +100,9 @@ class Home:
         ledger.create()
         ledger.update_mirror()
         ledger.close()
-        policy_files.write_section(root / SETTINGS_FILE, Settings(id=uuid4().hex[:12], mode=mode))
+        policy_files.write_section(
+            root / SETTINGS_FILE, Settings(id=uuid4().hex[:12], mode=mode, rules_version=RULES_VERSION)
+        )
         return cls(root)
 
     def _point_views_here(self) -> None:
@@ -111,8 +113,8 @@ class Home:
             from resources.storage.views import write_database
 
             add_new_columns(self.root, self.lake)
-            write_database(self.database, self.lake.root)
-            write_text(marker, wanted)
+            is_whole = write_database(self.database, self.lake.root)
+            write_text(marker, wanted if is_whole else "to be written again, once the damaged file is mended")
 
     @cached_property
     def ledger(self) -> SqliteLedger:

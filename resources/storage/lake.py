@@ -90,6 +90,13 @@ class ParquetLake:
             return columns_of(read_file(self.root / table.name / SCHEMA_FILE).schema)
         return {}
 
+    def first_columns(self, table: Table) -> Columns:
+        """The same, or else those of its first file that can be read."""
+        for path in () if (found := self.stored_columns(table)) else self.files(table):
+            with suppress(AgencyError):
+                return columns_of(read_file(path).schema)
+        return found
+
     def files(self, table: Table) -> list[Path]:
         return sorted(path for path in (self.root / table.name).glob("*.parquet") if path.name != SCHEMA_FILE)
 

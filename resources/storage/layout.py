@@ -7,6 +7,7 @@ from typing import Literal
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
+from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.schema import Model
 from resources.storage import policy_files
@@ -29,6 +30,7 @@ class Settings(Model):
     """This folder is an Agency home."""
 
     format_version: int = setting(FORMAT_VERSION, "How the home is stored. Do not change it.")
+    rules_version: int = setting(1, "The newest trading rules that have opened it. Do not change it.")
     id: str = setting("default", "Names the folder with this home's keys. Do not change it.", pattern=r"^\w+$")
     mode: Mode = setting("replay", "A home keeps one mode for life. Do not change it.")
     first_session: date | Literal["auto"] = setting("auto", "Dagster's first partition; auto is the first with prices.")
@@ -49,7 +51,9 @@ def read_settings(root: Path) -> Settings:
         raise AgencyError(
             f"{root} has format {found}; this release reads up to format {FORMAT_VERSION}. Upgrade Agency."
         )
-    return policy_files.validated(path, Settings, content)
+    if (settings := policy_files.validated(path, Settings, content)).rules_version > RULES_VERSION:
+        raise AgencyError(f"{root} has been opened by a release with newer trading rules. Upgrade Agency.")
+    return settings
 
 
 def open_ledger(root: Path) -> SqliteLedger:

@@ -9,13 +9,14 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
 import pyarrow as pa
 
+from agency_assets.core.errors import AgencyError
 from resources.storage.files import write_text
 from resources.storage.lake import write_file
 from resources.storage.ledger import SqliteLedger
@@ -93,6 +94,7 @@ def settle(home: Path, ledger: SqliteLedger) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         path.replace(target)
     if folder.exists():
-        ledger.update_mirror()
+        with suppress(AgencyError):  # The change stands all the same, and the next record meets the damage.
+            ledger.update_mirror()
     # The helper of a killed replay may still be writing its last files; the next call removes them.
     shutil.rmtree(home / FOLDER, ignore_errors=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.kept_conditions import keep_columns
+from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.records import Terms
 from agency_assets.core.schema import Columns, Table, covers
 from resources.runtime import clock
@@ -24,6 +25,7 @@ from resources.storage.layout import (
     DAGSTER_FILE,
     EARLIER_FORMATS,
     FORMAT_VERSION,
+    LEDGER_FILE,
     SETTINGS_FILE,
     TEMPLATES,
     Settings,
@@ -34,12 +36,13 @@ from resources.storage.ledger import SqliteLedger
 from resources.storage.staging import Staging
 
 _QUEUELESS = {"agency_assets.run_coordinator": "dagster.core.run_coordinator", "AtOnce": "DefaultRunCoordinator"}
+_THESE_RULES = {"rules_version": RULES_VERSION}
 
 
 def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
     """Its hashes cover the columns that its tables had, and its dagster.yaml names a module that is gone."""
     lake = ParquetLake(root / "lake")
-    stored = {table.name: lake.stored_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
+    stored = {table.name: lake.first_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
     keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)
     path = root / DAGSTER_FILE
     text = (path if path.exists() else TEMPLATES / path.name).read_text("utf-8")
@@ -51,8 +54,17 @@ _STEP_FROM = {1: _from_format_1}
 
 def upgraded(root: Path) -> Settings:
     """The settings of the home, once it has this release's format."""
-    if (settings := read_settings(root)).format_version == FORMAT_VERSION:
-        return settings
+    if (settings := read_settings(root)).format_version < FORMAT_VERSION:
+        settings = _migrated(root)
+    if settings.rules_version < RULES_VERSION:
+        with locks.WRITING.held(root):
+            if read_settings(root).rules_version < RULES_VERSION:
+                with _without_an_older_release(root):
+                    policy_files.write_section(root / SETTINGS_FILE, settings.model_copy(update=_THESE_RULES))
+    return settings
+
+
+def _migrated(root: Path) -> Settings:
     with locks.WRITING.held(root), closing(open_ledger(root)) as ledger:
         staging.settle(root, ledger)
         # Another process may have upgraded it while this one waited.
@@ -61,7 +73,8 @@ def upgraded(root: Path) -> Settings:
                 _keep_a_copy(root, found)
                 for version in range(found, FORMAT_VERSION):
                     with staging.staged_change(root, ledger) as change:
-                        _STEP_FROM[version](root, ledger, change)
+                        if step := _STEP_FROM.get(version):
+                            step(root, ledger, change)
                         after = read_settings(root).model_copy(update={"format_version": version + 1})
                         change.put_text(root / SETTINGS_FILE, policy_files.render(after))
     return read_settings(root)
@@ -98,6 +111,8 @@ def _without_an_older_release(root: Path) -> Iterator[None]:
 def _keep_a_copy(root: Path, version: int) -> None:
     unfinished = root / EARLIER_FORMATS / "unfinished"
     shutil.rmtree(unfinished, ignore_errors=True)
-    copy_home(root, unfinished)
+    copy_home(root, unfinished, shutil.copy2, [LEDGER_FILE])
+    for calls in root.glob("llm.sqlite*"):  # As they are, since exits do not need them whole.
+        shutil.copy2(calls, unfinished)
     os.sync()
     unfinished.rename(unfinished.with_name(f"format-{version}-{clock.now():%Y%m%dT%H%M%S%f}"))

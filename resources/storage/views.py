@@ -41,13 +41,16 @@ def _comments(table: Table) -> Iterator[str]:
         yield f'comment on column {table.name}."{column}" is {_literal(text)}'
 
 
-def write_database(path: Path, lake: Path) -> None:
+def write_database(path: Path, lake: Path) -> bool:
+    """Returns whether every view could unite its files."""
     with connect(lake) as in_memory, replacing(path) as scratch, duckdb.connect(scratch) as connection:
         connection.begin()
-        for (view,) in in_memory.execute("select sql from duckdb_views() where not internal").fetchall():
+        made = [view for (view,) in in_memory.execute("select sql from duckdb_views() where not internal").fetchall()]
+        for view in made:
             connection.execute(view)
         connection.execute(";".join(comment for table in tables.ALL_TABLES for comment in _comments(table)))
         connection.commit()
+    return all("union_by_name" in view for view in made)
 
 
 def connect(lake: Path, wanted: Iterable[Table] = tables.ALL_TABLES) -> duckdb.DuckDBPyConnection:

@@ -5,9 +5,9 @@ from datetime import date
 
 import pytest
 
-from agency_assets.cli import doctor
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
+from agency_assets.operations import doctor
 from agency_assets.reporting.replay import caveats
 from resources.runtime import clock
 from resources.storage.queries import Views

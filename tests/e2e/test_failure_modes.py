@@ -31,7 +31,6 @@ from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.validation.go_no_go import stored_report
 from agency_assets.validation.measures import cost_rates
-from resources.models import gateway
 from resources.storage import locks
 from resources.tools.settings import TOOLS_FILE, read_tool_settings
 from tests.execution.test_order_gate import ORDER
@@ -149,10 +148,10 @@ def test_seats_see_no_confidence_and_stop_early_when_they_agree(bears_signal, ro
 
 def test_the_wait_between_tries_doubles(empty_home, models, monkeypatch):
     waits = []
-    monkeypatch.setattr(gateway, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: 0))
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))
     models.reply = lambda _: 503
     ask(empty_home, models.policy(retries=3, backoff_seconds=1))
-    assert waits == [0, 1, 2, 4]
+    assert waits == [1, 2, 4]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def spoil(column, value):
         ),
     ],
 )
-def test_a_bad_bar_holds_its_own_ticker_only(home, change, failure):
+def test_a_bad_bar_blocks_its_own_ticker_only(home, change, failure):
     load(home, "bars.parquet", pd.concat([change(bars("AAA", WALK)), bars("BBB", WALK)]))
     rows = analysed(home, SESSION)
     assert (rows["AAA"]["tradability_status"], rows["AAA"]["data_quality_failures"]) == ("HOLD_DATA_ISSUE", [failure])

@@ -165,7 +165,7 @@ def test_a_passing_429_or_500_is_retried(home, world):
 @pytest.mark.parametrize(
     ("path", "dataset"), [("/corporate-actions", "corporate_actions"), ("/submissions/CIK0000000002", "filings")]
 )
-def test_a_failed_provider_holds_the_tickers_it_affects_until_it_recovers(home, world, fault, message, path, dataset):
+def test_a_failed_provider_blocks_the_tickers_it_affects_until_it_recovers(home, world, fault, message, path, dataset):
     world.faults = {path: fault}
     world.configure(home, timeout_seconds=1 if fault == "hang" else 5, retries=0)
     problems = synced(home, world)
@@ -229,7 +229,7 @@ def test_a_partial_or_stale_holdings_file_admits_and_removes_nobody(home, world,
 
 
 @pytest.mark.usefixtures("all_providers")
-def test_a_second_source_that_disagrees_holds_the_ticker_and_changes_no_price(home, world):
+def test_a_second_source_that_disagrees_blocks_the_ticker_and_changes_no_price(home, world):
     world.second_closes = {"BBB": world.close("BBB", FRIDAY) * 1.05}
     synced(home, world)
     rows = analysed(home, "2024-03-04")

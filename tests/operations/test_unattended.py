@@ -96,7 +96,7 @@ def test_the_plan_waits_for_the_close_and_the_sync_and_its_hour(daemon):
 @pytest.mark.parametrize("moment", ["2026-03-08 02:30", "2026-11-01 01:30", "2024-03-29 10:30", "2024-07-03 13:05"])
 def test_nothing_trades_when_clocks_change_on_a_holiday_or_after_an_early_close(daemon, moment):
     buy(daemon.world)
-    controls.stop(daemon.world.home, Level.NO_ENTRIES, "test")
+    controls.stop(daemon.world.root, Level.NO_ENTRIES, "test")
     controls.resume(daemon.world.home, "test")
     daemon.world.set_time(*moment.split())
     sent = len(daemon.world.alpaca.writes)

@@ -200,3 +200,15 @@ def test_a_newer_home_is_refused_and_can_still_be_halted(empty_home, agency):
     path.write_text(path.read_text().replace(f"format_version: {FORMAT_VERSION}", "format_version: 99"))
     assert "Upgrade Agency" in agency("status").err
     assert (agency("halt").code, empty_home.is_halted()) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "name", ["llm.sqlite", "audit.jsonl", "lake/feature_snapshot/_schema.parquet", "lake/trades/2024-03.parquet"]
+)
+def test_damage_elsewhere_does_not_keep_a_home_from_opening(name, tmp_path):
+    with ((root := unpack("paper", tmp_path)) / name).open("a") as file:
+        file.write("garbage\n" * 1000)
+    home = Home(root)
+    assert exit_plans(home) == HOMES["paper"]["positions"]
+    hashed = next(home.conditions_of([THURSDAY]))[0].columns[1]
+    assert list(hashed["feature_snapshot"]) == EXPECTED["columns"]["feature_snapshot"].split()

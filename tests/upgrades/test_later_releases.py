@@ -96,7 +96,7 @@ def test_a_release_that_adds_a_column_waits_for_an_older_agency_up(empty_home, t
     assert Home(empty_home.root).lake.stored_columns(tables.SNAPSHOT) == tables.SNAPSHOT.columns
 
 
-def test_new_rules_restart_the_paper_record_and_leave_traded_sessions_alone(holding, tmp_path):
+def test_new_rules_restart_the_paper_record_and_leave_traded_sessions_alone(holding, tmp_path, agency):
     home, sized = holding.home, holding.home.lake.read(tables.SIZED_ORDER, [TUESDAY])
     release = LaterRelease(tmp_path / "release", *NEW_RULES, environment=holding.environment)
     status, verified = trade_into_wednesday(holding, release)
@@ -107,6 +107,7 @@ def test_new_rules_restart_the_paper_record_and_leave_traded_sessions_alone(hold
     assert (earlier.rules_version, later.rules_version) == (RULES_VERSION, 999)
     assert earlier.strategy_id != later.strategy_id
     assert "1 sessions have earlier rules. They were not recomputed" in verified
+    assert "newer trading rules" in agency("status").err
     with pytest.raises(AssertionError, match="was traded under earlier rules"):
         release.run(f"run --session {TUESDAY} --again")
     edit_stored_row(home, tables.SNAPSHOT, TUESDAY, lambda row: row.update(rsi_14=1.0))

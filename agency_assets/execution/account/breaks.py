@@ -18,12 +18,12 @@ ROUNDING_USD = Decimal(1)
 _SPLITS_LEARNT_WITHIN = timedelta(days=45)
 
 
-def open_account(book: Book, broker: Broker) -> None:
+def open_account(book: Book, broker: Broker, name: str) -> None:
     earlier = [activity.id for activity in broker.activities(book.activities_since)]
     account = broker.account()
     if earlier != [activity.id for activity in broker.activities(book.activities_since)]:
         raise BrokerUnavailableError("the account traded while it was being read")
-    book.append(Opening(session=book.session, account_id=account.id, earlier_activity_ids=earlier))
+    book.append(Opening(session=book.session, account_id=account.id, earlier_activity_ids=earlier, broker=name))
     book.post(Activity("opening", "deposit", account.cash_usd))
 
 

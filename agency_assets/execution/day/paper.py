@@ -47,7 +47,8 @@ def operations_for_exits(home: Home) -> Operations:
     try:
         return home.operations()
     except AgencyError:
-        return Operations(broker="alpaca" if home.ledger.last(Opening) else "simulated")
+        opening = home.ledger.last(Opening)
+        return Operations.model_validate({"broker": opening.broker if opening else "simulated"})
 
 
 @contextmanager
@@ -122,5 +123,5 @@ def pin_account(home: Home, broker: Broker) -> None:
             raise AgencyError("This home already has an account's history. Use a new home for another account.")
         conditions, session = home.conditions(), nyse().last_closed(clock.now())
         book = Book(home.ledger, _StoppedClock(nyse().close_of(session)), cooldown_sessions=0)
-        breaks.open_account(book, broker)
+        breaks.open_account(book, broker, home.operations().broker)
         book.save_mark(closing_mark(book, broker, StoredPlans(home, conditions).context(session)))
