@@ -106,6 +106,7 @@ def paper(tmp_path, monkeypatch):
     """The outside services of a paper home that is yet to be made, with the product on their clock."""
     with PaperWorld(tmp_path) as world:
         monkeypatch.setattr(clock, "now", world.now)
+        monkeypatch.setattr(clock, "sleep", world.sleep)
         yield world
 
 
@@ -114,6 +115,7 @@ def planned_paper_folder(tmp_path_factory):
     """Read-only: a paper home and its keys, synced and planned for TUESDAY."""
     with PaperWorld(tmp_path_factory.mktemp("paper")) as world, pytest.MonkeyPatch.context() as patch:
         patch.setattr(clock, "now", world.now)
+        patch.setattr(clock, "sleep", world.sleep)
         patch.setenv(FOLDERS_VARIABLE, str(world.folder / "secrets"))
         app([str(one) for one in world.init_arguments], standalone_mode=False)
         home = world.connect()

@@ -37,7 +37,7 @@ def restore(file: Path, path: Path | None) -> None:
         say(f"The broker has moved on since the backup, so this home is {home.kill_switch.level().meaning}.", "yellow")
         say("Stop the old home first: both would manage one account. On a new machine, agency setup stores the keys.")
         if home.ledger.last(Opening):
-            say("Shares bought since the backup count as someone else's. They keep their stops; sell them by hand.")
+            say("The agency's own trades since the backup are then adopted from the broker, with their stops.")
         say("Then, in this home, run agency up, compare agency status with the broker, and run agency resume.")
 
 

@@ -1,5 +1,6 @@
 """`agency run`."""
 
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -9,7 +10,9 @@ from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
 from agency_assets.definitions import build_definitions, partition_span
+from agency_assets.execution.day.paper import perform
 from agency_assets.execution.planning.sessions import open_sessions
+from agency_assets.operations.controls import book_of
 from agency_assets.pipeline.batches import batches, newest_begun, require_begun
 from agency_assets.pipeline.runs import run_job
 from agency_assets.reporting.plan import plan_of
@@ -23,6 +26,9 @@ def run_session(home: Home, session: date | None, again: bool) -> None:
     session = require_begun(home.lake, session)
     if again and home.mode != "paper":
         raise AgencyError("--again is for paper homes. Here, agency replay applies new data and policy to the past.")
+    if home.mode == "paper" and book_of(home).missed_sessions:
+        with suppress(AgencyError):  # The plan then says how old its account is.
+            perform(home, "close_day")
     earlier = home.ledger.between(Pin, session, session)
     with home.locked():
         open_sessions(home, [session], again)

@@ -112,7 +112,8 @@ class Cards:
         return self._save(card, now, status=status, is_open=False)
 
     def _hold(self, card: Card, reason: str, now: datetime) -> None:
-        if card.order:
+        earlier = self._ledger.last_of_trace(Entry, card.trace_id or "")
+        if card.order and not (earlier and earlier.submitted_at):  # A restored card may be older than its order.
             self._ledger.append(Entry.unsent(card.order, reason), now)
 
     def _save(self, card: Card, now: datetime, **changes: Any) -> Card:

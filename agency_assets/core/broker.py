@@ -1,6 +1,6 @@
 """What the order and exit code needs from a broker. The shape is Alpaca's, traps included."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -59,6 +59,7 @@ class BrokerOrder:
     avg_fill_price: float | None = None
     replaced_by: str | None = None
     legs: tuple["BrokerOrder", ...] = ()
+    updated_at: datetime | None = None
 
     @property
     def is_final(self) -> bool:
@@ -141,6 +142,9 @@ class Broker(Protocol):
     def open_orders(self) -> list[BrokerOrder]:
         """Whoever made them. A held stop may be left out."""
 
+    def orders_of(self, ticker: str, since: date) -> list[BrokerOrder]:
+        """In any status and whoever made them, oldest first. Legs are listed by themselves."""
+
     def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
         """Gives a new order with a new id; the old one ends as `replaced`."""
 
@@ -183,3 +187,9 @@ class Connection(NamedTuple):
     clock: Clock
     account_id: str
     simulation: Simulation | None = None
+    prices: Quotes | None = None
+    """Quotes without a spread, if those cost fewer requests."""
+    pause: Callable[[], None] = lambda: None
+    """Gives the broker a second."""
+    make_room: Callable[[], None] = lambda: None
+    """Waits until the broker's request limit leaves enough for one order or sale from start to end."""

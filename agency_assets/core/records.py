@@ -11,6 +11,8 @@ from agency_assets.core.money import ZERO
 from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.core.schema import Model
 
+ADOPTED = "adopted"
+"""The approver of an order that the broker has under our client id, and that the ledger had lost."""
 NO_PRICE = "no price"
 """In the note about a holding that had no bar."""
 
@@ -93,6 +95,7 @@ class Entry(Record):
     approved_at: datetime | None = None
     submitted_at: datetime | None = None
     repriced_to: float | None = None
+    partly_filled_at: datetime | None = None
     bracket_order_id: str | None = None
     sl_leg_id: str | None = None
     tp_leg_id: str | None = None
@@ -148,6 +151,11 @@ class Position(Record):
     others_qty: int = 0
     """Shares of the same ticker that someone else has bought in this account since."""
     closing_reviewed_on: date | None = None
+    next_earnings_date: date | None = None
+    """The last that was known, for a day on which the facts cannot be read."""
+
+    def stop_reason(self, stop_price: float | None = None) -> ExitReason:
+        return "CHANDELIER_STOP" if max(stop_price or 0, self.stop_price) > self.initial_stop_price else "STOP_HIT"
 
 
 class Posting(Record):

@@ -17,9 +17,10 @@ from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.records import Control, Notice
-from agency_assets.execution.account.book import Book
+from agency_assets.execution.account.book import Book, unprotected
 from agency_assets.execution.account.breaks import accept_broker_figures
-from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, is_booked, lineage
+from agency_assets.execution.account.orders import has_unbooked_exit, is_booked, lineage
+from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.day.paper import perform, require_paper, signer_of, trading_day_of
 from agency_assets.execution.day.trading_day import Step
 from agency_assets.portfolio.drawdown import LATCHED_TIERS
@@ -77,6 +78,8 @@ def _after_stopping(home: Home, level: Level, by: str, reason: str) -> str:
     with closing(home.ledger):
         record(home, "freeze" if level is Level.FROZEN else "halt", by, detail=one_line(reason))
         Cards(home.ledger).lapse(clock.now(), "kill_switch")
+        if level is Level.FROZEN:  # A sale that is under way gets its stop back.
+            return (_at_once(home, "follow_fills") if unprotected(book_of(home)) else "") + unprotected(book_of(home))
         return _at_once(home, "follow_fills") if level is Level.HALTED and book_of(home).open_entries else ""
 
 

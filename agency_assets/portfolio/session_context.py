@@ -88,6 +88,10 @@ class SessionContext:
     def is_ethical(self, ticker: str) -> bool:
         return self._ethics.objection(ticker, self.session) is None
 
+    def is_excluded(self, ticker: str) -> bool:
+        """A review that has gone missing blocks an entry, but is no reason to sell."""
+        return (objection := self._ethics.objection(ticker, self.session)) is not None and objection[0] != "no_review"
+
     def themes(self, ticker: str) -> list[str]:
         review = self.policy.candidates.reviews.get(ticker)
         return review.themes if review else []

@@ -60,6 +60,10 @@ class SimulatedAccount:
     def proposals(self, _session: date) -> list[Proposal]:
         return self._proposals
 
+    def closes(self, _session: date) -> dict[str, float]:
+        """A replay misses no session."""
+        return {}
+
     def level(self) -> Level:
         return min(self._kill_switch(), Level.HALTED)
 

@@ -13,7 +13,7 @@ from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.policy.bundle import RULES_VERSION, Policy
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import Card, Entry, Mark, Notice, Pin, Plan
+from agency_assets.core.records import ADOPTED, Card, Entry, Mark, Notice, Pin, Plan
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.validation.verdict import OperatingRecord
 from resources.storage.home import Home
@@ -118,6 +118,7 @@ def operating_record(home: Home, policy: Policy, since: date) -> OperatingRecord
         for entry in ledger.between(Entry, since, date.max)
         if entry.submitted_at
         and (entry.approved_by is None or (home.mode == "paper" and entry.trace_id not in approved))
+        and entry.approved_by != ADOPTED
     }
     return OperatingRecord(
         secret_leaks=sum(notice.key.startswith("leak/") for notice in ledger.between(Notice, since, date.max)),

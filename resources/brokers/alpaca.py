@@ -1,11 +1,12 @@
-"""Alpaca's paper account and its quotes, through alpaca-py. Nothing here is ever sent twice."""
+"""Alpaca's paper account and its quotes, through alpaca-py. A request is sent again only after a 429."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from http import HTTPStatus
+from typing import Any, NamedTuple, cast
 
 import requests
 from alpaca.common.exceptions import APIError
@@ -38,11 +39,14 @@ from resources.brokers import alpaca_replies as read
 from resources.providers.alpaca import Json, sdk_client
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings, is_paper_host
 from resources.runtime import clock
+from resources.runtime.pacing import Pace
 from resources.runtime.secrets import Secrets, redacted
 
 _TIMEOUT_SECONDS = 10
 _ACTIVITIES_PER_PAGE, _ORDERS_PER_PAGE, _MAX_PAGES = 100, 500, 100
 _REFUSALS = (400, 403, 404, 422)
+_WAITS_AFTER_A_429 = (1, 2, 4, 8, 16, 32)
+_RESTING_ORDER_IS_KNOWN_FOR = timedelta(seconds=10)
 _SIP_DELAY = timedelta(minutes=15)
 
 
@@ -51,10 +55,26 @@ class _Session(requests.Session):
         return super().request(method, url, timeout=_TIMEOUT_SECONDS, **options)
 
 
-def _client(kind: Any, url: str, secrets: Secrets, session: requests.Session | None) -> Any:
+class _Paced(NamedTuple):
+    session: requests.Session
+    pace: Pace
+
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        """Another program may use the same keys. A 429 says that the request did nothing."""
+        for seconds in (*_WAITS_AFTER_A_429, None):
+            self.pace.take()
+            reply = self.session.request(*arguments, **options)
+            if reply.status_code != HTTPStatus.TOO_MANY_REQUESTS or seconds is None:
+                break
+            self.pace.wait(seconds)
+        return reply
+
+
+def _client(kind: Any, url: str, secrets: Secrets, session: requests.Session | None, pace: Pace | None) -> Any:
     if not secrets.has(*ALPACA_KEYS):
         raise AgencyError("This home has no Alpaca keys. Run agency setup.")
-    return sdk_client(kind, url, session or _Session(), secrets)
+    session = session or _Session()
+    return sdk_client(kind, url, cast(requests.Session, _Paced(session, pace)) if pace else session, secrets)
 
 
 def _is_alpacas_own(body: str) -> bool:
@@ -91,10 +111,18 @@ def _symbol(ticker: str) -> str:
 class AlpacaBroker:
     capabilities = Capabilities(is_real_time=True, applies_splits=False, quotes_spreads=True, is_shared=True)
 
-    def __init__(self, settings: ProviderSettings, secrets: Secrets, session: requests.Session | None = None) -> None:
+    def __init__(
+        self,
+        settings: ProviderSettings,
+        secrets: Secrets,
+        session: requests.Session | None = None,
+        pace: Pace | None = None,
+    ) -> None:
         if not is_paper_host(settings.alpaca_trading_url):
             raise AgencyError("alpaca_trading_url in providers.yaml must be Alpaca's paper host.")
-        self._api = _client(TradingClient, settings.alpaca_trading_url, secrets, session)
+        self._api = _client(TradingClient, settings.alpaca_trading_url, secrets, session, pace)
+        self._exits: dict[str, tuple[BrokerOrder, datetime]] = {}
+        self._changed_tickers: set[str] = set()
 
     def account(self) -> BrokerAccount:
         with _answered():
@@ -131,6 +159,7 @@ class AlpacaBroker:
             "side": OrderSide.BUY if request.order_class == "bracket" else OrderSide.SELL,
             "time_in_force": TimeInForce.GTC,
         }
+        self._changed_tickers.add(request.ticker)
         if request.order_class == "market":
             order: MarketOrderRequest | LimitOrderRequest = MarketOrderRequest(**fields)
         else:
@@ -145,33 +174,58 @@ class AlpacaBroker:
             return read.order(self._api.submit_order(order))
 
     def order(self, order_id: str) -> BrokerOrder:
+        """A round asks about each stop many times. One that has ended, or rests untouched, is read only once."""
+        known, read_at = self._exits.get(order_id, (None, clock.now()))
+        if known and known.ticker not in self._changed_tickers and clock.now() - read_at < _RESTING_ORDER_IS_KNOWN_FOR:
+            return known
+        if known and known.is_final and not known.legs:
+            return known
         with _answered():
-            return read.order(self._api.get_order_by_id(order_id, GetOrderByIdRequest(nested=True)))
+            order = read.order(self._api.get_order_by_id(order_id, GetOrderByIdRequest(nested=True)))
+        is_resting = order.type != "market" and order.status in ("new", "held", "accepted")
+        if order.side == "sell" and (order.is_final or is_resting):
+            self._exits[order_id] = order, clock.now()
+        else:
+            self._exits.pop(order_id, None)
+        return order
 
     def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None:
         try:
             with _answered():
-                order_id = read.text(self._api.get_order_by_client_id(client_order_id)["id"])
+                order = read.order(self._api.get_order_by_client_id(client_order_id))
         except BrokerRejectedError as refusal:
             if "not found" in str(refusal):
                 return None
             raise BrokerUnavailableError(str(refusal)) from None
-        return self.order(order_id)  # Only this call brings the legs.
+        return order if order.type == "market" else self.order(order.id)  # Only this call brings the legs.
 
     def open_orders(self) -> list[BrokerOrder]:
+        return self._orders(status="open")
+
+    def orders_of(self, ticker: str, since: date) -> list[BrokerOrder]:
+        found = self._orders(status="all", symbols=_symbol(ticker), after=f"{since}T00:00:00Z", direction="asc")
+        return [order for order in found if order.ticker == ticker]
+
+    def _orders(self, **query: str) -> list[BrokerOrder]:
         with _answered():
-            found = read.listed(self._api.get("/orders", {"status": "open", "limit": _ORDERS_PER_PAGE}))
+            found = read.listed(self._api.get("/orders", query | {"limit": _ORDERS_PER_PAGE}))
             if len(found) >= _ORDERS_PER_PAGE:
-                raise BrokerUnavailableError(f"the account has {_ORDERS_PER_PAGE} or more open orders")
+                raise BrokerUnavailableError(f"the account has {_ORDERS_PER_PAGE} or more such orders")
             return list(map(read.order, found))
 
     def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
-        field: Json = {"stop_price" if self.order(order_id).type == "stop" else "limit_price": price}
+        field: Json = {"stop_price" if self._changing(order_id).type == "stop" else "limit_price": price}
         request = ReplaceOrderRequest(client_order_id=client_order_id, **field)
         with _answered():
             return read.order(self._api.replace_order_by_id(order_id, request))
 
+    def _changing(self, order_id: str) -> BrokerOrder:
+        order = self._exits[order_id][0] if order_id in self._exits else self.order(order_id)
+        self._changed_tickers.add(order.ticker)
+        return order
+
     def cancel(self, order_id: str) -> None:
+        self._changing(order_id)
         with _answered():
             self._api.cancel_order_by_id(order_id)
 
@@ -191,10 +245,16 @@ class AlpacaQuotes:
     """The free plan: prices from IEX, and spreads from all exchanges, 15 minutes late."""
 
     def __init__(
-        self, settings: ProviderSettings, secrets: Secrets, max_age: timedelta, session: requests.Session | None = None
+        self,
+        settings: ProviderSettings,
+        secrets: Secrets,
+        max_age: timedelta,
+        session: requests.Session | None = None,
+        pace: Pace | None = None,
+        with_spreads: bool = True,
     ) -> None:
-        self._api = _client(StockHistoricalDataClient, settings.alpaca_data_url, secrets, session)
-        self._max_age, self._is_down = max_age, False
+        self._api = _client(StockHistoricalDataClient, settings.alpaca_data_url, secrets, session, pace)
+        self._max_age, self._with_spreads, self._is_down = max_age, with_spreads, False
 
     def quote(self, ticker: str) -> Quote | None:
         # Waiting out an outage once for each holding would delay the exits.
@@ -215,6 +275,8 @@ class AlpacaQuotes:
         if not trade or not (price := read.size(trade["p"])) or _age(trade) > self._max_age:
             return None
         high = bar["h"] if bar and datetime.fromisoformat(bar["t"]).astimezone(NEW_YORK).date() == clock.today() else 0
+        if not self._with_spreads:
+            return Quote(price, max(read.size(high), price))
         quotes = self._api.get("/stocks/quotes/latest", {"symbols": symbol, "feed": "delayed_sip"})["quotes"] or {}
         sides = quotes.get(symbol) or {}
         is_fresh = bool(sides) and _age(sides) <= _SIP_DELAY + self._max_age

@@ -57,6 +57,11 @@ def _ticker(symbol: object) -> str:
     return text(symbol).replace(".", "-")
 
 
+def _moment(value: object) -> datetime | None:
+    moment = datetime.fromisoformat(text(value)) if value else None
+    return moment if moment and moment.tzinfo else None
+
+
 def order(found: Json) -> BrokerOrder:
     # Someone else's order for several options has no symbol or side of its own, and its legs may have no type.
     is_options = found.get("order_class") == "mleg"
@@ -75,6 +80,7 @@ def order(found: Json) -> BrokerOrder:
         filled_qty=int(optional_size(found["filled_qty"]) or 0),
         avg_fill_price=optional_size(found.get("filled_avg_price")) or None,
         replaced_by=text(found["replaced_by"]) if found.get("replaced_by") else None,
+        updated_at=_moment(found.get("updated_at")),
         legs=tuple(map(order, found.get("legs") or ())),
     )
 

@@ -15,6 +15,7 @@ from resources.brokers.historical_bars import HistoricalBars
 from resources.brokers.simulator import ACCOUNT_ID, SimulatedBroker
 from resources.providers.settings import ProviderSettings
 from resources.runtime import clock
+from resources.runtime.pacing import Pace
 from resources.runtime.secrets import Secrets
 from resources.storage.home import Home
 
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
     from resources.brokers.alpaca import AlpacaBroker
 
 
-def alpaca_broker(settings: ProviderSettings, secrets: Secrets) -> "AlpacaBroker":
+def alpaca_broker(settings: ProviderSettings, secrets: Secrets, pace: Pace | None = None) -> "AlpacaBroker":
     from resources.brokers.alpaca import AlpacaBroker  # Its SDK is slow to import.
 
-    return AlpacaBroker(settings, secrets)
+    return AlpacaBroker(settings, secrets, pace=pace)
 
 
 def simulator(lake: Lake, ledger: Ledger, policy: SimulationPolicy, last_session: date) -> Connection:
@@ -35,7 +36,7 @@ def simulator(lake: Lake, ledger: Ledger, policy: SimulationPolicy, last_session
 
 
 def paper_broker(
-    home: Home, operations: Operations, policy: SimulationPolicy, last_close: Callable[[str], float | None]
+    home: Home, operations: Operations, policy: SimulationPolicy, last_close: Callable[[str], float | None], pace: Pace
 ) -> Connection:
     """The one that operations.yaml names."""
     opening = home.ledger.last(Opening)
@@ -50,8 +51,9 @@ def paper_broker(
     if opening is None:
         raise AgencyError("No Alpaca account is pinned to this home yet. Run agency setup.")
     settings, max_age = home.provider_settings(), timedelta(seconds=operations.max_quote_age_seconds)
-    quotes = AlpacaQuotes(settings, home.secrets, max_age)
-    return Connection(alpaca_broker(settings, home.secrets), quotes, clock, opening.account_id)
+    quotes, prices = (AlpacaQuotes(settings, home.secrets, max_age, None, pace, spreads) for spreads in (True, False))
+    broker = alpaca_broker(settings, home.secrets, pace)
+    return Connection(broker, quotes, clock, opening.account_id, None, prices, lambda: pace.wait(1), pace.make_room)
 
 
 class _LastCloses(NamedTuple):

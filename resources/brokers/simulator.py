@@ -219,6 +219,10 @@ class SimulatedBroker:
     def open_orders(self) -> list[BrokerOrder]:
         return [self._orders.view(order) for order in self._orders.working()]
 
+    def orders_of(self, ticker: str, _since: date) -> list[BrokerOrder]:
+        """Only those that still work: the simulator loses track of none."""
+        return [order for order in self.open_orders() if order.ticker == ticker]
+
     def _working(self, order_id: str) -> Order:
         order = self._orders.get(order_id)
         if not order.is_working:

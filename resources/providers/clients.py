@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
 from importlib import metadata
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from resources.providers.http import ProviderError, ProviderSession
 from resources.providers.replies import ReplyStore
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
+from resources.runtime.pacing import FETCHING, Pace
 from resources.runtime.secrets import VARIABLES, Secrets
 
 if TYPE_CHECKING:
@@ -20,10 +22,13 @@ _NEEDED_KEYS = {"alpaca": ALPACA_KEYS, "financialdatasets": ("financialdatasets"
 
 
 class Providers:
-    def __init__(self, settings: ProviderSettings, secrets: Secrets, replies: ReplyStore | None) -> None:
+    def __init__(
+        self, settings: ProviderSettings, secrets: Secrets, replies: ReplyStore | None, root: Path | None = None
+    ) -> None:
         self.settings, self._secrets = settings, secrets
         names = ("alpaca", "sec", "financialdatasets", "finnhub", "public_files", "second_source")
         self.sessions = {name: ProviderSession(name, settings, replies) for name in names}
+        self.sessions["alpaca"].pace = Pace(root, FETCHING) if root else None
         for name, session in self.sessions.items():
             contact = settings.sec_contact if name == "sec" else ""
             session.headers["User-Agent"] = f"Agency/{metadata.version('agency')} {contact}".strip()

@@ -14,6 +14,7 @@ from requests.adapters import HTTPAdapter
 
 from resources.providers.replies import ReplyStore
 from resources.providers.settings import ProviderSettings
+from resources.runtime.pacing import Pace
 from resources.runtime.secrets import redacted
 
 MAX_REPLY_BYTES = 200_000_000
@@ -47,6 +48,8 @@ class ProviderSession(requests.Session):
         self._provider, self._replies, self._timeout = provider, replies, settings.timeout_seconds
         self._interval, self._next_request = 60 / settings.requests_per_minute.get(provider, _USUAL_PER_MINUTE), 0.0
         self.clock_error: timedelta | None = None
+        self.pace: Pace | None = None
+        """For a provider whose limit the home's other processes share."""
         # urllib3 logs each retry with its address, which may hold a key.
         logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
         retry = urllib3.Retry(
@@ -79,6 +82,8 @@ class ProviderSession(requests.Session):
 
     def _download(self, method: str | bytes, address: str, url: str | bytes, options: dict[str, Any]) -> bytes:
         time.sleep(max(self._next_request - time.monotonic(), 0))
+        if self.pace:
+            self.pace.take()
         self._next_request = time.monotonic() + self._interval
         host = urlsplit(address).netloc
         try:

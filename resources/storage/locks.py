@@ -37,3 +37,4 @@ TRADING = Lock(".trading-lock", 30, "Another job is trading for this home. Try a
 SYNCING = Lock(".sync-lock", 0, "Another sync of this home is running. Wait for it to end.")
 SERVING = Lock(".up-lock", 1, "agency up is already running for this home.")
 MIRRORING = Lock(".audit.lock", 30, "Another process is writing to audit.jsonl. Try again in a moment.")
+PACING = Lock(".pacing-lock", 2, "Another process is counting its requests.")

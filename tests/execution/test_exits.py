@@ -4,10 +4,10 @@ import pytest
 
 from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy, SimulationPolicy
-from agency_assets.core.policy.universe import Candidates
+from agency_assets.core.policy.universe import Candidates, Exclusion
 from resources.brokers.historical_bars import Action
 from tests.support.homes import day
-from tests.support.scripted_replay import Desk
+from tests.support.scripted_replay import MONDAY, Desk
 
 
 @pytest.fixture
@@ -136,8 +136,14 @@ def test_a_stressed_market_takes_half_of_a_smaller_gain(desk):
     assert desk.sales == [("2024-03-06", "TAKE_PROFIT", 50, 105)]
 
 
-def test_an_exclusion_sells_at_the_next_open(desk):
+def test_a_review_that_has_gone_missing_sells_nothing(desk):
     desk.settings["candidates"] = Candidates()
+    desk.day()
+    assert desk.sales == []
+
+
+def test_an_exclusion_sells_at_the_next_open(desk):
+    desk.settings["candidates"] = Candidates(exclusions={"AAA": Exclusion(reason="test", since=MONDAY)})
     desk.day(AAA=(101, 102, 100, 102))
     assert desk.sales == [("2024-03-05", "ETHICS_EXCLUSION", 99, 101)]
 

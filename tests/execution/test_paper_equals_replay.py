@@ -1,6 +1,7 @@
 """One trading day: a replay and a paper home at the loopback Alpaca trade the same bars alike."""
 
 import shutil
+from collections import Counter
 
 import numpy as np
 
@@ -57,7 +58,10 @@ def trade(world, session):
 
 def fills(home):
     postings = home.ledger.between(Posting, SESSIONS[0], SESSIONS[-1])
-    return sorted((one.traded_on, one.ticker, one.qty, one.price, one.exit_reason) for one in postings if one.qty)
+    shares = Counter()
+    for one in (one for one in postings if one.qty):  # Alpaca may fill an order in parts.
+        shares[one.traded_on, one.ticker, one.price, one.exit_reason] += one.qty
+    return shares
 
 
 def test_ten_sessions_give_the_same_fills(paper, tmp_path):
@@ -76,4 +80,4 @@ def test_ten_sessions_give_the_same_fills(paper, tmp_path):
 
     assert fills(home) == fills(replayed)
     assert {reason for *_, reason in fills(home)} >= {None, "STOP_HIT", "TAKE_PROFIT", "WEEKEND_GAP", "MAX_HOLD"}
-    assert home.ledger.last(Mark).nav_usd == replayed.ledger.last(Mark).nav_usd
+    assert 0 < replayed.ledger.last(Mark).nav_usd - home.ledger.last(Mark).nav_usd < 5  # The regulators' fees.

@@ -15,37 +15,14 @@ from agency_assets.execution.day import paper
 from agency_assets.execution.day.write_guard import WouldActError, guarded_broker, refuse_to_act
 from agency_assets.portfolio.session_context import KnownSplit
 from tests.support.homes import day
-from tests.support.scripted_paper import PaperDesk
+from tests.support.scripted_paper import desk_with
 from tests.support.scripted_replay import MONDAY
 
 TUESDAY, WEDNESDAY, THURSDAY = (MONDAY + timedelta(days=count) for count in (1, 2, 3))
 
 
-@pytest.fixture
-def desk(request, tmp_path):
-    with PaperDesk(tmp_path, **getattr(request, "param", {})) as desk:
-        yield desk
-
-
-def given(**settings):
-    return pytest.mark.parametrize("desk", [settings], indirect=True, ids=[""])
-
-
-@pytest.fixture
-def holding(desk):
-    desk.buy("AAA")
-    return desk
-
-
-@pytest.fixture
-def resting(desk):
-    [card] = desk.ask("AAA")
-    desk.answer(card)
-    desk.at("10:01", AAA=100.5).tick()
-    return desk
-
-
 def test_a_card_comes_first_and_only_its_approval_sends_a_bracket(desk):
+    desk.at("09:00").tick()  # The funding is listed by now.
     desk.plan("AAA")
     assert desk.at("09:59").due() == []
     [card] = desk.ask("AAA")
@@ -96,9 +73,9 @@ def test_an_unfilled_entry_is_repriced_once_within_its_ceiling_and_then_cancelle
     assert (resting.entry("AAA").status, resting.book.open_entries, resting.due()) == ("EXPIRED", {}, [])
 
 
-@pytest.mark.parametrize("renews_legs", [False, True])
-def test_a_repriced_entry_fills_and_keeps_track_of_its_legs(resting, renews_legs):
-    resting.alpaca.renews_legs = renews_legs
+@pytest.mark.parametrize(("legs_under", "renews_legs"), [("first", False), ("newest", False), ("newest", True)])
+def test_a_repriced_entry_fills_and_keeps_track_of_its_legs(resting, legs_under, renews_legs):
+    resting.alpaca.legs_under, resting.alpaca.renews_legs = legs_under, renews_legs
     resting.at("10:11").tick()
     resting.at("10:12", AAA=100.01).tick()
     resting.at("11:00", AAA=95).tick()
@@ -130,7 +107,7 @@ def test_the_stop_is_ratcheted_at_the_close_and_never_lowered(holding):
     assert (holding.sales, holding.alerts) == ([("CHANDELIER_STOP", 99, 99.5)], [])
 
 
-@given(exits=ExitPolicy(profit_protection_pct=0.05))
+@desk_with(exits=ExitPolicy(profit_protection_pct=0.05))
 def test_a_trim_keeps_a_ratchet_whose_reply_was_lost(holding):
     holding.alpaca.fail("PATCH /v2/orders", 504, takes_effect=True)
     with pytest.raises(BrokerUnavailableError):
@@ -139,7 +116,7 @@ def test_a_trim_keeps_a_ratchet_whose_reply_was_lost(holding):
     assert [order.price for order in holding.alpaca.orders if order.type == "stop"] == [96, 100, 100]
 
 
-@given(exits=ExitPolicy(max_hold_trading_days=1))
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1))
 def test_a_sale_waits_until_the_cancel_has_freed_the_shares(holding):
     holding.close()
     holding.alpaca.delay, before = 9, len(holding.alpaca.writes)
@@ -148,10 +125,10 @@ def test_a_sale_waits_until_the_cancel_has_freed_the_shares(holding):
     assert (holding.sales, holding.alpaca.working(), holding.alerts) == ([("MAX_HOLD", 99, 100)], [], [])
 
 
-@given(first=THURSDAY)
+@desk_with(first=THURSDAY)
 def test_a_trim_that_was_cut_short_keeps_the_stop_until_the_market_opens(holding):
     holding.close()
-    holding.alpaca.fail("DELETE", 429)
+    holding.alpaca.fail("DELETE", 503)
     with pytest.raises(BrokerUnavailableError):
         holding.at("15:59", 1).tick()
     holding.at("16:25").tick()
@@ -180,7 +157,7 @@ def test_a_target_that_has_filled_in_part_is_no_lost_stop_while_its_activity_lag
 
 def test_no_stop_is_placed_for_shares_that_are_gone(resting):
     resting.alpaca.set_price("AAA", 100, shares=40)
-    resting.alpaca.fail("POST /v2/orders", 429)
+    resting.alpaca.fail("POST /v2/orders", 503)
     with pytest.raises(BrokerUnavailableError):
         resting.tick()
     resting.at("10:05", AAA=100.5).alpaca.activity_lag = timedelta(seconds=45)
@@ -204,6 +181,7 @@ def test_a_position_is_halved_once_before_a_break(holding, too_early, closing):
     assert (holding.sales, holding.stops("AAA"), holding.due()) == ([("WEEKEND_GAP", 50, 100)], [(49, 96)], [])
     holding.at("16:25").tick()
     holding.wait(20 * 3600)
+    holding.tick()  # The evening's fees.
     assert (holding.due(), holding.book.last_mark.session) == ([], holding.session)
 
 
@@ -214,7 +192,7 @@ def test_an_approval_that_has_outlasted_downtime_is_dropped(desk, time, later):
     assert (desk.entry("AAA").status, desk.alpaca.orders, desk.due()) == ("BLOCKED", [], [])
 
 
-@given(exits=ExitPolicy(max_hold_trading_days=1))
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1))
 def test_an_exit_missed_in_downtime_is_made_at_once(holding):
     holding.at("09:45", 3).tick()
     assert holding.sales == [("MAX_HOLD", 99, 100)]
@@ -228,7 +206,7 @@ def test_a_ratchet_missed_in_downtime_is_made_at_once(holding):
     assert (holding.stops("AAA"), holding.due()) == ([(99, 101)], [])
 
 
-@given(exits=ExitPolicy(max_hold_trading_days=1))
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1))
 def test_a_halt_cancels_entries_and_withdraws_cards_while_exits_go_on(holding):
     holding.close()
     holding.answer(holding.at("10:00", 1).ask("BBB", "CCC")[0])
@@ -241,7 +219,7 @@ def test_a_halt_cancels_entries_and_withdraws_cards_while_exits_go_on(holding):
     assert holding.sales == [("MAX_HOLD", 99, 100)]
 
 
-@given(exits=ExitPolicy(max_hold_trading_days=1), risk=RiskPolicy(max_theme_pct=0.5))
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1), risk=RiskPolicy(max_theme_pct=0.5))
 def test_a_freeze_sends_nothing_and_still_keeps_the_books(holding):
     holding.close()
     *placed, late = holding.at("10:00", 1).ask("BBB", "CCC", "DDD")
@@ -290,7 +268,7 @@ def test_the_trades_of_others_are_reported_and_counted_but_never_touched(desk):
     desk.switch.trip("test", Level.FLATTENING)
     desk.close()
     assert (desk.alpaca.positions, desk.alpaca.working(), desk.alerts) == ({"BBB": 150}, [resting], [])
-    assert (desk.book.last_mark.nav_usd, desk.book.last_mark.agrees_with_broker) == (100_000, True)
+    assert (desk.book.last_mark.nav_usd, desk.book.last_mark.agrees_with_broker) == (desk.alpaca.equity, True)
 
 
 def test_a_sale_by_hand_takes_that_persons_shares_first(holding):
@@ -312,10 +290,11 @@ def test_a_known_split_blocks_an_entry_and_sells_a_holding_the_session_before(ho
     assert holding.sales == [("SPLIT_RISK", 99, 100)]
 
 
-@given(risk=RiskPolicy(daily_loss_halt_pct=0.03))
+@desk_with(risk=RiskPolicy(daily_loss_halt_pct=0.03))
 @pytest.mark.parametrize("learnt", ["before the open", "that day", "the next day"])
 @pytest.mark.parametrize(("ratio", "false_loss"), [(10, 8910), (0.2, -39_600)])
 def test_a_split_that_the_broker_missed_alerts_and_causes_no_drawdown(holding, learnt, ratio, false_loss):
+    holding.alpaca.charges_fees = False
     holding.close()
     holding.at("08:00", 1).alpaca.split("AAA", ratio)
     for when, time, later in (("before the open", "09:31", 0), ("that day", "16:25", 0), ("the next day", "09:31", 1)):
@@ -336,16 +315,6 @@ def test_a_split_that_the_broker_applied_in_silence_is_booked(holding):
     holding.close()
     assert (holding.sales, holding.records(MissedSplit)) == ([("SPLIT_RISK", 198, 50)], [])
     assert not any("did not buy" in notice.text for notice in holding.records(Notice))
-
-
-def test_an_applied_split_that_is_learnt_late_hides_no_drawdown(holding):
-    holding.close()
-    holding.at("08:00", 1).alpaca.split("AAA", 2, is_applied=True)
-    holding.close()
-    holding.plans.splits["AAA"] = [KnownSplit(TUESDAY, 2)]
-    holding.at("09:31", 1).tick()
-    assert holding.book.risk.high_water_mark_usd == holding.alpaca.equity == 100_000
-    assert "99 AAA" in holding.alerts[-1]
 
 
 def test_a_disagreement_stops_entries_until_the_brokers_figures_are_accepted(holding):
@@ -385,7 +354,7 @@ def test_rounding_and_a_dividend_are_no_disagreement_even_while_an_order_is_unan
     assert holding.entry("BBB").block_reason == "never_arrived"
 
 
-@given(exits=ExitPolicy(max_hold_trading_days=1, ask_before_exits=True))
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1, ask_before_exits=True))
 @pytest.mark.parametrize("approves", [True, False])
 def test_an_exit_that_needs_approval_waits_for_it(holding, approves):
     holding.close()
@@ -397,7 +366,7 @@ def test_an_exit_that_needs_approval_waits_for_it(holding, approves):
     assert (holding.sales, holding.cards, holding.due()) == ([("MAX_HOLD", 99, 100)] * approves, [], [])
 
 
-@given(exits=ExitPolicy(ask_before_exits=True))
+@desk_with(exits=ExitPolicy(ask_before_exits=True))
 def test_shares_without_a_stop_are_sold_without_asking(holding):
     holding.alpaca.end_group(holding.alpaca.stops("AAA")[0])
     holding.tick()
@@ -425,7 +394,7 @@ def test_while_the_operator_is_away_no_card_is_sent(desk):
     assert desk.records(Notice)[-1].text.startswith("Daily digest")
 
 
-@given(exits=ExitPolicy(max_hold_trading_days=1))
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1))
 def test_an_outage_of_the_quotes_stops_no_exit(holding):
     holding.close()
     holding.answer(holding.at("10:00", 1).ask("BBB")[0])

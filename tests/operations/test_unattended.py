@@ -334,8 +334,7 @@ def test_a_start_after_the_close_misses_no_plan(daemon):
     assert daemon.alerts() == []
 
 
-def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, agency, monkeypatch):
-    monkeypatch.setattr(paper_jobs, "_PAUSE_SECONDS", 0)
+def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, agency):
     held, alpaca = buy(planned), planned.alpaca
     alpaca.cash -= 50
     perform(planned.home, "manage_exits")

@@ -11,6 +11,7 @@ import pytest
 from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError, OrderRequest, Quote
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.execution.account.orders import legs_of, lineage
 from resources.brokers.alpaca import AlpacaBroker, AlpacaQuotes
 from resources.brokers.historical_bars import DayBar
 from resources.brokers.simulator import SimulatedBroker
@@ -34,6 +35,7 @@ def alpaca(monkeypatch):
         monkeypatch.setenv(name, secret)
     monkeypatch.setattr(clock, "now", lambda: moment(MONDAY, "10:00"))
     with FakeAlpaca(clock.now) as alpaca:
+        alpaca.fill_time, alpaca.charges_fees = timedelta(), False  # The clock stands still here.
         for ticker in ("AAA", "BBB"):
             alpaca.set_price(ticker, 100)
         alpaca.settings = ProviderSettings(alpaca_trading_url=alpaca.url, alpaca_data_url=alpaca.url)
@@ -135,7 +137,7 @@ def test_a_repriced_entry_fills_with_its_exits(broker):
     old = broker.submit(RESTING)
     new = broker.replace(old.id, "again", 100)
     assert (ended(broker, new.id).status, broker.order(old.id).filled_qty) == ("filled", 0)
-    assert broker.order(broker.order(new.id).exit_id("stop")).price == 96
+    assert broker.order(legs_of(lineage(broker, old.id))["stop_order_id"]).price == 96
 
 
 @pytest.mark.parametrize(("price", "kind"), [(96, "stop"), (108, "limit")])

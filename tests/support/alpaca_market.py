@@ -1,5 +1,6 @@
 """The state of an Alpaca paper account, with the traps that its documentation and its users describe."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -39,6 +40,8 @@ class Order:
     filled_usd: float = 0
     replaces: "Order | None" = field(default=None, repr=False)
     replaced_by: str | None = None
+    updated_at: datetime | None = None
+    shows_legs: bool = True
 
     @property
     def is_working(self):
@@ -58,7 +61,12 @@ class Order:
 
 
 class Market:
-    """`delay` is the number of requests that still find a cancel or a replace pending."""
+    """`delay` is the number of requests that still find a cancel or a replace pending.
+
+    An order needs `fill_time` to fill, and every tenth purchase fills in two parts. The funding is listed minutes
+    after the money, and the fees on sales in the evening. The legs of a replaced entry stay under its first parent,
+    and move to the second on the next such entry, unless `legs_under` says which.
+    """
 
     def __init__(self, now, cash=100_000):
         self.now, self.cash = now, Decimal(cash)
@@ -67,7 +75,20 @@ class Market:
         self.orders, self.positions, self.activities = [], {}, []
         self.prices, self.highs, self.spread, self.untradable = {}, {}, 0.02, set()
         self.delay, self.activity_lag, self.renews_legs = 1, timedelta(), False
-        self._shares_on_offer, self._pending, self._by_id = {}, [], {}
+        self.fill_time, self.charges_fees, self.legs_under = timedelta(seconds=2), True, None
+        self._shares_on_offer, self._pending, self._by_id, self._replaced_entries = {}, [], {}, 0
+        self.unlisted, self._is_funded = {}, False
+
+    def _list_what_is_due(self):
+        if not self._is_funded:
+            self._is_funded, self.unlisted[self.now() + timedelta(minutes=10), "JNLC"] = True, self.cash
+        for at, kind in sorted(key for key in self.unlisted if key[0] <= self.now()):
+            self._record(kind, date=str(at.astimezone(NEW_YORK).date()), net_amount=str(self.unlisted.pop((at, kind))))
+
+    def _charge_fees(self, qty, price):
+        fee = Decimal(math.ceil(qty * (price * 0.00278 + 0.0166))) / 100
+        evening = self.now().astimezone(NEW_YORK).replace(hour=20, minute=15, second=0, microsecond=0), "FEE"
+        self.cash, self.unlisted[evening] = self.cash - fee, self.unlisted.get(evening, 0) - fee
 
     def set_price(self, ticker, price, shares=None):
         """Fills what is due, even if it is being cancelled. Until the next price, at most `shares` trade."""
@@ -77,10 +98,12 @@ class Market:
         self._match()
         self.finish_pending()
 
-    def split(self, ticker, ratio, is_applied=False):
+    def split(self, ticker, ratio, is_applied=False, keeps_orders=False):
         """No activity tells of it. Left unapplied, the shares stay as they are and the stop is rejected."""
         for order in self.working(ticker):
-            if is_applied or order.type == "stop":
+            if keeps_orders:
+                order.qty, order.price = int(order.qty * ratio), round(order.price / ratio, 2)
+            elif is_applied or order.type == "stop":
                 order.status = "canceled" if is_applied else "rejected"
         if is_applied and ticker in self.positions:
             self.positions[ticker] = int(self.positions[ticker] * ratio)
@@ -91,6 +114,7 @@ class Market:
         kind = {"type": "limit", "limit_price": limit} if limit else {"type": "market"}
         order = self.submit({"symbol": ticker, "side": side, "qty": qty, "time_in_force": "gtc", **kind})
         order.is_manual = True
+        self._match()
         return order
 
     def book_cash(self, kind, amount, ticker=None):
@@ -214,6 +238,12 @@ class Market:
                 new.status = "rejected"
                 return
             old.status, old.replaced_by, new.status, new.qty = "replaced", new.id, status, old.left
+            if old.side == "buy":
+                self._replaced_entries += 1
+                place = (
+                    "newest" if self.renews_legs else self.legs_under or ("newest", "first")[self._replaced_entries % 2]
+                )
+                old.shows_legs, new.shows_legs = place == "first", place == "newest"
             for leg in [one for one in old.group if one.is_leg and one.is_working and old.side == "buy"]:
                 if self.renews_legs:
                     self._successor(leg, None, leg.price)
@@ -236,8 +266,8 @@ class Market:
         self._pending = [pending for pending in self._pending if pending[0] >= 0]
         for finish in due:
             finish()
-        if due or any(order.status == "accepted" for order in self.orders):
-            self._match()
+        self._list_what_is_due()
+        self._match()
 
     def finish_pending(self):
         for pending in self._pending:
@@ -253,9 +283,20 @@ class Market:
             if (
                 order.is_active
                 and self._is_due(order)
-                and (qty := min(order.left, self._shares_on_offer[order.symbol]))
+                and (qty := min(self._fillable(order), self._shares_on_offer[order.symbol]))
             ):
                 self._fill(order, qty)
+
+    def _fillable(self, order):
+        """A resting stop or target has had its time."""
+        if order.is_manual or (order.side == "sell" and order.type != "market"):
+            return order.left
+        age = self.now() - order.created_at
+        is_tenth = (
+            order.side == "buy" and sum(one.side == "buy" for one in self.orders[: self.orders.index(order)]) % 10 == 9
+        )
+        part = 0 if age < self.fill_time else min(4, order.qty) if is_tenth and age < 2 * self.fill_time else order.qty
+        return max(part - order.filled_qty, 0)
 
     def _is_due(self, order):
         price = self.prices[order.symbol]
@@ -269,7 +310,9 @@ class Market:
         order.filled_qty, order.filled_usd = order.filled_qty + qty, order.filled_usd + qty * price
         if not order.left or order.status != "pending_cancel":
             order.status = "partially_filled" if order.left else "filled"
-        self.cash -= signed * Decimal(str(price))
+        self.cash, order.updated_at = self.cash - signed * Decimal(str(price)), self.now()
+        if order.side == "sell" and self.charges_fees:
+            self._charge_fees(qty, price)
         self.positions[symbol] = self.positions.get(symbol, 0) + signed
         if not self.positions[symbol]:
             del self.positions[symbol]

@@ -29,6 +29,15 @@ class AlpacaApi(Market):
     def __init__(self, now, cash=100_000):
         super().__init__(now, cash)
         self.requests, self.quote_age, self._faults, self._lock = [], timedelta(), [], threading.RLock()
+        self.requests_per_minute, self.peak_requests_per_minute, self._recent = 200, 0, []
+        self.is_key_revoked = False
+
+    def _is_over_the_limit(self):
+        """Harsher than Alpaca, which counts its trading and its data apart."""
+        now = self.now()
+        self._recent = [*(at for at in self._recent if now - timedelta(minutes=1) < at <= now), now]
+        self.peak_requests_per_minute = max(self.peak_requests_per_minute, len(self._recent))
+        return len(self._recent) > self.requests_per_minute
 
     def set_price(self, ticker, price, shares=None):
         with self._lock:
@@ -53,8 +62,10 @@ class AlpacaApi(Market):
             fault = next((one for one in self._faults if one.times and one.request in request), None)
             try:
                 keys = headers.get("APCA-API-KEY-ID"), headers.get("APCA-API-SECRET-KEY")
-                if keys != tuple(KEYS.values()):
+                if self.is_key_revoked or keys != tuple(KEYS.values()):
                     return 401, json.dumps({"message": "unauthorized.", "headers": dict(headers)})
+                if self._is_over_the_limit():
+                    raise RefusalError(429, "rate limit exceeded")
                 if fault is None or fault.takes_effect:
                     found = self._route(method, path.split("/")[2:], query, body)
                 if fault is None:
@@ -86,7 +97,12 @@ class AlpacaApi(Market):
             case "GET", "orders":
                 listed = [one for one in self.working() if one.status != "held"]
                 listed = self.orders if query.get("status") == "all" else listed
-                return [self._order(one) for one in listed[::-1][: int(query.get("limit", 50))]]
+                after = datetime.fromisoformat(query.get("after", "1990-01-01T00:00:00Z"))
+                listed = [
+                    one for one in listed if one.created_at > after and query.get("symbols") in (None, one.symbol)
+                ]
+                listed = listed if query.get("direction") == "asc" else listed[::-1]
+                return [self._order(one) for one in listed[: int(query.get("limit", 50))]]
             case "POST", "orders":
                 return self._order(self.submit(body), is_nested=True)
             case "PATCH", "orders", order_id:
@@ -105,7 +121,7 @@ class AlpacaApi(Market):
         raise RefusalError(404, "not found")
 
     def _order(self, order, is_nested=False):
-        legs = [one for one in order.group if one.is_leg] if is_nested and not order.is_leg else []
+        legs = [one for one in order.group if one.is_leg] if is_nested and order.shows_legs and not order.is_leg else []
         # Only the newest stop and target are shown.
         legs = {leg.type: leg for leg in legs if leg.status not in ("pending_new", "rejected") or not leg.replaces}
         names = "id", "client_order_id", "symbol", "side", "type", "status", "order_class", "replaced_by"
@@ -115,6 +131,7 @@ class AlpacaApi(Market):
             "filled_avg_price": str(order.filled_usd / order.filled_qty) if order.filled_qty else None,
             "limit_price": str(order.price) if order.type == "limit" else None,
             "stop_price": str(order.price) if order.type == "stop" else None,
+            "updated_at": (order.updated_at or order.created_at).isoformat(),
             "legs": [self._order(leg) for leg in legs.values()] or None,
         }
 
@@ -175,6 +192,8 @@ class FakeAlpaca(AlpacaApi, Loopback):
         address = urlsplit(handler.path)
         own = ("/v2/account", "/v2/orders", "/v2/positions", "/v2/assets/", "/v2/stocks/snapshots", "/v2/stocks/quotes")
         if self.others and not address.path.startswith(own):
+            with self._lock:
+                self._is_over_the_limit()  # They count, though the providers' server answers them.
             self.others._serve(handler)
             return
         body = json.loads(handler.rfile.read(int(handler.headers.get("Content-Length", 0))) or "null")

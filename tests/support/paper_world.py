@@ -70,6 +70,10 @@ class PaperWorld:
     def now(self):
         return datetime.now(UTC) + self._shift
 
+    def sleep(self, seconds):
+        self._shift += timedelta(seconds=seconds)
+        write_text(self.folder / "clock", str(self._shift / timedelta(seconds=1)))
+
     def set_time(self, day, new_york_time):
         self._shift = datetime.fromisoformat(f"{day} {new_york_time}").replace(tzinfo=NEW_YORK) - datetime.now(UTC)
         self.providers.session = nyse().last_closed(self.now())

@@ -40,7 +40,7 @@ def revive(world):
 
 
 def _restore(market, state):
-    vars(market).update({name: state[name] for name in _PLAIN}, cash=Decimal(state["cash"]))
+    vars(market).update({name: state[name] for name in _PLAIN}, cash=Decimal(state["cash"]), _is_funded=True)
     market.highs = {
         (one, date.fromisoformat(day)): high for day, of in state["highs"].items() for one, high in of.items()
     }

@@ -1,10 +1,13 @@
 """A paper home's real jobs, ledger, kill switch and Alpaca client, on a fake Alpaca and on scripted plans."""
 
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime, time, timedelta
 from types import SimpleNamespace
 from typing import get_args
 from unittest.mock import patch
+
+import pytest
 
 from agency_assets.compliance.cards import Cards
 from agency_assets.core.calendar import NEW_YORK, nyse
@@ -40,6 +43,7 @@ def moment(session, hour_and_minute):
 class ScriptedPlans:
     def __init__(self, **sections):
         self.facts, self.splits, self.past_highs, self.planned = ScriptedFacts(), {}, {}, {}
+        self.closing_prices = {}
         self._usual = scripted_context(mode="paper", **sections)
         self.conditions = self._usual.conditions
 
@@ -47,6 +51,9 @@ class ScriptedPlans:
         context = SessionContext(session, self.conditions, self.facts, self._usual._ethics)
         context.splits, context.past_highs = self.splits, self.past_highs
         return context
+
+    def closes(self, session):
+        return self.closing_prices.get(session, {})
 
     def proposals(self, session):
         return self.planned.get(session, [])
@@ -63,7 +70,7 @@ class PaperDesk(ExitStack):
             self.alpaca.set_price(ticker, 100)
         for module, name, stand_in in (
             (clock, "now", lambda: self.now),
-            (paper, "time", SimpleNamespace(sleep=self.wait)),
+            (clock, "sleep", self.wait),
             (paper, "StoredPlans", lambda *_, **__: self.plans),
             (alpaca, "_Session", self.connect),
         ):
@@ -95,6 +102,19 @@ class PaperDesk(ExitStack):
 
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
+        self.meanwhile()
+
+    def meanwhile(self):
+        """A test replaces this to act while a job waits."""
+
+    def back_up(self):
+        self.ledger._db.backup(kept := sqlite3.connect(":memory:"))
+        return kept, self.ledger.mirror.path.read_bytes()
+
+    def restore(self, backup):
+        with closing(sqlite3.connect(self.folder / "ledger.sqlite")) as live:
+            backup[0].backup(live)
+        self.ledger.mirror.path.write_bytes(backup[1])
 
     def at(self, hour_and_minute, sessions_later=0, **prices):
         self.session = nyse().shift(self.session, sessions_later)
@@ -177,3 +197,7 @@ class PaperDesk(ExitStack):
     @property
     def sales(self):
         return [(one.exit_reason, -one.qty, one.price) for one in self.records(Posting) if one.exit_reason]
+
+
+def desk_with(**settings):
+    return pytest.mark.parametrize("desk", [settings], indirect=True, ids=[""])

@@ -21,6 +21,8 @@ ExitReason = Literal[
     "TAKE_PROFIT",
     "WEEKEND_GAP",
     "DELISTED",
+    "MISSING_AT_BROKER",
+    "UNRECORDED",
     "SPLIT_RISK",
     "FLATTEN",
     "MANUAL",

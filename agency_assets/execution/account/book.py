@@ -1,7 +1,8 @@
 """The account as the ledger has it. Each change is appended before it is believed."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -46,6 +47,7 @@ class Book:
         for position in ledger.closed_between(Position, since_mark, date.max):
             self._start_cooldown(position)
         self._session_at: tuple[datetime, date] | None = None
+        self._posted_through, self._booking_for = posting.session if posting else date.min, date.max
         self._recall_postings()
 
     def _recall_postings(self) -> None:
@@ -88,10 +90,24 @@ class Book:
         now = self.clock.now()
         if self._session_at is None or self._session_at[0] != now:
             self._session_at = now, nyse().last_opened(now)
-        opened = self._session_at[1]
+        opened = min(self._session_at[1], self._booking_for)
         return (
             nyse().shift(self.last_mark.session, 1) if self.last_mark and self.last_mark.session >= opened else opened
         )
+
+    @property
+    def missed_sessions(self) -> list[date]:
+        """Those that have no mark although a later one has opened."""
+        return nyse().between(self.last_mark.session, self.session)[1:-1] if self.last_mark else []
+
+    @contextmanager
+    def booking_for(self, day: date | None) -> Iterator[None]:
+        """What happened in a missed session is booked in it, unless a later one has postings already."""
+        self._booking_for = max(nyse().on_or_after(day), self._posted_through) if day and self.last_mark else date.max
+        try:
+            yield
+        finally:
+            self._booking_for = date.max
 
     def append(self, record: Record) -> None:
         self.ledger.append(record, self.clock.now())
@@ -164,7 +180,7 @@ class Book:
                 self.save_position(position, others_qty=position.others_qty + activity.qty)
             if activity.kind == "deposit":
                 self.save_risk(drawdown.after_deposit(self.risk, activity.amount_usd), "deposit")
-        self.cash_usd = posting.cash_after_usd
+        self.cash_usd, self._posted_through = posting.cash_after_usd, posting.session
         self._remember(posting)
 
     def reserved(self) -> list[Exposure]:
@@ -236,3 +252,13 @@ def _rescaled(position: Position, ratio: float) -> dict[str, float]:
         "stop_price": tick_up(position.stop_price / ratio),
         "take_profit_price": tick_nearest(position.take_profit_price / ratio),
     }
+
+
+def unprotected(book: Book) -> str:
+    """A sentence on the shares that, by the ledger, may have no stop at the broker. Empty if there are none."""
+    named = [
+        f"{one.qty} {ticker}"
+        for ticker, one in book.positions.items()
+        if one.pending_exit or ticker in book.open_entries
+    ]
+    return f" These shares may have no stop: {', '.join(named)}." if named else ""

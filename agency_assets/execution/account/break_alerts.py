@@ -8,7 +8,8 @@ from agency_assets.core.broker import Broker
 from agency_assets.core.records import Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import book_rounding, differences
-from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, live_stop
+from agency_assets.execution.account.orders import has_unbooked_exit, live_stop
+from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.entries.order_gate import orders_of_others
 
 _PAUSES_FOR_A_LATE_FILL = 20

@@ -7,14 +7,17 @@ from decimal import Decimal
 from agency_assets.compliance.notices import tell
 from agency_assets.core.broker import Activity, Broker, BrokerPosition, BrokerUnavailableError
 from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.account import FlowKind
 from agency_assets.core.money import ZERO, cents, dollars, worth
 from agency_assets.core.records import Mark, MissedSplit, Opening, Position, Posting
+from agency_assets.execution.account.adoption import adopt_split, marked_price
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.account.reconcile import catch_up
+from agency_assets.execution.account.reconcile import BALANCE_IDS, catch_up
 from agency_assets.portfolio import drawdown
 from agency_assets.portfolio.session_context import KnownSplit, SessionContext
 
-ROUNDING_USD = Decimal(1)
+FEES_USD = Decimal(25)
+"""More than the regulators' fees on selling the whole of a usual account."""
 _SPLITS_LEARNT_WITHIN = timedelta(days=45)
 
 
@@ -24,7 +27,7 @@ def open_account(book: Book, broker: Broker, name: str) -> None:
     if earlier != [activity.id for activity in broker.activities(book.activities_since)]:
         raise BrokerUnavailableError("the account traded while it was being read")
     book.append(Opening(session=book.session, account_id=account.id, earlier_activity_ids=earlier, broker=name))
-    book.post(Activity("opening", "deposit", account.cash_usd))
+    book.post(Activity(BALANCE_IDS[0], "deposit", account.cash_usd))
 
 
 def differences(book: Book, held: Mapping[str, BrokerPosition], cash_usd: Decimal) -> list[str]:
@@ -39,18 +42,21 @@ def differences(book: Book, held: Mapping[str, BrokerPosition], cash_usd: Decima
 
 
 def _adjust_cash(book: Book, amount: Decimal) -> None:
-    book.post(Activity(f"cash/{book.clock.now().isoformat()}", "adjustment", amount))
+    """A large amount is taken for a transfer, so that it is neither a gain nor a drawdown."""
+    kind: FlowKind = "adjustment" if abs(amount) <= FEES_USD else "deposit"
+    book.post(Activity(f"{BALANCE_IDS[1]}{book.clock.now().isoformat()}/{book.cash_usd}", kind, amount))
 
 
 def book_rounding(book: Book, broker: Broker) -> None:
-    """Fill prices have fractions of a cent."""
-    if 0 < abs(difference := broker.account().cash_usd - book.cash_usd) <= ROUNDING_USD:
+    """Fills have fractions of a cent, and fees leave the cash before they are listed. Listing one reverses this."""
+    if 0 < abs(difference := broker.account().cash_usd - book.cash_usd) <= FEES_USD:
         _adjust_cash(book, difference)
 
 
 def accept_broker_figures(book: Book, broker: Broker) -> list[str]:
     """Shares that are gone count as paid out at their last marked price, and extra ones as someone else's."""
     catch_up(book, broker)
+    book_rounding(book, broker)
     held, cash = broker.positions(), broker.account().cash_usd
     found = differences(book, held, cash)
     for ticker, position in list(book.positions.items()):
@@ -58,18 +64,12 @@ def accept_broker_figures(book: Book, broker: Broker) -> list[str]:
         if (others := max(qty - position.qty, 0)) != position.others_qty:
             position = book.save_position(position, others_qty=others)
         if (gone := position.qty - max(qty, 0)) > 0:
-            price = _marked_price(book, position, date.max)
+            price = marked_price(book, position)
             name = f"gone/{ticker}/{book.clock.now().isoformat()}"
-            book.post(Activity(name, "delisting", worth(gone, price), ticker, -gone, price), "DELISTED")
+            book.post(Activity(name, "delisting", worth(gone, price), ticker, -gone, price), "MISSING_AT_BROKER")
     if cash != book.cash_usd:
         _adjust_cash(book, cash - book.cash_usd)
     return found
-
-
-def _marked_price(book: Book, position: Position, before: date) -> float:
-    mark = book.ledger.last(Mark, before)
-    prices = (held.last_price for held in (mark.holdings if mark else ()) if held.trace_id == position.trace_id)
-    return next(prices, position.entry_price)
 
 
 def book_splits(book: Book, broker: Broker, context: SessionContext) -> None:
@@ -78,6 +78,9 @@ def book_splits(book: Book, broker: Broker, context: SessionContext) -> None:
     for position in (*book.positions.values(), *book.ledger.closed_between(Position, since, date.max)):
         for split in context.splits_between(position.ticker, position.entry_session + timedelta(days=1), today):
             _book_split(book, broker, position, split)
+    for ticker, held in broker.positions().items() if book.positions else ():
+        if ticker in book.positions:
+            adopt_split(book, broker, book.positions[ticker], held.price)
 
 
 def _book_split(book: Book, broker: Broker, position: Position, split: KnownSplit) -> None:
@@ -98,13 +101,13 @@ def _book_split(book: Book, broker: Broker, position: Position, split: KnownSpli
         book.post(Activity(name, "split", ZERO, ticker, more, ratio=split.ratio, day=split.ex_date))
         return
     if held and abs(held.qty - position.qty - qty * (split.ratio - 1)) < 1:
-        # It was applied before anyone knew of it, so the new shares passed for someone else's, and nothing was lost.
+        # It was applied unnoticed, so the new shares passed for someone else's, and nothing was lost.
         text = (
             f"{held.qty - position.qty:g} {ticker} from its split of {split.ex_date} have no stop. Sell them by hand."
         )
         _record_missed(book, position, split, ZERO, text)
         return
-    loss = cents(qty * _marked_price(book, position, split.ex_date) * (1 - 1 / split.ratio))
+    loss = cents(qty * marked_price(book, position, split.ex_date) * (1 - 1 / split.ratio))
     text = (
         f"The broker did not apply {ticker}'s split of {split.ex_date}. "
         f"The account shows a false {'loss' if loss > 0 else 'gain'} of {dollars(abs(loss))}; drawdown ignores it."

@@ -1,30 +1,42 @@
 """Values the account: its drawdown now, and its mark at the close."""
 
+from collections.abc import Mapping
+from datetime import date
 from decimal import Decimal
+from typing import cast
 
 from agency_assets.core.broker import Broker, BrokerPosition
+from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import Holding
-from agency_assets.core.money import cents, worth
-from agency_assets.core.records import Mark, Position
+from agency_assets.core.money import ZERO, cents, worth
+from agency_assets.core.records import NO_PRICE, Mark, Position, Posting
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import differences
-from agency_assets.execution.account.reconcile import live_stop
+from agency_assets.execution.account.orders import live_stop
 from agency_assets.execution.exits import exit_rules
 from agency_assets.portfolio import drawdown
 from agency_assets.portfolio.session_context import SessionContext
 
 
-def assess_risk(book: Book, broker: Broker, context: SessionContext) -> Decimal:
+def assess_risk(book: Book, broker: Broker, held: Mapping[str, BrokerPosition], context: SessionContext) -> Decimal:
+    """Cash can move before it is listed, and a fill before it is booked. A loss counts only if both sides show it."""
     nav = broker.nav_usd()
-    book.save_risk(drawdown.assess(book.risk, nav, context.session, context.policy.risk), "nav")
+    as_booked = (
+        book.cash_usd + sum(worth(one.qty, one.price) for one in held.values())
+        if broker.capabilities.is_shared
+        else nav
+    )
+    book.save_risk(drawdown.assess(book.risk, max(nav, as_booked), context.session, context.policy.risk), "nav")
     return nav
 
 
 def closing_mark(book: Book, broker: Broker, context: SessionContext) -> Mark:
     held = broker.positions()
-    assess_risk(book, broker, context)
+    assess_risk(book, broker, held, context)
     holdings = [
-        _holding(book.positions[ticker], held[ticker], broker, context)
+        _holding(
+            book.positions[ticker], held[ticker].price, live_stop(book.positions[ticker], broker) is not None, context
+        )
         for ticker in sorted(book.positions.keys() & held.keys())
         if held[ticker].qty >= 1
     ]
@@ -38,14 +50,55 @@ def closing_mark(book: Book, broker: Broker, context: SessionContext) -> Mark:
         reserved_usd=cents(sum(exposure.value_usd for exposure in book.reserved())),
         holdings=holdings,
         other_holdings=others,
-        risk=drawdown.after_close(book.risk, nav if is_agreed else broker.nav_usd()),
+        risk=drawdown.after_close(book.risk, nav if is_agreed else min(nav, broker.nav_usd())),
         cooldowns={ticker: until for ticker, until in sorted(book.cooldowns.items()) if until > book.session},
         agrees_with_broker=is_agreed,
         notes=book.notes,
     )
 
 
-def _holding(position: Position, held: BrokerPosition, broker: Broker, context: SessionContext) -> Holding:
+def late_mark(book: Book, broker: Broker, closes: Mapping[str, float], context: SessionContext) -> Mark:
+    """Of a session that was missed: the ledger as it stood then, at that day's closes. It sets off no sale."""
+    session, ledger, before = context.session, book.ledger, cast(Mark, book.last_mark)
+    since = min([session, *(one.entry_session for one in before.holdings)])
+    then = {one.trace_id: one for one in ledger.between(Position, since, session)}
+    prices = {one.ticker: one.last_price for one in before.holdings} | dict(closes)
+    holdings = [
+        _holding(one, prices.get(one.ticker, one.entry_price), _has_kept_its_stop(book, broker, one), context)
+        for one in sorted(then.values(), key=lambda one: one.ticker)
+        if one.is_open
+    ]
+    posting, others = ledger.last(Posting, before=nyse().shift(session, 1)), before.other_holdings
+    cash = posting.cash_after_usd if posting else ZERO
+    nav = cash + sum(cents(one.value_usd) for group in (holdings, others) for one in group)
+    later = ledger.between(Posting, nyse().shift(session, 1), date.max)
+    unpriced = [f"{one.ticker}: {NO_PRICE}, valued at its last price" for one in holdings if one.ticker not in closes]
+    risk = book.risk
+    if not others and not unpriced:  # Otherwise the value is a guess, which must raise no high-water mark.
+        counted = nav + sum(one.amount_usd for one in later if one.kind == "deposit")
+        halted_through = drawdown.assess(risk, counted, session, context.policy.risk).halted_through
+        halted_through = max(filter(None, (halted_through, risk.halted_through)), default=None)
+        risk = drawdown.after_close(risk, counted).model_copy(update={"halted_through": halted_through})
+    return Mark(
+        session=session,
+        cash_usd=cash,
+        nav_usd=nav,
+        reserved_usd=cents(sum(exposure.value_usd for exposure in book.reserved())),
+        holdings=holdings,
+        other_holdings=others,
+        risk=risk,
+        cooldowns={ticker: until for ticker, until in sorted(book.cooldowns.items()) if until > session},
+        agrees_with_broker=not differences(book, broker.positions(), broker.account().cash_usd),
+        notes=["marked late: the session was missed, and its closing exits may not have run", *unpriced],
+    )
+
+
+def _has_kept_its_stop(book: Book, broker: Broker, position: Position) -> bool:
+    now = book.ledger.last_of_trace(Position, position.trace_id or "") or position
+    return live_stop(now, broker) is not None if now.is_open else now.exit_reason != "NO_SERVER_STOP"
+
+
+def _holding(position: Position, price: float, has_server_stop: bool, context: SessionContext) -> Holding:
     return Holding(
         ticker=position.ticker,
         trace_id=position.trace_id or "",
@@ -54,11 +107,11 @@ def _holding(position: Position, held: BrokerPosition, broker: Broker, context: 
         max_hold_exit_date=position.max_hold_exit_date,
         qty=position.qty,
         entry_price=position.entry_price,
-        last_price=held.price,
-        value_usd=float(worth(position.qty, held.price)),
+        last_price=price,
+        value_usd=float(worth(position.qty, price)),
         atr_at_entry=position.atr_at_entry,
         current_stop_price=position.stop_price,
         take_profit_price=position.take_profit_price,
-        has_server_stop=live_stop(position, broker) is not None,
-        has_earnings_risk=exit_rules.faces_earnings(position, context.facts(position.ticker), context.session),
+        has_server_stop=has_server_stop,
+        has_earnings_risk=exit_rules.faces_earnings(position, context.session),
     )

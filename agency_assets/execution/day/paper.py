@@ -1,6 +1,5 @@
 """Runs the steps of a paper home's trading day, one at a time, and tells whether one has anything to do."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
@@ -22,10 +21,9 @@ from agency_assets.execution.planning.stored_plans import StoredPlans, condition
 from resources.brokers.factory import paper_broker
 from resources.runtime import clock
 from resources.runtime.logs import log
+from resources.runtime.pacing import WATCHING, OverBudgetError, Pace
 from resources.storage import locks
 from resources.storage.home import Home
-
-_PAUSE_SECONDS = 0.5
 
 
 def require_paper(home: Home) -> None:
@@ -78,7 +76,7 @@ def is_due(home: Home, step: Step) -> bool:
     """Runs the step itself, up to the first thing that it would change."""
     try:
         _trading_day(home, is_dry=True).run(step)
-    except WouldActError:
+    except (WouldActError, OverBudgetError):  # A job may wait where a dry run may not.
         return True
     return False
 
@@ -95,7 +93,8 @@ def _trading_day(home: Home, is_dry: bool) -> TradingDay:
 
     operations, conditions = operations_for_exits(home), conditions_for_exits(home)
     plans, policy = StoredPlans(home, conditions), conditions.policy
-    connection = paper_broker(home, operations, policy.simulation, last_close)
+    pace = Pace(home.root, WATCHING, may_wait=False) if is_dry else Pace(home.root)
+    connection = paper_broker(home, operations, policy.simulation, last_close, pace)
     ledger = dry_ledger(home.ledger) if is_dry else home.ledger
     book = Book(ledger, connection.clock, policy.risk.reentry_cooldown_sessions)
     return TradingDay(
@@ -105,7 +104,7 @@ def _trading_day(home: Home, is_dry: bool) -> TradingDay:
         plans,
         dry_switch(home.kill_switch) if is_dry else home.kill_switch,
         operations,
-        refuse_to_act if is_dry else lambda: time.sleep(_PAUSE_SECONDS),
+        guarded_broker(connection.broker, refuse_to_act) if is_dry else connection.broker,
     )
 
 

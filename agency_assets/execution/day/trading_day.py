@@ -5,22 +5,25 @@ anything, so any of them may run at any time, twice, or after any crash. At a re
 steps are spread over the day. A simulator has only daily bars, so `play` runs them in one go.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from itertools import takewhile
 from typing import Literal, Protocol
 
 from agency_assets.compliance.cards import ASKED_AGAIN
 from agency_assets.compliance.notices import last_control, report_day, tell
-from agency_assets.core.broker import BrokerFrozenError, Connection, Simulation
+from agency_assets.core.broker import Broker, BrokerFrozenError, Connection, Simulation
 from agency_assets.core.calendar import nyse
+from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level, Operations, day_ends
 from agency_assets.core.records import Entry, Position
 from agency_assets.execution.account import breaks
-from agency_assets.execution.account.book import Book
+from agency_assets.execution.account.adoption import recover_exits
+from agency_assets.execution.account.book import Book, unprotected
 from agency_assets.execution.account.break_alerts import BreakAlerts
-from agency_assets.execution.account.marks import closing_mark
+from agency_assets.execution.account.marks import closing_mark, late_mark
+from agency_assets.execution.account.orders import live_stop
 from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.day.approver import Approver
 from agency_assets.execution.entries.fills import Fills
@@ -42,6 +45,9 @@ class Plans(Protocol):
 
     def proposals(self, session: date) -> list[Proposal]: ...
 
+    def closes(self, session: date) -> dict[str, float]:
+        """Empty until that session's bars have arrived."""
+
 
 class Switch(Protocol):
     def level(self) -> Level: ...
@@ -58,22 +64,36 @@ class TradingDay:
     plans: Plans
     switch: Switch
     operations: Operations = field(default_factory=Operations)
-    pause: Callable[[], None] = lambda: None
-    """Gives the broker half a second."""
+    unfrozen_broker: Broker | None = None
+    """The one exception to a freeze goes through this: putting back a stop that we had just cancelled."""
 
     def __post_init__(self) -> None:
-        book, (broker, quotes, _, account_id, _) = self.book, self.connection
+        book, (broker, quotes, _, account_id, *_) = self.book, self.connection
+        self.pause = self.connection.pause
         self.broker, self._can, self._is_pinned_account = broker, broker.capabilities, False
         self.gate = OrderGate(book, broker, quotes, self.approver.signer, self.switch.level)
         self.pricing = Pricing(book, broker, quotes, self.gate, account_id)
         self.exits = ExitOrders(book, broker, account_id)
         self.fills = Fills(book, broker, quotes, self.exits)
-        self.monitor = Monitor(book, broker, quotes, self.exits, self._consents)
+        self.monitor = Monitor(book, self.connection, self.exits, self._consents)
         self.alerts = BreakAlerts(book, broker, self.pause, lambda cause: self.switch.trip(cause, Level.NO_ENTRIES))
 
     def run(self, step: Step) -> None:
         with suppress(BrokerFrozenError):
             getattr(self, step)()
+        if self.unfrozen_broker and self._has_sales_under_way and self.switch.level() is Level.FROZEN:
+            with suppress(BrokerFrozenError):  # With another account's keys, nothing at all is written.
+                self.catch_up()
+                self._put_stops_back(ExitOrders(self.book, self.unfrozen_broker, self.connection.account_id))
+
+    def _put_stops_back(self, exits: ExitOrders) -> None:
+        for _ in range(_PAUSES_FOR_THE_BROKER):
+            for ticker in list(self.book.positions):
+                if position := self.book.positions.get(ticker):
+                    exits.put_stop_back(position)
+            if not self._has_sales_under_way or not nyse().is_open(self._now):
+                return
+            self.pause()
 
     def play(self, simulation: Simulation, session: date) -> None:
         simulation.open_session(session)
@@ -81,6 +101,8 @@ class TradingDay:
         if self.approver.answers_at_once:
             self.propose_entries()
         simulation.run_to_close()
+        if self.book.open_entries:
+            self._settle()
         self._review(is_close=True)
         self._mark()
 
@@ -96,6 +118,7 @@ class TradingDay:
             earlier = self.book.ledger.last_of_trace(Entry, proposal.plan.trace_id)
             if earlier and earlier.block_reason != ASKED_AGAIN:
                 continue
+            self.connection.make_room()
             self.catch_up()
             order = self.pricing.price(proposal, self.context, self.approver.awaited_orders())
             if isinstance(order, Entry):
@@ -105,14 +128,14 @@ class TradingDay:
                 self._settle()
 
     def place_orders(self) -> None:
-        has_placed = False
+        """One at a time, so that a partial fill is protected before the next order is checked."""
         for order, approval in self.approver.later_approvals():
+            self.connection.make_room()
             self.catch_up()
             planned = {proposal.plan.trace_id for proposal in self.plans.proposals(order.session)}
             self.gate.place(order, approval, self.context, order.trace_id in planned)
-            has_placed = True
-        if has_placed:
-            self.follow_fills()
+            with suppress(BrokerFrozenError):
+                self.follow_fills()
 
     def follow_fills(self) -> None:
         # The one reprice needs quotes, so at a simulator an entry rests for the day unless it is halted.
@@ -132,14 +155,33 @@ class TradingDay:
     def close_day(self) -> None:
         if simulation := self.connection.simulation:
             self._play_arrived_sessions(simulation)
-        elif self._now >= day_ends(self.book.session):
-            self.catch_up()
-            with suppress(BrokerFrozenError):
-                self._finish(self._settle(), waits_after_hours=True)
-            self._book_splits()
-            breaks.book_rounding(self.book, self.broker)
-            self.alerts.agreement()
+            return
+        is_over = self._now >= day_ends(self.book.session)
+        # A missed session waits for its bars, but not beyond the end of today.
+        missed = list(takewhile(lambda session: is_over or self.plans.closes(session), self.book.missed_sessions))
+        if not (is_over or missed):
+            return
+        self.catch_up()
+        with suppress(BrokerFrozenError):
+            self._finish(self._settle(), waits_after_hours=True)
+        self._book_splits()
+        breaks.book_rounding(self.book, self.broker)
+        self.alerts.agreement()
+        if missed:
+            self._mark_late(missed)
+        if is_over:
             self._mark()
+
+    def _mark_late(self, missed: list[date]) -> None:
+        book = self.book
+        for session in missed:
+            mark = late_mark(book, self.broker, self.plans.closes(session), self.plans.context(session))
+            with book.ledger.transaction():
+                book.save_risk(mark.risk, f"the late mark of {session}")
+                book.save_mark(mark)
+        days = f"{missed[0]}" + f" to {missed[-1]}" * (len(missed) > 1)
+        text = f"The close was missed on {days}, and is now marked: NAV {dollars(mark.nav_usd)}."
+        tell(book.ledger, self._now, f"late_mark/{missed[-1]}", text, is_alert=False)
 
     def _play_arrived_sessions(self, simulation: Simulation) -> None:
         book = self.book
@@ -186,7 +228,7 @@ class TradingDay:
             cause = "the keys belong to another account than this home's"
             self.switch.trip(cause, Level.FROZEN)
             key = f"wrong_account/{self.book.session}"
-            tell(self.book.ledger, self._now, key, f"Frozen: {cause}. Run agency setup.")
+            tell(self.book.ledger, self._now, key, f"Frozen: {cause}.{unprotected(self.book)} Run agency setup.")
             raise BrokerFrozenError
         catch_up(self.book, self.broker)
 
@@ -212,28 +254,33 @@ class TradingDay:
             breaks.book_splits(self.book, self.broker, self.context)
 
     def _review_with_alerts(self, is_close: bool) -> None:
+        book = self.book
         self.catch_up()
-        self.alerts.stops()
+        with suppress(BrokerFrozenError):  # Protection comes first.
+            self._finish(bool(book.open_entries) and self._settle())
+        self.connection.make_room()
         self._book_splits()
-        self._review(is_close)
+        for position in [one for one in book.positions.values() if one.ticker not in book.open_entries]:
+            if not position.pending_exit and not live_stop(position, self.broker):
+                recover_exits(book, self.broker, position)
+        self.alerts.stops()
+        if self.switch.level() < Level.FROZEN and nyse().is_open(self._now):
+            self._review(is_close)
         self.alerts.stops(even_during_a_sale=True)
         # Overnight, a split may reach the account before it can be booked.
         if nyse().is_open(self._now):
             self.alerts.others()
+            breaks.book_rounding(book, self.broker)
             self.alerts.agreement()
 
     def _review(self, is_close: bool) -> None:
-        level, is_real_time = self.switch.level(), self._can.is_real_time
-        if level is Level.FROZEN and is_real_time:
-            return
-        has_ending_entry = (is_real_time or is_close) and bool(self.book.open_entries) and self._settle()
         # A freeze must not end the step here: a simulator would keep half a day, and play it again.
         with suppress(BrokerFrozenError):
-            if level is Level.FROZEN:
+            if (level := self.switch.level()) is Level.FROZEN:
                 self.catch_up()
-            elif not is_real_time or nyse().is_open(self._now):
+            else:
                 self.monitor.review(self.context, is_close=is_close, is_flattening=self._is_flattening(level))
-            self._finish(has_ending_entry)
+                self._finish(has_ending_entry=False)
 
     def _mark(self) -> None:
         book, before, context = self.book, self.book.last_mark, self.context

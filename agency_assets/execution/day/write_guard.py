@@ -11,7 +11,7 @@ from agency_assets.execution.day.trading_day import Switch
 
 # Whatever is not listed counts as a write, so a new one is refused by default.
 _BROKER_READS = frozenset({"capabilities", "account", "nav_usd", "positions", "is_tradable", "activities"})
-_ORDER_READS = frozenset({"order", "order_by_client_id", "open_orders"})
+_ORDER_READS = frozenset({"order", "order_by_client_id", "open_orders", "orders_of"})
 _LEDGER_READS = frozenset({"between", "closed_between", "last", "last_of_trace", "still_open", "recall"})
 
 

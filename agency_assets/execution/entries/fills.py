@@ -13,11 +13,14 @@ from agency_assets.core.broker import (
     Quotes,
 )
 from agency_assets.core.money import tick_up
-from agency_assets.core.records import Entry
+from agency_assets.core.records import ADOPTED, Entry
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.account.reconcile import catch_up, is_booked, lineage
+from agency_assets.execution.account.orders import is_booked, legs_of, lineage
+from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.exits.exit_orders import ExitOrders
 from agency_assets.execution.exits.exit_rules import Sale
+
+_A_FILL_TAKES, _THE_REST_MAY_TAKE = timedelta(seconds=5), timedelta(seconds=10)
 
 
 class Fills:
@@ -27,7 +30,7 @@ class Fills:
     def settle(self, patience: timedelta | None = None) -> bool:
         """With patience, an entry that has no fill yet may wait that long, and after its reprice as long again.
 
-        Returns whether an entry is about to end, and only its cancel or its activities are still awaited.
+        Returns whether an entry may end within seconds, so that it is worth waiting for.
         """
         catch_up(self._book, self._broker)
         is_ending = False
@@ -44,10 +47,17 @@ class Fills:
         orders, is_ending = lineage(self._broker, order_id), True
         if not orders[-1].is_final:
             waited = self._book.clock.now() - (entry.submitted_at or self._book.clock.now())
-            # Partly filled shares have no stop, so they never wait.
-            if patience and waited < 2 * patience and not any(order.filled_qty for order in orders):
+            is_partial = any(order.filled_qty for order in orders)
+            if patience and is_partial:
+                now = self._book.clock.now()
+                if entry.partly_filled_at is None:
+                    entry = self._book.save_entry(entry, partly_filled_at=min(orders[-1].updated_at or now, now))
+                # These shares have no stop, so the rest gets only seconds.
+                if now - (entry.partly_filled_at or now) < _THE_REST_MAY_TAKE:
+                    return True
+            if patience and waited < 2 * patience and not is_partial:
                 if waited < patience or entry.repriced_to:
-                    return False
+                    return waited < _A_FILL_TAKES
                 entry, is_ending = self._reprice(entry, orders[-1]), False
             elif orders[-1].status != "pending_cancel":
                 with suppress(BrokerRejectedError):  # Too late to cancel; reading again shows the fill.
@@ -80,13 +90,14 @@ class Fills:
         status = "FILLED" if last.status == "filled" else "PARTIAL" if bought else unfilled
         position = self._book.positions.get(entry.order.ticker)
         paid = next((order.avg_fill_price for order in reversed(orders) if order.filled_qty), None)
-        # A replaced entry may have new legs.
-        legs = {"stop_order_id": last.exit_id("stop"), "target_order_id": last.exit_id("limit")}
+        legs = legs_of(orders)
         with self._book.ledger.transaction():
             self._book.save_entry(entry, status=status, is_open=False, filled_qty=bought, avg_fill_price=paid)
-            if position and any(getattr(position, name) != leg for name, leg in legs.items()):
+            if position and position.trace_id != entry.trace_id:
+                return
+            if position and any(leg and getattr(position, name) != leg for name, leg in legs.items()):
                 position = self._book.save_position(position, **legs)
-            if position and status == "PARTIAL":
+            if position and status == "PARTIAL" and entry.approved_by != ADOPTED:
                 # Its legs never became active. Selling nothing runs just the last step: protect.
                 position = self._exits.begin(position, Sale("NO_SERVER_STOP", keep_qty=position.qty))
         if position:

@@ -20,7 +20,8 @@ from agency_assets.core.money import tick_nearest
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Entry, EntryOrder
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.account.reconcile import acknowledge, own_order_ids
+from agency_assets.execution.account.orders import own_order_ids
+from agency_assets.execution.account.reconcile import acknowledge
 from agency_assets.portfolio import drawdown
 from agency_assets.portfolio.gates import Account, Exposure, entry_gates, exposure_of_others, headroom
 from agency_assets.portfolio.session_context import SessionContext

@@ -11,7 +11,8 @@ from agency_assets.core import ids
 from agency_assets.core.broker import Broker, BrokerOrder, BrokerRejectedError, OrderRequest
 from agency_assets.core.records import PendingExit, Position
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.account.reconcile import catch_up, current_order, is_booked, lineage
+from agency_assets.execution.account.orders import current_order, is_booked, lineage, live_stop
+from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.exits.exit_rules import Sale
 
 
@@ -27,7 +28,8 @@ class ExitOrders:
         pending = PendingExit(
             reason=sale.reason,
             keep_qty=sale.keep_qty,
-            sell_client_id=self._client_id(position, "sell"),
+            # With its reason, which a home that is restored from an older backup can then read.
+            sell_client_id=f"{self._client_id(position, 'sell')}-{sale.reason}",
             protect_client_id=self._client_id(position, "protect"),
         )
         return self._book.save_position(position, pending_exit=pending, requests_made=position.requests_made + 1)
@@ -44,24 +46,38 @@ class ExitOrders:
         if self._has_ended(self._sell(self._book.positions[ticker], pending)) and ticker in self._book.positions:
             self._protect(self._book.positions[ticker], pending)
 
+    def put_stop_back(self, position: Position) -> None:
+        """For a freeze: a sale that has not been sent is dropped. Shares are sold only if their stop is refused."""
+        if (pending := position.pending_exit) is None:
+            return
+        if self._broker.order_by_client_id(pending.sell_client_id):
+            self.advance(position)
+            return
+        exits = self._read_exits(position)
+        if live_stop(position, self._broker) and not any(one[-1].status == "pending_cancel" for one in exits):
+            self._book.save_position(position, pending_exit=None)
+        elif self._has_ended(exits) and (position := self._book.positions.get(position.ticker, position)).is_open:
+            self._protect(position, pending.model_copy(update={"keep_qty": position.qty}))
+
     def _has_ended(self, lineages: list[list[BrokerOrder]]) -> bool:
         """Whether these orders can trade no more, and the book knows every share that they did trade."""
         if not all(orders[-1].is_final for orders in lineages):
             return False
-        catch_up(self._book, self._broker)
+        if not all(is_booked(self._book, orders) for orders in lineages):
+            catch_up(self._book, self._broker)
         return all(is_booked(self._book, orders) for orders in lineages)
 
-    def _release_shares(self, position: Position) -> list[list[BrokerOrder]]:
-        def read() -> list[list[BrokerOrder]]:
-            return [lineage(self._broker, one) for one in (position.stop_order_id, position.target_order_id) if one]
+    def _read_exits(self, position: Position) -> list[list[BrokerOrder]]:
+        return [lineage(self._broker, one) for one in (position.stop_order_id, position.target_order_id) if one]
 
-        exits = read()
+    def _release_shares(self, position: Position) -> list[list[BrokerOrder]]:
+        exits = self._read_exits(position)
         if not (working := [orders[-1] for orders in exits if not orders[-1].is_final]):
             return exits
         if working[0].status != "pending_cancel":
             with suppress(BrokerRejectedError):  # Too late to cancel; reading again shows why.
                 self._broker.cancel(working[0].id)
-        return read()
+        return self._read_exits(position)
 
     def _sell(self, position: Position, pending: PendingExit) -> list[list[BrokerOrder]]:
         if sale := self._broker.order_by_client_id(pending.sell_client_id):

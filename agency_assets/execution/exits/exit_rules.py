@@ -9,7 +9,6 @@ from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.contracts.account import DrawdownTier, ExitReason
 from agency_assets.core.money import tick_down, tick_up
 from agency_assets.core.records import Position
-from agency_assets.execution.account.reconcile import stop_reason
 from agency_assets.portfolio.session_context import Facts
 
 _EARNINGS_TIME = time(9, 30)
@@ -72,18 +71,18 @@ def missing_stop(now: Situation) -> Sale | None:
     return None if now.has_server_stop else Sale("NO_SERVER_STOP")
 
 
-def faces_earnings(position: Position, facts: Facts, session: date) -> bool:
+def faces_earnings(position: Position, session: date) -> bool:
     """Whether, seen from this close, a release is too near, or comes before the next close."""
-    if facts.next_earnings_date is None:
+    if position.next_earnings_date is None:
         return False
-    release = datetime.combine(facts.next_earnings_date, _EARNINGS_TIME, NEW_YORK)
+    release = datetime.combine(position.next_earnings_date, _EARNINGS_TIME, NEW_YORK)
     window = timedelta(hours=position.exit_plan.earnings_exit_window_hours)
-    return release - nyse().close_of(session) <= window or facts.next_earnings_date <= nyse().shift(session, 1)
+    return release - nyse().close_of(session) <= window or position.next_earnings_date <= nyse().shift(session, 1)
 
 
 def earnings(now: Situation) -> Sale | None:
-    is_at_risk = now.is_close and faces_earnings(now.position, now.facts, now.session)
-    is_overdue = now.has_missed_close and faces_earnings(now.position, now.facts, nyse().shift(now.session, -1))
+    is_at_risk = now.is_close and faces_earnings(now.position, now.session)
+    is_overdue = now.has_missed_close and faces_earnings(now.position, nyse().shift(now.session, -1))
     return Sale("EARNINGS_RISK") if is_at_risk or is_overdue else None
 
 
@@ -94,7 +93,7 @@ def holding_limit(now: Situation) -> Sale | None:
 
 def stop_breached(now: Situation) -> Sale | None:
     """The broker's stop should have fired; do not wait for it."""
-    return Sale(stop_reason(now.position)) if now.price <= now.position.stop_price else None
+    return Sale(now.position.stop_reason()) if now.price <= now.position.stop_price else None
 
 
 def chandelier_above_market(now: Situation) -> Sale | None:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
 
-from agency_assets.core.broker import Broker, BrokerOrder, BrokerUnavailableError, Quote, Quotes
+from agency_assets.core.broker import BrokerOrder, BrokerUnavailableError, Connection, Quote
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import NO_PRICE, Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import assess_risk
-from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, live_stop
+from agency_assets.execution.account.orders import has_unbooked_exit, live_stop
+from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.exits import exit_rules
 from agency_assets.execution.exits.exit_orders import ExitOrders
 from agency_assets.execution.exits.exit_rules import Sale, Situation
@@ -19,12 +20,14 @@ _MOST_SALES_PER_ROUND = 4
 """Three rules can each trim, and a fourth can then close."""
 
 
+_PAUSES_FOR_A_SALE, _MOST_STOPS_DOWN = 12, 2
 Consent = Callable[[Position, Sale], bool]
 
 
 class Monitor:
-    def __init__(self, book: Book, broker: Broker, quotes: Quotes, exits: ExitOrders, consent: Consent) -> None:
-        self._book, self._broker, self._quotes, self._exits, self._consent = book, broker, quotes, exits, consent
+    def __init__(self, book: Book, connection: Connection, exits: ExitOrders, consent: Consent) -> None:
+        self._book, self._connection, self._exits, self._consent = book, connection, exits, consent
+        self._broker, self._quotes = connection.broker, connection.prices or connection.quotes
 
     def resume_sales(self, *, is_market_open: bool = True) -> None:
         for ticker in list(self._book.positions):
@@ -38,9 +41,15 @@ class Monitor:
         book = self._book
         catch_up(book, self._broker)
         self.resume_sales()
-        held, nav = self._broker.positions(), assess_risk(book, self._broker, context)
+        nav = assess_risk(book, self._broker, held := self._broker.positions(), context)
         for ticker in [ticker for ticker in book.positions if ticker in held and ticker not in book.open_entries]:
+            if not self._stops_down:
+                self._connection.make_room()
             self._review_position(ticker, held[ticker].price, float(nav), context, is_close, is_flattening)
+
+    @property
+    def _stops_down(self) -> int:
+        return sum(position.pending_exit is not None for position in self._book.positions.values())
 
     def _review_position(
         self, ticker: str, last_price: float, nav: float, context: SessionContext, is_close: bool, is_flattening: bool
@@ -57,6 +66,10 @@ class Monitor:
             has_missed_close = can.is_real_time and _has_missed_close(position, context)
             if (high := _highest_high(position, quote, context, is_close, has_missed_close)) > position.highest_high:
                 position = self._book.save_position(position, highest_high=high)
+            facts = context.facts(ticker)
+            is_known = facts.has_earnings_calendar or facts.next_earnings_date
+            if is_known and facts.next_earnings_date != position.next_earnings_date:
+                position = self._book.save_position(position, next_earnings_date=facts.next_earnings_date)
             stop = live_stop(position, self._broker)
             if stop:
                 position = self._exits.record_stop(position, stop)
@@ -68,8 +81,8 @@ class Monitor:
                 session=context.session,
                 is_close=is_close,
                 price=quote.price if quote else last_price,
-                facts=context.facts(ticker),
-                is_ethical=context.is_ethical(ticker),
+                facts=facts,
+                is_ethical=not context.is_excluded(ticker),
                 has_server_stop=stop is not None,
                 tier=self._book.risk.tier,
                 nav_usd=nav,
@@ -94,8 +107,10 @@ class Monitor:
             self._book.note(f"{position.ticker}: {NO_PRICE}, {outcome}", position.trace_id)
         if sale and position.exit_plan.ask_before_exits:
             sale = exit_rules.sale_that_cannot_wait(now) or (sale if self._consent(position, sale) else None)
+        if sale and sale.keep_qty and self._stops_down >= _MOST_STOPS_DOWN:
+            return False  # A trim can wait for the next round.
         if sale:
-            self._exits.advance(self._exits.begin(position, sale))
+            self._sell(position, sale)
             after = self._book.positions.get(position.ticker)
             return after is not None and after.qty < position.qty
         if is_quoted and stop:
@@ -104,6 +119,17 @@ class Monitor:
                 position, stop, exit_rules.ratcheted_stop(now) if now.may_ratchet else position.stop_price
             )
         return False
+
+    def _sell(self, position: Position, sale: Sale) -> None:
+        """One at a time: the next stop comes down only once this sale has ended, or is stuck."""
+        if self._broker.capabilities.is_real_time and not nyse().is_open(self._book.clock.now()):
+            return  # The close has come meanwhile, and the shares would spend the night without a stop.
+        self._exits.advance(self._exits.begin(position, sale))
+        for _ in range(_PAUSES_FOR_A_SALE):
+            if not ((selling := self._book.positions.get(position.ticker)) and selling.pending_exit):
+                return
+            self._connection.pause()
+            self._exits.advance(selling)
 
 
 def _has_missed_close(position: Position, context: SessionContext) -> bool:

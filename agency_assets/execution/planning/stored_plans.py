@@ -52,6 +52,12 @@ class StoredPlans:
         self._home.operations()
         return proposals_of(self._batch(session))
 
+    def closes(self, session: date) -> dict[str, float]:
+        with suppress(AgencyError):
+            bars = self._home.lake.known(tables.BARS, nyse().close_of(session), session)
+            return dict(zip(bars["ticker"].to_pylist(), bars["close"].to_pylist(), strict=True))
+        return {}
+
     def context(self, session: date) -> SessionContext:
         if session not in self._contexts:
             self._contexts[session] = self._context(session)

@@ -101,7 +101,9 @@ def _start(home: Home, now: datetime) -> Downloads:
     renamed = [change["new_ticker"] for change in ethics.changes.values()]
     held = [position.ticker for position in home.ledger.still_open(Position)]
     return Downloads(
-        providers=Providers(home.provider_settings(), home.secrets, replies),
+        providers=Providers(
+            home.provider_settings(), home.secrets, replies, home.root if home.mode == "paper" else None
+        ),
         replies=replies,
         progress=ImportStore(home.root).sync_progress(),
         session=session,

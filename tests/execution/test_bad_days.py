@@ -1,0 +1,249 @@
+"""Alpaca at its harshest, a freeze, a restore and a sleeping machine. A plan buys 99 shares at $100, stop $96."""
+
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from agency_assets.compliance import tax
+from agency_assets.core.broker import BrokerUnavailableError
+from agency_assets.core.operations import Level
+from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
+from agency_assets.core.records import Mark, Position, Posting
+from agency_assets.execution.account import breaks
+from agency_assets.execution.day import paper
+from resources.runtime.pacing import FETCHING, PROTECTING, WATCHING, OverBudgetError, Pace
+from tests.support.scripted_paper import desk_with, moment
+from tests.support.scripted_replay import MONDAY, TICKERS
+
+TUESDAY, WEDNESDAY, THURSDAY, FRIDAY = (MONDAY + timedelta(days=count) for count in (1, 2, 3, 4))
+ROOMY = RiskPolicy(max_position_pct=0.07, max_theme_pct=0.8)
+
+
+def test_funding_that_is_listed_after_the_set_up_counts_once(holding):
+    holding.at("10:30").tick()
+    assert [one.amount_usd for one in holding.records(Posting) if one.kind == "deposit"] == [100_000, 0]
+    assert (holding.book.cash_usd, holding.sales, holding.alerts) == (holding.alpaca.cash, [], [])
+
+
+def test_a_real_deposit_soon_after_the_set_up_counts(holding):
+    holding.alpaca.book_cash("JNLC", 100_000)
+    holding.at("10:30").tick()
+    assert (holding.book.cash_usd, holding.book.risk.high_water_mark_usd) == (holding.alpaca.cash, 200_000)
+
+
+@pytest.mark.parametrize("amount", [-60_000, 60_000])
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_a_transfer_that_moves_before_it_is_listed_sells_nothing(holding, amount, is_accepted):
+    holding.at("11:00").tick()
+    holding.alpaca.cash += amount
+    holding.alpaca.unlisted[moment(TUESDAY, "11:00"), "JNLC"] = amount
+    holding.close()
+    if is_accepted:
+        with paper.trading_day_of(holding.home) as day:
+            breaks.accept_broker_figures(day.book, day.broker)
+    for time, later in (("10:00", 1), ("11:05", 0), ("11:06", 0)):
+        holding.at(time, later).tick()
+    assert (holding.sales, holding.book.risk.tier, holding.book.cash_usd) == ([], "normal", holding.alpaca.cash)
+
+
+def test_fees_that_leave_the_cash_before_they_are_listed_halt_nothing(holding):
+    holding.alpaca.cash -= 12
+    holding.alpaca.unlisted[moment(MONDAY, "20:15"), "FEE"] = -12
+    holding.at("11:00").tick()
+    holding.close()
+    holding.at("20:20").tick()
+    holding.at("10:00", 1).buy("BBB")
+    assert (holding.switch.level(), holding.alerts, holding.entry("BBB").status) == (Level.RUNNING, [], "FILLED")
+    assert holding.book.cash_usd == holding.alpaca.cash
+
+
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1))
+def test_a_position_whose_legs_stayed_under_the_first_parent_is_sold_on_its_last_day(resting):
+    resting.at("10:11").tick()
+    resting.at("10:12", AAA=100.01).tick()
+    resting.close()
+    resting.at("15:35", 1).tick()
+    assert (resting.sales, resting.alerts) == ([("MAX_HOLD", 99, 100.01)], [])
+
+
+@pytest.mark.parametrize(("rest_after_seconds", "bought"), [(6, 99), (60, 4)])
+def test_a_partial_fill_gets_ten_seconds_for_the_rest(resting, rest_after_seconds, bought):
+    resting.at("10:03").alpaca.set_price("AAA", 100, shares=4)
+    began = resting.now
+    resting.meanwhile = lambda: (
+        (resting.now - began).seconds >= rest_after_seconds and resting.alpaca.set_price("AAA", 100)
+    )
+    paper.perform(resting.home, "follow_fills")
+    assert resting.stops("AAA") == [(bought, 96)]
+    assert (resting.now - began).seconds <= 15
+
+
+@desk_with(first=THURSDAY, risk=ROOMY)
+def test_the_friday_cut_of_nine_holdings_keeps_the_pace_and_takes_one_stop_down_at_a_time(desk):
+    desk.buy(*TICKERS[:9])
+    desk.close()
+    down = []
+    desk.meanwhile = lambda: down.append([ticker for ticker in desk.alpaca.positions if not desk.alpaca.stops(ticker)])
+    desk.at("15:30", 1).tick()
+    assert [sale[0] for sale in desk.sales] == ["WEEKEND_GAP"] * 9
+    assert all(desk.stops(ticker) for ticker in TICKERS[:9])
+    assert (max(map(len, down)), desk.alpaca.peak_requests_per_minute < 200, desk.alerts) == (1, True, [])
+
+
+@desk_with(first=THURSDAY)
+def test_a_429_in_the_middle_of_a_sale_only_delays_it(holding):
+    holding.close()
+    holding.alpaca.fail("POST /v2/orders", 429, times=2)
+    holding.at("15:30", 1).tick()
+    assert (holding.sales, holding.stops("AAA")) == ([("WEEKEND_GAP", 50, 100)], [(49, 96)])
+
+
+def test_a_sync_leaves_requests_for_a_stop(desk):
+    for _ in range(FETCHING + 1):
+        Pace(desk.folder, FETCHING).take()
+    assert desk.now > moment(MONDAY, "08:01")
+    while _takes(Pace(desk.folder, WATCHING, may_wait=False)):
+        pass
+    assert sum(_takes(Pace(desk.folder, may_wait=False)) for _ in range(100)) == PROTECTING - WATCHING
+
+
+def _takes(pace):
+    with suppress(OverBudgetError):
+        pace.take()
+        return True
+    return False
+
+
+def freeze_after(desk, write):
+    """The switch is set as soon as the broker has seen that write."""
+    answer = desk.alpaca.answer
+
+    def freezing(method, *rest):
+        reply = answer(method, *rest)
+        if method == write:
+            desk.switch.trip("test", Level.FROZEN)
+        return reply
+
+    desk.alpaca.answer = freezing
+
+
+@desk_with(first=THURSDAY)
+@pytest.mark.parametrize(("write", "left"), [("DELETE", 99), ("POST", 49)])
+def test_a_freeze_in_the_middle_of_a_sale_puts_the_stop_back(holding, write, left):
+    holding.close()
+    freeze_after(holding, write)
+    holding.at("15:30", 1).tick()
+    assert (holding.stops("AAA"), holding.alpaca.positions, holding.due()) == ([(left, 96)], {"AAA": left}, [])
+
+
+@desk_with(first=THURSDAY)
+def test_a_freeze_sells_only_if_the_stop_is_refused(holding):
+    holding.close()
+    freeze_after(holding, "DELETE")
+    holding.alpaca.fail("POST /v2/orders", 422)
+    holding.at("15:30", 1).tick()
+    assert holding.sales == [("NO_SERVER_STOP", 99, 100)]
+
+
+@desk_with(first=THURSDAY)
+def test_with_another_accounts_keys_nothing_is_written_and_the_shares_are_named(holding):
+    holding.close()
+    holding.alpaca.fail("POST /v2/orders", 503)
+    with pytest.raises(BrokerUnavailableError):
+        holding.at("15:30", 1).tick()
+    holding.alpaca.account_id, writes = "another", holding.alpaca.writes
+    holding.tick()
+    assert holding.alpaca.writes == writes
+    assert any("may have no stop: 99 AAA" in alert for alert in holding.alerts)
+
+
+@pytest.mark.parametrize(("ratio", "others"), [(2, 0), (1.5, 11), (0.25, 0)])
+def test_our_proportion_of_a_split_that_only_the_broker_knows_is_adopted(holding, ratio, others):
+    if others:
+        holding.alpaca.trade_by_hand("AAA", "buy", others)
+    holding.close()
+    holding.at("08:00", 1).alpaca.split("AAA", ratio, is_applied=True, keeps_orders=True)
+    holding.at("09:31").tick()
+    own = int(99 * ratio)
+    assert (holding.book.positions["AAA"].qty, holding.stops("AAA")) == (own, [(own, round(96 / ratio, 2))])
+    assert (holding.sales, holding.alerts, holding.switch.level()) == ([], [], Level.RUNNING)
+    holding.at("11:00", AAA=round(95 / ratio, 2)).tick()
+    assert [sale[:2] for sale in holding.sales] == [("STOP_HIT", own)]
+
+
+def test_a_stop_that_fires_on_a_split_before_we_look_leaves_no_shares_behind(holding):
+    holding.close()
+    holding.at("09:30", 1).alpaca.positions["AAA"] *= 2
+    holding.at("09:31", AAA=50).tick()
+    assert (sum(sale[1] for sale in holding.sales), holding.alpaca.positions) == (198, {})
+    assert holding.book.risk.tier == "normal"
+
+
+def test_shares_that_appear_without_a_fall_in_price_are_not_adopted(holding):
+    holding.close()
+    holding.alpaca.positions["AAA"] *= 2
+    holding.at("09:31", 1).tick()
+    assert (holding.book.positions["AAA"].qty, holding.switch.level()) == (99, Level.NO_ENTRIES)
+
+
+def test_after_a_restore_our_own_trades_are_adopted_and_nobody_elses(holding):
+    holding.close()
+    backup = holding.back_up()
+    holding.at("10:00", 1).buy("BBB")
+    holding.alpaca.trade_by_hand("CCC", "buy", 10)
+    holding.close(AAA=104.5, BBB=104.5)
+    for _ in range(3):
+        holding.at("10:00", 1).close()
+    holding.at("09:45", 1).tick()
+    before, sales = holding.book.positions, holding.sales
+    assert [sale[0] for sale in sales] == ["WEEKEND_GAP"] * 2
+
+    holding.restore(backup)
+    for _ in range(2):
+        holding.tick()
+    names = {"qty", "stop_price", "initial_stop_price", "take_profit_price", "max_hold_exit_date", "trim_reasons"}
+    assert {ticker: one.model_dump(include=names) for ticker, one in holding.book.positions.items()} == {
+        ticker: one.model_dump(include=names) for ticker, one in before.items()
+    }
+    assert (holding.sales, holding.alerts) == (sales, [])
+    assert {one.ticker for one in tax.taxed(holding.records(Posting))} == {"AAA", "BBB"}
+    for _ in range(4):
+        holding.close()
+        holding.at("10:00", 1)
+    assert [sale[0] for sale in holding.sales[2:]] == ["MAX_HOLD"] * 2
+    assert holding.alpaca.positions == {"CCC": 10}
+
+
+def test_sessions_that_were_slept_through_are_marked_once_their_bars_are_in(holding):
+    holding.at("10:00").buy("BBB")
+    holding.close()
+    holding.at("12:00", 2, AAA=95)
+    holding.at("11:00", 1, BBB=103).tick()
+    assert holding.book.missed_sessions == [TUESDAY, WEDNESDAY]
+    holding.plans.closing_prices = {TUESDAY: {"AAA": 99, "BBB": 101}, WEDNESDAY: {"AAA": 94, "BBB": 102}}
+    holding.at("11:01").tick()
+    *_, tuesday, wednesday = holding.records(Mark)
+    assert (tuesday.session, tuesday.nav_usd) == (TUESDAY, 100_000 - 99 + 99)
+    assert (wednesday.session, wednesday.nav_usd) == (WEDNESDAY, 100_000 - 99 * 5 + 99 * 2 - Decimal("0.28"))
+    [sold] = holding.ledger.closed_between(Position, MONDAY, FRIDAY)
+    assert (sold.session, holding.book.cash_usd, holding.due()) == (WEDNESDAY, holding.alpaca.cash, [])
+
+
+def test_a_position_keeps_its_last_earnings_date_when_the_facts_are_lost(holding):
+    holding.plans.facts.facts["AAA"] = {"next_earnings_date": FRIDAY}
+    holding.close()
+    holding.plans.facts = None
+    holding.at("10:00", 1).close()
+    assert holding.sales == []
+    holding.at("10:00", 1).close()
+    assert holding.sales == [("EARNINGS_RISK", 99, 100)]
+
+
+def test_shares_that_are_gone_without_a_trace_are_not_called_delisted(holding):
+    holding.alpaca.end_group(holding.alpaca.stops("AAA")[0])
+    del holding.alpaca.positions["AAA"]
+    with paper.trading_day_of(holding.home) as day:
+        breaks.accept_broker_figures(day.book, day.broker)
+    assert [sale[0] for sale in holding.sales] == ["MISSING_AT_BROKER"]
