@@ -22,7 +22,7 @@ def run_sync(home: Home) -> None:
     facts.record(session=result.session, is_degraded=result.is_degraded, datasets=datasets, remarks=result.remarks)
     show_table(["Dataset", "Provider", "Status", "Rows", "Note"], map(_cells, STEPS, datasets))
     if any(step.provider == "finnhub" for step in result.skipped):
-        say("Without a calendar, earnings dates are estimated from last year's filings, with a wide margin.")
+        say("Without a calendar, earnings dates are estimated from each company's past releases, with a margin.")
     for remark in result.remarks:
         say(remark)
     say(f"\nSynced through {result.session}: {'DEGRADED' if result.is_degraded else 'PASS'}.", "bold")

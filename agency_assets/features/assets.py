@@ -47,7 +47,7 @@ def data_quality_faults(
         )
 
 
-_EVENTS = tables.EARNINGS, tables.NEWS, tables.VIX, tables.MACRO_EVENTS
+_EVENTS = tables.EARNINGS, tables.FILINGS, tables.NEWS, tables.VIX, tables.MACRO_EVENTS
 SNAPSHOT = Stage(
     tables.SNAPSHOT,
     "market",

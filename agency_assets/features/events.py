@@ -1,4 +1,4 @@
-"""Earnings dates, macro events, headlines and the VIX, as each session could know them."""
+"""Macro events, headlines and the VIX, as each session could know them."""
 
 from typing import Any
 
@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array, is_among, lists, values, whole
+from agency_assets.core.arrays import Array, lists, values, whole
 from agency_assets.core.policy.analysis import DataPolicy
 from agency_assets.market.market import Cells, Market, pick
 
 MAX_EVIDENCE_DOCUMENTS = 8
-_SAME_QUARTER = np.timedelta64(35, "D")
 MAX_VIX_AGE = np.timedelta64(7, "D")
 
 
@@ -20,40 +19,6 @@ def source_of(rows: pa.Table, index: Array) -> pa.Array:
     taken = pa.array(index, mask=index < 0)
     source = whole(rows["source"]).dictionary_encode().take(taken)
     return pa.StructArray.from_arrays([source, whole(rows["available_at"]).take(taken)], ["source", "available_at"])
-
-
-def earnings_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Any]:
-    coverage, margin = (
-        np.timedelta64(days, "D") for days in (policy.earnings_coverage_days, policy.earnings_margin_days)
-    )
-    releases = market.known_for_tickers(tables.EARNINGS)
-    releases = releases.filter(values(releases, "date") >= market.days[0] - coverage - _SAME_QUARTER)
-    dates, tickers = values(releases, "date"), market.ticker_index(releases)
-    is_estimated, is_reported = (is_among(releases["status"], status) for status in ("estimated", "reported"))
-    leeway = np.where(is_estimated, margin, np.timedelta64(0, "D"))
-    known_from = market.first_session_knowing(releases)
-    ahead_until, recent_until = (
-        np.searchsorted(market.days, day, "right") for day in (dates + leeway, dates + coverage)
-    )
-    for estimate in np.flatnonzero(is_estimated):
-        # A release far from the estimate may be of something else, such as deliveries.
-        is_near = np.abs(dates - dates[estimate]) <= np.where(is_reported, margin, _SAME_QUARTER)
-        settled_from = known_from[is_near & ~is_estimated & (tickers == tickers[estimate])]
-        ahead_until[estimate] = settled_from.min(initial=ahead_until[estimate])
-
-    upcoming = np.full((len(market.sessions), len(market.tickers)), -1)
-    vouching = upcoming.copy()
-    for release in np.argsort(dates - leeway, kind="stable")[::-1].tolist():
-        upcoming[known_from[release] : ahead_until[release], tickers[release]] = release
-        if not is_reported[release]:  # Past filings say nothing about the days ahead.
-            vouching[known_from[release] : recent_until[release], tickers[release]] = release
-    next_release, any_release = cells.of(upcoming), cells.of(vouching)
-    return {
-        "next_earnings_date": np.maximum(pick(dates - leeway, next_release), market.days[cells.session]),
-        "is_earnings_date_estimated": np.append(is_estimated, False)[next_release],
-        "has_earnings_calendar": any_release >= 0,
-        "earnings_source": source_of(releases, np.where(next_release >= 0, next_release, any_release)),
-    }
 
 
 def macro_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Any]:

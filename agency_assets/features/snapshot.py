@@ -11,7 +11,8 @@ from agency_assets.core.arrays import Array, all_labels, constant, first_label, 
 from agency_assets.core.bracket import exit_distances
 from agency_assets.core.contracts.market import Liquidity
 from agency_assets.core.policy.bundle import Conditions, Policy
-from agency_assets.features.events import earnings_features, macro_features, news_features, source_of, vix_features
+from agency_assets.features.earnings import earnings_features
+from agency_assets.features.events import macro_features, news_features, source_of, vix_features
 from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
 from agency_assets.market.fundamentals import Fundamentals
@@ -85,6 +86,7 @@ def _statuses(members: pa.Table, features: dict[str, Any], failures: dict[str, A
         "no_market_cap": np.isnan(features["market_cap_usd"]),
         "no_earnings_calendar": ~features["has_earnings_calendar"],
         "estimated_earnings_date": features["is_earnings_date_estimated"],
+        "earnings_overdue": features["is_earnings_overdue"],
         "no_vix": np.isnan(features["vix_level"]),
     }
     has_failure, has_warning = (np.logical_or.reduce(list(found.values())) for found in (failures, warnings))

@@ -10,10 +10,11 @@ import pandas as pd
 from agency_assets.core import ids
 from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import new_york_moments, nyse
+from agency_assets.core.contracts.raw import EARNINGS_NOTICE_DAYS
 from agency_assets.ingest.rejected_rows import RejectedRows
 from agency_assets.market.market import is_out_of_range
 
-EARNINGS_NOTICE = pd.Timedelta(days=30)
+EARNINGS_NOTICE = pd.Timedelta(days=EARNINGS_NOTICE_DAYS)
 """How far ahead a release is taken to be known, when the file does not say."""
 _MACRO_SPELLINGS = {"FOMC": "FOMC|^FED", "CPI": "CPI|CONSUMER PRICE", "PAYROLLS": "NFP|PAYROLL|JOBS|EMPLOYMENT SIT"}
 _LARGEST_VOLUME = 1e15

@@ -1,4 +1,4 @@
-"""EDGAR's submissions: the company, its filings, and earnings dates past and estimated."""
+"""EDGAR's submissions: the company, its filings, and its past earnings releases."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +9,6 @@ from agency_assets.core.calendar import NEW_YORK
 from agency_assets.ingest.dates import within_years
 
 PERIODIC_REPORTS = ("10-K", "10-Q", "20-F", "40-F")
-_YEAR = pd.Timedelta(weeks=52)
-_LONGEST_WAIT_FOR_REPORT = pd.Timedelta(days=60)
-_ESTIMATE_NOTICE = pd.Timedelta(days=100)
 _COLUMNS = {"accessionNumber": "accession", "form": "form", "filingDate": "filed", "items": "items"}
 
 
@@ -35,17 +32,8 @@ def filings(pages: Sequence[dict[str, list[Any]]], ticker: str) -> pd.DataFrame:
 
 
 def earnings(filed: pd.DataFrame) -> pd.DataFrame:
-    """Each 8-K with item 2.02 is a release. The last one before a periodic report recurs 52 weeks on."""
+    """Each 8-K with item 2.02 is a release."""
     dated = filed.assign(date=pd.to_datetime(filed["filed"]).astype("datetime64[us]")).sort_values("date")
     is_release = (dated["form"] == "8-K") & dated["items"].str.contains(r"(?:^|,)\s*2\.02\b")
     releases = dated[is_release].drop_duplicates("date")[["ticker", "date", "accepted"]]
-    reports = dated.loc[dated["form"].isin(PERIODIC_REPORTS), ["date"]]
-    quarterly = pd.merge_asof(
-        reports, releases.assign(released=releases["date"]), on="date", tolerance=_LONGEST_WAIT_FOR_REPORT
-    )
-    expected = quarterly["released"].dropna().drop_duplicates() + _YEAR
-    estimates = pd.DataFrame(
-        {"ticker": filed["ticker"].max(), "date": expected, "announced": expected - _ESTIMATE_NOTICE}
-    )
-    reported = releases.rename(columns={"accepted": "reported_at"})
-    return pd.concat([reported.assign(status="reported"), estimates.assign(status="estimated")], ignore_index=True)
+    return releases.rename(columns={"accepted": "reported_at"}).assign(status="reported").reset_index(drop=True)

@@ -1,7 +1,9 @@
 """Alpaca's market data and asset list, through alpaca-py."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any
 
@@ -18,7 +20,7 @@ from alpaca.trading.client import TradingClient
 from alpaca.trading.enums import AssetClass, AssetStatus
 from alpaca.trading.requests import GetAssetsRequest
 
-from resources.providers.http import ProviderError, ProviderSession
+from resources.providers.http import InvalidSymbolError, ProviderError, ProviderSession
 from resources.providers.settings import ALPACA_KEYS, ProviderSettings
 from resources.runtime.secrets import Secrets
 
@@ -28,6 +30,19 @@ _MAX_PAGES = 5000
 
 def _symbols(tickers: Sequence[str]) -> list[str]:
     return [ticker.replace("-", ".") for ticker in tickers]
+
+
+@contextmanager
+def _naming_invalid(tickers: Sequence[str]) -> Iterator[None]:
+    """One symbol that Alpaca takes for malformed fails the whole request."""
+    try:
+        yield
+    except ProviderError as error:
+        if not (found := re.search(r'invalid symbols?(?:: *([^"]*))?', error.complaint, re.IGNORECASE)):
+            raise
+        named = re.split(r"[,\s]+", found[1] or "")
+        pairs = zip(tickers, _symbols(tickers), strict=True)
+        raise InvalidSymbolError([ticker for ticker, symbol in pairs if symbol in named]) from None
 
 
 def sdk_client(kind: Any, url: str, session: requests.Session, secrets: Secrets) -> Any:
@@ -56,21 +71,25 @@ class Alpaca:
             feed=DataFeed.SIP,
             limit=10_000,
         )
-        return _pages(self._stocks, "/stocks/bars", request.to_request_fields(), "bars")
+        with _naming_invalid(tickers):
+            return _pages(self._stocks, "/stocks/bars", request.to_request_fields(), "bars")
 
     def corporate_actions(self, tickers: Sequence[str], start: date, end: date) -> dict[str, list[Json]]:
         fields = CorporateActionsRequest(start=start, end=end).to_request_fields() | {
             "symbols": ",".join(_symbols(tickers))
         }
-        return _pages(self._actions, "/corporate-actions", fields, "corporate_actions")
+        with _naming_invalid(tickers):
+            return _pages(self._actions, "/corporate-actions", fields, "corporate_actions")
 
     def news(self, tickers: Sequence[str], start: datetime) -> list[Json]:
         request = NewsRequest(symbols=",".join(_symbols(tickers)), start=start, limit=50, sort=Sort.ASC.value)
-        return _pages(self._news, "/news", request.to_request_fields(), "news")["news"]
+        with _naming_invalid(tickers):
+            return _pages(self._news, "/news", request.to_request_fields(), "news")["news"]
 
     def latest_quotes(self, tickers: Sequence[str], feed: str) -> dict[str, Json]:
         request = StockLatestQuoteRequest(symbol_or_symbols=_symbols(tickers), feed=DataFeed(feed))
-        return dict(self._stocks.get("/stocks/quotes/latest", request.to_request_fields())["quotes"] or {})
+        with _naming_invalid(tickers):
+            return dict(self._stocks.get("/stocks/quotes/latest", request.to_request_fields())["quotes"] or {})
 
     def assets(self) -> list[Json]:
         return list(

@@ -39,6 +39,15 @@ class ProviderError(Exception):
         """An outage is the provider's, so a request for another ticker would fail too."""
         super().__init__(redacted(message))
         self.status, self.is_outage = status, is_outage
+        self.complaint = ""
+        """How a 400's reply begins. It is the provider's text, for a client to recognise and never to show."""
+
+
+class InvalidSymbolError(ProviderError):
+    def __init__(self, tickers: list[str]) -> None:
+        """The tickers are those of the request that the reply names, which may be none."""
+        super().__init__(f"Alpaca does not accept the symbol {', '.join(tickers)}".strip(), 400)
+        self.tickers = tickers
 
 
 class ProviderSession(requests.Session):
@@ -86,7 +95,10 @@ class ProviderSession(requests.Session):
                 with suppress(ValueError, TypeError):
                     self.clock_error = datetime.now(UTC) - parsedate_to_datetime(response.headers.get("Date", ""))
                 if (status := response.status_code) != 200:
-                    raise self._error(host, status)
+                    refusal = self._error(host, status)
+                    if status == 400:
+                        refusal.complaint = response.raw.read1(4096, decode_content=True).decode(errors="replace")
+                    raise refusal
                 return self._read(response, host)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             problem = "did not answer in time" if "timed out" in str(error).lower() else "could not be reached"

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import threading
 import zipfile
 import zlib
@@ -29,12 +30,14 @@ ARK_HEADER = 'date,fund,company,ticker,cusip,shares,"market value ($)","weight (
 
 
 class RefusalError(Exception):
-    def __init__(self, status):
-        self.status = status
+    def __init__(self, status, message=None):
+        self.status, self.message = status, message
 
 
 class FakeProviders(Loopback):
     """`session` is the last one that has closed. `faults` maps a part of a path to what goes wrong there."""
+
+    names_invalid_symbol = True
 
     def __init__(self, tickers, session):
         self.tickers, self.session = list(tickers), session
@@ -68,7 +71,10 @@ class FakeProviders(Loopback):
         try:
             status, body = 200, self._answer(address.path, query, handler.headers)
         except RefusalError as refusal:
-            status, body = refusal.status, {"message": f"refused {handler.path} {dict(handler.headers)}"}
+            status, body = (
+                refusal.status,
+                {"message": refusal.message or f"refused {handler.path} {dict(handler.headers)}"},
+            )
         body = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
         try:
             handler.send_response_only(status)
@@ -100,6 +106,9 @@ class FakeProviders(Loopback):
         for prefix, (header, secret) in needed.items():
             if path.startswith(prefix) and path != "/vix.csv" and headers[header] != secret:
                 raise RefusalError(403)
+        for symbol in query["symbols"].split(",") if "symbols" in query else ():
+            if not re.fullmatch(r"[A-Z]+(\.[A-Z]+)?", symbol):
+                raise RefusalError(400, "invalid symbol" + f": {symbol}" * self.names_invalid_symbol)
         routes = {
             "/v2/stocks/bars": self._bars,
             "/v2/stocks/quotes/latest": self._quotes,

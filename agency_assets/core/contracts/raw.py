@@ -5,6 +5,9 @@ from typing import Literal
 
 from agency_assets.core.schema import Model, col
 
+EARNINGS_NOTICE_DAYS = 30
+"""How long before its day a release is known, where its source does not say."""
+
 
 class RawRow(Model):
     source: str = col("The file or provider that the row came from.")
@@ -77,7 +80,7 @@ class EarningsDate(RawRow, TickerRow):
 
     date: dt.date = col("Day of the release. It is taken to come before the open.")
     status: Literal["scheduled", "reported", "estimated"] = col(
-        "From a calendar; from the release's own filing; or 52 weeks after such a filing."
+        "From a calendar; from the release's own filing; or a guess that a file supplied."
     )
 
 

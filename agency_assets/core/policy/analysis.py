@@ -13,9 +13,11 @@ class DataPolicy(Model):
     jump_hold_bars: int = setting(14, "Such a move blocks the ticker for as long as it distorts the ATR.", ge=2, le=250)
     max_filing_age_days: int = setting(460, "A year's report is overdue by then, so figures are stale.", gt=0, le=3660)
     earnings_coverage_days: int = setting(
-        120, "With no release known since then, the calendar cannot vouch for the days ahead.", gt=0, le=366
+        120, "An estimate with no release for this long means that the company's data has stopped.", gt=0, le=366
     )
-    earnings_margin_days: int = setting(10, "An estimated release may come this much earlier or later.", ge=0, le=45)
+    earnings_margin_days: int = setting(
+        10, "The least margin of an estimated release; the company's own misses widen it.", ge=0, le=45
+    )
     macro_event_hours: int = setting(48, "An event this near is flagged on each order.", ge=0, le=720)
     max_price_divergence_pct: float = fraction(0.02, "A close this far from the second source's blocks the ticker.")
     news_days: int = setting(7, "Headlines of this many days count as recent.", gt=0, le=366)

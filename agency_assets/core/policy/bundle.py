@@ -16,7 +16,7 @@ from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.core.schema import Columns, Model
 from agency_assets.core.tables import hashed_columns
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raise it with any change that decides, sizes or exits differently under the same policy and data."""
 
 

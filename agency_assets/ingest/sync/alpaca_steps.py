@@ -1,6 +1,6 @@
 """What a sync fetches from Alpaca. Every request is for many tickers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 
 import pandas as pd
@@ -82,7 +82,9 @@ def fetch_actions(downloads: Downloads) -> None:
 
     def fetch(tickers: Sequence[str]) -> None:
         def is_still_ahead(stored: pd.DataFrame) -> pd.Series:
-            return stored["ticker"].isin(tickers) & (stored["date"] > pd.Timestamp(downloads.session))
+            return stored["ticker"].isin(set(tickers) - downloads.invalid_symbols) & (
+                stored["date"] > pd.Timestamp(downloads.session)
+            )
 
         known, next_session = _with_former_tickers(downloads, tickers), nyse().shift(downloads.session, 1)
         usable = [
@@ -106,10 +108,11 @@ def fetch_actions(downloads: Downloads) -> None:
 
 def _with_former_tickers(downloads: Downloads, tickers: Sequence[str]) -> list[replies.Action]:
     start, end = _earliest(downloads) - _PAYMENT_LAG, downloads.session + _PAYMENT_LAG
-    known, asked = list[replies.Action](), set[str]()
+    alpaca, known, asked = downloads.providers.alpaca, list[replies.Action](), set[str]()
     while tickers:
         asked.update(tickers)
-        known += replies.actions(downloads.providers.alpaca.corporate_actions(tickers, start, end), downloads.session)
+        for reply in downloads.ask_for_valid(tickers, lambda valid: alpaca.corporate_actions(valid, start, end)):
+            known += replies.actions(reply, downloads.session)
         tickers = sorted({action.ticker for action in known if action.kind == "rename"} - asked)
     return list(dict.fromkeys(known))
 
@@ -145,12 +148,15 @@ def _usable(downloads: Downloads, action: replies.Action) -> replies.Action:
 
 
 def fetch_bars(downloads: Downloads) -> None:
-    def fetch(tickers: Sequence[str]) -> None:
+    def ask(tickers: Sequence[str]) -> replies.Actions:
         start = _midnight(_start(downloads, tickers))
-        reply = downloads.providers.alpaca.bars(tickers, start, nyse().close_of(downloads.session))
-        newest = downloads.deliver(kinds.BARS, replies.bars(reply), tickers).groupby("ticker")["date"].max()
-        downloads.progress |= {_bars_key(downloads, ticker): str(day.date()) for ticker, day in newest.items()}
-        current.update(newest.index[newest == pd.Timestamp(downloads.session)])
+        return downloads.providers.alpaca.bars(tickers, start, nyse().close_of(downloads.session))
+
+    def fetch(tickers: Sequence[str]) -> None:
+        for reply in downloads.ask_for_valid(tickers, ask):
+            newest = downloads.deliver(kinds.BARS, replies.bars(reply), tickers).groupby("ticker")["date"].max()
+            downloads.progress |= {_bars_key(downloads, ticker): str(day.date()) for ticker, day in newest.items()}
+            current.update(newest.index[newest == pd.Timestamp(downloads.session)])
 
     current: set[str] = set()
     trading = [ticker for ticker in downloads.priced if downloads.progress.get(f"listed/{ticker}") != "False"]
@@ -168,7 +174,7 @@ def fetch_news(downloads: Downloads) -> None:
         downloads.deliver(kinds.NEWS, replies.headlines(stories), tickers)
         downloads.done(*(f"news/{ticker}" for ticker in tickers))
 
-    downloads.each(in_batches(downloads.reviewed), fetch)
+    _for_reviewed(downloads, fetch)
 
 
 def fetch_quotes(downloads: Downloads) -> None:
@@ -178,4 +184,8 @@ def fetch_quotes(downloads: Downloads) -> None:
                 kinds.QUOTES, replies.quotes(downloads.providers.alpaca.latest_quotes(tickers, feed), feed), tickers
             )
 
-    downloads.each(in_batches(downloads.reviewed), fetch)
+    _for_reviewed(downloads, fetch)
+
+
+def _for_reviewed(downloads: Downloads, fetch: Callable[[Sequence[str]], None]) -> None:
+    downloads.each(in_batches(downloads.reviewed), lambda batch: downloads.ask_for_valid(batch, fetch))

@@ -44,7 +44,7 @@ def fetch_filings(downloads: Downloads) -> None:
 def _fetch_filer(downloads: Downloads, ticker: str, cik: int) -> None:
     document = downloads.providers.sec_submissions(f"CIK{cik:010d}.json")
     since = str(downloads.session - timedelta(days=366 * (downloads.providers.settings.history_years + 1)))
-    # Estimates look a year back, so later syncs need the older pages of a busy filer too.
+    # A busy filer's newest page may not reach back to its last reports, so later syncs need older pages too.
     pages_since = str(downloads.session - timedelta(days=500)) if downloads.reached(f"sec/{ticker}") else since
     older = [
         page["name"]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from typing import TypeVar
 
 import pandas as pd
 
@@ -13,10 +14,11 @@ from agency_assets.core.ids import canonical_ticker
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.parse import parse_records
 from resources.providers.clients import Providers
-from resources.providers.http import ProviderError
+from resources.providers.http import InvalidSymbolError, ProviderError
 from resources.providers.replies import ReplyStore
 from resources.runtime.secrets import redacted
 
+Reply = TypeVar("Reply")
 Forget = Callable[[pd.DataFrame], pd.Series]
 """Picks the provider's stored rows that a delivery withdraws, such as a release that was moved."""
 TICKERS_PER_REQUEST = 200
@@ -62,6 +64,8 @@ class Downloads:
     on_item: Callable[[str], None]
     imported_splits: Collection[tuple[str, date]] = ()
     """The tickers and days for which a file gives the ratio."""
+    invalid_symbols: set[str] = field(default_factory=set)
+    """The tickers that Alpaca has refused in this sync, and that are left out of its later requests."""
     provider: str = ""
     outages_in_a_row: int = 0
     outcome: Outcome = field(default_factory=Outcome)
@@ -109,7 +113,7 @@ class Downloads:
             self.replies.distrust_last()
             self.outcome.fail(tickers, f"{name}the reply is not what was expected ({type(error).__name__}: {error})")
 
-    def each(self, groups: Sequence[Sequence[str]], fetch: Callable[[Sequence[str]], None]) -> None:
+    def each(self, groups: Sequence[Sequence[str]], fetch: Callable[[Sequence[str]], object]) -> None:
         """Gives up on the rest when the provider itself seems down, instead of waiting out each timeout."""
         self.outages_in_a_row = 0
         for number, group in enumerate(groups, 1):
@@ -119,6 +123,22 @@ class Downloads:
             self.on_item(f"{number} of {len(groups)}")
             with self.attempt(group):
                 fetch(group)
+
+    def ask_for_valid(self, tickers: Sequence[str], ask: Callable[[Sequence[str]], Reply]) -> list[Reply]:
+        """The replies for all but the invalid symbols. One that the refusal does not name is found by halving."""
+        replies, waiting = [], [tickers]
+        while waiting:
+            if not (group := [ticker for ticker in waiting.pop() if ticker not in self.invalid_symbols]):
+                continue
+            try:
+                replies.append(ask(group))
+            except InvalidSymbolError as error:
+                if error.tickers or len(group) == 1:
+                    self.invalid_symbols.update(error.tickers or group)
+                    waiting.append(group)
+                else:
+                    waiting += [group[len(group) // 2 :], group[: len(group) // 2]]
+        return replies
 
     def each_ticker(self, tickers: Sequence[str], fetch: Callable[[str], None]) -> None:
         self.each([[ticker] for ticker in tickers], lambda group: fetch(group[0]))

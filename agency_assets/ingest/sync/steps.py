@@ -84,7 +84,7 @@ def sync(
             downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
         )
         on_step("Storing")
-        remarks = _store(home, downloads, outcomes, skipped)
+        remarks = _invalid_symbol_remarks(downloads) + _store(home, downloads, outcomes, skipped)
         downloads.replies.finish()
     return SyncResult(downloads.session, outcomes, skipped, remarks)
 
@@ -129,8 +129,25 @@ def _fetch(
         on_step(step.dataset)
         downloads.provider, downloads.outcome = step.provider, outcomes.setdefault(step, Outcome())
         downloads.on_item = lambda item, dataset=step.dataset: on_step(f"{dataset}: {item}")  # type: ignore[misc]
+        refused_before = set(downloads.invalid_symbols)
         step.fetch(downloads)
+        if refused := sorted((downloads.invalid_symbols - refused_before) & set(downloads.reviewed)):
+            downloads.outcome.fail(
+                refused,
+                f"Alpaca does not accept the symbol {', '.join(refused)}: "
+                f"correct it in policy/candidates.yaml, or run agency universe exclude {refused[0]} --reason TEXT",
+            )
     return outcomes, skipped
+
+
+def _invalid_symbol_remarks(downloads: Downloads) -> list[str]:
+    """Nothing without a review can be bought, so such a symbol is no failure that would be tried again all day."""
+    unreviewed = sorted(downloads.invalid_symbols & set(downloads.priced) - set(downloads.reviewed))
+    return [
+        f"Set aside {ticker}: Alpaca does not accept that symbol. It has no review and is not traded, "
+        "so you need do nothing unless it is your benchmark."
+        for ticker in unreviewed
+    ]
 
 
 def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
