@@ -6,6 +6,7 @@ Targets on two cores: 10 s, 15 s, and price requests in batches.
 import json
 import os
 from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +21,7 @@ from resources.storage.home import Home
 from tests.support.fake_providers import KEYS, FakeProviders
 from tests.support.homes import review
 
-TICKERS = [f"T{number:03d}" for number in range(500)]
+TICKERS = ["T" + "".join(letters) for letters in product("ABCDEFGH", repeat=3)][:500]
 
 
 def import_seconds(home: Path, *paths: Path) -> float:

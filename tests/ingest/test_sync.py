@@ -238,6 +238,22 @@ def test_a_second_source_that_disagrees_holds_the_ticker_and_changes_no_price(ho
 
 
 @pytest.mark.usefixtures("all_providers")
+def test_a_fetched_calendar_clears_the_days_that_the_secs_filings_alone_cannot(home, world, monkeypatch):
+    world.session = day("2024-02-15")
+    synced(home, world)
+    [(last,)] = sql(home, "select max(date) from earnings where ticker = 'AAA'")
+    world.session = nyse().on_or_before(last + timedelta(days=85))
+    synced(home, world)
+    session = nyse().shift(world.session, 1)
+    assert analysed(home, str(session))["AAA"]["next_earnings_date"] == session
+
+    monkeypatch.setenv("FINNHUB_API_KEY", OPTIONAL_KEYS["FINNHUB_API_KEY"])
+    world.calendar, now = [("AAA", last)], world.session
+    for world.session in (nyse().shift(nyse().on_or_before(last), -3), now):
+        synced(home, world)
+    assert analysed(home, str(session))["AAA"]["next_earnings_date"] == last + timedelta(days=91 + 10)
+
+
 def test_a_release_that_is_moved_leaves_its_old_date(home, world):
     for release in ("2024-03-12", "2024-03-26"):
         world.calendar = [("AAA", day(release))]

@@ -225,7 +225,7 @@ def test_company_facts_give_quarters_as_first_reported_and_as_restated(empty_hom
     ]
 
 
-def test_earnings_are_estimated_from_last_years_filing_until_something_firmer_is_known(agency, empty_home):
+def test_earnings_are_estimated_from_past_filings_until_something_firmer_is_known(agency, empty_home):
     filed = [("2023-02-06", "8-K", "2.02"), ("2023-03-08", "8-K", "2.02,9.01"), ("2023-03-10", "10-Q", "")]
     recent = dict(zip(("filingDate", "form", "items"), zip(*filed, strict=True), strict=True))
     recent |= {"accessionNumber": ["1", "2", "3"], "acceptanceDateTime": [f"{one[0]}T16:30:00.000Z" for one in filed]}
@@ -241,10 +241,9 @@ def test_earnings_are_estimated_from_last_years_filing_until_something_firmer_is
         return str(row["next_earnings_date"]), row["is_earnings_date_estimated"], row["has_earnings_calendar"]
 
     assert sql(empty_home, "select distinct hour(available_at) from filings") == [(21,)]
-    assert expected("2023-04-03") == ("None", False, False)
-    assert expected("2024-02-01") == ("2024-02-25", True, True)
-    assert expected("2024-03-14") == ("2024-03-14", True, True)
-    assert expected("2024-03-18") == ("None", False, True)
+    assert sql(empty_home, "select distinct status from earnings") == [("reported",)]
+    assert expected("2023-04-03") == ("2023-04-28", True, True)
+    assert expected("2024-03-14") == ("None", False, False)
     load(empty_home, "earnings.csv", "ticker,date\nAAA,2024-03-21\n")
     assert expected("2024-03-14") == ("2024-03-21", False, True)
 

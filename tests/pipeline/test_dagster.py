@@ -42,8 +42,8 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
     assert {name: found for name, found in parents.items() if found} == {
         "universe_db": "bars companies fundamentals holdings listings splits ticker_changes",
         "universe_drift": "holdings universe_db",
-        "feature_snapshot": "bars earnings fundamentals macro_events news reference_closes splits sync_status "
-        "universe_db vix",
+        "feature_snapshot": "bars earnings filings fundamentals macro_events news reference_closes splits "
+        "sync_status universe_db vix",
         "screen_result": "feature_snapshot",
         "news_sentiment": "feature_snapshot news screen_result",
         "debate_thesis": "feature_snapshot news news_sentiment screen_result",

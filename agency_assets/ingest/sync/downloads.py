@@ -64,6 +64,8 @@ class Downloads:
     on_item: Callable[[str], None]
     imported_splits: Collection[tuple[str, date]] = ()
     """The tickers and days for which a file gives the ratio."""
+    excluded: Collection[str] = ()
+    """The tickers that the operator has excluded, and that are not held."""
     invalid_symbols: set[str] = field(default_factory=set)
     """The tickers that Alpaca has refused in this sync, and that are left out of its later requests."""
     provider: str = ""

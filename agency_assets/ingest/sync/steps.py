@@ -110,6 +110,7 @@ def _start(home: Home, now: datetime) -> Downloads:
         reviewed=sorted({*reviewed, *held}),
         priced=sorted({*reviewed, *held, *constituents, *renamed, policy.data.benchmark}),
         on_item=lambda _: None,
+        excluded=set(policy.candidates.exclusions) - set(held),
         imported_splits={
             (split["ticker"], split["date"])
             for split in home.lake.everything(tables.SPLITS).to_pylist()
@@ -131,7 +132,7 @@ def _fetch(
         downloads.on_item = lambda item, dataset=step.dataset: on_step(f"{dataset}: {item}")  # type: ignore[misc]
         refused_before = set(downloads.invalid_symbols)
         step.fetch(downloads)
-        if refused := sorted((downloads.invalid_symbols - refused_before) & set(downloads.reviewed)):
+        if refused := sorted(_invalid_but_wanted(downloads) - refused_before):
             downloads.outcome.fail(
                 refused,
                 f"Alpaca does not accept the symbol {', '.join(refused)}: "
@@ -140,13 +141,15 @@ def _fetch(
     return outcomes, skipped
 
 
+def _invalid_but_wanted(downloads: Downloads) -> set[str]:
+    return downloads.invalid_symbols.intersection(downloads.reviewed).difference(downloads.excluded)
+
+
 def _invalid_symbol_remarks(downloads: Downloads) -> list[str]:
-    """Nothing without a review can be bought, so such a symbol is no failure that would be tried again all day."""
-    unreviewed = sorted(downloads.invalid_symbols & set(downloads.priced) - set(downloads.reviewed))
+    """What could not be bought anyway is no failure, since a failure is tried again all day."""
     return [
-        f"Set aside {ticker}: Alpaca does not accept that symbol. It has no review and is not traded, "
-        "so you need do nothing unless it is your benchmark."
-        for ticker in unreviewed
+        f"Set aside {ticker}: Alpaca does not accept that symbol. It is excluded or has no review, so no trade is lost."
+        for ticker in sorted(downloads.invalid_symbols.intersection(downloads.priced) - _invalid_but_wanted(downloads))
     ]
 
 
