@@ -84,7 +84,7 @@ def sync(
             downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
         )
         on_step("Storing")
-        remarks = _store(home, downloads, outcomes, skipped)
+        remarks = _invalid_symbol_remarks(downloads) + _store(home, downloads, outcomes, skipped)
         downloads.replies.finish()
     return SyncResult(downloads.session, outcomes, skipped, remarks)
 
@@ -112,6 +112,7 @@ def _start(home: Home, now: datetime) -> Downloads:
         reviewed=sorted({*reviewed, *held}),
         priced=sorted({*reviewed, *held, *constituents, *renamed, policy.data.benchmark}),
         on_item=lambda _: None,
+        excluded=set(policy.candidates.exclusions) - set(held),
         imported_splits={
             (split["ticker"], split["date"])
             for split in home.lake.everything(tables.SPLITS).to_pylist()
@@ -131,8 +132,27 @@ def _fetch(
         on_step(step.dataset)
         downloads.provider, downloads.outcome = step.provider, outcomes.setdefault(step, Outcome())
         downloads.on_item = lambda item, dataset=step.dataset: on_step(f"{dataset}: {item}")  # type: ignore[misc]
+        refused_before = set(downloads.invalid_symbols)
         step.fetch(downloads)
+        if refused := sorted(_invalid_but_wanted(downloads) - refused_before):
+            downloads.outcome.fail(
+                refused,
+                f"Alpaca does not accept the symbol {', '.join(refused)}: "
+                f"correct it in policy/candidates.yaml, or run agency universe exclude {refused[0]} --reason TEXT",
+            )
     return outcomes, skipped
+
+
+def _invalid_but_wanted(downloads: Downloads) -> set[str]:
+    return downloads.invalid_symbols.intersection(downloads.reviewed).difference(downloads.excluded)
+
+
+def _invalid_symbol_remarks(downloads: Downloads) -> list[str]:
+    """What could not be bought anyway is no failure, since a failure is tried again all day."""
+    return [
+        f"Set aside {ticker}: Alpaca does not accept that symbol. It is excluded or has no review, so no trade is lost."
+        for ticker in sorted(downloads.invalid_symbols.intersection(downloads.priced) - _invalid_but_wanted(downloads))
+    ]
 
 
 def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skipped: Collection[Step]) -> list[str]:
