@@ -9,6 +9,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Control, Opening
 from resources.runtime import clock
 from resources.storage import archive
+from resources.storage.files import BACKUP_PREFIX
 from resources.storage.home import Home
 from resources.storage.kill_switch import KillSwitch
 from resources.storage.layout import locate, read_settings
@@ -17,7 +18,7 @@ from resources.storage.layout import locate, read_settings
 def back_up(home: Home, file: Path | None) -> None:
     target = (file or Path()).expanduser().resolve()
     if target.is_dir():
-        target /= f"agency-backup-{clock.now():%Y%m%dT%H%M%SZ}.zip"
+        target /= f"{BACKUP_PREFIX}{clock.now():%Y%m%dT%H%M%SZ}.zip"
     if target.exists():
         raise AgencyError(f"{target} exists, and a backup overwrites nothing. Name another file.")
     with progress("Backing up"):

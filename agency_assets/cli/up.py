@@ -8,10 +8,10 @@ from resources.storage.home import Home
 
 
 def run_up(home: Home, host: str, port: int) -> None:
-    with claiming(home, port) as stopping, serving(home, host, port + 1, port) as login:
+    with claiming(home, port) as claim, serving(home, host, port + 1, port) as login:
         say(f"The desk, with its login: {login}", "bold")
         say(f"Dagit is starting at http://127.0.0.1:{port}. Stop it with Ctrl-C.")
         if home.mode == "paper":
             where = "Telegram" if bot_of(home) else "the desk and agency approvals, as no Telegram bot is paired"
             say(f"Trading on the {home.operations().broker} broker. Cards go to {where}.")
-        supervise(home, host, port, stopping, lambda name: say(f"{name} has stopped, and is started again.", "red"))
+        supervise(home, host, port, claim, lambda name: say(f"{name} has stopped, and is started again.", "red"))

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator
 
 from agency_assets.core.calendar import NEW_YORK, as_of, nyse
-from agency_assets.core.policy.setting import setting
+from agency_assets.core.policy.setting import added_setting, setting
 from agency_assets.core.schema import Model
 
 _BARS_SERVED_AFTER = timedelta(minutes=20)
@@ -69,6 +69,10 @@ class Operations(Model):
     rubber_stamp_seconds: float = setting(5, "A quicker approval is logged as rubber-stamping.", ge=0)
     telegram_chat_id: int = setting(0, "The one chat whose answers count; 0 for none.")
     telegram_user_id: int = setting(0, "The one person whose answers count.")
+    backups_kept: int = added_setting(7, "How many nightly backups are kept; 0 makes none.", ge=0, le=1000)
+    backup_folder: str = added_setting(
+        "backups", "Where they go: a folder in the home, or a full path. Another disk is safer.", min_length=1
+    )
 
     def local(self, moment: datetime) -> str:
         return f"{moment.astimezone(ZoneInfo(self.time_zone)):%a %H:%M %Z}"

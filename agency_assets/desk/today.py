@@ -84,7 +84,7 @@ def again(request: CurrentRequest) -> Response:
 @routes.post("/stop")
 def stop(request: CurrentRequest) -> Response:
     level = _STOPS.get(request.field("level"), Level.HALTED)
-    return request.act(lambda: controls.stop(request.home.root, level, BY, request.field("reason")), "/")
+    return request.act(lambda: controls.stop(request.desk.root, level, BY, request.field("reason")), "/")
 
 
 @routes.post("/resume")

@@ -27,7 +27,7 @@ from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
 from resources.storage.home import Home
 from resources.storage.kill_switch import KillSwitch
-from resources.storage.layout import FORMAT_VERSION, SETTINGS_FILE, read_settings
+from resources.storage.layout import FORMAT_VERSION, LEDGER_FILE, SETTINGS_FILE, read_settings
 
 _LONGEST_ABSENCE = timedelta(days=366)
 NOT_RUNNING = "agency up is not running, so nothing is asked, sent or watched."
@@ -55,14 +55,14 @@ def _at_once(home: Home, step: Step) -> str:
 
 def stop(root: Path, level: Level, by: str, reason: str = "") -> str:
     """The file comes first: it must work when the ledger, the settings or an upgrade do not."""
-    if not (root / SETTINGS_FILE).exists():
+    if not any((root / name).exists() for name in (SETTINGS_FILE, LEDGER_FILE)):
         read_settings(root)
     switch, problem = KillSwitch(root), " Nothing else was done, as this release has not opened the home yet."
     switch.trip(f"{by} ordered it{f' ({one_line(reason)})' if reason else ''}", level)
     try:
         if read_settings(root).format_version == FORMAT_VERSION:
             problem = _after_stopping(Home(root), level, by, reason)
-    except (AgencyError, sqlite3.Error, OSError) as error:
+    except Exception as error:  # Whatever is broken, the operator must learn that the switch is set.
         problem = f" Nothing else could be done: {error}"
     return f"The kill switch is set: {switch.level().meaning}.{problem}"
 
@@ -115,6 +115,8 @@ def resume(home: Home, by: str) -> str:
         return "Nothing was halted."
     home.kill_switch.lift()
     record(home, "resume", by, detail=" ".join(said))
+    if home.kill_switch.level():
+        raise AgencyError(f"The kill switch was set again at once: {home.kill_switch.cause()}")
     return " ".join(["Trading is resumed.", *said])
 
 

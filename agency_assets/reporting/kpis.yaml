@@ -531,7 +531,7 @@ roles:
   operations:
     run_success_rate:
       goal: [share, ">=", 0.99]
-      definition: Finished Dagster runs that succeeded.
+      definition: Finished Dagster runs of the last 30 days that succeeded.
       mean: succeeded
       from: runs
       why_none: No Dagster run has finished.

@@ -9,6 +9,8 @@ import dagster as dg
 from sqlalchemy import Engine, event
 
 from agency_assets.core.errors import AgencyError
+from resources.runtime import clock
+from resources.runtime.old_runs import RUNS_KEPT_FOR
 from resources.storage.home import Home
 
 QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -53,19 +55,23 @@ def dagster_instance(home: Home) -> Iterator[dg.DagsterInstance]:
 
 
 def finished_runs(home: Home) -> list[bool]:
-    """Whether each succeeded. A run that someone cancelled is neither."""
+    """Whether each succeeded, of those too young to be pruned. A run that someone cancelled is neither."""
     if not (home.dagster_folder / "history").exists():
         return []
     with dagster_instance(home) as instance:
         endings = ((True, dg.DagsterRunStatus.SUCCESS), (False, dg.DagsterRunStatus.FAILURE))
-        counts = {is_good: instance.get_runs_count(dg.RunsFilter(statuses=[status])) for is_good, status in endings}
+        since = clock.now() - RUNS_KEPT_FOR
+        counts = {
+            is_good: instance.get_runs_count(dg.RunsFilter(statuses=[status], updated_after=since))
+            for is_good, status in endings
+        }
     return [is_good for is_good, count in counts.items() for _ in range(count)]
 
 
 def fail_abandoned_runs(home: Home) -> None:
-    """A sensor's run that a crash left unfinished would look as if it were still under way."""
+    """A sensor's or a schedule's run that a crash left unfinished would look as if it were still under way."""
     unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
     with dagster_instance(home) as instance:
         for run in instance.get_runs(dg.RunsFilter(statuses=unfinished)):
-            if "dagster/sensor_name" in run.tags:
+            if run.tags.keys() & {"dagster/sensor_name", "dagster/schedule_name"}:
                 instance.report_run_failed(run, "Dagster stopped while this run was under way.")

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from platformdirs import user_config_path
 
-from resources.storage.files import replacing
+from resources.storage.files import BACKUP_PREFIX, BACKUP_SCRATCH_PREFIX, replacing
 
 VARIABLES = {
     "alpaca_key": ("ALPACA_API_KEY", "APCA_API_KEY_ID"),
@@ -102,6 +102,8 @@ def files_with_a_secret(root: Path, secrets: Secrets, changed_since: float = 0) 
     for path in root.rglob("*"):
         # Closing a database file here would drop the locks that this process holds on it.
         if ".sqlite" in path.name or ".db" in path.name or path.name.startswith("."):
+            continue
+        if path.name.startswith(BACKUP_PREFIX) or path.relative_to(root).parts[0].startswith(BACKUP_SCRATCH_PREFIX):
             continue
         with suppress(OSError):  # It is a folder, or gone by now.
             if path.stat().st_mtime >= changed_since and _holds_any(path, wanted):

@@ -13,10 +13,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryDirectory
 
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, CheckFailedError
 from resources.storage import locks, staging
 from resources.storage.audit import first_break
-from resources.storage.files import replacing
+from resources.storage.files import BACKUP_PREFIX, BACKUP_SCRATCH_PREFIX
 from resources.storage.kill_switch import KILL_SWITCH_FILE
 from resources.storage.layout import (
     DAGSTER_FILE,
@@ -33,6 +33,7 @@ from resources.storage.layout import (
 from resources.tools.settings import TOOLS_FILE
 
 MANIFEST = "checksums.json"
+_BYTES_LEFT_FOR_TRADING = 100_000_000
 _DATABASES = (LEDGER_FILE, "llm.sqlite")
 # Named one by one, so that whatever else lies in the folder, such as a file of keys, stays out.
 _FILES_AND_FOLDERS = (
@@ -53,32 +54,80 @@ def _checksum(path: Path) -> str:
 
 
 def _files_in(root: Path, *entries: str) -> list[str]:
-    """Without hidden ones, which are locks and unfinished writes."""
+    """Without hidden ones, which are locks and unfinished writes, and without backups."""
     found = (path for entry in entries for path in (root / entry, *sorted((root / entry).rglob("*"))))
-    return [path.relative_to(root).as_posix() for path in found if path.is_file() and not path.name.startswith(".")]
+    return [
+        path.relative_to(root).as_posix()
+        for path in found
+        if path.is_file() and not path.name.startswith((".", BACKUP_PREFIX))
+    ]
+
+
+def unfinished_name(name: str) -> str:
+    return f".{name}.unfinished"
 
 
 def write_archive(root: Path, target: Path) -> int:
-    """Returns the number of audit records in it."""
-    with TemporaryDirectory(prefix=".backup-", dir=root) as scratch:
-        # The lock is held only for linking and copying; compressing comes after.
-        with locks.WRITING.held(root), closing(open_ledger(root)) as live:
-            staging.settle(root, live)
-            copy_home(root, copy := Path(scratch), _link_or_copy)
-        with closing(open_ledger(copy)) as ledger:
-            ledger.update_mirror()
-            if problem := first_break(ledger.rows(), ledger.mirror):
-                raise AgencyError(f"The audit trail is broken: {problem}. No backup was made. Run agency verify.")
-            records, _ = ledger.head()
-        names = _files_in(copy, *_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE)
-        with replacing(target) as unfinished:
-            unfinished.touch(mode=0o600)
-            with zipfile.ZipFile(unfinished, "w", strict_timestamps=False) as archive:
-                for name in names:
-                    method = zipfile.ZIP_STORED if name.endswith(_COMPRESSED_ALREADY) else zipfile.ZIP_DEFLATED
-                    archive.write(copy / name, name, method, compresslevel=1)
-                archive.writestr(MANIFEST, json.dumps({name: _checksum(copy / name) for name in names}, indent=0))
+    """It gets its name only once it has been read back as a restore would. Returns its number of audit records."""
+    unfinished = target.with_name(unfinished_name(target.name))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _scratch_folder(root) as scratch:
+        _require_room(root, target.parent)
+        records = _copy_checked(root, copy := scratch / "copy")
+        try:
+            _compress(copy, unfinished)
+            shutil.rmtree(copy)
+            _unpack_checked(unfinished, scratch / "check", f"{target} did not read back whole", "No backup was made.")
+            unfinished.replace(target)
+        finally:
+            unfinished.unlink(missing_ok=True)
     return records
+
+
+@contextmanager
+def _scratch_folder(root: Path) -> Iterator[Path]:
+    with locks.BACKING_UP.held(root):
+        for left_by_a_kill in root.glob(f"{BACKUP_SCRATCH_PREFIX}*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        with TemporaryDirectory(prefix=BACKUP_SCRATCH_PREFIX, dir=root) as scratch:
+            yield Path(scratch)
+
+
+def _require_room(root: Path, folder: Path) -> None:
+    """A backup that filled the disk would stop the ledger, and with it every exit."""
+    names = _files_in(root, *_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE)
+    copies = 2 if root.stat().st_dev == folder.stat().st_dev else 1
+    needed = copies * sum((root / name).stat().st_size for name in names) + _BYTES_LEFT_FOR_TRADING
+    if (free := shutil.disk_usage(root).free) < needed:
+        raise AgencyError(
+            f"A backup needs {needed / 1e6:,.0f} MB on the home's disk, which has {free / 1e6:,.0f} MB. Free some."
+        )
+
+
+def _copy_checked(root: Path, copy: Path) -> int:
+    # The lock is held only for linking and copying; compressing comes after.
+    with locks.WRITING.held(root), closing(open_ledger(root)) as live:
+        staging.settle(root, live)
+        copy_home(root, copy, _link_or_copy)
+    with closing(open_ledger(copy)) as ledger:
+        with suppress(AgencyError):  # The check below names the damage.
+            ledger.update_mirror()
+        if problem := first_break(ledger.rows(), ledger.mirror):
+            raise CheckFailedError(f"The audit trail is broken: {problem}. No backup was made. Run agency verify.")
+        return ledger.head()[0]
+
+
+def _compress(copy: Path, target: Path) -> None:
+    names = _files_in(copy, *_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE)
+    target.touch(mode=0o600)
+    with target.open("wb") as file:
+        with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+            for name in names:
+                method = zipfile.ZIP_STORED if name.endswith(_COMPRESSED_ALREADY) else zipfile.ZIP_DEFLATED
+                archive.write(copy / name, name, method, compresslevel=1)
+            archive.writestr(MANIFEST, json.dumps({name: _checksum(copy / name) for name in names}, indent=0))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def copy_home(root: Path, copy: Path, copy_file: Callable[[Path, Path], object] = shutil.copy2) -> None:
@@ -114,21 +163,25 @@ def unpacked(source: Path, root: Path) -> Iterator[Path]:
     nearest = next(parent for parent in root.parents if parent.exists())
     with TemporaryDirectory(prefix=".restore-", dir=nearest) as scratch:
         folder = Path(scratch) / "home"
-        try:
-            _extract(source, folder)
-            with closing(open_ledger(folder)) as ledger:
-                if problem := first_break(ledger.rows(), ledger.mirror):
-                    raise ValueError(problem)
-        except (*_UNREADABLE, OSError) as error:
-            if isinstance(error, OSError) and error.errno not in _FROM_A_BAD_ENTRY:
-                raise
-            raise AgencyError(
-                f"{source} is damaged, or is no backup: {error}. Nothing was restored. Use another backup."
-            ) from error
-        read_settings(folder)
+        _unpack_checked(
+            source, folder, f"{source} is damaged, or is no backup", "Nothing was restored. Use another backup."
+        )
         yield folder
         root.parent.mkdir(parents=True, exist_ok=True)
         folder.rename(root)
+
+
+def _unpack_checked(source: Path, folder: Path, finding: str, outcome: str) -> None:
+    try:
+        _extract(source, folder)
+        with closing(open_ledger(folder)) as ledger:
+            if problem := first_break(ledger.rows(), ledger.mirror):
+                raise ValueError(problem)
+    except (*_UNREADABLE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in _FROM_A_BAD_ENTRY:
+            raise
+        raise AgencyError(f"{finding}: {error}. {outcome}") from error
+    read_settings(folder)
 
 
 def _extract(source: Path, folder: Path) -> None:

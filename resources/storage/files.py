@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+BACKUP_PREFIX, BACKUP_SCRATCH_PREFIX = "agency-backup-", ".agency-backup-work-"
+"""Of the names of archives, and of the folder in which one is made. Both hold only copies."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

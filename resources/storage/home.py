@@ -68,6 +68,7 @@ class Home:
         self.kill_switch, self.secrets = KillSwitch(root), Secrets(self.settings.id)
         if read_only:
             return
+        self.kill_switch.keep_spare()
         if recover and (root / staging.FOLDER).exists():
             # If the lock is taken, the change is not left over but under way.
             with suppress(BusyError), locks.WRITING.held(root, wait_seconds=0) as is_outermost:
@@ -116,7 +117,8 @@ class Home:
 
     @cached_property
     def ledger(self) -> SqliteLedger:
-        return open_ledger(self.root)
+        """In a paper home a failed mirror halts entries instead of raising, so that it blocks no exit."""
+        return open_ledger(self.root, self.kill_switch.trip if self.mode == "paper" else None)
 
     def locked(self) -> AbstractContextManager[object]:
         return locks.WRITING.held(self.root)

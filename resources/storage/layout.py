@@ -1,6 +1,7 @@
 """What lies where in a home, and which format it has."""
 
 import os
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Literal
@@ -52,7 +53,7 @@ def read_settings(root: Path) -> Settings:
     return policy_files.validated(path, Settings, content)
 
 
-def open_ledger(root: Path) -> SqliteLedger:
+def open_ledger(root: Path, on_mirror_failure: Callable[[str], None] | None = None) -> SqliteLedger:
     if not (path := root / LEDGER_FILE).exists():
         raise AgencyError(f"{path} is missing. Restore it, or start a new home with agency init.")
-    return SqliteLedger(path, Mirror(root / MIRROR_FILE))
+    return SqliteLedger(path, Mirror(root / MIRROR_FILE), on_mirror_failure)

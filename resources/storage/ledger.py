@@ -6,12 +6,13 @@ approval can change without breaking the chain.
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.protocols import R
 from agency_assets.core.records import Record
 from resources.storage.audit import FIRST_HASH, AuditRow, Mirror, chained_hash
@@ -30,8 +31,8 @@ create table if not exists stash (key text primary key, value text not null);
 
 
 class SqliteLedger:
-    def __init__(self, path: Path, mirror: Mirror) -> None:
-        self.mirror = mirror
+    def __init__(self, path: Path, mirror: Mirror, on_mirror_failure: Callable[[str], None] | None = None) -> None:
+        self.mirror, self._on_mirror_failure = mirror, on_mirror_failure
         self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
         self._db.execute("pragma synchronous = full")
         self._db.execute(f"pragma cache_size = -{_CACHE_KB}")
@@ -61,8 +62,18 @@ class SqliteLedger:
             self.update_mirror()
 
     def update_mirror(self) -> None:
-        with self.mirror.locked():
-            self.mirror.extend(self.rows(after=self.mirror.last_seq()))
+        """With `on_mirror_failure`, every line is watched, and a failure's cause goes there instead of being raised."""
+        try:
+            with self.mirror.locked():
+                if self._on_mirror_failure and self.mirror.was_written_by_another():
+                    self.mirror.require_lines_of(self.rows())
+                self.mirror.extend(self.rows(after=self.mirror.last_seq()))
+        except (AgencyError, OSError) as error:
+            if self._on_mirror_failure is None:
+                raise
+            unwritable = f"{self.mirror.path.name} cannot be written. Free some space, or correct its permissions"
+            is_system = isinstance(error, OSError)
+            self._on_mirror_failure(f"{unwritable} ({error})" if is_system else str(error).rstrip("."))
 
     def append(self, record: Record, at: datetime) -> None:
         if not self._db.in_transaction:

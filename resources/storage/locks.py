@@ -1,5 +1,7 @@
 """The locks of a home, and the one way to take them. The system releases a lock when its holder dies."""
 
+import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,6 +31,21 @@ class Lock:
         finally:
             lock.release()
 
+    @contextmanager
+    def shared_with_children(self, root: Path) -> Iterator[int]:
+        """Yields a descriptor. The lock lasts until every process that was given it has ended."""
+        deadline = time.monotonic() + self.wait_seconds
+        with (root / self.file).open("ab") as file:
+            while True:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if time.monotonic() >= deadline:
+                        raise BusyError(self.refusal) from None
+                    time.sleep(0.1)
+            yield file.fileno()
+
 
 # Releases tell each other apart by these files, so their names never change.
 WRITING = Lock(".lock", 120, "Another import or replay is writing to this home. Try again when it ends.")
@@ -36,4 +53,11 @@ TRADING = Lock(".trading-lock", 30, "Another job is trading for this home. Try a
 """Apart from WRITING, which a backfill may hold for long."""
 SYNCING = Lock(".sync-lock", 0, "Another sync of this home is running. Wait for it to end.")
 SERVING = Lock(".up-lock", 1, "agency up is already running for this home.")
+DAGSTER = Lock(
+    ".dagster-lock",
+    10,
+    "Dagster's processes of an earlier agency up still run this home. End those that hold its file .dagster-lock "
+    "(lsof lists them), and try again.",
+)
+BACKING_UP = Lock(".backup.lock", 120, "Another backup of this home is being made. Try again when it ends.")
 MIRRORING = Lock(".audit.lock", 30, "Another process is writing to audit.jsonl. Try again in a moment.")

@@ -56,6 +56,8 @@ def trading_day_of(home: Home) -> Iterator[TradingDay]:
     with locks.TRADING.held(home.root):
         day = _trading_day(home, is_dry=False)
         simulation = day.connection.simulation
+        if simulation:  # Its step is mirrored only at the end, too late to hold an entry.
+            home.ledger.update_mirror()
         # The simulator's state lies in the ledger's database, so both change together or not at all.
         with home.ledger.transaction() if simulation else nullcontext():
             yield day

@@ -137,6 +137,8 @@ class OrderGate:
             submitted_at=now,
             not_evaluated=tuple(not_evaluated(gates)),
         )
+        if self._kill_switch():  # A failed audit write of that very record sets it.
+            return book.save_entry(entry, status="BLOCKED", is_open=False, block_reason="kill_switch")
         return self._send(entry)
 
     def block(self, order: EntryOrder, refusal: Gate) -> Entry:

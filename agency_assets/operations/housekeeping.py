@@ -1,0 +1,93 @@
+"""What `agency up` does once a day: a paper home's backup, and the pruning of Dagster's old runs."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+from agency_assets.core.errors import CheckFailedError
+from agency_assets.core.ids import digest
+from agency_assets.operations.alerts import alert
+from resources.runtime import clock
+from resources.runtime.logs import log
+from resources.runtime.old_runs import RUNS_KEPT_FOR, prune_runs
+from resources.storage import archive
+from resources.storage.files import BACKUP_PREFIX
+from resources.storage.home import Home
+
+_SECONDS_BETWEEN_ROUNDS, _REST_AFTER_A_FAILURE = 60, timedelta(hours=1)
+_ANY_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+
+
+def back_up(home: Home) -> None:
+    """Today's, unless it is there already."""
+    operations = home.operations()
+    if home.mode != "paper" or not operations.backups_kept:
+        return
+    folder = home.root / Path(operations.backup_folder).expanduser()
+    # Homes may share the folder, and a restored one has the id of its original.
+    prefix = f"{BACKUP_PREFIX}nightly-{digest(f'{home.settings.id} {home.root}')[:8]}-"
+    if (target := folder / f"{prefix}{clock.today()}.zip").exists():
+        return
+    folder.mkdir(exist_ok=True)  # Without parents, which may be a drive that is not mounted.
+    for left_over in folder.glob(archive.unfinished_name(f"{prefix}{_ANY_DAY}.zip")):
+        left_over.unlink()
+    try:
+        records = archive.write_archive(home.root, target)
+    except CheckFailedError:
+        home.kill_switch.trip("the audit trail is broken. Run agency verify")
+        raise
+    log(home.root, "backed_up", file=str(target), audit_records=records)
+    earlier = sorted(set(folder.glob(f"{prefix}{_ANY_DAY}.zip")) - {target}, reverse=True)
+    for path in earlier[operations.backups_kept - 1 :]:
+        path.unlink()
+
+
+def prune(home: Home) -> None:
+    if count := prune_runs(home.dagster_folder, clock.now() - RUNS_KEPT_FOR):
+        log(home.root, "runs_pruned", count=count)
+
+
+_CHORES: dict[str, tuple[Callable[[Home], None], str]] = {
+    "backup": (back_up, "The nightly backup failed"),
+    "pruning": (prune, "Dagster's old runs could not be deleted"),
+}
+
+
+class Housekeeper:
+    """A day begins at midnight in New York. What a machine that was off has missed is done in its first round."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._done_on = dict.fromkeys(_CHORES, date.min)
+        self._failed_at: dict[str, datetime] = {}
+
+    def do_what_is_due(self) -> None:
+        for name, (chore, failure) in _CHORES.items():
+            now, today = clock.now(), clock.today()
+            is_resting = name in self._failed_at and abs(now - self._failed_at[name]) < _REST_AFTER_A_FAILURE
+            if self._done_on[name] == today or is_resting:
+                continue
+            try:
+                chore(self._home)
+                self._done_on[name] = today
+            except Exception as error:
+                self._failed_at[name] = now
+                self._tell(f"{name}/{today}", f"{failure}: {str(error).rstrip('.')}. It is tried again every hour.")
+
+    def _tell(self, key: str, text: str) -> None:
+        log(self._home.root, "housekeeping_failed", "error", problem=text)
+        if self._home.mode == "paper":
+            # The ledger may be what has failed. This thread needs a connection of its own.
+            with suppress(Exception), closing((own := Home(self._home.root, read_only=True)).ledger):
+                alert(own, key, text)
+
+
+def start_housekeeping(home: Home, stopping: threading.Event) -> None:
+    def keep_house() -> None:
+        housekeeper = Housekeeper(home)
+        while not stopping.wait(_SECONDS_BETWEEN_ROUNDS):  # Waiting first lets Dagster start, and overdue exits run.
+            housekeeper.do_what_is_due()
+
+    threading.Thread(target=keep_house, name="housekeeping", daemon=True).start()
