@@ -19,6 +19,7 @@ from agency_assets.decision.shadow_cio.war_room import store_shadow_sessions
 from agency_assets.execution.assets import CHAIN, PROJECTIONS, SIZED_ORDER
 from agency_assets.execution.planning.sessions import record_plans, store_sessions
 from agency_assets.ingest import assets as ingest
+from agency_assets.operations.plan_problems import PLAN_JOB, SYNC_JOB
 from agency_assets.pipeline.asset_factory import LEDGER, ledger_step, session_partitions, stage_assets
 from agency_assets.pipeline.batch import Stage
 from agency_assets.pipeline.batches import plannable_span
@@ -30,7 +31,7 @@ from resources.runtime.dagster_home import QUIET_CONSOLE, HomeResource
 from resources.runtime.secrets import Secrets
 from resources.storage.home import Home
 from resources.storage.layout import locate, read_settings
-from sensors.daily import PLAN_JOB, RECORD_JOB, SHADOW_JOB, SYNC_JOB
+from sensors.daily import RECORD_JOB, SHADOW_JOB
 from sensors.paper import paper_sensors
 from sensors.schedules import RESEARCH_JOB, VALIDATION_JOB, morning_plan, watchlist_research, weekly_validation
 

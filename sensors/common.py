@@ -7,41 +7,41 @@ from typing import Any
 
 import dagster as dg
 
-from agency_assets.core.broker import BrokerUnavailableError
-from agency_assets.core.calendar import nyse
-from agency_assets.execution.jobs import describe_failure
-from agency_assets.operations.alerts import alert
-from resources.runtime import clock
+from agency_assets.core.errors import BusyError
+from agency_assets.operations.ticks import describe_failure
+from resources.runtime import heartbeat
 from resources.storage.home import Home
 
 PARTITION_TAG = "dagster/partition"
+UNATTENDED_TAGS = {"dagster/sensor_name", "dagster/schedule_name"}
 RunOrReason = dg.RunRequest | str
 """A run, or why there is none."""
 Look = Callable[[Home, dg.DagsterInstance], RunOrReason]
 
 
 def paper_sensor(root: Path, name: str, description: str, seconds: int, job: Any, look: Look) -> dg.SensorDefinition:
+    """Each tick that starts no run says why, and adds the newest health. `job` may be a list of jobs."""
+
     @dg.sensor(
         name=name,
         description=description,
-        job=job,
+        jobs=job if isinstance(job, list) else [job] if job else None,
         minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
-    def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        home = Home(root)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        answer: RunOrReason | dg.Failure
         try:
-            answer = look(home, context.instance)
+            answer = look(Home(root), context.instance)
+        except BusyError as error:
+            answer = f"Skipped: {error}"
         except Exception as error:
-            answer = problem = describe_failure(error)
-            is_outage = isinstance(error, BrokerUnavailableError)
-        else:
-            return dg.SkipReason(answer) if isinstance(answer, str) else answer
-        # Brokers do their maintenance at night.
-        if not is_outage or nyse().is_open(clock.now()):
-            cause = problem.strip().splitlines()[-1]
-            alert(home, f"sensor/{clock.today()}/{cause[:60]}", f"{name} cannot do its work: {cause}")
-        raise dg.Failure(problem)
+            answer = dg.Failure(f"{describe_failure(error)}\n{heartbeat.read(root)}".strip())
+        if isinstance(answer, dg.Failure):
+            raise answer
+        if isinstance(answer, str):
+            return dg.SensorResult(skip_reason=f"{answer}\n{heartbeat.read(root)}".strip())
+        return dg.SensorResult([answer])
 
     return sensor
 

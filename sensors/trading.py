@@ -1,20 +1,15 @@
 """Sensors that start the steps of the trading day: cards, orders, fills, exits and the close."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import dagster as dg
 
-from agency_assets.compliance.cards import Cards
-from agency_assets.core.broker import BrokerUnavailableError
-from agency_assets.core.operations import Level
-from agency_assets.core.records import Entry, Position
-from agency_assets.execution.day.paper import is_due
 from agency_assets.execution.day.trading_day import Step
-from agency_assets.execution.jobs import DESCRIPTIONS, step_job
-from resources.runtime import heartbeat
+from agency_assets.operations import ticks
+from agency_assets.operations.health import health, write_heartbeat
+from agency_assets.operations.jobs import DESCRIPTIONS, step_job
 from resources.storage.home import Home
 from sensors.common import RunOrReason, paper_sensor, runs_of, why_wait
 
@@ -25,44 +20,29 @@ class Trigger(NamedTuple):
     name: str
     step: Step
     seconds: int
-    has_work: Callable[[Home, Step], bool] = is_due
-
-
-def _has_approved_cards(home: Home, _: Step) -> bool:
-    """The operator is waiting, so this skips the dry run."""
-    return home.kill_switch.level() < Level.FROZEN and bool(Cards(home.ledger).open("approved"))
-
-
-def _has_orders_to_follow(home: Home, step: Step) -> bool:
-    is_selling = any(position.pending_exit for position in home.ledger.still_open(Position))
-    return (is_selling or bool(home.ledger.still_open(Entry))) and is_due(home, step)
-
-
-def _monitor(home: Home, step: Step) -> bool:
-    """The heartbeat says that this round works. A silent broker has an alert of its own."""
-    try:
-        found = is_due(home, step)
-    except BrokerUnavailableError:
-        heartbeat.beat(home.root)
-        raise
-    heartbeat.beat(home.root)
-    return found
+    when_idle: str
 
 
 def triggers(monitor_seconds: int) -> list[Trigger]:
     return [
-        Trigger("approval_requests", "request_approvals", min(monitor_seconds, 15)),
-        Trigger("approved_orders", "place_orders", 1, _has_approved_cards),
-        Trigger("fill_timeouts", "follow_fills", min(monitor_seconds, 10), _has_orders_to_follow),
-        Trigger("position_monitor", "manage_exits", monitor_seconds, _monitor),
-        Trigger("pre_close_and_weekend_check", "closing_exits", monitor_seconds),
-        Trigger("end_of_day", "close_day", monitor_seconds),
+        Trigger(
+            "approval_requests", "request_approvals", min(monitor_seconds, 15), "No card is due to be sent or ended."
+        ),
+        Trigger("approved_orders", "place_orders", 1, "No approved card can be placed."),
+        Trigger("fill_timeouts", "follow_fills", 5, "No open order needs a change."),
+        Trigger("position_monitor", "manage_exits", monitor_seconds, "The monitor has nothing to book or sell."),
+        Trigger("pre_close_and_weekend_check", "closing_exits", monitor_seconds, "No closing exit or ratchet is due."),
+        Trigger("end_of_day", "close_day", monitor_seconds, "No session is ready to be closed."),
     ]
 
 
 def look(trigger: Trigger, home: Home, instance: dg.DagsterInstance) -> RunOrReason:
-    if not trigger.has_work(home, trigger.step):
-        return "Nothing is due."
+    try:
+        if not ticks.look(home, trigger.step):
+            return trigger.when_idle
+    finally:
+        if trigger.step == "manage_exits":
+            write_heartbeat(home, health(home))
     runs = runs_of(instance, trigger.step)
     rest = _REST_AFTER_FAILURE_SECONDS if runs and runs[0].dagster_run.is_failure else 0
     return why_wait(runs, _LONGEST_RUN_SECONDS, rest) or dg.RunRequest()

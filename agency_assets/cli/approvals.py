@@ -7,6 +7,8 @@ from agency_assets.compliance.notices import AI_NOTICE
 from agency_assets.core.errors import AgencyError
 from agency_assets.execution.day.paper import require_paper
 from agency_assets.operations import controls
+from agency_assets.operations.health import health
+from agency_assets.operations.round_problems import NOT_RUNNING
 from agency_assets.reporting.account import inbox
 from resources.runtime import clock, heartbeat
 from resources.storage.home import Home
@@ -41,4 +43,6 @@ def _warn_if_not_running(home: Home) -> None:
     is_running = heartbeat.is_alive(home.root)
     facts.record(is_running=is_running)
     if not is_running:
-        say(controls.NOT_RUNNING, "yellow")
+        say(NOT_RUNNING, "yellow")
+    elif not (found := health(home, "entries")).is_good:
+        say("\n".join(map(found.describe, found.problems)), "yellow")

@@ -10,13 +10,14 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Pin
 from agency_assets.definitions import build_definitions, partition_span
 from agency_assets.execution.planning.sessions import open_sessions
+from agency_assets.operations.plan_problems import PLAN_JOB
 from agency_assets.pipeline.batches import batches, newest_begun, require_begun
 from agency_assets.pipeline.runs import run_job
 from agency_assets.reporting.plan import plan_of
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.layout import SETTINGS_FILE
-from sensors.daily import PLAN_JOB, SHADOW_JOB
+from sensors.daily import SHADOW_JOB
 
 
 def run_session(home: Home, session: date | None, again: bool) -> None:

@@ -3,6 +3,7 @@
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
+from agency_assets.operations.health import health
 from agency_assets.reporting.account import Close, failed_checks, last_close, review_warning
 from agency_assets.reporting.plan import DayPlan, plan_of
 from resources.runtime import clock, heartbeat
@@ -13,6 +14,8 @@ _DESK_ONLY = "human_readable_reason", "filled_qty", "avg_fill_price"
 
 
 def show_status(home: Home) -> None:
+    """The health comes first, since a damaged file ends the rest."""
+    _show_health(home)
     conditions, span = home.conditions(), home.lake.span(tables.BARS)
     level, (first, last) = home.kill_switch.level(), span or (None, None)
     facts.record(home=home.root, mode=home.mode, policy_hash=conditions.policy_hash, prices_from=first, prices_to=last)
@@ -24,14 +27,9 @@ def show_status(home: Home) -> None:
         if span
         else "No prices yet. Load some with agency import FOLDER, or agency sync."
     )
-    if level:
-        say(f"The kill switch is set: {level.meaning}. {home.kill_switch.cause()}", "red")
     if home.mode == "paper":
-        from agency_assets.operations.controls import situation
         from agency_assets.validation.paper_record import clock_warning
 
-        say("\n".join(lines := situation(home)))
-        facts.record(situation=lines, is_running=heartbeat.is_alive(home.root))
         if warning := clock_warning(home.ledger, conditions.policy):
             say(warning, "yellow")
     if close := last_close(home.lake, home.ledger):
@@ -48,6 +46,20 @@ def show_status(home: Home) -> None:
     if failed:
         where = f"{failed[0].asset} on {failed[0].session}"
         say(f"\n{len(failed)} checks have failed. The newest: {where}: {failed[0].detail}", "red")
+
+
+def _show_health(home: Home) -> None:
+    found = health(home)
+    facts.record(health=found.as_facts())
+    if not found.is_good:
+        say("\n".join(found.lines()), "red")
+    elif home.mode == "paper":
+        say(found.headline)
+    if home.mode == "paper":
+        from agency_assets.operations.controls import situation
+
+        facts.record(situation=(lines := situation(home, found)), is_running=heartbeat.is_alive(home.root))
+        say("\n".join(lines[len(found.lines()) :]))
 
 
 def _show_account(close: Close) -> None:

@@ -5,6 +5,7 @@ import dagster as dg
 from agency_assets.compliance.tax_report import store_tax_report, stored_tax_faults, tax_history
 from agency_assets.core import tables
 from agency_assets.pipeline.asset_factory import LEDGER, table_asset
+from resources.runtime import outcomes
 from resources.runtime.dagster_home import HomeResource
 
 
@@ -22,4 +23,6 @@ def tax_report_adds_up(home: HomeResource) -> dg.AssetCheckResult:
     with home.open() as opened:
         faults = stored_tax_faults(opened.lake, opened.ledger)
     first = {"first_fault": f"{faults[0].session}: {faults[0].detail}"} if faults else {}
+    # It covers the whole history, so it has no place among the sessions' verdicts.
+    outcomes.record(opened.root, f"check.{tables.TAX.name}.adds_up", first.get("first_fault"))
     return dg.AssetCheckResult(passed=not faults, metadata={"faults": len(faults), **first})

@@ -27,8 +27,8 @@ class Level(IntEnum):
     def meaning(self) -> str:
         return (
             "running",
-            "no new entries; analysis, stops and exits go on",
-            "halted: no analysis and no entries; stops and exits go on",
+            "no new entries; it does not stop analysis or exits",
+            "halted: no analysis and no entries; it does not stop exits",
             "flattening: every position is sold, and nothing is bought",
             "frozen: nothing is sent to the broker, whose stops stay in place",
         )[self]

@@ -15,9 +15,10 @@ from agency_assets.desk.performance import return_chart
 from agency_assets.desk.request import BY, CurrentRequest, DeskRequest
 from agency_assets.execution.account.projections import health_reports
 from agency_assets.operations import controls
-from agency_assets.reporting.account import Inbox, faults, holdings, inbox, next_step, review_warning
+from agency_assets.operations.health import health
+from agency_assets.reporting.account import Inbox, holdings, inbox, next_step, review_warning
 from agency_assets.reporting.plan import next_step_without_a_plan
-from resources.runtime import clock, heartbeat
+from resources.runtime import clock
 from resources.storage.queries import newest_row
 
 routes = APIRouter()
@@ -26,15 +27,14 @@ _STOPS = {"no_entries": Level.NO_ENTRIES, "halt": Level.HALTED, "freeze": Level.
 
 def overview(request: DeskRequest) -> dict[str, Any]:
     home, now, operations = request.home, clock.now(), Operations()
-    values: dict[str, Any] = dict.fromkeys(("book", "health", "plan", "chart", "verdict", "away", "next", "hint"))
-    values |= {name: [] for name in ("held", "faults", "returns", "reviews", *Inbox._fields)}
+    values: dict[str, Any] = dict.fromkeys(("book", "close", "plan", "chart", "verdict", "away", "next", "hint"))
+    values |= {name: [] for name in ("held", "returns", "reviews", *Inbox._fields)}
     with request.part():
         values["reviews"] = review_warning(policy_of(home), home.mode, clock.today())
     with request.part():
         book = controls.book_of(home)
-        health = health_reports(home.ledger, [book.last_mark.session])[0] if book.last_mark else None
-        values |= {"book": book, "held": holdings(book), "health": health}
-        values["faults"] = [*faults(book, home.mode, is_running=heartbeat.is_alive(home.root))]
+        close = health_reports(home.ledger, [book.last_mark.session])[0] if book.last_mark else None
+        values |= {"book": book, "held": holdings(book), "close": close}
     if home.mode == "paper":
         with request.part():
             operations = home.operations()
@@ -43,7 +43,7 @@ def overview(request: DeskRequest) -> dict[str, Any]:
             values |= inbox(home.ledger, now)._asdict() | {"away": away_until(home.ledger, clock.today())}
     with request.part():
         values["plan"] = newest_plan(home)
-        if not values["plan"] or (home.mode != "paper" and not values["health"]):
+        if not values["plan"] or (home.mode != "paper" and not values["close"]):
             values["hint"] = next_step_without_a_plan(home.lake, home.mode)
     with request.part():
         if account := performance_of(home):
@@ -51,7 +51,13 @@ def overview(request: DeskRequest) -> dict[str, Any]:
             values["chart"] = return_chart("Return", account)
         values["verdict"] = newest_row(home.lake, GoNoGo)
     missed = [(one.order.ticker, wording.outcome(one), one.block_reason != ASKED_AGAIN) for one in values["missed"]]
-    return values | {"missed": missed, "operations": operations, "now": now, "cause": home.kill_switch.cause()}
+    return values | {
+        "missed": missed,
+        "operations": operations,
+        "now": now,
+        "health": health(home),
+        "cause": home.kill_switch.cause(),
+    }
 
 
 @routes.get("/")

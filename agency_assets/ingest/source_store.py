@@ -80,7 +80,8 @@ class Sources:
         return [name for name, frame in self._raw.items() if self.write_raw(change, KINDS[name].table, frame, now)]
 
     def write_raw(self, change: Staging, table: Table, rows: pd.DataFrame, now: datetime) -> bool:
-        columns = {one.name: pa.array(rows[one.name]).cast(one.type) for one in table.schema if one.name in rows}
+        given = (one for one in table.schema if one.name in rows and one.name != "arrived_at")
+        columns = {one.name: pa.array(rows[one.name]).cast(one.type) for one in given}
         whole = table.conform(pa.table(columns)).drop_columns("arrived_at")
         return replace_raw_table(self._lake, change, table, whole, now if self._keeps_arrivals else None)
 

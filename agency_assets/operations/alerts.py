@@ -1,96 +1,106 @@
-"""What is wrong with a paper home, each finding under a key so that it is told once."""
+"""Alerts. A problem of the health opens one, and its end closes it. A warning or a past event is told once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 
-from agency_assets.compliance.notices import tell
-from agency_assets.compliance.wording import one_line
+from agency_assets.compliance.notices import has_told, tell
 from agency_assets.core import tables
-from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.decision.strategy import strategy_hash
-from agency_assets.operations.controls import book_of
-from agency_assets.portfolio import drawdown
+from agency_assets.operations.account_problems import missed_close
+from agency_assets.operations.health import health, write_heartbeat
+from agency_assets.operations.open_alerts import OpenAlert, read_open_alerts, write_open_alerts
+from agency_assets.operations.plan_problems import failed_verdicts
+from agency_assets.operations.problems import Health
+from agency_assets.operations.round_problems import ALERTS
 from agency_assets.universe.checks import size_alarm
 from agency_assets.validation.paper_record import clock_warning
+from resources.models.call_log import QUICK_SHARE
 from resources.runtime import clock
 from resources.runtime.logs import log
 from resources.runtime.secrets import redacted
 from resources.storage.home import Home
 
 Alert = tuple[str, str]
-PLAN_OVERDUE_AFTER = timedelta(minutes=75)
-_CHECKED_SESSIONS, _VERDICT_IS_NEWS_FOR = 10, timedelta(days=14)
+Send = Callable[[str, str, bool], None]
+"""Takes a key, a text, and whether that is bad news."""
+_REMINDED_AFTER, _VERDICT_IS_NEWS_FOR = timedelta(days=1), timedelta(days=14)
+_CHECKED_SESSIONS = 60
 
 
 def alert(home: Home, key: str, text: str) -> None:
+    """Tells it once for each key."""
+    _tell(home, key, text, is_alert=not key.startswith("verdict/"))
+
+
+def _tell(home: Home, key: str, text: str, is_alert: bool) -> None:
     before = home.ledger.head()
-    tell(home.ledger, clock.now(), key, redacted(text), is_alert=not key.startswith("verdict/"))
+    tell(home.ledger, clock.now(), key, redacted(text), is_alert=is_alert)
     if home.ledger.head() != before:
-        log(home.root, "alert", "error", key=key, text=text)
+        log(home.root, "alert", "error" if is_alert else "info", key=key, text=text)
+
+
+def review_alerts(home: Home) -> Health:
+    """One round of a paper home's alerts. They go to the ledger, from which agency up delivers them."""
+
+    def send(key: str, text: str, is_alert: bool) -> None:
+        is_repeat = has_told(home.ledger, key, clock.now())
+        _tell(home, f"{key}/{clock.now().isoformat()}" if is_repeat else key, text, is_alert)
+
+    found, opened = health(home), read_open_alerts(home.root)
+    # This very round shows that alerts are being looked at.
+    found = replace(found, problems=[one for one in found.problems if not one.key.startswith(f"silent/{ALERTS}#")])
+    write_heartbeat(home, found)
+    try:
+        follow(replace(found, problems=[one for one in found.problems if not one.is_told_directly]), opened, send)
+    finally:
+        write_open_alerts(home.root, opened)
+    for key, text in due_alerts(home):
+        alert(home, key, text)
+    return found
+
+
+def follow(found: Health, opened: dict[str, OpenAlert], send: Send) -> None:
+    """Opens, repeats and closes alerts so that they match the problems. `opened` keeps what has been sent."""
+    now, present = found.at, {problem.key: problem for problem in found.problems}
+    for key, problem in present.items():
+        known = opened.setdefault(key, OpenAlert(seen_at=now, text=problem.text))
+        if problem.patience is None or now - known.seen_at < problem.patience:
+            continue
+        if known.told_at is None:
+            if not problem.is_told:
+                send(key, found.describe(problem), True)
+            known.told_at, known.text = now, found.dated(problem)
+        elif problem.stops and now - known.told_at >= _REMINDED_AFTER:
+            send(key, f"Reminder: {found.describe(problem)}", True)
+            known.told_at = now
+    for key in [key for key in opened if key not in present and key.partition("/")[0] not in found.unexamined]:
+        successor = next((other for other in present if other.partition("#")[0] == key.partition("#")[0]), None)
+        if opened[key].told_at and not successor:
+            send(f"ended/{key}", f"✅ Ended at {found.local(now)}: {opened[key].text}", False)
+        elif opened[key].told_at and successor and not opened[successor].told_at:
+            continue  # It has only changed its form, and that has not been told yet.
+        del opened[key]
 
 
 def due_alerts(home: Home) -> Iterator[Alert]:
-    yield from _kill_switch(home)
-    yield from _missing_plan(home)
-    yield from _drawdown(home)
-    try:
-        yield from _failed_checks(home)
+    """What has no end to tell. An event keeps the key that it had as a problem, so that it is not told twice."""
+    with suppress(AgencyError):  # The health names a file that cannot be read.
+        if problem := missed_close(home, even_if_made_up=True):
+            yield problem.key, f"{problem.text} {problem.advice}"
+        last = nyse().on_or_before(clock.today())
+        for problem in failed_verdicts(home, nyse().between(nyse().shift(last, -_CHECKED_SESSIONS), last)):
+            yield problem.key, f"{problem.text} {problem.advice}"
         yield from _models(home, policy := home.policy())
-        yield from _failed_fetches(home)
         yield from _small_universe(home, policy)
         yield from _reviews(policy)
         yield from _validation(home, policy)
-    except AgencyError as error:
-        yield f"unreadable/{clock.today()}", f"{error} Until then nothing is bought; exits go on."
-
-
-def _kill_switch(home: Home) -> Iterator[Alert]:
-    if (level := home.kill_switch.level()) and home.kill_switch.path.exists():
-        since = home.kill_switch.path.stat().st_mtime_ns
-        yield f"switch/{level:d}/{since}", f"Kill switch: {level.meaning}. {one_line(home.kill_switch.cause())}"
-
-
-def _missing_plan(home: Home) -> Iterator[Alert]:
-    today = clock.today()
-    is_overdue = nyse().is_session(today) and as_of(today) + PLAN_OVERDUE_AFTER <= clock.now() < nyse().close_of(today)
-    if is_overdue and not home.ledger.between(Plan, today, today) and not home.is_halted():
-        yield (
-            f"no_plan/{today}",
-            f"There is no plan for {today} yet, so nothing is bought. Exits go on. See: agency doctor",
-        )
-
-
-def _drawdown(home: Home) -> Iterator[Alert]:
-    book = book_of(home)
-    if book.risk.latched_on:
-        text = f"Drawdown: holdings are being {book.risk.tier}. Nothing is bought until agency resume."
-        yield f"drawdown/{book.risk.tier}/{book.risk.latched_on}", text
-    if drawdown.is_halted(book.risk, book.session):
-        until = book.risk.halted_through
-        yield f"daily_loss/{until}", f"The daily loss limit was reached. Nothing is bought through {until}."
-
-
-def _failed_checks(home: Home) -> Iterator[Alert]:
-    last = nyse().on_or_before(clock.today())
-    verdicts = home.lake.read(tables.VERDICTS, nyse().between(nyse().shift(last, -_CHECKED_SESSIONS), last))
-    for one in (verdict for verdict in verdicts.to_pylist() if not verdict["passed"]):
-        text = f"{one['asset']} failed its {one['check_name']} check for {one['session']}: {one_line(one['detail'])}"
-        yield f"check/{one['session']}/{one['asset']}/{one['check_name']}", text
-
-
-def _failed_fetches(home: Home) -> Iterator[Alert]:
-    """A sync succeeds with what it could get, so no failed run tells of these."""
-    closed = nyse().last_closed(clock.now())
-    for one in home.lake.everything(tables.SYNC_STATUS).to_pylist():
-        if (one["date"], one["status"]) == (closed, "FAILED"):
-            blocked = len(one["held_tickers"])
-            effect = f"Tickers blocked: {blocked}" if blocked else "What was stored before stays in use"
-            text = f"Fetching {one['dataset']} failed ({one_line(one['detail'] or '?')}). {effect}. See: agency doctor"
-            yield f"sync/{one['dataset']}/{closed if blocked else _week_of(closed)}", text
 
 
 def _small_universe(home: Home, policy: Policy) -> Iterator[Alert]:
@@ -109,7 +119,7 @@ def _models(home: Home, policy: Policy) -> Iterator[Alert]:
     if not (policy.models.seats or policy.models.research_seats):
         return
     spend, today = home.call_log.spend(), clock.today()
-    if (state := spend.state(policy.models)) != "OK":
+    if (state := spend.state(policy.models)) != "OK" and spend.share(policy.models) < QUICK_SHARE:
         is_monthly = spend._replace(today_usd=0).state(policy.models) == state
         text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
         yield f"budget/{state}/{f'{today:%Y-%m}' if is_monthly else today}", text

@@ -1,16 +1,18 @@
-"""The threads that `agency up` runs beside Dagster in a paper home. They outlive any error, and Dagster's death."""
+"""The threads that `agency up` runs beside Dagster. They outlive any error, and Dagster's death."""
 
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level
 from agency_assets.operations import telegram_commands
-from agency_assets.operations.alerts import alert
+from agency_assets.operations.alerts import alert, follow
+from agency_assets.operations.health import health, write_heartbeat
 from agency_assets.operations.notifications import (
     AppriseChannel,
     Channel,
@@ -19,8 +21,11 @@ from agency_assets.operations.notifications import (
     UndeliveredError,
     deliver_new,
 )
+from agency_assets.operations.open_alerts import OpenAlert
+from agency_assets.operations.round_problems import CHANNEL, LISTENER, STOPPED
+from agency_assets.operations.ticks import recorded
 from resources.messaging.addresses import ping
-from resources.messaging.telegram import Json, Telegram, TelegramError
+from resources.messaging.telegram import LONG_POLL_SECONDS, Json, Telegram
 from resources.runtime import clock, heartbeat
 from resources.runtime.logs import log
 from resources.runtime.secrets import files_with_a_secret
@@ -31,6 +36,8 @@ _SECONDS_AFTER_AN_ERROR, _SECONDS_BETWEEN_WATCHES, _SECONDS_BETWEEN_SCANS = 3, 6
 
 
 def bot_of(home: Home) -> Telegram | None:
+    if home.mode != "paper":
+        return None
     token, url = home.secrets.get("telegram_token"), home.provider_settings().telegram_url
     return Telegram(url, token) if token and url and home.operations().telegram_chat_id else None
 
@@ -44,12 +51,13 @@ def channels_of(home: Home) -> list[Channel]:
 
 
 def start_threads(home: Home, stopping: threading.Event) -> None:
-    threads: list[tuple[Callable[[Home], Round], float]] = [
-        *((partial(notifier, number), 0.5) for number in range(len(channels_of(home)))),
-        *[(telegram_listener, 0.0)] * (bot_of(home) is not None),
-        (watchdog, _SECONDS_BETWEEN_WATCHES),
-        (leak_scanner, _SECONDS_BETWEEN_SCANS),
-    ]
+    threads: list[tuple[Callable[[Home], Round], float]] = [(watchdog, _SECONDS_BETWEEN_WATCHES)]
+    if home.mode == "paper":
+        threads += [
+            *((partial(notifier, number), 0.5) for number in range(len(channels_of(home)))),
+            *[(telegram_listener, 0.0)] * (bot_of(home) is not None),
+            (leak_scanner, _SECONDS_BETWEEN_SCANS),
+        ]
     for make_round, seconds in threads:
         # Each has its own connection to the ledger.
         own = make_round(Home(home.root))
@@ -70,22 +78,24 @@ def _repeat(root: Path, one_round: Round, seconds: float, stopping: threading.Ev
 
 
 def notifier(number: int, home: Home) -> Round:
-    return partial(deliver_new, home.ledger, home.operations, channels_of(home)[number])
+    channel = channels_of(home)[number]
+
+    def notify() -> None:
+        with recorded(home, f"{CHANNEL}{channel.name}"):
+            deliver_new(home.ledger, home.operations, channel)
+
+    return notify
 
 
-def telegram_listener(home: Home) -> Round:
+def telegram_listener(home: Home, wait_seconds: int = LONG_POLL_SECONDS) -> Round:
     bot, operations, handled = bot_of(home), home.operations(), list[Json]()
 
     def listen() -> None:
         nonlocal operations
         if bot is None:
             return
-        try:
-            fresh = bot.updates(after=handled)
-        except TelegramError as error:
-            if error.status in (401, 409):
-                alert(home, f"telegram/{error.status}/{clock.today()}", f"Button presses may be lost. {error}.")
-            raise
+        with recorded(home, LISTENER):
+            fresh = bot.updates(handled, wait_seconds)
         handled.clear()
         with suppress(AgencyError):  # A file that is being edited must not swallow a /halt.
             operations = home.operations()
@@ -97,20 +107,25 @@ def telegram_listener(home: Home) -> Round:
 
 
 def watchdog(home: Home) -> Round:
-    """Sends its alert directly, since the ledger may be what has failed."""
-    started, told, channels = time.time(), set[str](), channels_of(home)
+    """Pings the outside monitor, and sends directly what no sensor can put in the ledger."""
+    started, channels = clock.now(), channels_of(home)
+    told = {channel.name: dict[str, OpenAlert]() for channel in channels}
+
+    def send(channel: Channel, _key: str, text: str, is_alert: bool) -> None:
+        channel.deliver(Message("🚨 " * is_alert + text))
 
     def watch() -> None:
-        if heartbeat.is_alive(home.root):
-            told.clear()
-            if url := home.secrets.get("heartbeat_url"):
+        found = health(home)
+        if home.mode == "paper":
+            write_heartbeat(home, found)
+            if found.beats and (url := home.secrets.get("heartbeat_url")):
                 ping(url)
-        elif time.time() - started >= heartbeat.STALE_AFTER_SECONDS:
-            text = "🚨 The position monitor has stopped. The broker's stops stay in place. Look at agency up's output."
-            for channel in (channel for channel in channels if channel.name not in told):
-                with suppress(UndeliveredError):
-                    channel.deliver(Message(text))
-                    told.add(channel.name)
+            is_starting = (clock.now() - started).total_seconds() < heartbeat.STALE_AFTER_SECONDS
+            own = [one for one in found.problems if one.is_told_directly and not (is_starting and one.key == STOPPED)]
+            found = replace(found, problems=own)
+        for channel in channels:
+            with suppress(UndeliveredError):
+                follow(found, told[channel.name], partial(send, channel))
 
     return watch
 

@@ -1,7 +1,7 @@
 """The operator's controls. The command line, Telegram and the desk all call these, and show what they return."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -19,18 +19,18 @@ from agency_assets.core.records import Control, Notice
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import accept_broker_figures
 from agency_assets.execution.account.reconcile import catch_up, has_unbooked_exit, is_booked, lineage
-from agency_assets.execution.day.paper import perform, require_paper, signer_of, trading_day_of
+from agency_assets.execution.day.paper import operations_for_exits, perform, require_paper, signer_of, trading_day_of
 from agency_assets.execution.day.trading_day import Step
+from agency_assets.operations.problems import Health
 from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from agency_assets.reporting.account import inbox
-from resources.runtime import clock, heartbeat
+from resources.runtime import clock
 from resources.runtime.logs import log
 from resources.storage.home import Home
 from resources.storage.kill_switch import KillSwitch
 from resources.storage.layout import FORMAT_VERSION, SETTINGS_FILE, read_settings
 
 _LONGEST_ABSENCE = timedelta(days=366)
-NOT_RUNNING = "agency up is not running, so nothing is asked, sent or watched."
 
 
 def book_of(home: Home) -> Book:
@@ -145,7 +145,7 @@ def go_away(home: Home, until: date | None, by: str) -> str:
     if until is None:
         return "Welcome back. Cards are sent again."
     Cards(home.ledger).lapse(clock.now(), "away")
-    return f"No cards through {until}. Analysis, stops and exits go on, and you get a digest after each session."
+    return f"No cards through {until}. That does not stop analysis or exits, and you get a digest after each session."
 
 
 def answer(home: Home, card_id: str, by: str, *, approves: bool) -> tuple[bool, str]:
@@ -172,12 +172,17 @@ def ask_again(home: Home, ticker: str) -> str:
     return f"{ticker} is being priced again. If it still passes the gates, a new card follows."
 
 
-def situation(home: Home) -> list[str]:
-    """A paper home right now, from the ledger alone."""
-    book, operations, level = book_of(home), home.operations(), home.kill_switch.level()
-    lines = [f"Broker: {operations.broker}. " + ("Running." if heartbeat.is_alive(home.root) else NOT_RUNNING)]
-    if level:
-        lines.append(f"Kill switch: {level.meaning}.")
+def situation(home: Home, found: Health) -> list[str]:
+    """A paper home right now. A damaged ledger leaves only the health, which names it."""
+    lines = found.lines()
+    with suppress(AgencyError, sqlite3.Error):
+        lines += _account_lines(home)
+    return lines
+
+
+def _account_lines(home: Home) -> list[str]:
+    book, operations = book_of(home), operations_for_exits(home)
+    lines = [f"Broker: {operations.broker}."]
     if until := away_until(home.ledger, book.session):
         lines.append(f"Away through {until}.")
     if mark := book.last_mark:

@@ -17,6 +17,7 @@ from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
 from agency_assets.ingest.sync.steps import last_closed_session
 from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.operations.background_threads import bot_of
+from agency_assets.operations.problems import Health
 from agency_assets.operations.rehearsal import FIXES, Diagnosis, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
 from agency_assets.reporting.models import model_alarms
@@ -34,6 +35,15 @@ _MAX_CLOCK_ERROR = timedelta(seconds=60)
 _MAX_FUND_LIST_AGE = timedelta(days=45)
 _NEEDED_IN_PAPER = ("alpaca", "sec")
 _SET_SEC_CONTACT = "set sec_contact in providers.yaml"
+
+
+def diagnoses_of(health: Health) -> Iterator[Diagnosis]:
+    """Only a part that keeps failing is a FAIL here: the doctor is also asked before the first start."""
+    if health.is_good:
+        yield Diagnosis("health", "ok", health.headline)
+    for problem in health.problems:
+        is_failing = problem.stops and problem.key.startswith(("failing/", "models/"))
+        yield Diagnosis("health", "FAIL" if is_failing else "WARN", health.dated(problem), problem.advice)
 
 
 def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
@@ -108,6 +118,9 @@ def _models(home: Home, policy: Policy) -> Iterator[Diagnosis]:
         except AgencyError as error:
             yield Diagnosis("models", "FAIL", *str(error).split(". ", 1))
         for pin in {pin.name: pin for pin in map(policy.models.pin, policy.models.seats)}.values():
+            if failed := home.call_log.unanswered(pin.name):
+                yield Diagnosis(pin.name, "WARN", f"its last {len(failed)} calls failed", "see the health above")
+                continue
             lacking = missing_keys(pin)
             yield _judged(
                 pin.name,

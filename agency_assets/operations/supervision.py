@@ -50,8 +50,7 @@ def supervise(home: Home, host: str, port: int, stopping: threading.Event, on_re
     }
     running, started = dict[str, subprocess.Popen[bytes]](), time.monotonic()
     due = dict.fromkeys(options, started)
-    if home.mode == "paper":
-        start_threads(home, stopping)
+    start_threads(home, stopping)
     with home.secrets.environment_without_secrets() as environment, ExitStack() as stack:
         stack.callback(lambda: _stop(*running.values()))
         while not stopping.is_set():

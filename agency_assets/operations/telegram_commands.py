@@ -6,6 +6,7 @@ from contextlib import suppress
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations
 from agency_assets.operations import controls
+from agency_assets.operations.health import health
 from agency_assets.operations.notifications import parts_of
 from resources.messaging.telegram import Json, Telegram, TelegramError
 from resources.runtime.logs import log
@@ -52,7 +53,7 @@ def _typed(home: Home, text: str, by: str) -> str:
     command, _, rest = text.strip().partition(" ")
     match command.partition("@")[0].lower():
         case "/status":
-            return "\n".join(controls.situation(home))
+            return "\n".join(controls.situation(home, health(home)))
         case "/halt":
             return controls.stop(home.root, Level.HALTED, by, rest)
         case "/freeze":

@@ -1,6 +1,5 @@
 """The account now: what it holds, what waits for the operator, and what is wrong."""
 
-from collections.abc import Iterator
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Card, Entry, Mark, Notice, Position
 from agency_assets.execution.account.book import Book
-from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
 
@@ -83,18 +81,6 @@ def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:
         )
     ]
     return next(step for step in steps if step[0] > now)
-
-
-def faults(book: Book, mode: Mode, *, is_running: bool) -> Iterator[str]:
-    if mode == "paper" and not is_running:
-        yield (
-            "Dagster's daemon is not running, so nothing is asked, sent or watched. It needs a minute to start; "
-            "after that, read the output of agency up, and run agency doctor."
-        )
-    if not book.is_reconciled:
-        yield "The ledger and the broker disagree, so nothing is bought. Compare them, and then resume."
-    if book.risk.tier in LATCHED_TIERS and mode == "paper":
-        yield f"A drawdown has halted entries ({book.risk.tier}). Resume when you have looked into it."
 
 
 def failed_checks(lake: ParquetLake) -> list[CheckVerdict]:

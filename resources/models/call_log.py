@@ -29,6 +29,7 @@ create index if not exists calls_to_publish on calls (call_id) where not is_publ
 """
 DEEP_SHARE, QUICK_SHARE = 0.9, 1.0
 """The shares of the budget at which deep and quick questions stop."""
+_A_STREAK = 10
 _LADDER = (
     (1.5, "KILL_150"),
     (QUICK_SHARE, "BLOCKED_100"),
@@ -78,6 +79,18 @@ class CallLog:
             )
             found: sqlite3.Row | None = self._db.execute(query, (prompt_hash,)).fetchone()
             return found
+
+    def unanswered(self, model: str) -> list[sqlite3.Row]:
+        """Its failed calls since its last valid reply, unless they are only a few on the day of that reply."""
+        own = f"from calls where model = :model and {self._is_own}"
+        with self._lock:
+            newest = f"select call_id, day {own} and status = 'ok' order by call_id desc limit 1"
+            valid_id, valid_day = self._db.execute(newest, {"model": model}).fetchone() or (0, "")
+            failed = self._db.execute(
+                f"select day, called_at, problem {own} and call_id > :after and latency_ms >= 0 order by call_id",
+                {"model": model, "after": valid_id},
+            ).fetchall()
+        return [] if failed and failed[-1]["day"] == valid_day and len(failed) < _A_STREAK else failed
 
     def add(self, call: dict[str, Any]) -> int:
         row = call | {"day": _today(), "called_at": clock.now().isoformat()}

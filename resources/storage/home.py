@@ -51,7 +51,7 @@ from resources.tools.settings import TOOLS_FILE, write_examples
 _VIEWS_OF = ".views-of"
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", staging.FOLDER, _VIEWS_OF),
+    *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", "health", staging.FOLDER, _VIEWS_OF),
     *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE, EARLIER_FORMATS),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )

@@ -12,7 +12,7 @@ from agency_assets.execution.assets import SIZED_ORDER
 from resources.storage import locks
 from resources.storage.layout import SHADOW_FILE
 from resources.storage.policy_files import write_section
-from tests.operations.test_unattended import Daemon
+from tests.support.daemon import Daemon
 from tests.support.homes import chain_rows, day, differing_tables, edit_stored_row, replay, set_policy, sql
 from tests.support.paper_world import TUESDAY, WEDNESDAY
 

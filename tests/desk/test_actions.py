@@ -15,12 +15,11 @@ from agency_assets.definitions import build_definitions
 from agency_assets.desk.auth import COOKIE, MAX_FORM_BYTES, Auth
 from agency_assets.desk.request import BY, Desk
 from agency_assets.desk.server import build_app, serving
-from agency_assets.execution import jobs
 from agency_assets.execution.day.paper import perform
-from agency_assets.operations import controls
+from agency_assets.operations import controls, jobs
 from agency_assets.universe.reviewing import QUESTIONS
-from resources.runtime import heartbeat
 from sensors.schedules import VALIDATION_JOB
+from tests.support.daemon import Daemon
 from tests.support.desk_client import PAGES, DeskClient, desk_of, words_of
 from tests.support.fake_providers import KEYS
 from tests.support.homes import day, review, set_reviews
@@ -79,8 +78,8 @@ def test_a_rejected_card_can_be_asked_again_and_a_late_answer_is_refused(asked, 
 
 
 def test_today_tells_of_a_silent_daemon_and_the_next_step(asked, desk):
-    assert "daemon is not running" in desk.words("/")
-    heartbeat.beat(asked.root)
+    assert "agency up is not running" in desk.words("/")
+    Daemon(asked).round(launches=lambda name: not name.startswith("daily"))
     assert "Healthy" in desk.words("/")
     assert "Next: Closing exits and the stop ratchet , Tue 21:30 CET" in desk.words("/")
     (asked.root / "operations.yaml").write_text("broker: nobody")

@@ -39,7 +39,6 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             [held] = home.ledger.still_open(Position)
             [bracket] = [order for order in alpaca.orders if order.side == "buy"]
             assert (bracket.order_class, alpaca.positions) == ("bracket", {held.ticker: held.qty})
-            wait_for("the alert", lambda: telegram.texts("A run of place_orders failed"))
 
             alpaca.set_price(held.ticker, round(held.entry_price + 2.1 * held.atr_at_entry, 2))
             world.set_time(TUESDAY, "15:35")
@@ -58,7 +57,7 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             assert taxed == [(held.ticker,)]
             assert wait_for("the trade", lambda: sql(home, "select exit_reason from trades")) == [("ETHICS_EXCLUSION",)]
         assert home.ledger.last(Mark).agrees_with_broker
-        assert len(telegram.texts("A run of")) == 1
+        assert telegram.texts("🚨") == []
         assert world.files_with(*KEYS.values(), TOKEN, home.secrets.get("signing_secret")) == []
         logged = [json.loads(line) for line in (home.root / "logs" / f"{TUESDAY}.jsonl").read_text().splitlines()]
         assert {"approved", "recorded"} <= {line["event"] for line in logged if line["trace_id"] == held.trace_id}

@@ -69,8 +69,7 @@ def universe_reasons(home):
 
 def told(home):
     """As the alert sensor does."""
-    for key, text in alerts.due_alerts(home):
-        alerts.alert(home, key, text)
+    alerts.review_alerts(home)
     return [notice.text for notice in home.ledger.between(Notice, MONDAY, WEDNESDAY) if notice.is_alert]
 
 

@@ -43,7 +43,7 @@ def locations(port):
 
 
 def beats_again(root):
-    (root / "heartbeat").unlink(missing_ok=True)
+    (root / heartbeat.PULSE_FILE).unlink(missing_ok=True)
     return wait_for("the monitor", lambda: heartbeat.is_alive(root))
 
 

@@ -1,22 +1,20 @@
 """Sensors, alerts and controls under the faults that an unattended home must survive."""
 
-import json
 import sqlite3
-from datetime import date, timedelta
+from datetime import timedelta
 
 import dagster as dg
 import pytest
 from filelock import FileLock
 
 from agency_assets.compliance.cards import Cards
-from agency_assets.core import tables
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Control, Entry, Notice, Position, RiskChange
 from agency_assets.definitions import build_definitions
 from agency_assets.execution.day import paper as paper_jobs
 from agency_assets.execution.day.paper import perform
-from agency_assets.execution.jobs import DESCRIPTIONS, run_step
 from agency_assets.operations import background_threads, controls, notifications
+from agency_assets.operations.jobs import DESCRIPTIONS, run_step
 from resources.models.call_log import Spend
 from resources.runtime import heartbeat
 from resources.runtime.dagster_home import dagster_instance
@@ -24,36 +22,10 @@ from resources.runtime.logs import log
 from resources.storage import locks
 from resources.storage.home import Home
 from sensors import daily
+from tests.support.daemon import Daemon, Receiver, approve_first, buy
 from tests.support.fake_providers import KEYS
 from tests.support.homes import set_policy
-from tests.support.loopback import Loopback
 from tests.support.paper_world import TUESDAY, WEDNESDAY
-
-
-class Daemon:
-    """Evaluates the real sensors, with no process of their own."""
-
-    def __init__(self, world):
-        self.world, self.instance = world, dg.DagsterInstance.ephemeral()
-        self.definitions = build_definitions(world.root)
-        self.repository = self.definitions.get_repository_def()
-
-    def tick(self, name):
-        context = dg.build_sensor_context(instance=self.instance, repository_def=self.repository)
-        return self.repository.get_sensor_def(name).evaluate_tick(context)
-
-    def due(self):
-        return {sensor.name for sensor in self.repository.sensor_defs if self.tick(sensor.name).run_requests}
-
-    def run(self, name):
-        [request] = self.tick(name).run_requests
-        job = self.repository.get_job(self.repository.get_sensor_def(name).job_name)
-        options = {"tags": request.tags, "partition_key": request.partition_key, "raise_on_error": False}
-        return job.execute_in_process(instance=self.instance, **options)
-
-    def alerts(self):
-        self.tick("alerts")
-        return [one.text for one in self.world.home.ledger.between(Notice, date.min, date.max) if one.is_alert]
 
 
 @pytest.fixture
@@ -61,22 +33,8 @@ def daemon(planned):
     return Daemon(planned)
 
 
-def approve_first(world):
-    perform(world.home, "request_approvals")
-    card = Cards(world.home.ledger).open()[0]
-    controls.answer(world.home, card.id, "test", approves=True)
-    return card
-
-
-def buy(world):
-    approve_first(world)
-    perform(world.home, "place_orders")
-    [position] = world.home.ledger.still_open(Position)
-    return position
-
-
 def test_every_sensor_runs_by_default_and_only_in_a_paper_home(daemon, tmp_path):
-    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 11
+    assert [sensor.default_status.name for sensor in daemon.repository.sensor_defs] == ["RUNNING"] * 12
     assert not build_definitions(Home.create(tmp_path / "other", "replay", daemon.world.home.policy()).root).sensors
 
 
@@ -143,7 +101,9 @@ def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon,
     set_policy(world.home, "models", models={"a": {"name": "a-2024-01-01", "family": "a"}}, seats={"judge": "a"})
     monkeypatch.setattr(type(world.home.call_log), "spend", lambda _: Spend(5, 5))
     daemon.alerts()
-    assert daemon.alerts() == ["Model budget BLOCKED_100: $5.00 today, $5.00 this month."]
+    assert [text.partition(" Since")[0] for text in daemon.alerts()] == [
+        "Model budget BLOCKED_100: $5.00 today, $5.00 this month."
+    ]
     (world.home.policy_folder / "risk.yaml").write_text("max_position_pct: [")
     (world.root / "operations.yaml").write_text("broker: [")
     (world.home.secrets.folder / "signing_secret").unlink()
@@ -152,54 +112,17 @@ def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon,
         assert daemon.run("position_monitor").success
     assert world.home.ledger.still_open(Position) == []
     assert heartbeat.is_alive(world.root)
-    assert ["no stop" in text or "risk.yaml" in text for text in daemon.alerts()[1:]] == [True, True]
+    for text, cause in zip(daemon.alerts()[1:], ("no stop", "risk.yaml", "operations.yaml"), strict=True):
+        assert cause in text
 
 
-def test_a_missing_plan_a_failed_check_and_a_failed_run_are_each_told_once(daemon):
-    world = daemon.world
-    assert daemon.alerts() == []
-    verdicts = world.home.lake.read(tables.VERDICTS, [TUESDAY]).to_pylist()
-    failed = verdicts[0] | {"passed": False, "detail": "planted"}
-    world.home.lake.writer.write_verdicts(tables.VERDICTS.from_rows([tables.VERDICTS.model(**failed)]))
-    world.set_time(WEDNESDAY, "09:16")
-    job = daemon.repository.get_job("manage_exits")
-    for _ in range(2):
-        world.alpaca.fail("GET /v2/account", 500)
-        assert not job.execute_in_process(instance=daemon.instance, raise_on_error=False).success
-        told = daemon.alerts()
-    assert [text.split(".")[0] for text in told] == [
-        "A run of manage_exits failed: Alpaca answered 500",
-        f"There is no plan for {WEDNESDAY} yet, so nothing is bought",
-        f"{failed['asset']} failed its {failed['check_name']} check for {TUESDAY}: planted",
-    ]
-
-
-def test_a_silent_broker_is_told_while_the_market_is_open(daemon):
-    daemon.world.alpaca.fail("GET /v2/account", 503, times=99)
-    for moment, told in (("09:00", 0), ("10:00", 1), ("10:01", 1)):
-        daemon.world.set_time(TUESDAY, moment)
-        with pytest.raises(dg.Failure):
-            daemon.tick("position_monitor")
-        assert len(daemon.alerts()) == told
-
-
-class Receiver(Loopback):
-    def __init__(self):
-        self.received = []
-        super().__init__()
-
-    def _serve(self, handler):
-        self.received.append((handler.path, handler.rfile.read(int(handler.headers.get("Content-Length", 0)))))
-        handler.send_response(200)
-        handler.send_header("Content-Length", "0")
-        handler.end_headers()
-
-
-def test_alerts_reach_an_apprise_address_and_the_heartbeat_an_outside_monitor(daemon, agency, monkeypatch):
+def test_alerts_reach_an_apprise_address_and_the_heartbeat_an_outside_monitor(daemon, agency):
     home = daemon.world.home
     with Receiver() as receiver:
         address = receiver.url.replace("http", "json") + "/alerts"
         assert agency("setup", "--alert-address", address, "--heartbeat-url", f"{receiver.url}/ping").code == 0
+        daemon.round()
+        background_threads.watchdog(home)()
         agency("halt")
         daemon.alerts()
         for _ in range(2):
@@ -207,14 +130,14 @@ def test_alerts_reach_an_apprise_address_and_the_heartbeat_an_outside_monitor(da
                 home.ledger, home.operations, background_threads.channels_of(home)[1], pause=lambda _: None
             )
         watch = background_threads.watchdog(home)
+        for moment in ("10:01", "10:06", "10:07", "10:08"):
+            daemon.world.set_time(TUESDAY, moment)
+            watch()
         daemon.tick("position_monitor")
         watch()
-        monkeypatch.setattr(heartbeat, "STALE_AFTER_SECONDS", 0)
-        watch()
-        watch()
-    assert [path for path, _ in receiver.received] == ["/alerts", "/ping", "/alerts"]
-    assert "monitor has stopped" in json.loads(receiver.received[2][1])["message"]
-    assert len(daemon.world.telegram.texts("monitor has stopped")) == 1
+    assert [path for path, _ in receiver.received][-4:] == ["/ping", "/alerts", "/alerts", "/alerts"]
+    assert ["not ticking" in text for text in receiver.messages[-3:]] == [False, True, True]
+    assert [text[0] for text in daemon.world.telegram.texts("not ticking")] == ["🚨", "✅"]
 
 
 def test_a_secret_is_redacted_in_the_log_and_freezes_the_home_anywhere_else(planned):
@@ -302,7 +225,7 @@ def test_an_approval_that_cannot_be_placed_stops_launching_runs(daemon):
     assert daemon.tick("approved_orders").run_requests
     world.set_time(TUESDAY, "11:10")
     assert daemon.run("approval_requests").success
-    assert daemon.tick("approved_orders").skip_message == "Nothing is due."
+    assert daemon.tick("approved_orders").skip_message.startswith("No approved card")
     assert (world.entry(card.ticker).block_reason, world.alpaca.orders) == ("approval_age", [])
 
 
@@ -322,11 +245,13 @@ def test_a_session_that_cannot_be_recorded_holds_up_no_later_one(daemon):
     perform(daemon.world.home, "close_day")
     [first] = daemon.tick("daily_records").run_requests
     run = daemon.instance.add_run(dg.DagsterRun(daily.RECORD_JOB, tags=first.tags, status=dg.DagsterRunStatus.STARTED))
-    assert daemon.tick("daily_records").skip_message == "A run is under way."
+    assert daemon.tick("daily_records").skip_message.startswith("A run is under way.")
     daemon.instance.report_run_failed(run)
     assert daemon.tick("daily_records").run_requests[0].partition_key == str(TUESDAY) != first.partition_key
     daemon.alerts()
-    assert daemon.world.home.ledger.last(Notice).key == f"run/{daily.RECORD_JOB}/{first.partition_key}"
+    assert daemon.world.home.ledger.last(Notice).text.startswith(
+        f"A run of record_session for {first.partition_key} failed"
+    )
 
 
 def test_a_start_after_the_close_misses_no_plan(daemon):
