@@ -1,6 +1,6 @@
 """The account now: what it holds, what waits for the operator, and what is wrong."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from agency_assets.compliance.cards import Cards
@@ -15,6 +15,8 @@ from agency_assets.core.records import Card, Entry, Mark, Notice, Position
 from agency_assets.execution.account.book import Book
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
+
+_CARDS_STAY_FOR = timedelta(minutes=15)
 
 
 class Close(NamedTuple):
@@ -43,6 +45,8 @@ class Inbox(NamedTuple):
     missed: list[Entry]
     """Today's planned buys that were not sent, and have no such card."""
     alerts: list[str]
+    asked: list[Card]
+    """Today's cards in the order of asking, each as it is now. None leaves while any is recent, so none moves."""
 
 
 def last_close(lake: ParquetLake, ledger: Ledger) -> Close | None:
@@ -63,9 +67,10 @@ def inbox(ledger: Ledger, now: datetime) -> Inbox:
     in_hand = {card.trace_id for card in (*waiting, *approved)}
     entries = {entry.trace_id: entry for entry in ledger.between(Entry, today, today)}
     missed = [entry for entry in entries.values() if not entry.submitted_at and entry.trace_id not in in_hand]
-    return Inbox(
-        waiting, approved, missed, [one.text for one in ledger.between(Notice, today, date.max) if one.is_alert]
-    )
+    alerts = [one.text for one in ledger.between(Notice, today, date.max) if one.is_alert]
+    asked = {card.id: card for card in (*ledger.between(Card, today, date.max), *waiting)}
+    is_recent = any(now < card.expires_at + _CARDS_STAY_FOR for card in asked.values())
+    return Inbox(waiting, approved, missed, alerts, list(asked.values()) if is_recent else [])
 
 
 def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:

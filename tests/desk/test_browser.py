@@ -8,10 +8,13 @@ from playwright.sync_api import expect, sync_playwright
 
 from agency_assets.compliance.cards import Cards
 from agency_assets.core.operations import Level
+from agency_assets.core.records import Card
 from agency_assets.desk.cache import trades_of
 from agency_assets.desk.server import serving
 from agency_assets.execution.day.paper import perform
+from agency_assets.operations import controls
 from tests.support.desk_client import PAGES
+from tests.support.paper_world import TUESDAY
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
@@ -61,6 +64,72 @@ def test_approve_an_order_and_halt(page, planned):
         page.get_by_label("Why", exact=True).press("Enter")
         expect(page.get_by_text("(<b>Enough for today)")).to_be_visible()
         assert home.kill_switch.level() is Level.HALTED
+
+
+def places(page):
+    return {card.get_attribute("id"): card.bounding_box() for card in page.locator(".card").all()}
+
+
+def press(page, spot):
+    with page.expect_navigation():
+        page.mouse.click(*spot)
+
+
+def spot_of_first_approve(page):
+    (button := page.get_by_role("button", name="Approve").first).scroll_into_view_if_needed()
+    box = button.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def statuses(home):
+    return list({card.id: card.status for card in home.ledger.between(Card, TUESDAY, TUESDAY)}.values())
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a notice comes", "a notice goes", "it lapses", "a card comes"])
+def test_a_second_press_at_the_same_spot_buys_nothing(page, planned, meanwhile, tmp_path):
+    perform(home := planned.home, "request_approvals")
+    first, _, *others = Cards(home.ledger).open()
+    controls.answer(home, others[-1].id, "test", approves=False)
+    if meanwhile == "a notice goes":
+        home.kill_switch.trip("of a test", Level.NO_ENTRIES)
+    with serving(home, "127.0.0.1", 0, 3000, warm=False) as login:
+        page.goto(login)
+        spot, before = spot_of_first_approve(page), places(page)
+        if meanwhile == "a notice comes":
+            home.kill_switch.trip("of a test", Level.NO_ENTRIES)
+        elif meanwhile == "a notice goes":
+            home.kill_switch.lift()
+        elif meanwhile == "it lapses":
+            home.ledger.append(first.model_copy(update={"expires_at": planned.now()}), planned.now())
+        elif meanwhile == "a card comes":
+            controls.ask_again(home, others[-1].ticker)
+            perform(home, "request_approvals")
+        press(page, spot)
+        outcome = "expired" if meanwhile == "it lapses" else "approved"
+        expect(page.locator(".card").first.locator(".answer")).to_contain_text(outcome.capitalize())
+        page.screenshot(path=tmp_path / "answered.png")
+        for _ in ("after the answer", "after a reload"):
+            assert len(after := places(page)) == len(before) + (meanwhile == "a card comes")
+            assert [after[card] for card in before] == [pytest.approx(box, abs=1) for box in before.values()]
+            page.mouse.click(*spot)
+            page.reload()
+        assert (statuses(home)[0], statuses(home)[1:].count("approved")) == (outcome, 0)
+        press(page, spot_of_first_approve(page))
+        assert statuses(home)[1] == "approved"
+
+
+def test_without_scripts_the_page_after_an_answer_has_no_button_to_hit(browser, planned):
+    perform(home := planned.home, "request_approvals")
+    with (
+        serving(home, "127.0.0.1", 0, 3000, warm=False) as login,
+        browser.new_context(java_script_enabled=False) as context,
+    ):
+        (page := context.new_page()).goto(login)
+        press(page, spot_of_first_approve(page))
+        assert page.get_by_role("button", name="Approve").count() == 0
+        page.get_by_role("link", name="cards that still wait").click()
+        press(page, spot_of_first_approve(page))
+        assert statuses(home).count("approved") == 2
 
 
 def test_read_a_decision_and_every_page_fits(page, demo_history):

@@ -100,7 +100,7 @@ def test_undisturbed_days_nights_and_a_weekend_give_no_alert(operator, monkeypat
     operator.launches = lambda _: True
     buy(operator.world)
     for day in (TUESDAY, WEDNESDAY):
-        for moment in ("08:00", "08:01", "10:01", "15:31", "16:05", "16:21", "16:22", "23:00")[2 * (day == TUESDAY) :]:
+        for moment in ("08:00", "08:01", "10:01", "15:31", "16:19", "16:21", "16:22", "23:00")[2 * (day == TUESDAY) :]:
             found = operator.at(moment, day=day)
             assert found.is_good, (day, moment, found.lines())
         assert operator.report(day).endswith("Healthy: plans, entries, exits and messages work.")
@@ -199,10 +199,10 @@ def test_a_rejected_sale_is_told_until_it_fills(operator):
     operator.at("10:01")
     operator.world.alpaca.fail("POST /v2/orders", 422, times=10_000)
     operator.world.alpaca.cancel(held.stop_order_id)
-    operator.at("10:02")
+    operator.at("10:02", "10:03")
     operator.sees_everywhere("sale refused", "exits")
     operator.world.alpaca._faults.clear()
-    assert operator.at("10:03").is_good
+    assert operator.at("10:04").is_good
     assert len(operator.told("✅")) == 2
 
 
@@ -260,7 +260,6 @@ def test_a_halt_is_recalled_each_day_and_a_freeze_does_not_end_it(operator):
     operator.at("10:01", "15:00")
     for day in (WEDNESDAY, date(2024, 3, 7)):
         operator.at("10:02", "10:03", "16:21", day=day)
-        operator.world.set_time(day, "16:21")
     operator.sees_everywhere("Kill switch: halted", "plans entries")
     assert [text[2:10] for text in operator.told("Since Tue 05 Mar 16:00 CET")] == ["Kill swi", "Reminder", "Reminder"]
     assert "Kill switch: halted" in operator.report(WEDNESDAY)
@@ -285,7 +284,7 @@ def test_an_unreadable_snapshot_of_the_holdings_is_told(operator):
     operator.home.lake.files(tables.SNAPSHOT)[-1].write_bytes(b"damaged")
     found = operator.at("10:02", "10:04")
     assert found.works("exits")
-    operator.sees_everywhere("no readable snapshot", "plans" if found.works("entries") else "plans entries")
+    operator.sees_everywhere("no readable snapshot", "plans entries")
     assert len(operator.told("🚨 The holdings have no readable snapshot")) == 1
 
 

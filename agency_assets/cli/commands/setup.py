@@ -55,7 +55,7 @@ class Answers:
     telegram_chat_id: Annotated[int | None, _option("ID", "The chat for cards. Default: pair with a code.")] = None
     telegram_user_id: Annotated[int | None, _option("ID", "Who may answer. Default: the private chat's owner.")] = None
     alert_address: Annotated[list[str] | None, _option("URL", "An Apprise address. May be repeated.")] = None
-    heartbeat_url: Annotated[str | None, _option("URL", "Fetched each minute while all is running.")] = None
+    heartbeat_url: Annotated[str | None, _option("URL", "Fetched each minute while the health is good.")] = None
     time_zone: Annotated[str | None, _option("ZONE", "Yours, such as Europe/Vienna.")] = None
     exits: Annotated[Exits | None, _option(None, "automatic: approving an entry approves its exits.")] = None
     sec_contact: Annotated[str | None, _option("TEXT", "Your name and e-mail address, for the SEC.")] = None

@@ -1,9 +1,23 @@
-// Counts down, and reloads a page that shows live state unless someone is using it.
+// Keeps cards in their places, counts down, and reloads a page that shows live state unless someone is using it.
 const loaded = Date.now();
 const reloadSeconds = Number(document.querySelector("[data-reload]")?.dataset.reload);
 let touched = loaded;
 for (const event of ["pointermove", "pointerdown", "keydown", "scroll"]) addEventListener(event, () => (touched = Date.now()));
 addEventListener("input", () => (touched = Infinity));
+
+// A notice above the cards may come or go between two pages. The cards stay where they were on the screen all the same.
+const cards = document.querySelector(".cards");
+const cardsTop = () => cards.getBoundingClientRect().top;
+const before = sessionStorage.getItem("cards");
+if (cards && before !== null) {
+  history.scrollRestoration = "manual";
+  const place = scrollY + cardsTop() - Number(before);
+  document.body.style.minHeight = `${place + innerHeight}px`;
+  scrollTo(0, place);
+  if (place < 0) cards.before(Object.assign(document.createElement("div"), { style: `padding-top: ${-place}px` }));
+}
+document.body.classList.add("placed");
+addEventListener("pagehide", () => (cards ? sessionStorage.setItem("cards", cardsTop()) : sessionStorage.removeItem("cards")));
 
 setInterval(() => {
   for (const clock of document.querySelectorAll("[data-seconds]")) {
