@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from agency_assets.compliance.wording import one_line
 from agency_assets.core.errors import AgencyError
 from agency_assets.operations import account_problems, plan_problems, round_problems
 from agency_assets.operations.open_alerts import read_open_alerts
@@ -23,11 +24,11 @@ _IN_EVERY_HOME: dict[str, Examination] = {
 }
 _IN_PAPER: dict[str, Examination] = {
     "silent": (round_problems.silent_rounds, AREAS),
+    "settings": (plan_problems.damaged_settings, ("plans", "entries")),
     "failing": (round_problems.failing_rounds, AREAS),
     "channels": (round_problems.failing_channels, ("messages",)),
     "holdings": (account_problems.holdings, ("entries", "exits")),
     "buying": (account_problems.buying, ("entries",)),
-    "settings": (plan_problems.damaged_settings, ("plans", "entries")),
     **_IN_EVERY_HOME,
     "plan": (plan_problems.missing_plan, ("plans", "entries")),
     "runs": (plan_problems.failed_runs, ("plans",)),
@@ -48,15 +49,19 @@ def health(home: Home, only: Area | None = None) -> Health:
             found.append(_unreadable(name, areas, error))
             unexamined.add(name)
         for problem in (one for one in found if only in (None, *one.stops)):
-            first = problems.setdefault(problem.text, problem)  # One damaged file can end several examinations.
-            problems[problem.text] = first._replace(stops=tuple(dict.fromkeys(first.stops + problem.stops)))
+            # One damaged file can end several rounds and examinations.
+            first = next((one for text, one in problems.items() if problem.text.endswith(text)), problem)
+            problems[first.text] = first._replace(stops=tuple(dict.fromkeys(first.stops + problem.stops)))
     if any(one.key == round_problems.STOPPED for one in problems.values()):
         unexamined.add("silent")
     now, zone, seen = clock.now(), "UTC", read_open_alerts(home.root)
     with suppress(AgencyError, OSError):
         zone = home.operations().time_zone
     dated = [
-        one._replace(text=redacted(one.text), since=one.since or (seen[one.key].seen_at if one.key in seen else now))
+        one._replace(
+            text=redacted(one.text).replace(one_line(f"{home.root}/"), ""),
+            since=one.since or (seen[one.key].seen_at if one.key in seen else now),
+        )
         for one in problems.values()
     ]
     return Health(now, ((only,) if only else AREAS) if is_paper else (), dated, zone, frozenset(unexamined))

@@ -100,7 +100,7 @@ def test_undisturbed_days_nights_and_a_weekend_give_no_alert(operator, monkeypat
     operator.launches = lambda _: True
     buy(operator.world)
     for day in (TUESDAY, WEDNESDAY):
-        for moment in ("08:00", "08:01", "10:01", "15:31", "16:19", "16:21", "16:22", "23:00")[2 * (day == TUESDAY) :]:
+        for moment in ("08:00", "08:01", "10:01", "15:31", "16:19", "16:20", "16:22", "23:00")[2 * (day == TUESDAY) :]:
             found = operator.at(moment, day=day)
             assert found.is_good, (day, moment, found.lines())
         assert operator.report(day).endswith("Healthy: plans, entries, exits and messages work.")
@@ -237,7 +237,7 @@ def test_failed_records_are_tried_again_and_the_alert_names_asset_session_and_ca
     operator.launches = lambda name: name == "daily_records"
     with monkeypatch.context() as broken:
         broken.setattr(reporting_assets, "store_kpis", fail)
-        operator.at("16:22", day=WEDNESDAY)
+        operator.at("16:22", "16:23", day=WEDNESDAY)
     words = f"kpis failed for {WEDNESDAY}, in a run of record_session: The disk is tired."
     operator.sees_everywhere(words, "")
     monkeypatch.setattr(daily, "_QUICK_REST_SECONDS", 0)
