@@ -59,8 +59,7 @@ def supervise(home: Home, host: str, port: int, claim: Claim, on_restart: Callab
     }
     running, started, stopping = dict[str, ProcessGroup](), time.monotonic(), claim.stopping
     due = dict.fromkeys(options, started)
-    if home.mode == "paper":
-        start_threads(home, stopping)
+    start_threads(home, stopping)
     start_housekeeping(home, stopping)
     with home.secrets.environment_without_secrets() as environment, ExitStack() as stack:
         stack.callback(lambda: _stop(*running.values()))

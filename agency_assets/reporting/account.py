@@ -1,7 +1,6 @@
 """The account now: what it holds, what waits for the operator, and what is wrong."""
 
-from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from agency_assets.compliance.cards import Cards
@@ -14,9 +13,10 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Card, Entry, Mark, Notice, Position
 from agency_assets.execution.account.book import Book
-from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
+
+_CARDS_STAY_FOR = timedelta(minutes=15)
 
 
 class Close(NamedTuple):
@@ -45,6 +45,8 @@ class Inbox(NamedTuple):
     missed: list[Entry]
     """Today's planned buys that were not sent, and have no such card."""
     alerts: list[str]
+    asked: list[Card]
+    """Today's cards in the order of asking, each as it is now. None leaves while any is recent, so none moves."""
 
 
 def last_close(lake: ParquetLake, ledger: Ledger) -> Close | None:
@@ -65,9 +67,10 @@ def inbox(ledger: Ledger, now: datetime) -> Inbox:
     in_hand = {card.trace_id for card in (*waiting, *approved)}
     entries = {entry.trace_id: entry for entry in ledger.between(Entry, today, today)}
     missed = [entry for entry in entries.values() if not entry.submitted_at and entry.trace_id not in in_hand]
-    return Inbox(
-        waiting, approved, missed, [one.text for one in ledger.between(Notice, today, date.max) if one.is_alert]
-    )
+    alerts = [one.text for one in ledger.between(Notice, today, date.max) if one.is_alert]
+    asked = {card.id: card for card in (*ledger.between(Card, today, date.max), *waiting)}
+    is_recent = any(now < card.expires_at + _CARDS_STAY_FOR for card in asked.values())
+    return Inbox(waiting, approved, missed, alerts, list(asked.values()) if is_recent else [])
 
 
 def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:
@@ -83,18 +86,6 @@ def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:
         )
     ]
     return next(step for step in steps if step[0] > now)
-
-
-def faults(book: Book, mode: Mode, *, is_running: bool) -> Iterator[str]:
-    if mode == "paper" and not is_running:
-        yield (
-            "Dagster's daemon is not running, so nothing is asked, sent or watched. It needs a minute to start; "
-            "after that, read the output of agency up, and run agency doctor."
-        )
-    if not book.is_reconciled:
-        yield "The ledger and the broker disagree, so nothing is bought. Compare them, and then resume."
-    if book.risk.tier in LATCHED_TIERS and mode == "paper":
-        yield f"A drawdown has halted entries ({book.risk.tier}). Resume when you have looked into it."
 
 
 def failed_checks(lake: ParquetLake) -> list[CheckVerdict]:

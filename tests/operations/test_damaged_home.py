@@ -17,7 +17,7 @@ from resources.storage import kill_switch
 from resources.storage.audit import Mirror
 from resources.storage.home import Home
 from resources.storage.kill_switch import KillSwitch
-from tests.operations.test_unattended import approve_first, buy
+from tests.support.daemon import approve_first, buy
 from tests.support.paper_world import AGENCY
 
 
