@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import pyarrow as pa
+from pydantic_core import to_jsonable_python
 
 from agency_assets.core import tables
 from agency_assets.core.operations import Operations
@@ -52,7 +53,7 @@ def _default(value):
 
 
 def _settings(file, model):
-    defaults = model().model_dump(mode="json")
+    defaults = to_jsonable_python(dict(model())) | model().model_dump(mode="json")  # Which omits added settings.
     rows = [
         (f"`{name}`", _default(defaults[name]), _allowed(field), _prose(field.description))
         for name, field in model.model_fields.items()
