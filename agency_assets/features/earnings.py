@@ -38,8 +38,13 @@ def earnings_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[
 
     today = _numbers(market.days)[cells.session]
     is_scheduled = ~np.isnan(outlook.scheduled)
-    is_estimated = ~is_scheduled & (today <= outlook.estimate + policy.earnings_coverage_days)
-    earliest, latest = outlook.estimate - outlook.margin, outlook.estimate + outlook.margin
+    own = np.where(today <= outlook.estimate + policy.earnings_coverage_days, outlook.estimate, np.nan)
+    estimate = np.fmin(own, outlook.guess)
+    is_estimated = ~is_scheduled & ~np.isnan(estimate)
+    row = np.select(
+        [is_scheduled, own == estimate, is_estimated], [outlook.scheduled_row, outlook.last_row, outlook.guess_row], -1
+    )
+    earliest, latest = estimate - outlook.margin, estimate + outlook.margin
     # A calendar that is silent even beyond the margin may have lost the company.
     clear_until = np.minimum(_complete_until(market, known, rows, cells.session, outlook.calendar_row) + 1, latest)
     next_day = np.where(is_estimated, np.fmax(np.fmax(earliest, clear_until), today), outlook.scheduled)
@@ -48,7 +53,7 @@ def earnings_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[
         "is_earnings_date_estimated": is_estimated,
         "is_earnings_overdue": is_estimated & (today > latest),
         "has_earnings_calendar": is_scheduled | is_estimated,
-        "earnings_source": source_of(rows, np.where(is_scheduled | is_estimated, outlook.row, -1)),
+        "earnings_source": source_of(rows, row),
     }
 
 
@@ -117,11 +122,14 @@ class _Spells:
 
 
 class _Outlook(NamedTuple):
+    scheduled_row: Array
     scheduled: Array
+    last_row: Array
     estimate: Array
+    guess_row: Array
+    guess: Array
+    """An estimate that a file supplied."""
     margin: Array
-    row: Array
-    """The row behind the date."""
     calendar_row: Array
     """The last release's row in a calendar, which shows that this calendar follows the company."""
 
@@ -148,9 +156,8 @@ def _outlook(spells: _Spells, rows: pa.Table, policy: DataPolicy) -> _Outlook:
 
     lapsed_until = today - policy.earnings_coverage_days - 1
     guess_row, guess = spells.known.only(is_guess).first_after(each, np.fmax(settled_until, lapsed_until))
-    is_guessed = (guess_row >= 0) & ~((estimate > lapsed_until) & (estimate <= guess))
-    row = np.select([coming_row >= 0, is_guessed], [coming_row, guess_row], last_row)
-    return _Outlook(coming, np.where(is_guessed, guess, estimate), margin, row, np.where(is_listed, listed_row, -1))
+    calendar_row = np.where(is_listed, listed_row, -1)
+    return _Outlook(coming_row, coming, last_row, estimate, guess_row, guess, margin, calendar_row)
 
 
 def _is_known_by_happening(rows: pa.Table) -> Array:

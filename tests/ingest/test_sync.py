@@ -237,7 +237,6 @@ def test_a_second_source_that_disagrees_blocks_the_ticker_and_changes_no_price(h
     assert rows["BBB"]["last_price"] == world.close("BBB", FRIDAY)
 
 
-@pytest.mark.usefixtures("all_providers")
 def test_a_fetched_calendar_clears_the_days_that_the_secs_filings_alone_cannot(home, world, monkeypatch):
     world.session = day("2024-02-15")
     synced(home, world)
@@ -254,6 +253,7 @@ def test_a_fetched_calendar_clears_the_days_that_the_secs_filings_alone_cannot(h
     assert analysed(home, str(session))["AAA"]["next_earnings_date"] == last + timedelta(days=91 + 10)
 
 
+@pytest.mark.usefixtures("all_providers")
 def test_a_release_that_is_moved_leaves_its_old_date(home, world):
     for release in ("2024-03-12", "2024-03-26"):
         world.calendar = [("AAA", day(release))]
