@@ -40,7 +40,7 @@ def test_every_sensor_runs_by_default_and_only_in_a_paper_home(daemon, tmp_path)
 
 def test_the_plan_waits_for_the_close_and_the_sync_and_its_hour(daemon):
     daemon.world.set_time(WEDNESDAY, "07:59")
-    assert daemon.due() == {"daily_sync", "daily_records", "end_of_day"}
+    assert daemon.due() == {"daily_sync", "daily_records", "end_of_day", "position_monitor"}  # The funding is listed.
     daemon.world.set_time(WEDNESDAY, "08:00")
     assert "sync" in daemon.tick("daily_plan").skip_message
     assert daemon.run("daily_sync").success
@@ -58,7 +58,7 @@ def test_nothing_trades_when_clocks_change_on_a_holiday_or_after_an_early_close(
     controls.resume(daemon.world.home, "test")
     daemon.world.set_time(*moment.split())
     sent = len(daemon.world.alpaca.writes)
-    assert daemon.due() <= {"daily_sync", "daily_records", "end_of_day"}
+    assert daemon.due() <= {"daily_sync", "daily_records", "end_of_day", "position_monitor"}  # The funding is listed.
     for step in DESCRIPTIONS:
         perform(daemon.world.home, step)
     assert len(daemon.world.alpaca.writes) == sent
@@ -275,13 +275,16 @@ def test_resume_accepts_a_difference_but_not_a_fill_that_is_on_its_way(planned, 
     assert agency("resume").out == "Nothing was halted.\n"
 
 
-def test_a_restore_warns_of_later_purchases_and_leaves_them_their_stops(planned, agency):
+def test_a_restore_adopts_later_purchases_with_their_stops(planned, agency):
     archive, root = planned.folder / "backup.zip", planned.folder / "new"
     assert agency("backup", archive).code == 0
     held, sent = buy(planned), len(planned.alpaca.writes)
-    assert "count as someone else's" in agency("restore", archive, "--home", root).out
+    assert "adopted from the broker" in agency("restore", archive, "--home", root).out
     assert agency("resume", "--home", root).out == "Trading is resumed.\n"
     for step in DESCRIPTIONS:
         perform(restored := Home(root), step)
     assert held.ticker not in [card.ticker for card in Cards(restored.ledger).open()]
     assert (len(planned.alpaca.writes), controls.book_of(restored).cash_usd) == (sent, planned.alpaca.cash)
+    [adopted] = restored.ledger.still_open(Position)
+    kept = {"trace_id", "qty", "stop_price", "take_profit_price", "stop_order_id", "max_hold_exit_date"}
+    assert adopted.model_dump(include=kept) == held.model_dump(include=kept)
