@@ -56,7 +56,6 @@ def overview(request: DeskRequest) -> dict[str, Any]:
         "operations": operations,
         "now": now,
         "health": health(home),
-        "cause": home.kill_switch.cause(),
     }
 
 

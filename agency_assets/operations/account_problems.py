@@ -16,6 +16,10 @@ from resources.storage.home import Home
 _STOPPED_FROM: dict[Area, Level] = {"plans": Level.HALTED, "entries": Level.NO_ENTRIES, "exits": Level.FROZEN}
 
 
+def trades_in_real_time(home: Home) -> bool:
+    return (opening := home.ledger.last(Opening)) is not None and opening.broker != "simulated"
+
+
 def kill_switch(home: Home) -> Iterator[Problem]:
     if level := home.kill_switch.level():
         cause = home.kill_switch.cause().partition(" Lift it with")[0]
@@ -71,7 +75,7 @@ def _troubles_of(position: Position, home: Home) -> Iterator[Problem]:
 def missed_close(home: Home, *, even_if_made_up: bool = False) -> Problem | None:
     """The next open makes up for a closing round, all but its weekend cut."""
     ledger, session = home.ledger, nyse().last_closed(clock.now())
-    if ledger.last(Opening) is None:
+    if not trades_in_real_time(home):
         return None  # The simulator plays each day whole.
     on_time = {one.trace_id for one in ledger.between(Position, session, session) if one.closing_reviewed_on == session}
     held = [one for one in ledger.still_open(Position) if (one.closing_reviewed_on or date.min) < session]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Operations
-from agency_assets.core.records import Opening
+from agency_assets.execution.account.book import Book, unprotected
+from agency_assets.operations.account_problems import trades_in_real_time
 from agency_assets.operations.problems import AREAS, Area, Problem, listed, sentence
 from resources.runtime import clock, heartbeat, outcomes
 from resources.runtime.outcomes import Outcome
@@ -53,14 +54,14 @@ def _operations(home: Home) -> Operations:
 
 def _stops(home: Home, task: str) -> tuple[Area, ...]:
     """The simulator carries out a day's exits when that day is closed."""
-    is_simulated = task == "close_day" and home.ledger.last(Opening) is None
+    is_simulated = task == "close_day" and not trades_in_real_time(home)
     return (*_ROUNDS[task].stops, "exits") if is_simulated else _ROUNDS[task].stops
 
 
 def silent_rounds(home: Home) -> Iterator[Problem]:
     if not heartbeat.is_alive(home.root):
         text = f"The position monitor is not ticking. Either it has stopped, or {NOT_RUNNING}"
-        advice = "Start agency up, which needs a minute, or read its output. Stops at the broker stay in place."
+        advice = "Start agency up, which needs a minute, or read its output. The broker keeps the stops that it has."
         # A machine that has just woken up gets one more look.
         yield Problem(STOPPED, AREAS, text, advice, heartbeat.last_pulse(home.root), _A_BLIP, is_told_directly=True)
         return
@@ -87,7 +88,7 @@ def _patience(failures: list[Outcome]) -> timedelta | None:
 def failing_rounds(home: Home) -> Iterator[Problem]:
     failed = {task: last for task in _ROUNDS if (last := outcomes.last(home.root, task)) and last.cause}
     if at_broker := {task: last for task, last in failed.items() if last.kind != "fault"}:
-        yield _broker_problem(at_broker)
+        yield _broker_problem(home, at_broker)
     for task in (task for task in failed if task not in at_broker):
         last = failed[task]
         yield Problem(
@@ -101,7 +102,7 @@ def failing_rounds(home: Home) -> Iterator[Problem]:
         )
 
 
-def _broker_problem(failed: dict[str, Outcome]) -> Problem:
+def _broker_problem(home: Home, failed: dict[str, Outcome]) -> Problem:
     """One problem, however many rounds it stops. Brokers do their maintenance at night."""
     failures = list(failed.values())
     is_outage = all(one.kind == "outage" for one in failures)
@@ -116,7 +117,7 @@ def _broker_problem(failed: dict[str, Outcome]) -> Problem:
         "failing/broker",
         stops,
         f"The broker cannot be used, which stops {listed(stops)}: {sentence(failures[0].cause or '')}",
-        f"{advice} Stops at the broker stay in place.",
+        f"{advice} The broker keeps the stops that it has.{unprotected(Book(home.ledger, clock, 0))}",
         min(one.since for one in failures),
         None if can_wait else _patience(failures),
         can_wait,

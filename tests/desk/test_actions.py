@@ -216,6 +216,8 @@ def test_nothing_that_dagit_can_launch_approves_a_card(asked, monkeypatch):
     assert succeeded == set(named) - {VALIDATION_JOB}
     assert (state(asked).status, asked.alpaca.orders) == ("pending", [])
 
-    monkeypatch.setattr(jobs, "perform", lambda home, _: controls.answer(home, asked.card.id, "a job", approves=True))
+    monkeypatch.setattr(
+        jobs.ticks.paper, "perform", lambda home, _: controls.answer(home, asked.card.id, "a job", approves=True)
+    )
     _launch(named["place_orders"])
     assert state(asked).status == "approved"

@@ -86,7 +86,7 @@ def statuses(home):
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "a notice comes", "a notice goes", "it lapses", "a card comes"])
-def test_a_second_press_at_the_same_spot_buys_nothing(page, planned, meanwhile, tmp_path):
+def test_a_second_press_at_the_same_spot_buys_nothing(page, planned, meanwhile):
     perform(home := planned.home, "request_approvals")
     first, _, *others = Cards(home.ledger).open()
     controls.answer(home, others[-1].id, "test", approves=False)
@@ -107,7 +107,7 @@ def test_a_second_press_at_the_same_spot_buys_nothing(page, planned, meanwhile, 
         press(page, spot)
         outcome = "expired" if meanwhile == "it lapses" else "approved"
         expect(page.locator(".card").first.locator(".answer")).to_contain_text(outcome.capitalize())
-        page.screenshot(path=tmp_path / "answered.png")
+        expect(page.get_by_role("status")).to_be_in_viewport()
         for _ in ("after the answer", "after a reload"):
             assert len(after := places(page)) == len(before) + (meanwhile == "a card comes")
             assert [after[card] for card in before] == [pytest.approx(box, abs=1) for box in before.values()]

@@ -102,13 +102,15 @@ def test_a_universe_that_is_too_small_is_told_once(planned):
     ]
 
 
-def test_a_failed_fetch_is_told_daily_if_it_blocks_tickers_and_else_weekly(planned):
+def test_a_failed_fetch_is_told_daily_if_it_blocks_tickers_and_else_once(planned):
     planned.providers.faults = {"/vix.csv": 404, "/corporate-actions": 403}
-    for session in (TUESDAY, WEDNESDAY):
-        planned.set_time(session, "18:00")
+    for session, moment in ((TUESDAY, "18:00"), (WEDNESDAY, "18:05")):
+        planned.set_time(session, moment)
         sync(planned.home, planned.now(), lambda _: None, ["vix", "splits"])
         told(planned.home)
-    found = sorted((text.split()[1], "Tickers blocked: 17" in text) for text in told(planned.home))
+    found = sorted(
+        (text.removeprefix("Reminder: ").split()[1], "Tickers blocked: 17" in text) for text in told(planned.home)
+    )
     assert found == [("corporate_actions", True)] * 2 + [("vix", False)]
 
 

@@ -9,7 +9,8 @@ addEventListener("input", () => (touched = Infinity));
 const cards = document.querySelector(".cards");
 const cardsTop = () => cards.getBoundingClientRect().top;
 const before = sessionStorage.getItem("cards");
-if (cards && before !== null) {
+// Where nothing was pressed and nothing can be, a new notice is better seen.
+if (cards && before !== null && document.querySelector(".card button, [role=status]")) {
   history.scrollRestoration = "manual";
   const place = scrollY + cardsTop() - Number(before);
   document.body.style.minHeight = `${place + innerHeight}px`;
