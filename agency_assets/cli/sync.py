@@ -56,7 +56,11 @@ def _dataset(step: Step, result: SyncResult) -> _Dataset:
 def _cells(step: Step, one: _Dataset) -> list[str | None]:
     note = one.reason
     if one.status == "FAILED":
-        affected = f"blocks {len(one.affected)} tickers" if step.blocks_tickers else " ".join(one.affected[:9])
+        affected = (
+            f"blocks {len(one.affected)} ticker{'s' * (len(one.affected) != 1)}"
+            if step.blocks_tickers
+            else " ".join(one.affected[:9])
+        )
         note = f"{note}; {affected}".rstrip("; ")
     return [one.dataset, one.provider, one.status, "" if one.rows is None else f"{one.rows:,}", note]
 

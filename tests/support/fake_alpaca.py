@@ -1,6 +1,7 @@
 """Alpaca's trading and quote API around a `Market`: on a loopback port, or as a session without sockets."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -150,6 +151,8 @@ class AlpacaApi(Market):
     def _quoted(self, query):
         if query.get("feed") not in ("iex", "delayed_sip"):
             raise RefusalError(403, "subscription does not permit querying recent SIP data")
+        if not re.fullmatch(r"[A-Z.,]+", query["symbols"]):
+            raise RefusalError(400, "invalid symbol")
         return [symbol for symbol in query["symbols"].split(",") if symbol in self.prices]
 
     def _snapshot(self, symbol):
