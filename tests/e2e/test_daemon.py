@@ -22,7 +22,8 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
         with world.up(**KEYS) as up:
             reference = wait_for("a card", lambda: telegram.buttons("Approve"), 240)[0]
             assert alpaca.orders == []
-            assert heartbeat.is_alive(home.root)
+            wait_for("a good health", lambda: "Healthy" in heartbeat.read(home.root))
+            assert json.loads(world.run("status", "--json"))["is_running"]
             login, key = re.search(r"http\S+/login\?key=(\S+)", (tmp_path / "up.log").read_text()).group(0, 1)
             assert ">Approve<" in DeskClient(login).log_in().text("/")
             assert world.files_with(key) == [str(tmp_path / "up.log")]
