@@ -1,6 +1,7 @@
 """What the order and exit code needs from a broker. The shape is Alpaca's, traps included."""
 
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -18,6 +19,8 @@ FINAL_STATUSES = frozenset({"filled", "canceled", "expired", "rejected", "replac
 
 SIMULATOR_STATE = "simulated_broker"
 """The key under which the ledger keeps the simulator's account."""
+RECHECK: ContextVar[Callable[[], None]] = ContextVar("recheck", default=lambda: None)
+"""A broker that waits before it sends a write calls this afterwards. It raises if the write is no longer allowed."""
 
 
 class BrokerRejectedError(AgencyError):

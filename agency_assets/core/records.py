@@ -151,6 +151,8 @@ class Position(Record):
     others_qty: int = 0
     """Shares of the same ticker that someone else has bought in this account since."""
     closing_reviewed_on: date | None = None
+    split_on: date | None = None
+    """When its last split was booked. Bars from before then are on another basis."""
     next_earnings_date: date | None = None
     """The last that was known, for a day on which the facts cannot be read."""
 

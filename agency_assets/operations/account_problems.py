@@ -1,7 +1,7 @@
 """Problems of the account: the kill switch, holdings that lack protection, and whatever stops buying."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 from agency_assets.compliance.notices import last_control
 from agency_assets.core.calendar import nyse
@@ -13,6 +13,7 @@ from agency_assets.portfolio import drawdown
 from resources.runtime import clock
 from resources.storage.home import Home
 
+_AN_ANSWER_TAKES = timedelta(minutes=2)
 _STOPPED_FROM: dict[Area, Level] = {"plans": Level.HALTED, "entries": Level.NO_ENTRIES, "exits": Level.FROZEN}
 
 
@@ -107,6 +108,14 @@ def buying(home: Home) -> Iterator[Problem]:
     if drawdown.is_halted(book.risk, book.session):
         text = f"The daily loss limit was reached. Nothing is bought through {book.risk.halted_through}."
         yield Problem("buying/daily_loss", stops, text, "It ends by itself.")
+    if book.last_mark and book.last_mark.session > nyse().last_closed(clock.now()):
+        text = f"The account is marked for {book.last_mark.session}, which has not closed, so a clock was wrong."
+        yield Problem("buying/clock", ("entries", "exits"), text, "Check this machine's time with agency doctor.")
+    for entry in (one for one in book.open_entries.values() if one.status == "UNKNOWN"):
+        if entry.submitted_at and clock.now() - entry.submitted_at > _AN_ANSWER_TAKES:
+            text = f"The broker has not taken today's order to buy {entry.order.ticker}, nor refused it."
+            advice = "It is not sent again, and its cash stays reserved until tomorrow. Check Alpaca's status page."
+            yield Problem(f"buying/unknown/{entry.trace_id}", stops, text, advice, entry.submitted_at)
     today = clock.today()
     sent = {one.trace_id: one for one in home.ledger.between(Entry, today, today) if one.submitted_at}
     for entry in (one for one in sent.values() if one.status == "REJECTED"):

@@ -23,6 +23,7 @@ from alpaca.trading.requests import (
 )
 
 from agency_assets.core.broker import (
+    RECHECK,
     Activity,
     BrokerAccount,
     BrokerOrder,
@@ -63,6 +64,7 @@ class _Paced(NamedTuple):
         """Another program may use the same keys. A 429 says that the request did nothing."""
         for seconds in (*_WAITS_AFTER_A_429, None):
             self.pace.take()
+            RECHECK.get()()
             reply = self.session.request(*arguments, **options)
             if reply.status_code != HTTPStatus.TOO_MANY_REQUESTS or seconds is None:
                 break

@@ -13,6 +13,8 @@ from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
 from agency_assets.core.records import Mark, Position, Posting
 from agency_assets.execution.account import breaks
 from agency_assets.execution.day import paper
+from agency_assets.operations import account_problems
+from agency_assets.portfolio.session_context import KnownSplit
 from resources.runtime.pacing import FETCHING, PROTECTING, WATCHING, OverBudgetError, Pace
 from tests.support.scripted_paper import desk_with, moment
 from tests.support.scripted_replay import MONDAY, TICKERS
@@ -159,7 +161,7 @@ def test_with_another_accounts_keys_nothing_is_written_and_the_shares_are_named(
     assert any("may have no stop: 99 AAA" in alert for alert in holding.alerts)
 
 
-@pytest.mark.parametrize(("ratio", "others"), [(2, 0), (1.5, 11), (0.25, 0)])
+@pytest.mark.parametrize(("ratio", "others"), [(2, 0), (1.5, 11), (0.25, 0), (0.1, 0), (0.05, 0)])
 def test_our_proportion_of_a_split_that_only_the_broker_knows_is_adopted(holding, ratio, others):
     if others:
         holding.alpaca.trade_by_hand("AAA", "buy", others)
@@ -247,3 +249,99 @@ def test_shares_that_are_gone_without_a_trace_are_not_called_delisted(holding):
     with paper.trading_day_of(holding.home) as day:
         breaks.accept_broker_figures(day.book, day.broker)
     assert [sale[0] for sale in holding.sales] == ["MISSING_AT_BROKER"]
+
+
+def test_an_adopted_split_is_sold_neither_for_its_old_highs_nor_when_a_provider_lists_it(holding):
+    holding.close()
+    holding.at("10:00", 1).close()
+    holding.plans.past_highs["AAA"] = 101
+    holding.at("08:00", 1).alpaca.split("AAA", 2, is_applied=True, keeps_orders=True)
+    holding.at("09:31").close()
+    holding.plans.splits["AAA"] = [KnownSplit(WEDNESDAY, 2)]
+    holding.at("09:31", 1).tick()
+    assert (holding.sales, holding.stops("AAA"), holding.alerts) == ([], [(198, 48)], [])
+
+
+@pytest.mark.parametrize("ratio", [0.25, 10])
+def test_a_split_in_a_missed_session_is_no_gain_and_no_loss(holding, ratio):
+    holding.close()
+    holding.at("08:00", 1).alpaca.split("AAA", ratio, is_applied=True, keeps_orders=True)
+    holding.plans.closing_prices = {TUESDAY: {"AAA": 100 / ratio}}
+    for time, later in (("11:00", 1), ("11:01", 0)):
+        holding.at(time, later).tick()
+    mark = holding.book.last_mark
+    assert (mark.session, mark.nav_usd, mark.risk.halted_through, holding.sales) == (TUESDAY, 100_000, None, [])
+
+
+def test_a_restore_across_a_split_keeps_the_stop_and_the_target(desk):
+    backup = desk.back_up()
+    desk.buy("AAA")
+    desk.close()
+    desk.at("08:00", 1).alpaca.split("AAA", 2, is_applied=True, keeps_orders=True)
+    desk.restore(backup)
+    desk.at("09:31").tick()
+    position = desk.book.positions["AAA"]
+    assert (position.qty, position.stop_price, position.take_profit_price, desk.sales) == (198, 48, 54, [])
+
+
+def test_our_own_unfilled_entry_is_cancelled_after_a_restore(desk):
+    backup = desk.back_up()
+    desk.answer(desk.ask("AAA")[0])
+    desk.at("10:01", AAA=100.5).tick()
+    desk.restore(backup)
+    desk.switch.trip("restored", Level.HALTED)
+    desk.at("10:05").tick()
+    assert (desk.alpaca.working(), desk.entry("AAA").status) == ([], "EXPIRED")
+
+
+def test_an_earnings_exit_that_the_close_cut_short_is_made_at_the_open(holding):
+    holding.buy("BBB")
+    holding.plans.facts.facts = {ticker: {"next_earnings_date": WEDNESDAY} for ticker in ("AAA", "BBB")}
+    holding.at("15:59:58").tick()
+    holding.at("16:25").tick()
+    assert len(holding.sales) < 2
+    holding.at("09:31", 1).tick()
+    assert [sale[0] for sale in holding.sales] == ["EARNINGS_RISK"] * 2
+
+
+@pytest.mark.parametrize("level", [Level.NO_ENTRIES, Level.FROZEN])
+def test_a_buy_that_waits_out_a_429_is_not_sent_once_the_switch_is_set(desk, level):
+    desk.answer(desk.ask("AAA")[0])
+    desk.alpaca.fail("POST /v2/orders", 429)
+    desk.meanwhile = lambda: desk.switch.trip("test", level)
+    desk.tick()
+    assert (desk.alpaca.orders, desk.entry("AAA").block_reason) == ([], "kill_switch")
+
+
+@desk_with(exits=ExitPolicy(max_hold_trading_days=1))
+def test_a_sale_that_is_taken_and_then_rejected_is_a_problem(holding):
+    holding.close()
+    holding.meanwhile = lambda: [
+        holding.alpaca.end_group(order, "rejected") for order in holding.alpaca.working() if order.type == "market"
+    ]
+    holding.at("15:35", 1).tick()
+    [problem] = account_problems.holdings(holding.home)
+    assert ("ended it as rejected" in problem.text, holding.stops("AAA")) == (True, [(99, 96)])
+
+
+def test_shares_of_a_partial_fill_under_a_freeze_are_not_called_protected(resting):
+    resting.switch.trip("test", Level.FROZEN)
+    resting.alpaca.set_price("AAA", 100, shares=40)
+    for time in ("10:05", "10:06", "16:25"):
+        resting.at(time).tick()
+    assert "40 AAA have no stop" in resting.alerts[0]
+    assert not resting.book.last_mark.holdings[0].has_server_stop
+
+
+def test_an_order_that_the_broker_never_answers_is_a_problem(desk):
+    desk.answer(desk.ask("AAA")[0])
+    desk.alpaca.fail("POST /v2/orders", 503)
+    desk.tick()
+    assert list(account_problems.buying(desk.home)) == []
+    assert [one.stops for one in account_problems.buying(desk.at("10:05").home)] == [("entries",)]
+
+
+def test_a_mark_from_the_future_is_a_problem(holding):
+    holding.close()
+    holding.now -= timedelta(days=1)
+    assert [one.key for one in account_problems.buying(holding.home)] == ["buying/clock"]

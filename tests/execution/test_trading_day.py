@@ -313,7 +313,7 @@ def test_a_split_that_the_broker_applied_in_silence_is_booked(holding):
     holding.at("08:00", 1).alpaca.split("AAA", 2, is_applied=True)
     holding.tick()
     holding.close()
-    assert (holding.sales, holding.records(MissedSplit)) == ([("SPLIT_RISK", 198, 50)], [])
+    assert (holding.sales, holding.records(MissedSplit)) == ([("NO_SERVER_STOP", 198, 50)], [])
     assert not any("did not buy" in notice.text for notice in holding.records(Notice))
 
 

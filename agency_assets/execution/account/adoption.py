@@ -6,7 +6,7 @@ Only two things are adopted: orders with our client ids, and our proportion of a
 import re
 from collections.abc import Sequence
 from datetime import date
-from fractions import Fraction
+from math import log
 from typing import Any, get_args
 
 from agency_assets.core import ids
@@ -15,13 +15,15 @@ from agency_assets.core.broker import Activity, Broker, BrokerOrder
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import ExitReason
 from agency_assets.core.kept_conditions import kept_policy
-from agency_assets.core.money import ZERO
+from agency_assets.core.money import ZERO, tick_nearest
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import ADOPTED, Entry, EntryOrder, Mark, Opening, Plan, Position
 from agency_assets.execution.account.book import Book
-from agency_assets.execution.account.orders import legs_of, lineage
+from agency_assets.execution.account.orders import legs_of, lineage, live_stop
 
-_SESSIONS_AN_ENTRY_MAY_REST = 10
+_SESSIONS_AN_ENTRY_MAY_REST = 63
+"""Alpaca cancels an order after 90 days."""
+_SPLIT_STEPS = (1.25, 4 / 3, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
 _SMALLEST_SPLIT, _PRICE_TOLERANCE = 1.2, 1.15
 
 
@@ -36,13 +38,19 @@ def reason_in_client_id(book: Book, position: Position, sale: BrokerOrder) -> Ex
     return next((one for one in get_args(ExitReason) if sale.client_order_id.endswith(f"-{one}")), "UNRECORDED")
 
 
-def adopt_entry(book: Book, broker: Broker, fill: Activity) -> Entry | None:
-    """The entry that this purchase belongs to, if its order was ours."""
-    opening, ticker = book.ledger.last(Opening), fill.ticker or ""
-    if opening is None or fill.order_id is None:
+def adopt_resting_entries(book: Book, broker: Broker) -> None:
+    """So that they are cancelled like any other, and do not fill days later."""
+    for order in broker.open_orders():
+        if order.side == "buy" and order.ticker not in book.open_entries:
+            adopt_entry(book, broker, order)
+
+
+def adopt_entry(book: Book, broker: Broker, bought: BrokerOrder) -> Entry | None:
+    """The entry that this order belongs to, if it is ours."""
+    if (opening := book.ledger.last(Opening)) is None:
         return None
-    bought, filled_in = broker.order(fill.order_id), nyse().on_or_before(fill.day or book.session)
-    lately = (nyse().shift(filled_in, -back) for back in range(_SESSIONS_AN_ENTRY_MAY_REST))
+    ticker = bought.ticker
+    lately = (nyse().shift(book.session, -back) for back in range(_SESSIONS_AN_ENTRY_MAY_REST))
     if (session := next((day for day in lately if _is_ours(book, bought, day)), None)) is None:
         return None
     first = broker.order_by_client_id(ids.client_order_id(opening.account_id, session, ticker, "entry")) or bought
@@ -68,7 +76,10 @@ def _entry_order(
     replaced = {order.replaced_by: order.id for order in listed if order.replaced_by}
     while stop_id in replaced:
         stop_id = replaced[stop_id]
-    stop, target = (broker.order(one).price if one else None for one in (stop_id, legs["target_order_id"]))
+    stop_leg, target_leg = (broker.order(one) if one else None for one in (stop_id, legs["target_order_id"]))
+    # A split since then has changed the legs, and is booked in its turn.
+    basis = target_leg.qty / bracket.qty if target_leg and may_be_a_split(bracket.qty, target_leg.qty) else 1
+    stop, target = (tick_nearest(leg.price * basis) if leg and leg.price else None for leg in (stop_leg, target_leg))
     atr = max(limit - (stop or limit), limit * policy.exits.min_stop_pct) / policy.exits.initial_stop_atr_mult
     usual, review = bracket_at(limit, atr, policy), policy.candidates.reviews.get(ticker)
     return EntryOrder(
@@ -116,28 +127,32 @@ def marked_price(book: Book, position: Position, before: date = date.max) -> flo
     return next(prices, position.entry_price)
 
 
+def may_be_a_split(before: float, after: float) -> bool:
+    return max(before, after) >= _SMALLEST_SPLIT * min(before, after)
+
+
 def adopt_split(
     book: Book, broker: Broker, position: Position, price: float, unbooked: Sequence[Activity] = ()
 ) -> Position:
-    """A split shows as a share count that has changed by a plain ratio, and a price that has moved the other way."""
-    fall = marked_price(book, position) / price
-    if 1 / _SMALLEST_SPLIT < fall < _SMALLEST_SPLIT:
+    """A split shows as a share count that has changed by a usual ratio, and a price that has moved the other way."""
+    if not may_be_a_split(before := marked_price(book, position), price):
         return position
     ticker, whole = position.ticker, position.qty + position.others_qty
     held = broker.positions().get(ticker)
     qty = (held.qty if held else 0) - sum(one.qty for one in unbooked if one.ticker == ticker)
-    if qty < 1 or abs(qty - whole) < 1:
+    fitting = [one for step in _SPLIT_STEPS for one in (step, 1 / step) if abs(whole * one - qty) < 1]
+    ratio = min(fitting, key=lambda one: abs(log(one * price / before)), default=None)
+    if qty < 1 or abs(qty - whole) < 1 or not ratio or abs(log(ratio * price / before)) > log(_PRICE_TOLERANCE):
         return position
-    steps = Fraction(max(qty, whole) / min(qty, whole))
-    plain = (float(steps.limit_denominator(most)) ** (1 if qty > whole else -1) for most in (1, 2, 5))
-    ratio = next((one for one in plain if abs(whole * one - qty) < 1), None)
-    if ratio is None or not 1 / _PRICE_TOLERANCE < ratio / fall < _PRICE_TOLERANCE:
-        return position
-    own = int(round(position.qty * ratio, 6))
+    own, day = int(round(position.qty * ratio, 6)), book.session
     with book.ledger.transaction():
         book.save_position(position, others_qty=int(qty) - own)
-        book.post(Activity(f"split/{ticker}/{book.session}", "split", ZERO, ticker, own - position.qty, ratio=ratio))
-        book.note(
-            f"{ticker}: the broker has split it {ratio:g} for 1, so the position is {own} shares", position.trace_id
-        )
-    return book.positions.get(ticker, position)
+        book.post(Activity(f"split/{ticker}/{day}", "split", ZERO, ticker, own - position.qty, ratio=ratio, day=day))
+        book.note(f"{ticker}: the broker has split it {ratio:g} for 1, into {own} shares", position.trace_id)
+    position = book.positions.get(ticker, position)
+    # The broker rounds the stop in its own way, and the cent that we might add would count as a ratchet.
+    if (stop := live_stop(position, broker)) and stop.price and not may_be_a_split(stop.price, position.stop_price):
+        scale = stop.price / position.stop_price
+        first = stop.price if position.stop_reason() == "STOP_HIT" else position.initial_stop_price * scale
+        return book.save_position(position, stop_price=stop.price, initial_stop_price=first)
+    return position

@@ -235,7 +235,7 @@ def _effect(activity: Activity, position: Position, exit_reason: ExitReason | No
     else:
         changes["income_usd"] = position.income_usd + activity.amount_usd
     if activity.ratio != 1:
-        changes |= _rescaled(position, activity.ratio)
+        changes |= _rescaled(position, activity.ratio) | {"split_on": activity.day}
     if qty <= 0:
         return changes | {"is_open": False, "pending_exit": None, "exit_reason": exit_reason or "DELISTED"}
     if exit_reason and exit_reason not in position.trim_reasons:

@@ -1,6 +1,7 @@
 """What the operator must hear of at once: a share without a stop, someone else's trades, books that disagree."""
 
 from collections.abc import Callable
+from datetime import timedelta
 
 from agency_assets.compliance.notices import has_told, tell
 from agency_assets.core import ids
@@ -8,11 +9,12 @@ from agency_assets.core.broker import Broker
 from agency_assets.core.records import Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import book_rounding, differences
-from agency_assets.execution.account.orders import has_unbooked_exit, live_stop
+from agency_assets.execution.account.orders import has_unbooked_exit, is_protected
 from agency_assets.execution.account.reconcile import catch_up
 from agency_assets.execution.entries.order_gate import orders_of_others
 
 _PAUSES_FOR_A_LATE_FILL = 20
+_A_PARTIAL_FILL_IS_PROTECTED_WITHIN = timedelta(seconds=20)
 
 
 class BreakAlerts:
@@ -31,7 +33,10 @@ class BreakAlerts:
         for ticker, position in self._book.positions.items():
             if (ticker in self._book.open_entries or position.pending_exit is not None) != even_during_a_sale:
                 continue
-            if live_stop(position, self._broker) or self._has_unbooked_exit(position):
+            entry, now = self._book.open_entries.get(ticker), self._book.clock.now()
+            if entry and now - (entry.partly_filled_at or now) < _A_PARTIAL_FILL_IS_PROTECTED_WITHIN:
+                continue
+            if is_protected(position, self._book, self._broker) or self._has_unbooked_exit(position):
                 continue
             if ticker in self._broker.positions():
                 text = f"{position.qty} {ticker} have no stop at the broker. They are sold as soon as that is possible."

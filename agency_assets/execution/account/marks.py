@@ -10,9 +10,10 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import Holding
 from agency_assets.core.money import ZERO, cents, worth
 from agency_assets.core.records import NO_PRICE, Mark, Position, Posting
+from agency_assets.execution.account.adoption import marked_price, may_be_a_split
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import differences
-from agency_assets.execution.account.orders import live_stop
+from agency_assets.execution.account.orders import is_protected, live_stop
 from agency_assets.execution.exits import exit_rules
 from agency_assets.portfolio import drawdown
 from agency_assets.portfolio.session_context import SessionContext
@@ -35,7 +36,7 @@ def closing_mark(book: Book, broker: Broker, context: SessionContext) -> Mark:
     assess_risk(book, broker, held, context)
     holdings = [
         _holding(
-            book.positions[ticker], held[ticker].price, live_stop(book.positions[ticker], broker) is not None, context
+            book.positions[ticker], held[ticker].price, is_protected(book.positions[ticker], book, broker), context
         )
         for ticker in sorted(book.positions.keys() & held.keys())
         if held[ticker].qty >= 1
@@ -62,17 +63,17 @@ def late_mark(book: Book, broker: Broker, closes: Mapping[str, float], context: 
     session, ledger, before = context.session, book.ledger, cast(Mark, book.last_mark)
     since = min([session, *(one.entry_session for one in before.holdings)])
     then = {one.trace_id: one for one in ledger.between(Position, since, session)}
-    prices = {one.ticker: one.last_price for one in before.holdings} | dict(closes)
+    held = sorted((one for one in then.values() if one.is_open), key=lambda one: one.ticker)
+    prices = {one.ticker: _late_price(book, one, closes.get(one.ticker)) for one in held}
     holdings = [
-        _holding(one, prices.get(one.ticker, one.entry_price), _has_kept_its_stop(book, broker, one), context)
-        for one in sorted(then.values(), key=lambda one: one.ticker)
-        if one.is_open
+        _holding(one, prices[one.ticker] or marked_price(book, one), _has_kept_its_stop(book, broker, one), context)
+        for one in held
     ]
     posting, others = ledger.last(Posting, before=nyse().shift(session, 1)), before.other_holdings
     cash = posting.cash_after_usd if posting else ZERO
     nav = cash + sum(cents(one.value_usd) for group in (holdings, others) for one in group)
     later = ledger.between(Posting, nyse().shift(session, 1), date.max)
-    unpriced = [f"{one.ticker}: {NO_PRICE}, valued at its last price" for one in holdings if one.ticker not in closes]
+    unpriced = [f"{one.ticker}: {NO_PRICE}, valued at its last price" for one in holdings if not prices[one.ticker]]
     risk = book.risk
     if not others and not unpriced:  # Otherwise the value is a guess, which must raise no high-water mark.
         counted = nav + sum(one.amount_usd for one in later if one.kind == "deposit")
@@ -91,6 +92,14 @@ def late_mark(book: Book, broker: Broker, closes: Mapping[str, float], context: 
         agrees_with_broker=not differences(book, broker.positions(), broker.account().cash_usd),
         notes=["marked late: the session was missed, and its closing exits may not have run", *unpriced],
     )
+
+
+def _late_price(book: Book, position: Position, close: float | None) -> float | None:
+    """On the basis of the shares that the ledger had then. None after a move that may be a split."""
+    now, before = book.ledger.last_of_trace(Position, position.trace_id or "") or position, marked_price(book, position)
+    # Each split since has divided the entry price by its ratio.
+    bases = (close, close * position.entry_price / now.entry_price) if close else ()
+    return next((price for price in bases if not may_be_a_split(before, price)), None)
 
 
 def _has_kept_its_stop(book: Book, broker: Broker, position: Position) -> bool:

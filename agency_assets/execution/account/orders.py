@@ -56,3 +56,11 @@ def legs_of(parents: Sequence[BrokerOrder]) -> dict[str, str | None]:
         return next(filter(None, (parent.exit_id(kind) for parent in reversed(parents))), None)
 
     return {"stop_order_id": newest("stop"), "target_order_id": newest("limit")}
+
+
+def is_protected(position: Position, book: Book, broker: Broker) -> bool:
+    """The stop of a bracket waits for the whole entry to fill."""
+    entry = book.open_entries.get(position.ticker)
+    if entry and entry.bracket_order_id and current_order(broker, entry.bracket_order_id).status != "filled":
+        return False
+    return live_stop(position, broker) is not None

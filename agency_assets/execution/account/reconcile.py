@@ -31,7 +31,7 @@ def _post(activity: Activity, unbooked: list[Activity], book: Book, broker: Brok
     position, entry = book.positions.get(activity.ticker or ""), book.open_entries.get(activity.ticker or "")
     if activity.kind == "buy":
         if not (entry and _is_fill_of(entry, activity, broker)):
-            entry = adopt_entry(book, broker, activity)
+            entry = adopt_entry(book, broker, broker.order(activity.order_id)) if activity.order_id else None
         book.post(activity, is_own=entry is not None)
     elif activity.kind == "sell" and position and activity.order_id:
         if not broker.capabilities.applies_splits and activity.price:

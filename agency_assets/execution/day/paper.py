@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from agency_assets.compliance.approval import Signer
-from agency_assets.core.broker import SIMULATOR_STATE, Broker, BrokerFrozenError
+from agency_assets.core.broker import SIMULATOR_STATE, Broker, BrokerFrozenError, OrderRequest
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations
@@ -84,8 +84,9 @@ def is_due(home: Home, step: Step) -> bool:
 
 
 def _trading_day(home: Home, is_dry: bool) -> TradingDay:
-    def unless_frozen() -> None:
-        if home.kill_switch.level() is Level.FROZEN:
+    def unless_frozen(request: object = None, *_: object) -> None:
+        is_entry = isinstance(request, OrderRequest) and request.order_class == "bracket"
+        if home.kill_switch.level() >= (Level.NO_ENTRIES if is_entry else Level.FROZEN):
             raise BrokerFrozenError
         if is_dry:
             refuse_to_act()

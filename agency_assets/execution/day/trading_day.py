@@ -19,7 +19,7 @@ from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level, Operations, day_ends
 from agency_assets.core.records import Entry, Position
 from agency_assets.execution.account import breaks
-from agency_assets.execution.account.adoption import recover_exits
+from agency_assets.execution.account.adoption import adopt_resting_entries, recover_exits
 from agency_assets.execution.account.book import Book, unprotected
 from agency_assets.execution.account.break_alerts import BreakAlerts
 from agency_assets.execution.account.marks import closing_mark, late_mark
@@ -256,6 +256,7 @@ class TradingDay:
     def _review_with_alerts(self, is_close: bool) -> None:
         book = self.book
         self.catch_up()
+        adopt_resting_entries(book, self.broker)
         with suppress(BrokerFrozenError):  # Protection comes first.
             self._finish(bool(book.open_entries) and self._settle())
         self.connection.make_room()

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
+from contextvars import copy_context
+from functools import partial
 from typing import Any, cast
 
-from agency_assets.core.broker import Broker
+from agency_assets.core.broker import RECHECK, Broker
 from agency_assets.core.operations import Level
 from agency_assets.core.protocols import Ledger
 from agency_assets.execution.day.trading_day import Switch
@@ -24,7 +26,7 @@ def refuse_to_act(*_: object) -> None:
 
 
 class _Guarded:
-    def __init__(self, inner: object, reads: Collection[str], before_write: Callable[[], None], **replaced: object):
+    def __init__(self, inner: object, reads: Collection[str], before_write: Callable[..., None], **replaced: object):
         self._inner, self._reads, self._before_write = inner, reads, before_write
         vars(self).update(replaced)
 
@@ -32,13 +34,15 @@ class _Guarded:
         member = getattr(self._inner, name)
 
         def write(*arguments: object, **options: object) -> Any:
-            self._before_write()
-            return member(*arguments, **options)
+            self._before_write(*arguments)
+            context = copy_context()
+            context.run(RECHECK.set, partial(self._before_write, *arguments))
+            return context.run(member, *arguments, **options)
 
         return member if name in self._reads else write
 
 
-def guarded_broker(broker: Broker, before_write: Callable[[], None]) -> Broker:
+def guarded_broker(broker: Broker, before_write: Callable[..., None]) -> Broker:
     return cast(Broker, _Guarded(broker, _BROKER_READS | _ORDER_READS, before_write))
 
 

@@ -48,12 +48,12 @@ class Fills:
         if not orders[-1].is_final:
             waited = self._book.clock.now() - (entry.submitted_at or self._book.clock.now())
             is_partial = any(order.filled_qty for order in orders)
-            if patience and is_partial:
+            if is_partial:
                 now = self._book.clock.now()
                 if entry.partly_filled_at is None:
                     entry = self._book.save_entry(entry, partly_filled_at=min(orders[-1].updated_at or now, now))
                 # These shares have no stop, so the rest gets only seconds.
-                if now - (entry.partly_filled_at or now) < _THE_REST_MAY_TAKE:
+                if patience and now - (entry.partly_filled_at or now) < _THE_REST_MAY_TAKE:
                     return True
             if patience and waited < 2 * patience and not is_partial:
                 if waited < patience or entry.repriced_to:

@@ -43,7 +43,12 @@ class ExitOrders:
             return
         for replaced in (orders[-1] for orders in exits if len(orders) > 1 and orders[-1].type == "stop"):
             self.record_stop(self._book.positions[ticker], replaced)
-        if self._has_ended(self._sell(self._book.positions[ticker], pending)) and ticker in self._book.positions:
+        if (
+            self._has_ended(sales := self._sell(self._book.positions[ticker], pending))
+            and ticker in self._book.positions
+        ):
+            for [sale] in (one for one in sales if one[0].status != "filled"):
+                self._book.note(f"{ticker}: sale refused: the broker ended it as {sale.status}", position.trace_id)
             self._protect(self._book.positions[ticker], pending)
 
     def put_stop_back(self, position: Position) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
+from typing import Literal
 
 from agency_assets.core.broker import BrokerOrder, BrokerUnavailableError, Connection, Quote
 from agency_assets.core.calendar import nyse
@@ -21,6 +22,7 @@ _MOST_SALES_PER_ROUND = 4
 
 
 _PAUSES_FOR_A_SALE, _MOST_STOPS_DOWN = 12, 2
+Outcome = Literal["sold", "still_due", "nothing_due"]
 Consent = Callable[[Position, Sale], bool]
 
 
@@ -75,7 +77,8 @@ class Monitor:
                 position = self._exits.record_stop(position, stop)
             elif has_unbooked_exit(position, self._book, self._broker):
                 return  # The stop is not lost; the book is behind.
-            splits = context.splits_between(ticker, position.entry_session + timedelta(days=1), date.max)
+            settled = max(position.entry_session, position.split_on or date.min)
+            splits = context.splits_between(ticker, settled + timedelta(days=1), date.max)
             now = Situation(
                 position=position,
                 session=context.session,
@@ -90,15 +93,17 @@ class Monitor:
                 is_flattening=is_flattening,
                 split_dates=() if can.applies_splits else tuple(split.ex_date for split in splits),
             )
-            if not self._act(now, stop, is_quoted=quote is not None):
+            if (outcome := self._act(now, stop, is_quoted=quote is not None)) == "still_due":
+                return  # The round does not count as made, so the next one, or the next open, takes it up.
+            if outcome == "nothing_due":
                 break
         if can.is_real_time and (position := self._book.positions.get(ticker)) and not position.pending_exit:
             reviewed = context.session if is_close else nyse().shift(context.session, -1)
             if reviewed >= position.entry_session and reviewed > (position.closing_reviewed_on or date.min):
                 self._book.save_position(position, closing_reviewed_on=reviewed)
 
-    def _act(self, now: Situation, stop: BrokerOrder | None, is_quoted: bool) -> bool:
-        """Whether something was sold, so that the rules need asking again."""
+    def _act(self, now: Situation, stop: BrokerOrder | None, is_quoted: bool) -> Outcome:
+        """After a sale the rules need asking again."""
         position = now.position
         # While a ticker does not trade, only the holding limit forces a sale.
         sale = exit_rules.most_urgent_sale(now) if is_quoted else exit_rules.holding_limit(now)
@@ -108,17 +113,17 @@ class Monitor:
         if sale and position.exit_plan.ask_before_exits:
             sale = exit_rules.sale_that_cannot_wait(now) or (sale if self._consent(position, sale) else None)
         if sale and sale.keep_qty and self._stops_down >= _MOST_STOPS_DOWN:
-            return False  # A trim can wait for the next round.
+            return "still_due"  # A trim can wait for the next round.
         if sale:
             self._sell(position, sale)
             after = self._book.positions.get(position.ticker)
-            return after is not None and after.qty < position.qty
+            return "sold" if after is None or after.qty < position.qty else "still_due"
         if is_quoted and stop:
             # Between ratchets this restores a stop that someone has lowered at the broker.
             self._exits.raise_stop(
                 position, stop, exit_rules.ratcheted_stop(now) if now.may_ratchet else position.stop_price
             )
-        return False
+        return "nothing_due"
 
     def _sell(self, position: Position, sale: Sale) -> None:
         """One at a time: the next stop comes down only once this sale has ended, or is stuck."""
@@ -141,7 +146,7 @@ def _has_missed_close(position: Position, context: SessionContext) -> bool:
 def _highest_high(
     position: Position, quote: Quote | None, context: SessionContext, is_close: bool, has_missed_close: bool
 ) -> float:
-    past = context.past_highs.get(position.ticker, 0)
+    past = 0 if position.split_on else context.past_highs.get(position.ticker, 0)
     if quote is None or not is_close:
         return past if has_missed_close else 0
     # A paper home buys during the day, perhaps after its high.
