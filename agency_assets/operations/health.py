@@ -27,6 +27,7 @@ _IN_PAPER: dict[str, Examination] = {
     "settings": (plan_problems.damaged_settings, ("plans", "entries")),
     "failing": (round_problems.failing_rounds, AREAS),
     "channels": (round_problems.failing_channels, ("messages",)),
+    "housekeeping": (round_problems.failing_housekeeping, ()),
     "holdings": (account_problems.holdings, ("entries", "exits")),
     "buying": (account_problems.buying, ("entries",)),
     **_IN_EVERY_HOME,

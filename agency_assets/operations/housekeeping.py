@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from agency_assets.core.errors import CheckFailedError
 from agency_assets.core.ids import digest
-from agency_assets.operations.alerts import alert
-from resources.runtime import clock
+from resources.runtime import clock, outcomes
 from resources.runtime.logs import log
 from resources.runtime.old_runs import RUNS_KEPT_FOR, prune_runs
 from resources.storage import archive
@@ -72,16 +70,11 @@ class Housekeeper:
             try:
                 chore(self._home)
                 self._done_on[name] = today
+                outcomes.record(self._home.root, name)
             except Exception as error:
                 self._failed_at[name] = now
-                self._tell(f"{name}/{today}", f"{failure}: {str(error).rstrip('.')}. It is tried again every hour.")
-
-    def _tell(self, key: str, text: str) -> None:
-        log(self._home.root, "housekeeping_failed", "error", problem=text)
-        if self._home.mode == "paper":
-            # The ledger may be what has failed. This thread needs a connection of its own.
-            with suppress(Exception), closing((own := Home(self._home.root, read_only=True)).ledger):
-                alert(own, key, text)
+                log(self._home.root, "housekeeping_failed", "error", problem=(text := f"{failure}: {error}"))
+                outcomes.record(self._home.root, name, text)
 
 
 def start_housekeeping(home: Home, stopping: threading.Event) -> None:

@@ -124,6 +124,14 @@ def _broker_problem(home: Home, failed: dict[str, Outcome]) -> Problem:
     )
 
 
+def failing_housekeeping(home: Home) -> Iterator[Problem]:
+    for chore in ("backup", "pruning"):
+        if (last := outcomes.last(home.root, chore)) and last.cause:
+            yield Problem(
+                f"housekeeping/{chore}", (), sentence(last.cause), "It is tried again every hour.", last.since
+            )
+
+
 def failing_channels(home: Home) -> Iterator[Problem]:
     is_paired = bool(_operations(home).telegram_chat_id and home.secrets.get("telegram_token"))
     addresses = (home.secrets.get("alert_addresses") or "").split()

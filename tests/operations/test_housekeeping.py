@@ -3,15 +3,15 @@
 import shutil
 import threading
 import zipfile
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
 
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.core.records import Notice
 from agency_assets.operations import controls, housekeeping
+from agency_assets.operations.health import health
 from agency_assets.operations.housekeeping import Housekeeper
 from resources.runtime import clock
 from resources.runtime.dagster_home import dagster_instance
@@ -43,12 +43,12 @@ def backups(folder):
     return sorted(folder.glob("agency-backup-nightly-*.zip"))
 
 
+def problems(home):
+    return [one.text for one in health(home).problems if one.key.startswith("housekeeping/")]
+
+
 def days(folder):
     return [path.stem[-2:] for path in backups(folder)]
-
-
-def alerts(home):
-    return [one.text for one in home.ledger.between(Notice, date.min, date.max)]
 
 
 def test_each_day_has_one_backup_that_restores_and_the_newest_are_kept(agency, home, at, tmp_path):
@@ -62,7 +62,7 @@ def test_each_day_has_one_backup_that_restores_and_the_newest_are_kept(agency, h
     Housekeeper(home).do_what_is_due()
     assert backups(folder)[-1].stat().st_mtime_ns == written
     assert agency("restore", backups(folder)[-1], "--home", tmp_path / "new").code == 0
-    assert alerts(home) == []
+    assert problems(home) == []
 
 
 def test_a_backup_holds_no_backup_and_deletes_only_its_own(home, at, tmp_path):
@@ -109,7 +109,7 @@ def test_a_backup_that_does_not_read_back_replaces_none_is_told_and_is_tried_aga
         patch.setattr(archive, "_compress", badly)
         at("02 00:01")
         housekeeper.do_what_is_due()
-    [told] = alerts(home)
+    [told] = problems(home)
     assert "The nightly backup failed" in told
     assert "did not read back whole" in told
     at("02 00:30")
@@ -117,7 +117,7 @@ def test_a_backup_that_does_not_read_back_replaces_none_is_told_and_is_tried_aga
     assert [path.stem[-2:] for path in folder.iterdir()] == ["01"]
     at("02 01:02")
     housekeeper.do_what_is_due()
-    assert days(folder) == ["02"]
+    assert (days(folder), problems(home)) == (["02"], [])
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_backup_that_cannot_be_made_says_why(home, monkeypatch, tmp_path, faul
     else:
         (home.root / (OPERATIONS_FILE if fault == "settings" else "audit.jsonl")).write_text("junk: [\n")
     Housekeeper(home).do_what_is_due()
-    [told] = alerts(home)
+    [told] = problems(home)
     assert cause in told
     assert home.kill_switch.level() is (Level.HALTED if fault == "mirror" else Level.RUNNING)
     assert not list(tmp_path.rglob("*agency-backup*"))
