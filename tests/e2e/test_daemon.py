@@ -58,7 +58,8 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             assert taxed == [(held.ticker,)]
             assert wait_for("the trade", lambda: sql(home, "select exit_reason from trades")) == [("ETHICS_EXCLUSION",)]
         assert home.ledger.last(Mark).agrees_with_broker
-        assert telegram.texts("🚨") == []
+        # It was started after the plan was due. The one failed order wakes nobody.
+        assert ["There is no plan" in text for text in telegram.texts("🚨")] == [True]
         assert world.files_with(*KEYS.values(), TOKEN, home.secrets.get("signing_secret")) == []
         logged = [json.loads(line) for line in (home.root / "logs" / f"{TUESDAY}.jsonl").read_text().splitlines()]
         assert {"approved", "recorded"} <= {line["event"] for line in logged if line["trace_id"] == held.trace_id}
