@@ -10,7 +10,7 @@ import pytest
 
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.operations import controls, housekeeping
+from agency_assets.operations import controls, housekeeping, round_problems
 from agency_assets.operations.health import health
 from agency_assets.operations.housekeeping import Housekeeper
 from resources.runtime import clock
@@ -133,7 +133,7 @@ def test_a_backup_that_cannot_be_made_says_why(home, monkeypatch, tmp_path, faul
     else:
         (home.root / (OPERATIONS_FILE if fault == "settings" else "audit.jsonl")).write_text("junk: [\n")
     Housekeeper(home).do_what_is_due()
-    [told] = problems(home)
+    [told] = [one.text for one in round_problems.failing_housekeeping(home)]
     assert cause in told
     assert home.kill_switch.level() is (Level.HALTED if fault == "mirror" else Level.RUNNING)
     assert not list(tmp_path.rglob("*agency-backup*"))
