@@ -1,6 +1,7 @@
-"""The real order and exit code, ledger and Alpaca client under seeded faults, and again with bugs planted in them.
+"""The real ticks, ledger and Alpaca client under seeded faults and real kills, and again with bugs planted in them.
 
-Target: 1,000 seeds without a violation, and every planted bug found. `--seed N` prints the trace of one seed.
+Target: 1,000 seeds without a violation, a false sale or a false calm; 100 runs with a real kill; and every planted bug
+found. `--seed N` prints the trace of one seed.
 """
 
 import argparse
@@ -11,32 +12,47 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from tests.support.fault_simulation import FAULT_KINDS, simulate
+from tests.support.fault_simulation import FAULT_KINDS, Simulation, simulate
 from tests.support.planted_bugs import BUGS, first_seed_that_finds
+from tests.support.real_kills import RealKills
 
 TRADES = ("entries_filled", "exits_filled", "stops_raised")
-_SEEDS_PER_BUG = 200
+_SEEDS_PER_BUG, _SEEDS_PER_REAL_KILL = 300, 10
+_FIGURE_OF_RULE = {"false_sale": "false_sales", "false_healthy": "false_healthy"}
 
 
-def _without_trace(seed: int) -> tuple[list[str], Counter[str]]:
-    violations, counts, _ = simulate(seed)
-    return violations, counts
+def _counts_of(kind: type[Simulation], seed: int) -> Counter[str]:
+    violations, counts, trace = simulate(seed, kind)
+    if violations and kind is RealKills:  # It cannot be replayed.
+        print(*trace, sep="\n", file=sys.stderr)
+    for violation in violations:
+        print(f"{kind.__name__}, seed {seed}: {violation}", file=sys.stderr)
+        counts[_FIGURE_OF_RULE.get(violation.partition(":")[0], "violations")] += 1
+    return counts + Counter(real_kills=int(counts["kills"] > 0))
 
 
 def measure(seeds: int) -> bool:
-    start, counts, violations = time.perf_counter(), Counter[str](), 0
+    start, wanted_kills = time.perf_counter(), seeds // _SEEDS_PER_REAL_KILL
     with ProcessPoolExecutor() as pool:
         finding = pool.map(partial(first_seed_that_finds, seeds=range(_SEEDS_PER_BUG)), BUGS)
-        for seed, (found, happened) in enumerate(pool.map(_without_trace, range(seeds), chunksize=10)):
-            counts, violations = counts + happened, violations + len(found)
-            for violation in found:
-                print(f"seed {seed}: {violation}", file=sys.stderr)
-        found_by = dict(zip(BUGS, finding, strict=True))
+        # Now and then a run ends without a kill that has met a working process.
+        killed = pool.map(partial(_counts_of, RealKills), range(seeds, seeds + wanted_kills * 5 // 4))
+        counts = sum(pool.map(partial(_counts_of, Simulation), range(seeds), chunksize=10), Counter[str]())
+        real, found_by = sum(killed, Counter[str]()), dict(zip(BUGS, finding, strict=True))
+    findings = {name: counts[name] + real[name] for name in ("violations", *_FIGURE_OF_RULE.values())}
     caught = sum(seed is not None for seed in found_by.values())
-    figures = {"seeds": seeds, "violations": violations, "planted_bugs_caught": caught, "planted_bugs": len(BUGS)}
-    figures |= {name: counts[name] for name in TRADES} | {"seconds": round(time.perf_counter() - start)}
-    print(json.dumps(figures | {"faults": {kind: counts[kind] for kind in FAULT_KINDS}, "found_by_seed": found_by}))
-    return not violations and caught == len(BUGS) and all(counts[name] for name in TRADES)
+    figures = {"seeds": seeds, **findings, "real_kills": real["real_kills"]}
+    figures |= {"planted_bugs_caught": caught, "planted_bugs": len(BUGS)}
+    figures |= {name: counts[name] for name in (*TRADES, "moments_without_exits")}
+    details = {
+        "seconds": round(time.perf_counter() - start),
+        "sales": {name.removeprefix("sold/"): counts[name] for name in sorted(counts) if name.startswith("sold/")},
+        "faults": {kind: counts[kind] for kind in FAULT_KINDS},
+        "found_by_seed": found_by,
+    }
+    print(json.dumps(figures | details))
+    has_traded = all(counts[name] for name in TRADES)
+    return not any(findings.values()) and real["real_kills"] >= wanted_kills and caught == len(BUGS) and has_traded
 
 
 def main() -> None:

@@ -102,7 +102,7 @@ class Market:
         """No activity tells of it. Left unapplied, the shares stay as they are and the stop is rejected."""
         for order in self.working(ticker):
             if keeps_orders:
-                order.qty, order.price = int(order.qty * ratio), round(order.price / ratio, 2)
+                order.qty, order.price = order.filled_qty + int(order.left * ratio), round(order.price / ratio, 2)
             elif is_applied or order.type == "stop":
                 order.status = "canceled" if is_applied else "rejected"
         if is_applied and ticker in self.positions:

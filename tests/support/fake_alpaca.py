@@ -40,6 +40,10 @@ class AlpacaApi(Market):
         self.peak_requests_per_minute = max(self.peak_requests_per_minute, len(self._recent))
         return len(self._recent) > self.requests_per_minute
 
+    def use_up_requests(self):
+        """As another program with the same key would."""
+        self._recent += [self.now()] * self.requests_per_minute
+
     def set_price(self, ticker, price, shares=None):
         with self._lock:
             super().set_price(ticker, price, shares)

@@ -4,10 +4,11 @@ from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
-from agency_assets.core.records import Position, Posting
+from agency_assets.core.records import Notice, Position, Posting
+from agency_assets.operations.health import health
 from resources.storage.audit import first_break
 
-_APPROVAL_LASTS = timedelta(minutes=15)
+_APPROVAL_LASTS, TWO_TICKS = timedelta(minutes=15), timedelta(minutes=2)
 
 
 def unprotected(market):
@@ -16,25 +17,51 @@ def unprotected(market):
             yield f"no_stop: {qty - covered} {ticker} at {market.now():%a %H:%M}"
 
 
+def left_bare_by_a_freeze(simulation):
+    """A freeze makes no new stop, but it must put back one that Agency itself has cancelled."""
+    market, lost = simulation.alpaca, {ticker for ticker, _ in simulation.truth.lost_stops}
+    for ticker in market.positions.keys() - lost:
+        own = [one for one in market.orders if one.symbol == ticker]
+        if any(one.status == "filled" if one.side == "buy" else one.order_class == "oco" for one in own):
+            yield from (f"{found}, in a freeze" for found in unprotected(market) if f" {ticker} " in found)
+
+
+def false_calm(home, cause, since):
+    if (found := health(home, only="exits")).works("exits"):
+        yield f"false_healthy: at {found.at:%a %H:%M:%S}, although {cause} has stopped exits since {since:%a %H:%M:%S}"
+
+
 def of_history(simulation):
-    for rule in (_duplicates, _shorts, _unapproved, _lowered_stops, _ledger_differences):
+    for rule in (_duplicates, _shorts, _unapproved, _lowered_stops, _ledger_differences, _false_sales):
         yield from rule(simulation)
+
+
+def _fills(market):
+    return [(at, activity) for at, activity in market.activities if activity["activity_type"] == "FILL"]
+
+
+def _false_sales(simulation):
+    sales = {(one.order_id, one.exit_reason): one for one in simulation.ever_recorded(Posting) if one.exit_reason}
+    for (order_id, reason), posting in sales.items():
+        order = simulation.alpaca.find(order_id) if order_id else None
+        if reason not in (true := simulation.truth.reasons_for(order, simulation.stop_refusals) if order else ()):
+            yield f"false_sale: {posting.ticker} on {posting.traded_on:%a} as {reason}, where {sorted(true)} were true"
 
 
 def _duplicates(simulation):
     """Each ticker is planned once, and each sale is one that was stored beforehand."""
-    orders = [order for order in simulation.alpaca.orders if not order.replaces]
+    orders = [order for order in simulation.alpaca.orders if not (order.replaces or order.is_manual)]
     buys = Counter(order.symbol for order in orders if order.side == "buy")
     yield from (f"duplicate_order: {count} entries in {ticker}" for ticker, count in buys.items() if count > 1)
-    stored = {one.pending_exit.sell_client_id for one in simulation.records(Position) if one.pending_exit}
+    stored = {one.pending_exit.sell_client_id for one in simulation.ever_recorded(Position) if one.pending_exit}
     for order in orders:
         if order.type == "market" and order.client_order_id not in stored:
             yield f"duplicate_order: an extra sale of {order.symbol}"
 
 
 def _shorts(simulation):
-    held, split_at = Counter(), dict(simulation.applied_splits)
-    for at, fill in simulation.alpaca.activities:
+    held, split_at = Counter(), {ticker: one.at for ticker, one in simulation.truth.splits.items() if one.is_applied}
+    for at, fill in _fills(simulation.alpaca):
         ticker = fill["symbol"]
         if at >= split_at.get(ticker, at + _APPROVAL_LASTS):
             held[ticker] *= 2
@@ -60,9 +87,7 @@ def _lowered_stops(simulation):
     by_ticker = {}
     for order in simulation.alpaca.orders:
         if order.type == "stop" and (order.replaces is None or order.replaces.replaced_by == order.id):
-            split_at = simulation.applied_splits.get(order.symbol)
-            ratio = 2 if split_at and order.created_at >= split_at else 1
-            by_ticker.setdefault(order.symbol, []).append(order.price * ratio)
+            by_ticker.setdefault(order.symbol, []).append(simulation.truth.price_of(order))
     for ticker, prices in by_ticker.items():
         if any(later < earlier for earlier, later in pairwise(prices)):
             yield f"stop_lowered: {ticker} {prices}"
@@ -74,9 +99,12 @@ def _ledger_differences(simulation):
     if (held, book.cash_usd) != (market.positions, market.cash) or not book.last_mark.agrees_with_broker:
         yield f"ledger_differs: {held} and {book.cash_usd}, against {market.positions} and {market.cash}"
     booked = [one.activity_id for one in simulation.records(Posting) if one.trace_id and one.kind != "split"]
-    if sorted(booked) != [fill["id"] for _, fill in market.activities]:
+    if sorted(booked) != [fill["id"] for _, fill in _fills(market)]:
         yield "ledger_differs: not every fill is booked once, to its trade"
     if problem := first_break(ledger.rows(), ledger.mirror):
         yield f"ledger_differs: {problem}"
+    # A resume would have accepted the broker's figures, and so hidden it.
+    for notice in (one for one in simulation.ever_recorded(Notice) if one.key.startswith("disagreement/")):
+        yield f"ledger_differs: {notice.text}"
     if simulation.switch.level():
         yield f"ledger_differs: the kill switch says {simulation.switch.cause()}"

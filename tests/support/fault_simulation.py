@@ -1,43 +1,43 @@
-"""Three sessions of the real jobs under seeded faults. Whatever is drawn comes from the seed, so a run replays."""
+"""Three sessions of the real ticks under seeded faults. Whatever is drawn comes from the seed, so a run replays."""
 
-import errno
-import json
 import sqlite3
-import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import NamedTuple
-from unittest.mock import patch
 
-import requests
-
-from agency_assets.core.broker import BrokerUnavailableError
 from agency_assets.core.calendar import nyse
-from agency_assets.core.errors import BusyError
-from agency_assets.core.policy.trading import ExitPolicy
-from agency_assets.execution.day import paper
+from agency_assets.core.operations import Level
+from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
+from agency_assets.core.records import Notice, Position, Posting
+from agency_assets.operations import controls
 from agency_assets.portfolio.session_context import KnownSplit
-from resources.storage import audit, locks
 from tests.support import fault_invariants
-from tests.support.fake_alpaca import DirectSession
-from tests.support.scripted_paper import PaperDesk
+from tests.support.fault_incidents import INCIDENTS, STOPPING_EXITS
+from tests.support.faulty_desk import PASSING_FAULTS, FaultyDesk
+from tests.support.scripted_paper import moment
 from tests.support.scripted_replay import MONDAY
+from tests.support.true_reasons import Truth
 
-_REQUEST_FAULTS = ("death_before_call", "death_after_call", "lost_request", "lost_reply", "refused_429", "timeout_504")
-_WRITE_FAULTS = (*_REQUEST_FAULTS, *["late_request", "duplicate_request"] * 2)
-_LEDGER_FAULTS = ("death_before_write", "death_after_write", "full_disk", "full_disk_in_mirror")
-_EVENTS = ("late_activities", "partial_fill", "fill_raced_cancel", "split", "lost_stop", "two_workers", "double_press")
-FAULT_KINDS = sorted({*_WRITE_FAULTS, *_LEDGER_FAULTS, *_EVENTS, "duplicate_activities"})
-
-
-class Death(BaseException):
-    """Nothing that a dead process still tries has any effect."""
+_SPLITS = {
+    # Whether the broker applies it, Agency knows of it, and the broker keeps the orders.
+    "split_unapplied": (False, False, False),
+    "split_known_unapplied": (False, True, False),
+    "split_known": (True, True, False),
+    "split_unknown_orders_cancelled": (True, False, False),
+    "split_unknown_orders_kept": (True, False, True),
+}
+_EVENTS = (
+    *("late_activities", "partial_fill", "lost_stop", "two_workers", "double_press", "sale_by_hand", "restore"),
+    *("freeze_in_a_sale", "nap", "sleep", "late_funding", "late_fees", "legs_under_first", "legs_under_newest"),
+)
+FAULT_KINDS = sorted({*PASSING_FAULTS, *INCIDENTS, *_SPLITS, *_EVENTS})
+_EXIT_STEPS = ("follow_fills", "manage_exits", "closing_exits")
+_NERVOUS = RiskPolicy(half_size_drawdown_pct=0.001, reduce_drawdown_pct=0.002, flatten_drawdown_pct=0.005)
 
 
 class Outcome(NamedTuple):
@@ -46,219 +46,117 @@ class Outcome(NamedTuple):
     trace: list[str]
 
 
-class Turns:
-    """Threads of which one runs at a time. At each `switch`, the seed decides which goes on."""
-
-    def __init__(self, random):
-        self._random, self._gates = random, {}
-
-    def run(self, jobs):
-        def take_part(job):
-            self._gates[threading.current_thread()].acquire()
-            try:
-                job()
-            finally:
-                del self._gates[threading.current_thread()]
-                if self._gates:
-                    self._random.choice(list(self._gates.values())).release()
-
-        threads = [threading.Thread(target=take_part, args=(job,), daemon=True) for job in jobs]
-        self._gates = {thread: threading.Semaphore(0) for thread in threads}
-        for thread in threads:
-            thread.start()
-        self._random.choice(list(self._gates.values())).release()
-        for thread in threads:
-            thread.join()
-
-    def switch(self, chance=0.3):
-        own = self._gates.get(threading.current_thread())
-        if own and len(self._gates) > 1 and self._random.random() < chance:
-            self._random.choice([gate for gate in self._gates.values() if gate is not own]).release()
-            own.acquire()
-
-
-class _Database:
-    """SQLite itself, with a hook around each commit."""
-
-    def __init__(self, database, simulation):
-        self._database, self._simulation = database, simulation
-        database.execute("pragma synchronous = off")  # A process that dies loses nothing that it has written.
-
-    def __getattr__(self, name):
-        return getattr(self._database, name)
-
-    def execute(self, statement, *values):
-        if statement == "commit":
-            return self._simulation.commit(partial(self._database.execute, statement))
-        if statement.startswith("begin"):
-            self._simulation.turns.switch()
-        return self._database.execute(statement, *values)
-
-
-class Simulation(PaperDesk):
+class Simulation(FaultyDesk):
     def __init__(self, folder, seed):
-        self.random = random = Random(seed)
-        self.turns, self.process = Turns(random), threading.local()
-        self.trace, self.counts, self.violations = [], Counter(), []
-        self.fault_rate, self.is_disk_full, self.in_the_post = 0, False, []
-        self.approvals, self.sent_at, self.applied_splits = {}, {}, {}
+        random, self._ambush = Random(seed), None
         exits = ExitPolicy(max_hold_trading_days=random.choice((1, 2, 7)), profit_protection_pct=0.05)
-        super().__init__(folder, nyse().shift(MONDAY, random.randrange(4)), exits=exits)
-        self.enter_context(
-            patch.object(locks, "TRADING", SimpleNamespace(held=partial(self._take_turns_for, locks.TRADING)))
-        )
-        self.other_home, self._operators_home = self.open_home(), self.open_home()
-        self.alpaca.delay, self.alpaca.renews_legs = random.choice((0, 1, 3, 8)), random.random() < 0.5
+        risk = _NERVOUS if random.random() < 0.15 else RiskPolicy()
+        super().__init__(folder, nyse().shift(MONDAY, random.randrange(4)), random, exits=exits, risk=risk)
+        self.homes = _, self._other_home, self.operators_home = self.home, self.open_home(), self.open_home()
+        self.approvals, self.truth, self._lost_records = {}, Truth(self.alpaca, exits, risk), []
+        self._backup, self._restores = self.back_up(), random.random() < 0.3
+        self.alpaca.delay, self.alpaca.renews_legs = random.choice((0, 1, 3, 8)), random.random() < 0.3
+        self.alpaca.legs_under = random.choice(("first", "newest"))
+        self.alpaca.fill_time = timedelta(seconds=random.choice((1, 2, 2, 6)))
         self.usual_lag = self.alpaca.activity_lag = timedelta(seconds=random.choice((0, 0, 2)))
         # Half the accounts would let a careless sale open a short.
         if random.random() < 0.5:
             self.broker.forbid_shorts_and_margin()
 
-    def say(self, text):
-        self.trace.append(f"{self.now:%a %H:%M:%S} {getattr(self.process, 'name', '')}: {text}")
-
-    def happen(self, event):
-        self.counts[event] += 1
-        self.say(event.upper())
-
-    def _draw(self, kinds, rarity=1):
-        if getattr(self.process, "is_dead", False):
-            raise Death
-        if getattr(self.process, "is_job", False) and self.random.random() < self.fault_rate / rarity:
-            return self.random.choice(kinds)
-        return None
-
-    def _die_if(self, fault, point):
-        if fault == point:
-            self.happen(fault)
-            self.process.is_dead = True
-            raise Death
-
-    @contextmanager
-    def _take_turns_for(self, lock, root):
-        """The product's lock, but a worker that has to wait lets the other run instead of sleeping."""
-        with ExitStack() as holding:
-            while True:
-                with suppress(BusyError):
-                    holding.enter_context(lock.held(root, wait_seconds=0))
-                    break
-                self.turns.switch(chance=1)
-            yield
-
-    def open_ledger(self):
-        ledger = super().open_ledger()
-        ledger._db = _Database(ledger._db, self)
-        return ledger
-
-    def commit(self, commit):
-        fault = self._draw(_LEDGER_FAULTS, rarity=2)
-        self._die_if(fault, "death_before_write")
-        if fault == "full_disk":
-            self.happen(fault)
-            self.is_disk_full = True
-        if self.is_disk_full:
-            raise sqlite3.OperationalError("database or disk is full")
-        commit()
-        self.say("commit")
-        self._die_if(fault, "death_after_write")
-        if fault == "full_disk_in_mirror":
-            self.happen(fault)
-            self.is_disk_full = True
-            with self.ledger.mirror.path.open("ab") as mirror:
-                mirror.write(b'{"seq":')
-            raise OSError(errno.ENOSPC, "the disk is full")
-
-    def connect(self):
-        return DirectSession(self._request)
-
-    def _request(self, method, path, query, body, headers):
-        self.turns.switch()
-        send, is_write = partial(self.alpaca.answer, method, path, query, body, headers), method != "GET"
-        fault = self._draw(_WRITE_FAULTS) if is_write else self._draw(_REQUEST_FAULTS, rarity=25)
-        if is_write:
-            self.say(f"{method} {path} {body or ''}")
-            self.sent_at.setdefault((body or {}).get("client_order_id"), self.now)
-        self._deliver_late_requests(chance=0.05)
-        self._die_if(fault, "death_before_call")
-        if fault == "late_request" and self.alpaca.configuration["no_shorting"]:
-            self.in_the_post.append(send)
-        elif fault == "late_request":
-            fault = "lost_request"  # Only the account's own setting can stop a sale that arrives much later.
-        if fault in ("lost_request", "late_request", "refused_429"):
-            return self._fail(fault)
-        if fault == "duplicate_request":
-            self.happen(fault)
-            send()
-        status, text = send()
-        self._die_if(fault, "death_after_call")
-        if fault in ("lost_reply", "timeout_504"):
-            return self._fail(fault)
-        if method in ("PATCH", "DELETE") and status < 300 and self._draw(["race"]):
-            self._race(self.alpaca.find(path.rpartition("/")[2]))
-        if path.endswith("activities") and text != "[]" and self._draw(["twice"], rarity=5):
-            self.happen("duplicate_activities")
-            text = json.dumps([*json.loads(text), json.loads(text)[-1]])
-        return status, text
-
-    def _fail(self, fault):
-        self.happen(fault)
-        if fault[-3:].isdigit():
-            return int(fault[-3:]), "<html>Try again later</html>"
-        raise requests.Timeout
-
-    def _deliver_late_requests(self, chance):
-        if self.in_the_post and self.random.random() < chance:
-            for send in self.in_the_post:
-                self.say(f"a late request arrives: {send()[0]}")
-            self.in_the_post.clear()
-
-    def _race(self, order):
-        before, is_cancel = len(self.alpaca.activities), order.status == "pending_cancel"
-        rival = self.random.choice([one for one in order.group if one.is_active] or [order])
-        self.move(order.symbol, rival.price, self.random.choice((None, 7)))
-        if is_cancel and len(self.alpaca.activities) > before:
-            self.happen("fill_raced_cancel")
-
     def move(self, ticker, price, shares=None):
-        self.say(f"{ticker} trades at {price:.2f}, {shares or 'any number of'} shares")
-        self.alpaca.set_price(ticker, round(price, 2), shares)
+        super().move(ticker, price, shares)
+        self.truth.observe()
 
-    def _work(self, name, home, steps):
-        for step in steps:
-            self.process.name, self.process.is_job, self.process.is_dead = f"{name} {step}", True, False
-            try:
-                paper.perform(home, step)
-            except (Death, BrokerUnavailableError) as ending:
-                self.say(f"ends with {type(ending).__name__}")
-            except Exception as error:
-                self.say(f"ends with {error!r}")
-                if not (self.is_disk_full and "disk is full" in str(error)):
-                    self.violations.append(f"crash: {error!r}")
-        vars(self.process).clear()
+    def ever_recorded(self, kind):
+        """Also what a restore has since taken out of the ledger."""
+        return [one for one in self._lost_records if isinstance(one, kind)] + self.records(kind)
+
+    @property
+    def is_selling(self):
+        return any(position.pending_exit for position in self.operators_home.ledger.still_open(Position))
+
+    def resume(self):
+        self.say(controls.resume(self.operators_home, "operator"))
+        self.truth.set_mark()
+
+    def after_request(self, is_write):
+        if self._ambush and self.random.random() < (0.5 if is_write else 0.02):
+            self._spring()
+
+    def _spring(self):
+        ambush, self._ambush = self._ambush, None
+        if ambush:
+            ambush()
 
     def run(self, *steps, meanwhile=None):
-        """Under faults, and sometimes twice at once."""
+        """Under passing faults, sometimes twice at once, and sometimes into an incident that lasts."""
+        if self._restores and self.random.random() < 0.1:
+            self._backup = self.back_up()
+        chance = 0.12 if self.alpaca.positions else 0.03
+        if self._ambush or self.random.random() >= chance:
+            self.run_jobs(steps, meanwhile)
+            return
+        name, began = self.random.choice([*INCIDENTS, "freeze", "freeze"]), []
+        with ExitStack() as incident:
+
+            def begin():
+                self.happen(name)
+                began.append(self.now)
+                incident.enter_context(INCIDENTS[name](self))
+
+            self._ambush = begin
+            self.run_jobs(steps, meanwhile)
+            self._endure(name, *began)
+        self.say(f"{name} is over")
+        self.recover()
+
+    def run_jobs(self, steps, meanwhile):
         self.fault_rate = self.random.choice((0, 0.15, 0.4))
         if self.random.random() < 0.06:
             self.happen("late_activities")
             self.alpaca.activity_lag = timedelta(seconds=45)
-        jobs = [partial(self._work, "first", self.home, steps)]
+        jobs = [partial(self.work, "first", self.home, steps)]
         if self.random.random() < 0.15:
             self.happen("two_workers")
-            jobs.append(partial(self._work, "second", self.other_home, steps[::-1]))
+            jobs.append(partial(self.work, "second", self._other_home, steps[::-1]))
         jobs += [meanwhile] if meanwhile else []
         self.turns.run(jobs) if len(jobs) > 1 else jobs[0]()
         self.fault_rate, self.is_disk_full, self.alpaca.activity_lag = 0, False, self.usual_lag
+        self._spring()
+
+    def _endure(self, name, since):
+        """The daemon ticks on. What does not stop exits excuses no share without a stop."""
+        if name not in (*STOPPING_EXITS, "503_for_writes"):
+            self.recover()
+            return
+        self._steady()
+        for _ in range(3):
+            self.wait(61)
+            writes = len(self.alpaca.writes)
+            self.work("incident", self.home, _EXIT_STEPS)
+            if name in STOPPING_EXITS or len(self.alpaca.writes) > writes:
+                self._judge_health(name, since)
+            else:
+                since = self.now  # No exit has needed a write yet.
+        if name == "freeze" and nyse().is_open(self.now):
+            self.violations += fault_invariants.left_bare_by_a_freeze(self)
+
+    def _judge_health(self, cause, since):
+        if self.now - since > fault_invariants.TWO_TICKS:
+            self.counts["moments_without_exits"] += 1
+            self.violations += fault_invariants.false_calm(self.operators_home, cause, since)
 
     def recover(self):
         """One tick of the monitor without faults, after which every share must have its stop."""
         self.wait(60)
-        self._work("recovery", self.home, ["manage_exits", "closing_exits"])
-        self.violations += fault_invariants.unprotected(self.alpaca)
+        self._steady()
+        self.work("recovery", self.home, ["manage_exits", "closing_exits"])
+        if nyse().is_open(self.now):  # Otherwise the next open is the first moment at which it can sell.
+            self.violations += fault_invariants.unprotected(self.alpaca)
 
     def _answer_cards(self, cards):
         for card in cards:
-            wish = self.random.choices(("approve", "reject", "ignore"), (8, 1, 1))[0]
+            wish = self.random.choices(("approve", "reject", "ignore"), (14, 1, 1))[0]
             if wish == "approve":
                 self.approvals[card.ticker] = card.order, self.now
             presses = [] if wish == "ignore" else [wish == "approve"]
@@ -268,7 +166,7 @@ class Simulation(PaperDesk):
             for approves in presses:
                 self.say(f"{card.ticker}: the operator presses {'approve' if approves else 'reject'}")
                 try:
-                    self.answer(card, approves, self._operators_home)
+                    self.answer(card, approves, self.operators_home)
                 except sqlite3.OperationalError:
                     break
 
@@ -277,6 +175,8 @@ class Simulation(PaperDesk):
         for _ in range(2):
             self.run("request_approvals")
         self.wait(30)
+        for ticker in tickers:
+            self.move(ticker, self.random.choice((100, 100, 100.2)))
         self.run("request_approvals", "place_orders", meanwhile=partial(self._answer_cards, self.cards))
         for ticker in tickers:
             self.move(ticker, *self.random.choice(((100, None), (100, None), (99.9, 30), (100.4, None))))
@@ -289,10 +189,14 @@ class Simulation(PaperDesk):
                 break
             self.wait(10 * 60)
             self.run("follow_fills")
-            if self.random.random() < 0.5:
-                self.move(resting[0].symbol, 100, self.random.choice((None, 20)))
-                self.move(resting[0].symbol, 100.3)
+            for order in (one for one in resting if self.random.random() < 0.6):
+                self.wait(10)
+                self.move(order.symbol, 100, self.random.choice((None, None, 20)))
+                self.move(order.symbol, 100.3)
             self.recover()
+        for ticker in (ticker for ticker in tickers if self.random.random() < 0.25):
+            self.truth.releases[ticker] = release = nyse().shift(self.session, self.random.choice((2, 3, 20)))
+            self.plans.facts.facts[ticker] = {"next_earnings_date": release}
 
     def _drift(self, *changes):
         for ticker in list(self.alpaca.positions):
@@ -306,37 +210,95 @@ class Simulation(PaperDesk):
     def _overnight(self):
         for ticker in list(self.alpaca.positions):
             chance = self.random.random()
-            if chance < 0.12 and ticker not in self.plans.splits:
-                self.happen("split")
-                is_applied, is_known = self.random.choice(((False, False), (False, True), (True, True)))
-                self.plans.splits[ticker] = [KnownSplit(self.session, 2)] * is_known
-                # A broker splits no position while a sale of it is on its way.
-                if is_applied and all(one.type != "market" for one in self.alpaca.working(ticker)):
-                    self.applied_splits[ticker] = self.now
-                self.alpaca.split(ticker, 2, ticker in self.applied_splits)
-            elif chance < 0.18 and (stops := self.alpaca.stops(ticker)):
+            if chance < 0.2 and ticker not in self.truth.splits:
+                self._split(ticker)
+            elif chance < 0.27 and (stops := self.alpaca.stops(ticker)):
                 self.happen("lost_stop")
                 self.alpaca.end_group(stops[0], "expired")
+                self.truth.lost_stops.append((ticker, self.now))
+
+    def _split(self, ticker):
+        # A broker splits no position while a purchase or a sale of it is on its way.
+        is_busy = any(one.type == "market" or one.side == "buy" for one in self.alpaca.working(ticker))
+        self.happen(kind := self.random.choice(list(_SPLITS)[: 2 if is_busy else None]))
+        is_applied, is_known, keeps_orders = _SPLITS[kind]
+        self.plans.splits[ticker] = [KnownSplit(self.session, 2)] * is_known
+        self.truth.split(ticker, is_applied, is_known, keeps_orders)
+        self.alpaca.split(ticker, 2, is_applied, keeps_orders)
+        self.truth.observe()
+
+    def _sell_by_hand(self):
+        for ticker, qty in list(self.alpaca.positions.items())[:1]:
+            if stops := self.alpaca.stops(ticker):
+                self.happen("sale_by_hand")
+                self.alpaca.end_group(stops[0])
+                self.alpaca.trade_by_hand(ticker, "sell", qty)
+                self.recover()
+
+    def _restore(self):
+        self.happen("restore")
+        self.deliver_late_requests(chance=1)
+        self._lost_records += [one for kind in (Position, Posting, Notice) for one in self.records(kind)]
+        self.restore(self._backup)
+        self.switch.trip("the home was restored", Level.HALTED)
+        self._restores = False
+        self.recover()
+        self.resume()
+
+    def _nap(self):
+        self.happen("nap")
+        self.wait(seconds := self.random.choice((125, 200, 400)))
+        self._judge_health("nap", self.now - timedelta(seconds=seconds))
+
+    def _sleep(self):
+        """Through the close, and perhaps from the middle of a job."""
+        self.happen("sleep")
+        since = self.now
+        self.deliver_late_requests(chance=1)
+        self.wait(10)
+        self.alpaca.finish_pending()
+        self._close_market()
+        self.now = moment(nyse().shift(self.session, 1), "08:00")
+        self._judge_health("sleep", since)
+
+    def _close_market(self):
+        self.plans.closing_prices[self.session] = dict(self.alpaca.prices)
+        self.truth.set_mark()
 
     def _hold(self):
         self.at("15:31")
-        for changes in ((1.02, 1.03, 1.045, 0.99), (1, 1.01, 1.025, 1.025, 0.95, 1.06)):
+        for changes in ((1, 1.01, 1.02, 1.03, 1.045, 0.99, 0.985), (1, 1, 1, 1.01, 0.99, 1.025, 1.025, 0.95, 1.06)):
             self.wait(5 * 60)
             self._drift(*changes)
+            if self.random.random() < 0.06:
+                self._ambush = self._sleep
+                if self.random.random() < 0.5:
+                    self._spring()
+                else:
+                    self.run("closing_exits")
+                return
             self.run("closing_exits")
             self._steady()
             if self.random.random() < 0.5:
                 self.recover()
-        self._deliver_late_requests(chance=1)
+        self.deliver_late_requests(chance=1)
+        self._close_market()
         self.at("16:25").run("close_day")
-        self._deliver_late_requests(chance=1)
+        self.deliver_late_requests(chance=1)
 
     def _open(self):
         self.at("08:00", 1)._overnight()
+        if self.book.last_mark.session < nyse().shift(self.session, -1):
+            self.run("manage_exits", "close_day")
+        if self._restores and self.random.random() < 0.25:
+            self._restore()
         self.at("09:31")._drift(1, 1.01, 0.98)
         self.run("manage_exits")
-        self._steady()
         self.recover()
+        self.deliver_late_requests(chance=1)
+        for event, chance in ((self._nap, 0.1), (self._sell_by_hand, 0.06), (self._restore, 0.5 * self._restores)):
+            if self.random.random() < chance:
+                event()
 
     def play(self):
         self._enter(["AAA", "BBB"])
@@ -346,20 +308,26 @@ class Simulation(PaperDesk):
             self._enter(["CCC"])
         self._hold()
         self._open()
-        self._deliver_late_requests(chance=1)
+        self.deliver_late_requests(chance=1)
         self.at("15:50").recover()
-        self.at("16:25")._work("recovery", self.home, ["close_day"])
+        self.at("16:25").work("recovery", self.home, ["close_day"])
         self.violations += fault_invariants.of_history(self)
-        orders = self.alpaca.orders
+        self._count()
+
+    def _count(self):
+        orders, listed = self.alpaca.orders, Counter(one["activity_type"] for _, one in self.alpaca.activities)
+        self.counts["late_funding"], self.counts["late_fees"] = listed["JNLC"], listed["FEE"]
+        repriced = [one for one in orders if one.side == "buy" and one.replaces and one.filled_qty]
+        self.counts.update("legs_under_newest" if one.shows_legs else "legs_under_first" for one in repriced)
         self.counts["partial_fill"] = sum(0 < order.filled_qty < order.qty for order in orders)
         self.counts["entries_filled"] = len({one.symbol for one in orders if one.side == "buy" and one.filled_qty})
         self.counts["exits_filled"] = sum(order.side == "sell" and order.filled_qty > 0 for order in orders)
         self.counts["stops_raised"] = sum(order.type == "stop" and order.replaced_by is not None for order in orders)
+        self.counts.update(f"sold/{reason}" for reason, *_ in self.sales)
 
 
-def simulate(seed):
-    no_wait_for_the_disk = patch.object(audit, "os", SimpleNamespace(fsync=lambda _: None))
-    with TemporaryDirectory() as folder, no_wait_for_the_disk, Simulation(Path(folder), seed) as simulation:
+def simulate(seed, kind=Simulation):
+    with TemporaryDirectory() as folder, kind(Path(folder), seed) as simulation:
         simulation.play()
         trace = [*simulation.trace, f"the ledger ends at {simulation.ledger.head()}"]
         return Outcome(simulation.violations, simulation.counts, trace)

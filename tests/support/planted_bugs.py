@@ -2,13 +2,18 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from datetime import timedelta
 from unittest.mock import patch
 
 from agency_assets.compliance.approval import Signer
 from agency_assets.core.broker import BrokerUnavailableError, OrderRequest
+from agency_assets.execution.account import reconcile
 from agency_assets.execution.entries.fills import Fills
+from agency_assets.execution.exits import exit_rules
 from agency_assets.execution.exits.exit_orders import ExitOrders
+from agency_assets.execution.exits.exit_rules import Sale
 from resources.brokers.alpaca import AlpacaBroker
+from resources.runtime import outcomes
 from resources.storage import locks
 from tests.support.fault_simulation import simulate
 
@@ -44,6 +49,26 @@ def _take_no_lock(*_):
     return nullcontext()
 
 
+def _take_lost_facts_for_earnings(most_urgent_sale, now):
+    return most_urgent_sale(now) if now.facts.has_earnings_calendar else Sale("EARNINGS_RISK")
+
+
+def _disown_a_forgotten_sale(*_):
+    return None
+
+
+def _take_a_failed_tick_for_a_success(record, root, task, *_):
+    record(root, task)
+
+
+def _trust_an_old_success(*_):
+    return timedelta()
+
+
+def _leave_the_stop_down_in_a_freeze(*_):
+    pass
+
+
 BUGS = {
     "resend_under_a_new_id": (AlpacaBroker, "submit", _resend_under_a_new_id, "duplicate_order"),
     "ignore_an_approvals_age": (Signer, "gates", _ignore_an_approvals_age, "unapproved_entry"),
@@ -51,6 +76,11 @@ BUGS = {
     "protect_at_the_first_stop": (ExitOrders, "_protect", _protect_at_the_first_stop, "stop_lowered"),
     "sell_without_reading_again": (ExitOrders, "advance", _sell_without_reading_again, "short"),
     "take_no_lock": (locks.TRADING, "held", _take_no_lock, "ledger_differs"),
+    "take_lost_facts_for_earnings": (exit_rules, "most_urgent_sale", _take_lost_facts_for_earnings, "false_sale"),
+    "disown_a_forgotten_sale": (reconcile, "reason_in_client_id", _disown_a_forgotten_sale, "false_sale"),
+    "take_a_failed_tick_for_a_success": (outcomes, "record", _take_a_failed_tick_for_a_success, "false_healthy"),
+    "trust_an_old_success": (outcomes.Outcome, "age", _trust_an_old_success, "false_healthy"),
+    "leave_the_stop_down_in_a_freeze": (ExitOrders, "put_stop_back", _leave_the_stop_down_in_a_freeze, "no_stop"),
 }
 
 
