@@ -3,10 +3,11 @@
 The less urgent a caller, the sooner it has to wait. So there are always requests left to put a stop back.
 """
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from agency_assets.core.errors import BusyError
 from resources.runtime import clock
@@ -46,12 +47,17 @@ class Pace(NamedTuple):
 
     def _seconds_to_wait(self, limit: int, is_taken: bool) -> float:
         # A full disk or a damaged file must not stop an exit. Alpaca's own refusal then sets the pace.
-        with suppress(OSError, BusyError), locks.PACING.held(self.root):
-            (path := self.root / _FILE).touch()
-            now, stamps = clock.now().timestamp(), re.findall(rb"\d+\.\d+", path.read_bytes())
+        with suppress(OSError, BusyError), locks.PACING.held(self.root), self._stamps() as file:
+            now, stamps = clock.now().timestamp(), re.findall(rb"\d+\.\d+", file.read())
             recent = [stamp for stamp in map(float, stamps) if now - _WINDOW_SECONDS < stamp <= now + 1]
             if len(recent) >= limit:
                 return recent[-limit] + _WINDOW_SECONDS - now + 0.01
             if is_taken:
-                path.write_text(" ".join(f"{stamp:.3f}" for stamp in (*recent, now)))
+                file.seek(0)
+                file.write(b" ".join(b"%.3f" % stamp for stamp in (*recent, now)))
+                file.truncate()
         return 0
+
+    def _stamps(self) -> BinaryIO:
+        """Written in place: emptying it first would make the file system flush it at each request."""
+        return open(os.open(self.root / _FILE, os.O_RDWR | os.O_CREAT, 0o666), "r+b")

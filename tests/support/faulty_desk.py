@@ -5,7 +5,7 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -93,6 +93,8 @@ class FaultyDesk(PaperDesk):
         super().__init__(folder, first, **sections)
         turn_taking_lock = SimpleNamespace(held=partial(self._take_turns_for, locks.TRADING))
         self.enter_context(patch.object(locks, "TRADING", turn_taking_lock))
+        # Workers never change turns while they count a request, and this lock would take a third of a run's time.
+        self.enter_context(patch.object(locks, "PACING", SimpleNamespace(held=nullcontext)))
         for module in (audit, files):  # A process that dies loses nothing that it has written.
             self.enter_context(patch.object(module, "os", SimpleNamespace(fsync=lambda _: None)))
 

@@ -14,9 +14,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from resources.brokers import alpaca
 from resources.providers.settings import ProviderSettings
+from resources.storage import locks
 from tests.support.fault_simulation import Simulation
 
 _FORKS, _HTTP_SESSION = multiprocessing.get_context("fork"), alpaca._Session
+_REAL_LOCKS = locks.TRADING, locks.PACING
 _KILLS_PER_RUN, _LONGEST_DELAY_SECONDS, _HUNG_AFTER_SECONDS = 2, 0.01, 60
 
 
@@ -96,7 +98,7 @@ class RealKills(Simulation):
 
     def _be_child(self, steps, has_ended, findings):
         url = f"http://127.0.0.1:{self._server.server_port}"
-        alpaca._Session, self.violations = _HTTP_SESSION, []
+        alpaca._Session, (locks.TRADING, locks.PACING), self.violations = _HTTP_SESSION, _REAL_LOCKS, []
         self.home.provider_settings = lambda: ProviderSettings(alpaca_trading_url=url, alpaca_data_url=url)
         self.home.ledger = self.open_ledger()
         self.work("child", self.home, steps)
