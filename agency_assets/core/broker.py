@@ -1,6 +1,7 @@
 """What the order and exit code needs from a broker. The shape is Alpaca's, traps included."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -33,6 +34,25 @@ class BrokerFrozenError(Exception):
 
 class BrokerUnavailableError(AgencyError):
     """The broker did not answer, so the request may or may not have taken effect."""
+
+
+_WRITE_CHECKS = ContextVar[tuple[Callable[[], None], ...]]("write_checks", default=())
+
+
+@contextmanager
+def checked_before_sending(check: Callable[[], None]) -> Iterator[None]:
+    """A write can wait a minute for the rate limit. `check` raises if, by then, it must not go out."""
+    token = _WRITE_CHECKS.set((*_WRITE_CHECKS.get(), check))
+    try:
+        yield
+    finally:
+        _WRITE_CHECKS.reset(token)
+
+
+def check_write() -> None:
+    """A broker that can wait calls this before each attempt."""
+    for check in _WRITE_CHECKS.get():
+        check()
 
 
 @dataclass(frozen=True, slots=True)

@@ -345,3 +345,58 @@ def test_a_mark_from_the_future_is_a_problem(holding):
     holding.close()
     holding.now -= timedelta(days=1)
     assert [one.key for one in account_problems.buying(holding.home)] == ["buying/clock"]
+
+
+@desk_with(first=THURSDAY)
+@pytest.mark.parametrize("write", ["DELETE", "POST"])
+def test_a_write_that_waits_for_the_rate_limit_obeys_a_freeze_of_that_moment(holding, write):
+    holding.close()
+    holding.alpaca.fail(f"{write} /v2/orders", 429)
+    before = len(holding.alpaca.writes)
+    holding.meanwhile = lambda: (
+        any(one.startswith(write) for one in holding.alpaca.writes[before:])
+        and holding.switch.trip("test", Level.FROZEN)
+    )
+    holding.at("15:30", 1).tick()
+    assert (holding.sales, holding.stops("AAA")) == ([], [(99, 96)])
+    assert sum(one.startswith("DELETE") for one in holding.alpaca.writes[before:]) == 1
+
+
+@pytest.mark.parametrize("limited", ["GET /v2/assets", "POST /v2/orders"])
+@pytest.mark.parametrize("reason", ["kill_switch", "approval_age"])
+def test_a_purchase_that_waits_for_the_rate_limit_is_judged_again_before_it_is_sent(desk, limited, reason):
+    desk.answer(*desk.ask("AAA"))
+    desk.wait(14 * 60 + 50 if reason == "approval_age" else 0)
+    desk.alpaca.fail(limited, 429, times=4)
+    desk.meanwhile = lambda: reason == "kill_switch" and desk.switch.trip("test", Level.NO_ENTRIES)
+    paper.perform(desk.home, "place_orders")
+    assert (desk.alpaca.orders, desk.entry("AAA").status, desk.entry("AAA").block_reason) == ([], "BLOCKED", reason)
+
+
+@pytest.mark.parametrize("ratio", [2, 1.5, 0.25])
+@pytest.mark.parametrize(("close", "stop", "reason"), [(100, 96, "STOP_HIT"), (103, 98, "CHANDELIER_STOP")])
+def test_an_entry_that_is_adopted_after_a_split_keeps_its_stop_and_target(desk, ratio, close, stop, reason):
+    backup = desk.back_up()
+    desk.buy("AAA")
+    desk.close(AAA=close)
+    desk.at("08:00", 1).alpaca.split("AAA", ratio, is_applied=True, keeps_orders=True)
+    desk.restore(backup)
+    desk.at("09:31").tick()
+    position = desk.book.positions["AAA"]
+    found = position.initial_stop_price, position.stop_price, position.take_profit_price, position.atr_at_entry
+    assert found == pytest.approx([one / ratio for one in (96, stop, 108, 2)], abs=0.011)
+    desk.at("11:00", AAA=round(95 / ratio, 2)).tick()
+    assert [sale[0] for sale in desk.sales] == [reason]
+
+
+@pytest.mark.parametrize("ratio", [2, 0.25])
+@pytest.mark.parametrize(("close", "fall", "reason"), [(100, 95.9, "STOP_HIT"), (103, 97.9, "CHANDELIER_STOP")])
+def test_a_stop_that_filled_in_part_before_a_split_keeps_its_true_reason(desk, ratio, close, fall, reason):
+    backup = desk.back_up()
+    desk.buy("AAA")
+    desk.at("15:35", AAA=close).tick()
+    desk.at("15:59").alpaca.set_price("AAA", fall, shares=15)
+    desk.at("08:00", 1).alpaca.split("AAA", ratio, is_applied=True, keeps_orders=True)
+    desk.restore(backup)
+    desk.at("09:31").tick()
+    assert ([sale[0] for sale in desk.sales], desk.alpaca.positions) == ([reason] * 2, {})

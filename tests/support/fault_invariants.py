@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
+from agency_assets.core.operations import Level
 from agency_assets.core.records import Notice, Position, Posting
 from agency_assets.operations.health import health
 from resources.storage.audit import first_break
@@ -24,6 +25,14 @@ def left_bare_by_a_freeze(simulation):
         own = [one for one in market.orders if one.symbol == ticker]
         if any(one.status == "filled" if one.side == "buy" else one.order_class == "oco" for one in own):
             yield from (f"{found}, in a freeze" for found in unprotected(market) if f" {ticker} " in found)
+
+
+def forbidden_write(desk, method, body):
+    """No purchase passes the kill switch. A freeze lets a stop be put back, and a sale only if that was refused."""
+    level, is_refused = desk.switch.level(), any(ticker == body.get("symbol") for ticker, _ in desk.stop_refusals)
+    is_protection = body.get("order_class") == "oco" or (body.get("type") == "market" and is_refused)
+    if (level and body.get("side") == "buy") or (level is Level.FROZEN and not is_protection):
+        yield f"forbidden_write: {method} {body} at L{level:d}"
 
 
 def false_calm(home, cause, since):

@@ -48,13 +48,14 @@ class Outcome(NamedTuple):
 
 class Simulation(FaultyDesk):
     def __init__(self, folder, seed):
-        random, self._ambush = Random(seed), None
+        random, self._ambush, self._sale_ambush = Random(seed), None, None
         exits = ExitPolicy(max_hold_trading_days=random.choice((1, 2, 7)), profit_protection_pct=0.05)
         risk = _NERVOUS if random.random() < 0.15 else RiskPolicy()
         super().__init__(folder, nyse().shift(MONDAY, random.randrange(4)), random, exits=exits, risk=risk)
         self.homes = _, self._other_home, self.operators_home = self.home, self.open_home(), self.open_home()
         self.approvals, self.truth, self._lost_records = {}, Truth(self.alpaca, exits, risk), []
-        self._backup, self._restores = self.back_up(), random.random() < 0.3
+        self._bad_luck = random.choice((1, 1, 3))  # So that rare faults also meet each other.
+        self._backup, self._restores = self.back_up(), self._befalls(0.3)
         self.alpaca.delay, self.alpaca.renews_legs = random.choice((0, 1, 3, 8)), random.random() < 0.3
         self.alpaca.legs_under = random.choice(("first", "newest"))
         self.alpaca.fill_time = timedelta(seconds=random.choice((1, 2, 2, 6)))
@@ -62,6 +63,9 @@ class Simulation(FaultyDesk):
         # Half the accounts would let a careless sale open a short.
         if random.random() < 0.5:
             self.broker.forbid_shorts_and_margin()
+
+    def _befalls(self, chance):
+        return self.random.random() < chance * self._bad_luck
 
     def move(self, ticker, price, shares=None):
         super().move(ticker, price, shares)
@@ -82,6 +86,13 @@ class Simulation(FaultyDesk):
     def after_request(self, is_write):
         if self._ambush and self.random.random() < (0.5 if is_write else 0.02):
             self._spring()
+        elif self._sale_ambush and is_write and self.random.random() < 0.5 and self.is_selling:
+            self._ambush, self._sale_ambush = self._sale_ambush, None
+            self._spring()
+
+    def meanwhile(self):
+        if getattr(self.process, "is_job", False):
+            self.after_request(is_write=True)
 
     def _spring(self):
         ambush, self._ambush = self._ambush, None
@@ -92,22 +103,24 @@ class Simulation(FaultyDesk):
         """Under passing faults, sometimes twice at once, and sometimes into an incident that lasts."""
         if self._restores and self.random.random() < 0.1:
             self._backup = self.back_up()
-        chance = 0.12 if self.alpaca.positions else 0.03
-        if self._ambush or self.random.random() >= chance:
-            self.run_jobs(steps, meanwhile)
-            return
-        name, began = self.random.choice([*INCIDENTS, "freeze", "freeze"]), []
         with ExitStack() as incident:
+            begun = []
 
-            def begin():
+            def begin(name):
                 self.happen(name)
-                began.append(self.now)
+                begun.extend((name, self.now))
                 incident.enter_context(INCIDENTS[name](self))
 
-            self._ambush = begin
+            if not self._ambush and self._befalls(0.12 if self.alpaca.positions else 0.02):
+                self._ambush = partial(begin, self.random.choice(list(INCIDENTS)))
+            elif not self._ambush and self._befalls(0.15):
+                self._sale_ambush = partial(begin, self.random.choice([*STOPPING_EXITS, *["freeze"] * 6]))
             self.run_jobs(steps, meanwhile)
-            self._endure(name, *began)
-        self.say(f"{name} is over")
+            self._sale_ambush = None
+            if not begun:
+                return
+            self._endure(*begun)
+        self.say(f"{begun[0]} is over")
         self.recover()
 
     def run_jobs(self, steps, meanwhile):
@@ -180,7 +193,7 @@ class Simulation(FaultyDesk):
         self.run("request_approvals", "place_orders", meanwhile=partial(self._answer_cards, self.cards))
         for ticker in tickers:
             self.move(ticker, *self.random.choice(((100, None), (100, None), (99.9, 30), (100.4, None))))
-        self.wait(self.random.choice((*[5] * 9, 20 * 60)))
+        self.wait(self.random.choice((*[5] * 7, 14 * 60 + 30, 20 * 60)))
         self.run("place_orders")
         for _ in range(2):
             for ticker in tickers:
@@ -209,10 +222,9 @@ class Simulation(FaultyDesk):
 
     def _overnight(self):
         for ticker in list(self.alpaca.positions):
-            chance = self.random.random()
-            if chance < 0.2 and ticker not in self.truth.splits:
+            if self._befalls(0.2) and ticker not in self.truth.splits:
                 self._split(ticker)
-            elif chance < 0.27 and (stops := self.alpaca.stops(ticker)):
+            elif self._befalls(0.08) and (stops := self.alpaca.stops(ticker)):
                 self.happen("lost_stop")
                 self.alpaca.end_group(stops[0], "expired")
                 self.truth.lost_stops.append((ticker, self.now))
@@ -270,7 +282,7 @@ class Simulation(FaultyDesk):
         for changes in ((1, 1.01, 1.02, 1.03, 1.045, 0.99, 0.985), (1, 1, 1, 1.01, 0.99, 1.025, 1.025, 0.95, 1.06)):
             self.wait(5 * 60)
             self._drift(*changes)
-            if self.random.random() < 0.06:
+            if self._befalls(0.06):
                 self._ambush = self._sleep
                 if self.random.random() < 0.5:
                     self._spring()

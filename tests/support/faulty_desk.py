@@ -18,6 +18,7 @@ from resources.storage import audit, files, locks
 from resources.storage.audit import Mirror
 from resources.storage.kill_switch import KillSwitch
 from resources.storage.ledger import SqliteLedger
+from tests.support import fault_invariants
 from tests.support.fake_alpaca import DirectSession
 from tests.support.scripted_paper import PaperDesk
 
@@ -158,12 +159,11 @@ class FaultyDesk(PaperDesk):
         return DirectSession(self._request)
 
     def _request(self, method, path, query, body, headers):
+        if method != "GET":
+            self.witness(method, path, body or {})
         self.turns.switch()
         send, is_write = partial(self.deliver, method, path, query, body, headers), method != "GET"
         fault = self._draw(_WRITE_FAULTS) if is_write else self._draw(_REQUEST_FAULTS, rarity=25)
-        if is_write:
-            self.say(f"{method} {path} {body or ''}")
-            self.sent_at.setdefault((body or {}).get("client_order_id"), self.now)
         self.deliver_late_requests(chance=0.05)
         self._die_if(fault, "death_before_call")
         if fault == "late_request" and self.alpaca.configuration["no_shorting"]:
@@ -189,6 +189,12 @@ class FaultyDesk(PaperDesk):
             self.happen("duplicate_activities")
             text = json.dumps([*json.loads(text), json.loads(text)[-1]])
         return status, text
+
+    def witness(self, method, path, body):
+        """A write, as it leaves Agency."""
+        self.say(f"{method} {path} {body or ''}")
+        self.sent_at[body.get("client_order_id")] = self.now
+        self.violations += fault_invariants.forbidden_write(self, method, body)
 
     def deliver(self, method, path, query, body, headers):
         status, text = self.alpaca.answer(method, path, query, body, headers)

@@ -67,6 +67,7 @@ class RealKills(Simulation):
         if self._ambush or not is_trading or self.counts["kills"] >= _KILLS_PER_RUN or self.random.random() < 0.4:
             super().run_jobs(steps, meanwhile)
             return
+        self._sale_ambush = None
         if meanwhile:
             meanwhile()
         for home in self.homes:  # An SQLite connection must not cross a fork.
@@ -110,8 +111,7 @@ class RealKills(Simulation):
         """The kill comes a random few milliseconds after a random request, which is most often a write."""
         self.counts["requests_over_http"] += 1
         if method != "GET":
-            self.say(f"over HTTP: {method} {path} {body or ''}")
-            self.sent_at.setdefault((body or {}).get("client_order_id"), self.now)
+            self.witness(method, path, body or {})
         if not self._timer and self.random.random() < (0.03 if method == "GET" else 0.5):
             self._timer = threading.Timer(self.random.uniform(0, _LONGEST_DELAY_SECONDS), self._child.kill)
             self._timer.start()
