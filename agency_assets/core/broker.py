@@ -36,23 +36,20 @@ class BrokerUnavailableError(AgencyError):
     """The broker did not answer, so the request may or may not have taken effect."""
 
 
-_WRITE_CHECKS = ContextVar[tuple[Callable[[], None], ...]]("write_checks", default=())
-
-
 @contextmanager
-def checked_before_sending(check: Callable[[], None]) -> Iterator[None]:
-    """A write can wait a minute for the rate limit. `check` raises if, by then, it must not go out."""
-    token = _WRITE_CHECKS.set((*_WRITE_CHECKS.get(), check))
+def rechecking(check: Callable[[], None]) -> Iterator[None]:
+    """Adds to what is checked again before each attempt at a write."""
+    earlier = RECHECK.get()
+
+    def both() -> None:
+        earlier()
+        check()
+
+    token = RECHECK.set(both)
     try:
         yield
     finally:
-        _WRITE_CHECKS.reset(token)
-
-
-def check_write() -> None:
-    """A broker that can wait calls this before each attempt."""
-    for check in _WRITE_CHECKS.get():
-        check()
+        RECHECK.reset(token)
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,6 @@ from agency_assets.core.broker import (
     Capabilities,
     OrderRequest,
     Quote,
-    check_write,
 )
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.errors import AgencyError
@@ -61,14 +60,12 @@ class _Paced(NamedTuple):
     session: requests.Session
     pace: Pace
 
-    def request(self, method: str, url: str, **options: Any) -> requests.Response:
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
         """Another program may use the same keys. A 429 says that the request did nothing."""
         for seconds in (*_WAITS_AFTER_A_429, None):
             self.pace.take()
             RECHECK.get()()
-            if method != "GET":
-                check_write()
-            reply = self.session.request(method, url, **options)
+            reply = self.session.request(*arguments, **options)
             if reply.status_code != HTTPStatus.TOO_MANY_REQUESTS or seconds is None:
                 break
             self.pace.wait(seconds)

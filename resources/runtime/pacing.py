@@ -3,7 +3,6 @@
 The less urgent a caller, the sooner it has to wait. So there are always requests left to put a stop back.
 """
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -60,4 +59,5 @@ class Pace(NamedTuple):
 
     def _stamps(self) -> BinaryIO:
         """Written in place: emptying it first would make the file system flush it at each request."""
-        return open(os.open(self.root / _FILE, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
+        (path := self.root / _FILE).touch()
+        return path.open("r+b")

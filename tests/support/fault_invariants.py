@@ -93,13 +93,13 @@ def _unapproved(simulation):
 
 
 def _lowered_stops(simulation):
-    by_ticker = {}
+    by_ticker, truth = {}, simulation.truth
     for order in simulation.alpaca.orders:
         if order.type == "stop" and (order.replaces is None or order.replaces.replaced_by == order.id):
-            by_ticker.setdefault(order.symbol, []).append(simulation.truth.price_of(order))
-    for ticker, prices in by_ticker.items():
-        if any(later < earlier for earlier, later in pairwise(prices)):
-            yield f"stop_lowered: {ticker} {prices}"
+            by_ticker.setdefault(order.symbol, []).append(order)
+    for ticker, stops in by_ticker.items():
+        if any(truth.price_of(later) < truth.last_price_of(earlier) for earlier, later in pairwise(stops)):
+            yield f"stop_lowered: {ticker} {[truth.price_of(stop) for stop in stops]}"
 
 
 def _ledger_differences(simulation):

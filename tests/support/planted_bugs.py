@@ -8,6 +8,7 @@ from unittest.mock import patch
 from agency_assets.compliance.approval import Signer
 from agency_assets.core.broker import BrokerUnavailableError, OrderRequest
 from agency_assets.execution.account import reconcile
+from agency_assets.execution.day import write_guard
 from agency_assets.execution.entries.fills import Fills
 from agency_assets.execution.exits import exit_rules
 from agency_assets.execution.exits.exit_orders import ExitOrders
@@ -69,6 +70,10 @@ def _leave_the_stop_down_in_a_freeze(*_):
     pass
 
 
+def _send_after_a_wait_without_asking(*_):
+    return nullcontext()
+
+
 BUGS = {
     "resend_under_a_new_id": (AlpacaBroker, "submit", _resend_under_a_new_id, "duplicate_order"),
     "ignore_an_approvals_age": (Signer, "gates", _ignore_an_approvals_age, "unapproved_entry"),
@@ -80,6 +85,12 @@ BUGS = {
     "disown_a_forgotten_sale": (reconcile, "reason_in_client_id", _disown_a_forgotten_sale, "false_sale"),
     "take_a_failed_tick_for_a_success": (outcomes, "record", _take_a_failed_tick_for_a_success, "false_healthy"),
     "trust_an_old_success": (outcomes.Outcome, "age", _trust_an_old_success, "false_healthy"),
+    "send_after_a_wait_without_asking": (
+        write_guard,
+        "rechecking",
+        _send_after_a_wait_without_asking,
+        "forbidden_write",
+    ),
     "leave_the_stop_down_in_a_freeze": (ExitOrders, "put_stop_back", _leave_the_stop_down_in_a_freeze, "no_stop"),
 }
 

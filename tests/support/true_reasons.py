@@ -56,6 +56,11 @@ class Truth:
         earlier = self.splits[order.symbol].earlier_prices if order.symbol in self.splits else {}
         return earlier.get(order.id, order.price * self.ratio(order.symbol, order.created_at))
 
+    def last_price_of(self, order):
+        """The broker rounds an order that it rescales."""
+        is_rescaled = order.symbol in self.splits and order.id in self.splits[order.symbol].earlier_prices
+        return order.price * 2 if is_rescaled else self.price_of(order)
+
     def reasons_for(self, sale, stop_refusals):
         """Every reason that had become true when the broker got this order."""
         own = [one for one in self._market.orders if one.symbol == sale.symbol]

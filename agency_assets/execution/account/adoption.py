@@ -24,7 +24,8 @@ from agency_assets.execution.account.orders import legs_of, lineage, live_stop
 _SESSIONS_AN_ENTRY_MAY_REST = 63
 """Alpaca cancels an order after 90 days."""
 _SPLIT_STEPS = (1.25, 4 / 3, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
-_SMALLEST_SPLIT, _PRICE_TOLERANCE = 1.2, 1.15
+_SPLIT_RATIOS = tuple(ratio for step in _SPLIT_STEPS for ratio in (step, 1 / step))
+_SMALLEST_SPLIT, _PRICE_TOLERANCE, _HALF_A_CENT = 1.2, 1.15, 0.00501
 
 
 def _is_ours(book: Book, order: BrokerOrder, entry_session: date) -> bool:
@@ -76,10 +77,9 @@ def _entry_order(
     replaced = {order.replaced_by: order.id for order in listed if order.replaced_by}
     while stop_id in replaced:
         stop_id = replaced[stop_id]
-    stop_leg, target_leg = (broker.order(one) if one else None for one in (stop_id, legs["target_order_id"]))
-    # A split since then has changed the legs, and is booked in its turn.
-    basis = target_leg.qty / bracket.qty if target_leg and may_be_a_split(bracket.qty, target_leg.qty) else 1
-    stop, target = (tick_nearest(leg.price * basis) if leg and leg.price else None for leg in (stop_leg, target_leg))
+    stop, target = _as_sent(
+        bracket, *(broker.order(one) if one else None for one in (stop_id, legs["target_order_id"]))
+    )
     atr = max(limit - (stop or limit), limit * policy.exits.min_stop_pct) / policy.exits.initial_stop_atr_mult
     usual, review = bracket_at(limit, atr, policy), policy.candidates.reviews.get(ticker)
     return EntryOrder(
@@ -98,6 +98,34 @@ def _entry_order(
         exit_plan=policy.exits,
         data_snapshot_hash="",
     )
+
+
+def _as_sent(
+    bracket: BrokerOrder, stop: BrokerOrder | None, target: BrokerOrder | None
+) -> tuple[float | None, float | None]:
+    """The legs' first prices. A split since then has rescaled those that still rested, and is booked in its turn."""
+    if not (stop and stop.price and target and target.price):
+        return stop.price if stop else None, target.price if target else None
+    # Their sizes give it away. Their fills may have come before the split or after, and a stop's fill ends its target.
+    limit = bracket.price or bracket.avg_fill_price or 0
+    sizes = ((bracket.qty - sold, target.qty - sold) for sold in (0, target.filled_qty) if sold < bracket.qty)
+    ratios = [ratio for before, after in sizes if before != after for ratio in _usual_ratios(before, after)]
+    ratio = next((one for one in ratios if target.price * one > limit), 1)
+    is_rescaled_alone = ratio == 1 and stop.filled_qty and stop.qty != bracket.qty - target.filled_qty
+    stops = (tick_nearest(stop.price * one) for one in (1, *(_SPLIT_RATIOS if is_rescaled_alone else [ratio])))
+    return max((one for one in stops if one < limit), default=stop.price), tick_nearest(target.price * ratio)
+
+
+def _usual_ratios(before: float, after: float) -> list[float]:
+    return [one for one in _SPLIT_RATIOS if abs(before * one - after) < 1]
+
+
+def stop_price_at_fill(position: Position, stop: BrokerOrder, fill: Activity) -> float | None:
+    """A stop that had filled in part may have been rescaled by a split since, and rounded."""
+    price, paid = stop.price, fill.price
+    if not (price and paid) or position.initial_stop_price / _SMALLEST_SPLIT < price < position.take_profit_price:
+        return price
+    return (price - _HALF_A_CENT) * min((1, *_SPLIT_RATIOS), key=lambda one: abs(log(one * price / paid)))
 
 
 def orders_of_trade(book: Book, broker: Broker, position: Position) -> dict[str, BrokerOrder]:
@@ -140,8 +168,7 @@ def adopt_split(
     ticker, whole = position.ticker, position.qty + position.others_qty
     held = broker.positions().get(ticker)
     qty = (held.qty if held else 0) - sum(one.qty for one in unbooked if one.ticker == ticker)
-    fitting = [one for step in _SPLIT_STEPS for one in (step, 1 / step) if abs(whole * one - qty) < 1]
-    ratio = min(fitting, key=lambda one: abs(log(one * price / before)), default=None)
+    ratio = min(_usual_ratios(whole, qty), key=lambda one: abs(log(one * price / before)), default=None)
     if qty < 1 or abs(qty - whole) < 1 or not ratio or abs(log(ratio * price / before)) > log(_PRICE_TOLERANCE):
         return position
     own, day = int(round(position.qty * ratio, 6)), book.session
@@ -151,7 +178,7 @@ def adopt_split(
         book.note(f"{ticker}: the broker has split it {ratio:g} for 1, into {own} shares", position.trace_id)
     position = book.positions.get(ticker, position)
     # The broker rounds the stop in its own way, and the cent that we might add would count as a ratchet.
-    if (stop := live_stop(position, broker)) and stop.price and not may_be_a_split(stop.price, position.stop_price):
+    if (stop := live_stop(position, broker)) and stop.price and abs(stop.price - position.stop_price) < 3 * _HALF_A_CENT:
         scale = stop.price / position.stop_price
         first = stop.price if position.stop_reason() == "STOP_HIT" else position.initial_stop_price * scale
         return book.save_position(position, stop_price=stop.price, initial_stop_price=first)

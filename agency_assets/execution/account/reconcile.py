@@ -8,7 +8,13 @@ from agency_assets.core.broker import Activity, Broker, BrokerOrder
 from agency_assets.core.contracts.account import ExitReason
 from agency_assets.core.money import ZERO, cents
 from agency_assets.core.records import Entry, Position, Posting
-from agency_assets.execution.account.adoption import adopt_entry, adopt_split, orders_of_trade, reason_in_client_id
+from agency_assets.execution.account.adoption import (
+    adopt_entry,
+    adopt_split,
+    orders_of_trade,
+    reason_in_client_id,
+    stop_price_at_fill,
+)
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.orders import lineage_ids, own_order_ids
 
@@ -62,7 +68,7 @@ def _is_fill_of(entry: Entry, activity: Activity, broker: Broker) -> bool:
 
 
 def _post_sale(activity: Activity, order: BrokerOrder, position: Position, book: Book, broker: Broker) -> None:
-    if reason := _own_exit_reason(order, position, book, broker):
+    if reason := _own_exit_reason(activity, order, position, book, broker):
         book.post(activity, reason)
         return
     # Someone else's sale takes that person's shares first, and then the agency's.
@@ -77,7 +83,9 @@ def _post_sale(activity: Activity, order: BrokerOrder, position: Position, book:
             book.post(activity, "MANUAL")
 
 
-def _own_exit_reason(order: BrokerOrder, position: Position, book: Book, broker: Broker) -> ExitReason | None:
+def _own_exit_reason(
+    fill: Activity, order: BrokerOrder, position: Position, book: Book, broker: Broker
+) -> ExitReason | None:
     pending = position.pending_exit
     if order.type == "market":
         is_pending = pending and order.client_order_id == pending.sell_client_id
@@ -86,7 +94,7 @@ def _own_exit_reason(order: BrokerOrder, position: Position, book: Book, broker:
         is_known = order.id in own_order_ids(position.ticker, book, broker)
         if not is_known and order.id not in orders_of_trade(book, broker, position):
             return None
-    return position.stop_reason(order.price) if order.type == "stop" else "TAKE_PROFIT"
+    return position.stop_reason(stop_price_at_fill(position, order, fill)) if order.type == "stop" else "TAKE_PROFIT"
 
 
 def acknowledge(book: Book, entry: Entry, order: BrokerOrder) -> Entry:

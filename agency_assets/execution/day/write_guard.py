@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
-from contextvars import copy_context
 from functools import partial
 from typing import Any, cast
 
-from agency_assets.core.broker import RECHECK, Broker
+from agency_assets.core.broker import Broker, rechecking
 from agency_assets.core.operations import Level
 from agency_assets.core.protocols import Ledger
 from agency_assets.execution.day.trading_day import Switch
@@ -35,9 +34,8 @@ class _Guarded:
 
         def write(*arguments: object, **options: object) -> Any:
             self._before_write(*arguments)
-            context = copy_context()
-            context.run(RECHECK.set, partial(self._before_write, *arguments))
-            return context.run(member, *arguments, **options)
+            with rechecking(partial(self._before_write, *arguments)):
+                return member(*arguments, **options)
 
         return member if name in self._reads else write
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from agency_assets.compliance.approval import Approval, Signer
 from agency_assets.core.broker import (
@@ -13,6 +14,7 @@ from agency_assets.core.broker import (
     OrderRequest,
     Quote,
     Quotes,
+    rechecking,
 )
 from agency_assets.core.calendar import nyse
 from agency_assets.core.gates import Gate, at_most, first_refusal, not_evaluated, require
@@ -71,6 +73,10 @@ def spread_gate(quote: Quote | None, limit: float) -> Gate:
     return at_most("spread", quote.ask / quote.bid - 1, limit)
 
 
+class _ApprovalLapsedError(Exception):
+    """While the order waited for the rate limit. It carries the gate that now refuses."""
+
+
 class OrderGate:
     def __init__(
         self, book: Book, broker: Broker, quotes: Quotes, signer: Signer, kill_switch: Callable[[], Level]
@@ -125,7 +131,8 @@ class OrderGate:
             book.note(f"{order.ticker}: refused to use an approval twice", order.trace_id)
             return earlier
         gates = self.review(order, context, is_plan_verified)
-        gates += self._signer.gates(order, approval, self._broker.account(), now, context.policy.risk)
+        approved = partial(self._signer.gates, order, approval, self._broker.account(), policy=context.policy.risk)
+        gates += approved(now)
         if refusal := self.refusal_among(gates, context):
             return self.block(order, refusal)
         # Until the broker answers, the order may exist. Recording it first also spends the approval.
@@ -140,21 +147,31 @@ class OrderGate:
         )
         if self._kill_switch():  # A failed audit write of that very record sets it.
             return book.save_entry(entry, status="BLOCKED", is_open=False, block_reason="kill_switch")
-        return self._send(entry)
+
+        def require_approval() -> None:
+            if lapsed := self.refusal_among(approved(book.clock.now()), context):
+                raise _ApprovalLapsedError(lapsed)
+
+        return self._send(entry, require_approval)
 
     def block(self, order: EntryOrder, refusal: Gate) -> Entry:
         why = {"block_reason": refusal.name, "block_detail": refusal.explain()}
         return self._book.save_entry(Entry.unsent(order), status="BLOCKED", **why)
 
-    def _send(self, entry: Entry) -> Entry:
+    def _send(self, entry: Entry, require_approval: Callable[[], None]) -> Entry:
         order = entry.order
         prices = order.limit_price, order.stop_loss_price, order.take_profit_price
+        request = OrderRequest(entry.client_order_id, "bracket", order.ticker, order.qty, *prices)
         try:
-            sent = self._broker.submit(OrderRequest(entry.client_order_id, "bracket", order.ticker, order.qty, *prices))
+            with rechecking(require_approval):
+                sent = self._broker.submit(request)
         except BrokerUnavailableError:
             return entry
         except BrokerFrozenError:
             return self._book.save_entry(entry, status="BLOCKED", is_open=False, block_reason="kill_switch")
+        except _ApprovalLapsedError as lapse:
+            why = {"block_reason": lapse.args[0].name, "block_detail": lapse.args[0].explain()}
+            return self._book.save_entry(entry, status="BLOCKED", is_open=False, **why)
         except BrokerRejectedError as refusal:
             # A duplicate id is refused too, and then the order does exist.
             if existing := self._broker.order_by_client_id(entry.client_order_id):
