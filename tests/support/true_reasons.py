@@ -93,7 +93,7 @@ class Truth:
             "WEEKEND_GAP": any(session.weekday() == 4 for session in closes[1:]),
             "EARNINGS_RISK": any(self._is_release_near(sale.symbol, session) for session in closes),
             "DRAWDOWN": drawdown + _FEES >= self._risk.reduce_drawdown_pct,
-            "SPLIT_RISK": sale.symbol in self.splits and self.splits[sale.symbol].at <= at,
+            "SPLIT_RISK": (split := self.splits.get(sale.symbol)) and split.is_known and split.at <= at,
             "NO_SERVER_STOP": any(one == sale.symbol and when <= at for one, when in self.lost_stops + stop_refusals),
         }
         return {reason for reason, holds in is_true.items() if holds}

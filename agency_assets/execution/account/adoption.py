@@ -178,7 +178,11 @@ def adopt_split(
         book.note(f"{ticker}: the broker has split it {ratio:g} for 1, into {own} shares", position.trace_id)
     position = book.positions.get(ticker, position)
     # The broker rounds the stop in its own way, and the cent that we might add would count as a ratchet.
-    if (stop := live_stop(position, broker)) and stop.price and abs(stop.price - position.stop_price) < 3 * _HALF_A_CENT:
+    if (
+        (stop := live_stop(position, broker))
+        and stop.price
+        and abs(stop.price - position.stop_price) < 3 * _HALF_A_CENT
+    ):
         scale = stop.price / position.stop_price
         first = stop.price if position.stop_reason() == "STOP_HIT" else position.initial_stop_price * scale
         return book.save_position(position, stop_price=stop.price, initial_stop_price=first)

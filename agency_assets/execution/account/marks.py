@@ -9,7 +9,7 @@ from agency_assets.core.broker import Broker, BrokerPosition
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import Holding
 from agency_assets.core.money import ZERO, cents, worth
-from agency_assets.core.records import NO_PRICE, Mark, Position, Posting
+from agency_assets.core.records import NO_PRICE, Mark, MissedSplit, Position, Posting
 from agency_assets.execution.account.adoption import marked_price, may_be_a_split
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.breaks import differences
@@ -77,6 +77,9 @@ def late_mark(book: Book, broker: Broker, closes: Mapping[str, float], context: 
     risk = book.risk
     if not others and not unpriced:  # Otherwise the value is a guess, which must raise no high-water mark.
         counted = nav + sum(one.amount_usd for one in later if one.kind == "deposit")
+        # The marks have since been lowered by the false loss of any later split that the broker missed.
+        missed = ledger.between(MissedSplit, session, date.max)
+        counted -= sum(one.false_loss_usd for one in missed if one.ex_date > session)
         halted_through = drawdown.assess(risk, counted, session, context.policy.risk).halted_through
         halted_through = max(filter(None, (halted_through, risk.halted_through)), default=None)
         risk = drawdown.after_close(risk, counted).model_copy(update={"halted_through": halted_through})
