@@ -107,12 +107,22 @@ def _book_split(book: Book, broker: Broker, position: Position, split: KnownSpli
         )
         _record_missed(book, position, split, ZERO, text)
         return
-    loss = cents(qty * marked_price(book, position, split.ex_date) * (1 - 1 / split.ratio))
+    since = [one.price for one in postings if one.price and one.traded_on >= split.ex_date]
+    since += [held.price] if held else []
+    loss = cents(qty * _price_before(book, position, split, since) * (1 - 1 / split.ratio))
     text = (
         f"The broker did not apply {ticker}'s split of {split.ex_date}. "
         f"The account shows a false {'loss' if loss > 0 else 'gain'} of {dollars(abs(loss))}; drawdown ignores it."
     )
     _record_missed(book, position, split, loss, text)
+
+
+def _price_before(book: Book, position: Position, split: KnownSplit, prices_since: list[float]) -> float:
+    """If the last close was missed, an older mark would leave a part of the false loss in the drawdown."""
+    mark = book.ledger.last(Mark, split.ex_date)
+    if prices_since and mark and mark.session < nyse().shift(split.ex_date, -1):
+        return prices_since[0] * split.ratio
+    return marked_price(book, position, split.ex_date)
 
 
 def _record_missed(book: Book, position: Position, split: KnownSplit, loss: Decimal, text: str) -> None:
