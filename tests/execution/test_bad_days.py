@@ -402,11 +402,13 @@ def test_a_stop_that_filled_in_part_before_a_split_keeps_its_true_reason(desk, r
     assert ([sale[0] for sale in desk.sales], desk.alpaca.positions) == ([reason] * 2, {})
 
 
-def test_a_late_mark_does_not_bring_back_the_false_loss_of_a_later_split(holding):
-    holding.at("15:35").tick()
-    holding.plans.splits["AAA"], holding.plans.closing_prices[MONDAY] = [KnownSplit(TUESDAY, 2)], {"AAA": 100}
+@pytest.mark.parametrize("wakes_at", ["08:00", "09:31"])
+def test_a_split_that_the_broker_misses_after_a_missed_close_is_no_drawdown(holding, wakes_at):
+    holding.at("15:35", AAA=102).tick()
+    holding.plans.splits["AAA"], holding.plans.closing_prices[MONDAY] = [KnownSplit(TUESDAY, 2)], {"AAA": 102}
     holding.at("08:00", 1).alpaca.split("AAA", 2)
+    holding.at(wakes_at).tick()
     holding.at("09:31").tick()
     holding.close()
     assert [mark.session for mark in holding.records(Mark)[-2:]] == [MONDAY, TUESDAY]
-    assert (holding.book.risk.high_water_mark_usd, holding.book.risk.halted_through) == (100_000 - 99 * 50, None)
+    assert (holding.book.risk.high_water_mark_usd, holding.book.risk.halted_through) == (100_000 - 99 * 49, None)

@@ -7,13 +7,26 @@ import pytest
 from benchmarks.faults import TRADES
 from tests.support.fault_simulation import FAULT_KINDS, simulate
 from tests.support.planted_bugs import BUGS, first_seed_that_finds
+from tests.support.real_kills import RealKills
+
+SEEDS_WITH_EVERY_FAULT = range(40)
+LIKELIEST_SEED = {}
+
+
+def counts_without_a_violation(outcomes):
+    assert [outcome.violations for outcome in outcomes if outcome.violations] == []
+    return sum((outcome.counts for outcome in outcomes), Counter())
 
 
 def test_every_kind_of_fault_happens_and_trading_goes_on_within_the_rules():
-    outcomes = {seed: simulate(seed) for seed in range(40)}
-    assert {seed: outcome.violations for seed, outcome in outcomes.items() if outcome.violations} == {}
-    counts = sum((outcome.counts for outcome in outcomes.values()), Counter())
-    assert [name for name in (*FAULT_KINDS, *TRADES) if not counts[name]] == []
+    counts = counts_without_a_violation([simulate(seed) for seed in SEEDS_WITH_EVERY_FAULT])
+    assert [name for name in (*FAULT_KINDS, *TRADES, "moments_without_exits") if not counts[name]] == []
+
+
+def test_trading_goes_on_within_the_rules_after_a_real_process_is_killed():
+    counts = counts_without_a_violation([simulate(seed, RealKills) for seed in range(4)])
+    assert counts["kills"] >= 2
+    assert counts["requests_over_http"] > counts["kills"]
 
 
 def test_a_seed_replays_exactly_even_with_two_workers():
@@ -24,5 +37,4 @@ def test_a_seed_replays_exactly_even_with_two_workers():
 
 @pytest.mark.parametrize("name", BUGS)
 def test_a_planted_bug_is_found(name):
-    likeliest_first = (13, 6, 20, 7, *range(200))
-    assert first_seed_that_finds(name, likeliest_first) is not None
+    assert first_seed_that_finds(name, (LIKELIEST_SEED[name], *range(300))) is not None

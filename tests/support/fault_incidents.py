@@ -54,10 +54,12 @@ def _broken_file(reader, simulation, excused=False):
 
 @contextmanager
 def _last_line_of_mirror(line, simulation):
-    with (path := simulation.ledger.mirror.path).open("ab") as mirror:
+    path = simulation.ledger.mirror.path
+    is_garbage = line.strip() or not path.read_bytes().endswith(b"\n")  # A line break completes a torn line.
+    with path.open("ab") as mirror:
         mirror.write(line)
     yield
-    if line.strip():
+    if is_garbage:
         path.unlink()
         simulation.ledger.update_mirror()
         simulation.resume()

@@ -1,6 +1,7 @@
 """Values the account: its drawdown now, and its mark at the close."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import cast
@@ -31,8 +32,22 @@ def assess_risk(book: Book, broker: Broker, held: Mapping[str, BrokerPosition], 
     return nav
 
 
+def _as_at_the_close(book: Book, ticker: str, held: BrokerPosition, context: SessionContext) -> BrokerPosition:
+    """A mark that is made the next morning may find the price of that day's split, on the old number of shares."""
+    position, ex_date = book.positions.get(ticker), nyse().shift(context.session, 1)
+    if position is None or position.split_on == context.session:
+        return held
+    before = marked_price(book, position)
+    for split in context.splits_between(ticker, ex_date, ex_date):
+        if may_be_a_split(before, held.price) and not may_be_a_split(before, held.price * split.ratio):
+            return replace(held, price=held.price * split.ratio)
+    return held
+
+
 def closing_mark(book: Book, broker: Broker, context: SessionContext) -> Mark:
     held = broker.positions()
+    if not broker.capabilities.applies_splits:
+        held = {ticker: _as_at_the_close(book, ticker, one, context) for ticker, one in held.items()}
     assess_risk(book, broker, held, context)
     holdings = [
         _holding(
