@@ -9,8 +9,9 @@ from tests.support.fault_simulation import FAULT_KINDS, simulate
 from tests.support.planted_bugs import BUGS, first_seed_that_finds
 from tests.support.real_kills import RealKills
 
-SEEDS_WITH_EVERY_FAULT = range(40)
-LIKELIEST_SEED = {}
+LIKELIEST_FOR_EVERY_FAULT = (4, 5, 12, 13, 17, 18, 25, 30, 36, 42)
+LIKELIEST_SEED = dict(zip(BUGS, (0, 6, 11, 0, 58, 9, 30, 0, 4, 8, 9, 18), strict=True))
+"""From the benchmark's `found_by_seed`. It only saves time."""
 
 
 def counts_without_a_violation(outcomes):
@@ -19,8 +20,11 @@ def counts_without_a_violation(outcomes):
 
 
 def test_every_kind_of_fault_happens_and_trading_goes_on_within_the_rules():
-    counts = counts_without_a_violation([simulate(seed) for seed in SEEDS_WITH_EVERY_FAULT])
-    assert [name for name in (*FAULT_KINDS, *TRADES, "moments_without_exits") if not counts[name]] == []
+    unseen = {*FAULT_KINDS, *TRADES, "moments_without_exits"}
+    for seed in (*LIKELIEST_FOR_EVERY_FAULT, *range(100)):
+        if not (unseen := unseen - set(counts_without_a_violation([simulate(seed)]))):
+            break
+    assert unseen == set()
 
 
 def test_trading_goes_on_within_the_rules_after_a_real_process_is_killed():

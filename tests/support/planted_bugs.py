@@ -1,14 +1,14 @@
 """Deliberate bugs in the order and exit code, each with the rule that the fault simulation must find broken."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
 from agency_assets.compliance.approval import Signer
-from agency_assets.core.broker import BrokerUnavailableError, OrderRequest
+from agency_assets.core.broker import BrokerFrozenError, BrokerUnavailableError, OrderRequest
 from agency_assets.execution.account import reconcile
-from agency_assets.execution.day import write_guard
+from agency_assets.execution.day import paper
 from agency_assets.execution.entries.fills import Fills
 from agency_assets.execution.exits import exit_rules
 from agency_assets.execution.exits.exit_orders import ExitOrders
@@ -26,8 +26,8 @@ def _resend_under_a_new_id(submit, broker, request):
         return submit(broker, replace(request, client_order_id=f"{request.client_order_id}-again"))
 
 
-def _ignore_an_approvals_age(gates, *arguments):
-    return [gate for gate in gates(*arguments) if gate.name != "approval_age"]
+def _ignore_an_approvals_age(gates, *arguments, **options):
+    return [gate for gate in gates(*arguments, **options) if gate.name != "approval_age"]
 
 
 def _let_a_partial_fill_wait(follow, fills, entry, order_id, patience):
@@ -46,7 +46,7 @@ def _sell_without_reading_again(advance, exits, position):
         advance(exits, position)
 
 
-def _take_no_lock(*_):
+def _take_no_lock(*_, **__):
     return nullcontext()
 
 
@@ -70,8 +70,12 @@ def _leave_the_stop_down_in_a_freeze(*_):
     pass
 
 
-def _send_after_a_wait_without_asking(*_):
-    return nullcontext()
+def _go_on_selling_in_a_freeze(guarded_broker, broker, before_write):
+    def unless_dry(*arguments):
+        with suppress(BrokerFrozenError):
+            before_write(*arguments)
+
+    return guarded_broker(broker, unless_dry)
 
 
 BUGS = {
@@ -85,12 +89,7 @@ BUGS = {
     "disown_a_forgotten_sale": (reconcile, "reason_in_client_id", _disown_a_forgotten_sale, "false_sale"),
     "take_a_failed_tick_for_a_success": (outcomes, "record", _take_a_failed_tick_for_a_success, "false_healthy"),
     "trust_an_old_success": (outcomes.Outcome, "age", _trust_an_old_success, "false_healthy"),
-    "send_after_a_wait_without_asking": (
-        write_guard,
-        "rechecking",
-        _send_after_a_wait_without_asking,
-        "forbidden_write",
-    ),
+    "go_on_selling_in_a_freeze": (paper, "guarded_broker", _go_on_selling_in_a_freeze, "forbidden_write"),
     "leave_the_stop_down_in_a_freeze": (ExitOrders, "put_stop_back", _leave_the_stop_down_in_a_freeze, "no_stop"),
 }
 
@@ -98,5 +97,5 @@ BUGS = {
 def first_seed_that_finds(name, seeds):
     owner, attribute, bug, rule = BUGS[name]
     sound = getattr(owner, attribute)
-    with patch.object(owner, attribute, lambda *arguments, **_: bug(sound, *arguments)):
+    with patch.object(owner, attribute, lambda *arguments, **options: bug(sound, *arguments, **options)):
         return next((seed for seed in seeds if any(one.startswith(rule) for one in simulate(seed).violations)), None)
