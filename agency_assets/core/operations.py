@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 from enum import IntEnum
+from functools import cache
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -34,6 +35,7 @@ class Level(IntEnum):
         )[self]
 
 
+@cache  # Listing the zones walks a folder tree, and each tick reads these settings.
 def _known_zone(name: str) -> str:
     if name == "UTC":
         return name
