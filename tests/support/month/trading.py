@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from datetime import date, timedelta
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -14,7 +15,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Posting
 from resources.runtime import clock
-from resources.runtime.secrets import FOLDERS_VARIABLE
+from resources.runtime.secrets import FOLDERS_VARIABLE, VARIABLES
 from resources.storage.home import Home
 from tests.support.fake_providers import OPTIONAL_KEYS
 from tests.support.homes import set_policy, set_reviews
@@ -41,8 +42,11 @@ def trade(folder, history, sessions, reviews, policy, incidents=()):
         patch.object(clock, "now", world.now),
         patch.object(clock, "sleep", world.sleep),
         patch.object(os, "fsync"),
-        patch.dict(os.environ, {"PATH": os.environ["PATH"], **variables}, clear=True),  # No real key takes part.
+        patch.dict(os.environ),
     ):
+        for variable in chain(*VARIABLES.values()):  # No real key or address takes part.
+            os.environ.pop(variable, None)
+        os.environ.update(variables)
         _set_up(world, reviews, policy)
         daemon, holdings = TimedDaemon(world), {}
 
