@@ -18,7 +18,8 @@ from tests.support.month.world import moment
 DAGSTERS_LOOP_SECONDS = 5
 """Its daemon evaluates no sensor more often."""
 A_RUN_STARTS_IN, READING_A_CARD = 3, timedelta(seconds=20)
-_WATCH_SECONDS, _LEAD, _CALM_AFTER = 60, timedelta(seconds=35), timedelta(seconds=65)
+_WATCH_SECONDS, _LEAD, _CALM_AFTER = 60, timedelta(seconds=2), timedelta(seconds=65)
+"""A skip ends just before something happens, so that it comes right after every sensor has looked."""
 
 
 class TimedDaemon(Daemon):
@@ -46,17 +47,16 @@ class TimedDaemon(Daemon):
         world, events = self.world, sorted(events, key=lambda event: event[0])
         watched = sorted({*self._times_of_day(), *world.price_moves, *(at for at, _ in events), end})
         while (now := world.now()) < end:
-            while events and events[0][0] <= now:
-                events.pop(0)[1]()
-            if world.is_asleep:
-                world.sleep((events[0][0] - now).total_seconds())
-                continue
             self._loop()
             coming = next(at for at in (*watched, end + _CALM_AFTER) if at + _CALM_AFTER > world.now())
             until = now + timedelta(seconds=DAGSTERS_LOOP_SECONDS)
             if self._is_quiet():
                 until = max(until, coming - _LEAD)
-            world.sleep(max((until - world.now()).total_seconds(), 0))
+            while events and (events[0][0] <= until or world.is_asleep):
+                at, happen = events.pop(0)
+                world.sleep((at - world.now()).total_seconds())
+                happen()
+            world.sleep((until - world.now()).total_seconds())
 
     def _times_of_day(self):
         operations, first, last = self.world.home.operations(), self.world.sessions[0], self.world.sessions[-1]
