@@ -155,6 +155,8 @@ class Position(Record):
     """When its last split was booked. Bars from before then are on another basis."""
     next_earnings_date: date | None = None
     """The last that was known, for a day on which the facts cannot be read."""
+    high_at_entry: float | None = None
+    """The day's high when the position was first looked at. A higher one has come since the entry."""
 
     def stop_reason(self, stop_price: float | None = None) -> ExitReason:
         return "CHANDELIER_STOP" if max(stop_price or 0, self.stop_price) > self.initial_stop_price else "STOP_HIT"

@@ -410,3 +410,10 @@ def test_a_write_that_the_guard_has_never_heard_of_is_refused():
     assert broker.positions() == {}
     with pytest.raises(WouldActError):
         broker.close_all("It was sent.")
+
+
+@pytest.mark.parametrize(("before", "after", "stop"), [(100, 103, 98), (103, 102, 96), (103, 104, 99)])
+def test_the_high_of_the_entry_day_raises_the_stop_only_if_it_came_after_the_entry(desk, before, after, stop):
+    desk.at("09:45", AAA=before).at("10:00", AAA=100).buy("AAA")
+    desk.at("12:00", AAA=after).at("15:30", AAA=100).tick()
+    assert desk.stops("AAA") == [(99, stop)]

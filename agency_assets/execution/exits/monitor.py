@@ -1,5 +1,6 @@
 """Watches the holdings: asks the exit rules, and ratchets the stops."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
@@ -58,13 +59,17 @@ class Monitor:
     ) -> None:
         can = self._broker.capabilities
         # A real broker knows its own last price, so an outage of the quotes stops no exit.
-        quote = Quote(last_price, last_price) if can.is_real_time else None
+        quoted = None
         with suppress(BrokerUnavailableError):
-            quote = self._quotes.quote(ticker) or quote
+            quoted = self._quotes.quote(ticker)
+        quote = quoted or (Quote(last_price, last_price) if can.is_real_time else None)
         for _ in range(_MOST_SALES_PER_ROUND):
             position = self._book.positions.get(ticker)
             if position is None or position.pending_exit:
                 return
+            is_new = can.is_real_time and position.entry_session == context.session and position.high_at_entry is None
+            if is_new and quoted:
+                position = self._book.save_position(position, high_at_entry=quoted.session_high)
             has_missed_close = can.is_real_time and _has_missed_close(position, context)
             if (high := _highest_high(position, quote, context, is_close, has_missed_close)) > position.highest_high:
                 position = self._book.save_position(position, highest_high=high)
@@ -150,5 +155,6 @@ def _highest_high(
     if quote is None or not is_close:
         return past if has_missed_close else 0
     # A paper home buys during the day, perhaps after its high.
-    is_high_too_early = context.conditions.mode == "paper" and position.entry_session == context.session
+    is_entry_day = context.conditions.mode == "paper" and position.entry_session == context.session
+    is_high_too_early = is_entry_day and quote.session_high <= (position.high_at_entry or math.inf)
     return max(past, quote.price if is_high_too_early else quote.session_high)
