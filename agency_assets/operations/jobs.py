@@ -10,7 +10,7 @@ from resources.storage.home import Home
 DESCRIPTIONS: dict[Step, str] = {
     "request_approvals": "Prices the plan on fresh quotes, runs the gates, and puts a card to the operator.",
     "place_orders": "Takes each approved card through the order gate to the broker.",
-    "follow_fills": "Reprices an unfilled entry once, cancels what is overdue, and protects a partial fill.",
+    "follow_fills": "Reprices an unfilled entry once, cancels what is overdue, and acts on shares without a stop.",
     "manage_exits": "Reconciles with the broker, and carries out the exits that are due.",
     "closing_exits": "Before the close: earnings, holding limit, splits, the weekend cut, and the stop ratchet.",
     "close_day": "Reconciles and marks the account, and writes the daily report.",

@@ -12,7 +12,7 @@ from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableErro
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.operations import Level
-from agency_assets.core.records import Entry, Position
+from agency_assets.core.records import Entry, Opening, Position
 from agency_assets.execution.day import paper
 from agency_assets.execution.day.trading_day import Step
 from agency_assets.operations.health import health
@@ -77,8 +77,10 @@ def _has_work(home: Home, step: Step) -> bool:
     if step == "place_orders":  # The operator is waiting, so this skips the dry run.
         return home.kill_switch.level() < Level.FROZEN and bool(Cards(home.ledger).open("approved"))
     if step == "follow_fills":
-        is_selling = any(position.pending_exit for position in home.ledger.still_open(Position))
-        if not is_selling and not home.ledger.still_open(Entry):
+        held = home.ledger.still_open(Position)
+        has_stops_to_watch = held and nyse().is_open(clock.now()) and home.ledger.last(Opening)
+        is_selling = any(position.pending_exit for position in held)
+        if not has_stops_to_watch and not is_selling and not home.ledger.still_open(Entry):
             return False
     return paper.is_due(home, step)
 

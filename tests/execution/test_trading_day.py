@@ -13,6 +13,7 @@ from agency_assets.core.records import Card, MissedSplit, Notice, Posting
 from agency_assets.execution.account import breaks
 from agency_assets.execution.day import paper
 from agency_assets.execution.day.write_guard import WouldActError, guarded_broker, refuse_to_act
+from agency_assets.operations import ticks
 from agency_assets.portfolio.session_context import KnownSplit
 from tests.support.homes import day
 from tests.support.scripted_paper import desk_with
@@ -417,3 +418,19 @@ def test_the_high_of_the_entry_day_raises_the_stop_only_if_it_came_after_the_ent
     desk.at("09:45", AAA=before).at("10:00", AAA=100).buy("AAA")
     desk.at("12:00", AAA=after).at("15:30", AAA=100).tick()
     assert desk.stops("AAA") == [(99, stop)]
+
+
+def test_a_stop_that_is_cancelled_at_the_broker_does_not_wait_for_the_monitor(holding):
+    holding.at("11:00").tick()
+    asked = len(holding.alpaca.requests)
+    assert not paper.is_due(holding.home, "follow_fills")
+    assert holding.alpaca.requests[asked:] == ["GET /v2/positions"]
+    holding.alpaca.end_group(holding.alpaca.stops("AAA")[0])
+    assert ticks.tick(holding.home, "follow_fills").has_run
+    assert (holding.sales, len(holding.alerts)) == ([("NO_SERVER_STOP", 99, 100)], 1)
+
+
+def test_a_refused_sale_of_such_shares_is_left_to_the_monitor(holding):
+    holding.at("11:00").alpaca.end_group(holding.alpaca.stops("AAA")[0])
+    holding.alpaca.untradable.add("AAA")
+    assert [ticks.tick(holding.home, "follow_fills") for _ in range(2)] == [ticks.Tick(True), ticks.Tick(False)]

@@ -40,7 +40,22 @@ class BreakAlerts:
                 continue
             if ticker in self._broker.positions():
                 text = f"{position.qty} {ticker} have no stop at the broker. They are sold as soon as that is possible."
-                self._tell(f"no_stop/{position.trace_id}/{self._book.session}", text, position.trace_id)
+                self._tell(self._no_stop_key(position), text, position.trace_id)
+
+    def _no_stop_key(self, position: Position) -> str:
+        return f"no_stop/{position.trace_id}/{self._book.session}"
+
+    def has_just_lost_a_stop(self) -> bool:
+        """Cheap enough for every few seconds: exits reserve their shares, so one request shows where they are gone."""
+        book = self._book
+        return any(
+            (position := book.positions.get(ticker))
+            and held.qty_available > position.others_qty
+            and not (ticker in book.open_entries or position.pending_exit)
+            and not has_told(book.ledger, self._no_stop_key(position), book.clock.now())
+            and not is_protected(position, book, self._broker)
+            for ticker, held in self._broker.positions().items()
+        )
 
     def others(self) -> None:
         if self._book.open_entries or any(map(self._has_unbooked_exit, self._book.positions.values())):

@@ -143,6 +143,9 @@ class TradingDay:
         if may_act and (self.book.open_entries or self._has_sales_under_way):
             self.catch_up()
             self._finish(self._settle())
+        is_watching = self._can.is_real_time and self.book.positions and nyse().is_open(self._now)
+        if is_watching and self.alerts.has_just_lost_a_stop():
+            self._review_with_alerts(self._is_closing)
 
     def manage_exits(self) -> None:
         if self._can.is_real_time and not self._is_closing:
