@@ -11,7 +11,6 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.operations import day_ends
 from agency_assets.operations import background_threads, notifications
 from agency_assets.operations.housekeeping import Housekeeper
-from resources.messaging.telegram import TelegramError
 from tests.support.daemon import Daemon
 from tests.support.month.world import moment
 
@@ -84,7 +83,7 @@ class TimedDaemon(Daemon):
     def _loop(self):
         world, heard, requests = self.world, len(self.world.inbox), []
         self._approve_what_was_read()
-        with suppress(TelegramError):
+        with suppress(Exception):  # As the real threads do.
             self._listen()
         for sensor in sorted(self.repository.sensor_defs, key=lambda one: one.name == "alerts"):
             if self._is_due(sensor.name, sensor.minimum_interval_seconds):
@@ -98,7 +97,8 @@ class TimedDaemon(Daemon):
             self._ended[result.run_id], self.runs = world.now(), self.runs + 1
         self._deliver()
         if self._is_due("watchdog", _WATCH_SECONDS):
-            self._watch()
+            with suppress(Exception):
+                self._watch()
             self._housekeeper.do_what_is_due()
         if requests or len(world.inbox) > heard:
             self._stirred_at = world.now()
@@ -106,7 +106,7 @@ class TimedDaemon(Daemon):
     def _deliver(self):
         at_once = partial(notifications.deliver_new, pause=lambda _: None)
         for notify in self._notifiers:
-            with suppress(notifications.UndeliveredError), patch.object(background_threads, "deliver_new", at_once):
+            with suppress(Exception), patch.object(background_threads, "deliver_new", at_once):
                 notify()
 
     def _approve_what_was_read(self):

@@ -52,6 +52,7 @@ def trade(folder, history, sessions, reviews, policy, incidents=()):
 
         def count_holdings(day):
             holdings[day] = len(world.alpaca.positions)
+            print(f"{folder.name}, {day}: {holdings[day]} holdings", flush=True)
 
         events = [(world.home.operations().closing_begins(day), partial(count_holdings, day)) for day in sessions]
         for one in incidents:
