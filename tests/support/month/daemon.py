@@ -7,9 +7,10 @@ from unittest.mock import patch
 
 import dagster as dg
 
-from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.calendar import NEW_YORK, as_of, nyse
 from agency_assets.core.operations import day_ends
 from agency_assets.operations import background_threads, notifications
+from agency_assets.operations.health import health
 from agency_assets.operations.housekeeping import Housekeeper
 from tests.support.daemon import Daemon
 from tests.support.month.world import moment
@@ -17,7 +18,8 @@ from tests.support.month.world import moment
 DAGSTERS_LOOP_SECONDS = 5
 """Its daemon evaluates no sensor more often."""
 A_RUN_STARTS_IN, READING_A_CARD = 3, timedelta(seconds=20)
-_WATCH_SECONDS, _LEAD, _CALM_AFTER = 60, timedelta(seconds=2), timedelta(seconds=65)
+_WATCH_SECONDS, _SHORTEST_REST = 60, timedelta(minutes=5)
+_LEAD, _CALM_AFTER = timedelta(seconds=2), timedelta(seconds=65)
 """A skip ends just before something happens, so that it comes right after every sensor has looked."""
 
 
@@ -50,7 +52,7 @@ class TimedDaemon(Daemon):
             coming = next(at for at in (*watched, end + _CALM_AFTER) if at + _CALM_AFTER > world.now())
             until = now + timedelta(seconds=DAGSTERS_LOOP_SECONDS)
             if self._is_quiet():
-                until = max(until, coming - _LEAD)
+                until = max(until, min(coming - _LEAD, self._next_retry(now)))
             while events and (events[0][0] <= until or world.is_asleep):
                 at, happen = events.pop(0)
                 world.sleep((at - world.now()).total_seconds())
@@ -73,6 +75,17 @@ class TimedDaemon(Daemon):
         is_exposed = is_open and not world.alpaca.is_key_revoked and world.alpaca.unprotected
         is_calm = now - self._stirred_at > _CALM_AFTER
         return is_calm and not (is_closing or is_exposed or world.alpaca.is_busy or world.telegram.buttons("Approve"))
+
+    def _next_retry(self, now):
+        """A plan waits for a failed sync, so between 08:00 and the close no skip passes over its next try."""
+        day = now.astimezone(NEW_YORK).date()
+        if (
+            nyse().is_session(day)
+            and as_of(day) <= now < nyse().close_of(day)
+            and not health(self.world.home, "plans").is_good
+        ):
+            return now + _SHORTEST_REST
+        return datetime.max.replace(tzinfo=UTC)
 
     def _is_due(self, name, seconds):
         if is_due := self._due.get(name, self.world.now()) <= self.world.now():
