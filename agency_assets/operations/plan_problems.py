@@ -9,7 +9,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan, Position
 from agency_assets.features.assets import SNAPSHOT
-from agency_assets.operations.problems import Area, Problem, sentence
+from agency_assets.operations.problems import Area, Problem, listed, sentence
 from agency_assets.pipeline.batches import batches
 from agency_assets.reporting import account
 from resources.models.call_log import QUICK_SHARE
@@ -55,13 +55,16 @@ def failed_fetches(home: Home) -> Iterator[Problem]:
     """A sync succeeds with what it could get, so no failed run tells of these."""
     statuses = home.lake.everything(tables.SYNC_STATUS).to_pylist()
     newest = max((one["date"] for one in statuses), default=None)
-    for one in statuses:
-        if (one["date"], one["status"]) == (newest, "FAILED"):
-            blocked = len(one["held_tickers"])
-            effect = f"Tickers blocked: {blocked}" if blocked else "What was stored before stays in use"
-            text = f"Fetching {one['dataset']} failed: {sentence(one['detail'] or '?')} {effect}."
-            key = f"fetches/{one['dataset']}#{bool(blocked)}"
-            yield Problem(key, _PLANS * bool(blocked), text, "It is tried again. See: agency doctor")
+    failed = [one for one in statuses if (one["date"], one["status"]) == (newest, "FAILED")]
+    for provider in sorted({one["source"] for one in failed}):  # One revoked key fails all of its datasets.
+        own = [one for one in failed if one["source"] == provider]
+        causes = dict.fromkeys(cause for one in own for cause in (one["detail"] or "?").split("; "))
+        blocked = len({ticker for one in own for ticker in one["held_tickers"]})
+        effect = f"Tickers blocked: {blocked}" if blocked else "What was stored before stays in use"
+        datasets = listed([one["dataset"] for one in own])
+        text = f"Fetching {datasets} failed: {sentence('; '.join(causes))} {effect}."
+        key = f"fetches/{provider}#{datasets}/{bool(blocked)}"
+        yield Problem(key, _PLANS * bool(blocked), text, "It is tried again. See: agency doctor")
 
 
 def models(home: Home) -> Iterator[Problem]:

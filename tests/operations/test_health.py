@@ -217,13 +217,13 @@ def test_a_stop_that_is_gone_is_shown_until_the_shares_are_sold(operator):
     assert ["no stop" in text for text in operator.told("✅")] == [True]
 
 
-def test_a_failed_fetch_is_told(operator):
+def test_a_providers_failed_fetches_are_told_in_one_alert(operator):
     operator.at("16:21")
     operator.world.alpaca.others = None
     operator.launches = lambda name: name == "daily_sync"
     operator.at("16:22", "16:23")
-    assert operator.told("🚨 Fetching")
-    operator.sees_everywhere("Fetching bars failed", "plans")
+    assert len(operator.told("🚨 Fetching")) == 1
+    operator.sees_everywhere("Fetching assets, bars, corporate_actions and news failed", "plans")
 
 
 def test_failed_records_are_tried_again_and_the_alert_names_asset_session_and_cause(operator, monkeypatch):
