@@ -26,6 +26,7 @@ FIRST, LAST, HISTORY_FROM = date(2024, 6, 3), date(2024, 6, 28), date(2022, 5, 2
 POLICY = {
     # Room for ten holdings.
     "risk": {"max_order_usd": 5000, "max_theme_pct": 0.8},
+    "council": {"shortlist_size": 10},
     # Below this the loopback's spread of two cents blocks an order, and a replay has no spreads.
     "universe": {"min_price_usd": 25},
     # Alpaca's paper account charges neither.
