@@ -43,7 +43,9 @@ def keep_health(ledger: Ledger, now: datetime, text: str) -> None:
     ledger.remember(_HEALTH, f"{now.isoformat()} {text}")
 
 
-def _kept_health(ledger: Ledger, now: datetime) -> str:
+def _kept_health(ledger: Ledger, session: date, now: datetime) -> str:
+    if now.astimezone(NEW_YORK).date() > session:  # What delayed the report has just ended, after the last look.
+        return "This report is late. For the health now, see: agency status"
     at, _, text = (ledger.recall(_HEALTH) or "").partition(" ")
     is_recent = at and abs(now - datetime.fromisoformat(at)) < _HEALTH_LASTS
     return text if is_recent else "The health was not checked. See: agency status"
@@ -55,7 +57,7 @@ def report_day(ledger: Ledger, mark: Mark, before: Mark | None, now: datetime) -
     postings = ledger.between(Posting, before.session + timedelta(days=1) if before else date.min, session)
     text = wording.daily_report(mark, before, postings, entries.values())
     alerts = sum(notice.is_alert for notice in ledger.between(Notice, session, session))
-    text += f"\nAlerts that day: {alerts}." * bool(alerts) + f"\n{_kept_health(ledger, now)}"
+    text += f"\nAlerts that day: {alerts}." * bool(alerts) + f"\n{_kept_health(ledger, session, now)}"
     if until := away_until(ledger, session):
         text = f"Daily digest, while you are away until {until}.\n{text}"
     tell(ledger, now, f"report/{session}", text, is_alert=not mark.agrees_with_broker)

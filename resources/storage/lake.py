@@ -23,13 +23,10 @@ WHOLE_FILE = "all.parquet"
 
 SUPERSEDED = "superseded"
 """In a paper home, a folder with the rows that each change replaced, named after its time."""
+REMEDY = "Move it out of the home. Then import or sync again for a raw table, or materialize its sessions again."
 
 
-def read_file(
-    path: Path,
-    remedy: str = "Import or sync again to mend a raw table; for any other, delete the file and replay.",
-    columns: list[str] | None = None,
-) -> pa.Table:
+def read_file(path: Path, remedy: str = REMEDY, columns: list[str] | None = None) -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
             return file.read(columns)
@@ -167,9 +164,7 @@ def _joined(table: Table, parts: list[pa.Table]) -> pa.Table:
     try:
         return pa.concat_tables([table.conform(part) for part in parts] or [table.schema.empty_table()])
     except (ValueError, IndexError, pa.ArrowException) as error:
-        raise AgencyError(
-            f"A stored file of {table.name} does not have that table's columns. Delete it, and import or replay again."
-        ) from error
+        raise AgencyError(f"A stored file of {table.name} does not have that table's columns. {REMEDY}") from error
 
 
 class MonthWriter:

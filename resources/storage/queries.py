@@ -13,7 +13,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Model, Table, split_optional
 from resources.storage import views
-from resources.storage.lake import ParquetLake, read_file
+from resources.storage.lake import REMEDY, ParquetLake, read_file
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -63,9 +63,7 @@ class Views:
             names = [column[0] for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
         except duckdb.Error as error:
-            raise AgencyError(
-                f"A file of the lake cannot be read. Delete it, and import or replay again. {error}"
-            ) from error
+            raise AgencyError(f"A file of the lake cannot be read. {REMEDY} {error}") from error
 
     def value(self, query: str, *parameters: object) -> Any:
         """The first column of the first row, if there is one."""

@@ -79,11 +79,14 @@ def _damage_the_snapshot(world):
 
 
 def _follow_the_advice(world):
-    """The operator runs the command that the last alert names."""
-    alert = next((one.text for one in reversed(world.inbox) if one.text.startswith("🚨")), "")
-    for command in re.findall(r"agency (run|repair)\b", alert)[-1:]:
+    """The operator does what the day's alerts say, and nothing else."""
+    today = world.now().date()
+    alerts = " ".join(one.text for one in world.inbox if one.text.startswith("🚨") and one.at.date() == today)
+    for name in set(re.findall(r"(\S+\.parquet) is missing or damaged\. Move it out of the home", alerts)):
+        (world.root / name).replace(world.root.parent / "damaged.parquet")
+    if "agency run" in alerts:
         with suppress(AgencyError):
-            app(["--home", str(world.root), command], standalone_mode=False)
+            app(["--home", str(world.root), "run"], standalone_mode=False)
 
 
 def _nothing(_):
