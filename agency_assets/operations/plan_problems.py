@@ -113,8 +113,8 @@ def unreadable_snapshot(home: Home) -> Iterator[Problem]:
 
 def failed_checks(home: Home) -> Iterator[Problem]:
     """A paper session's failure can be history that nothing mends, so there only the newest sessions count."""
-    closed = nyse().last_closed(clock.now())
-    yield from failed_verdicts(home, [closed, nyse().shift(closed, 1)] if home.mode == "paper" else None)
+    closed = nyse().last_closed(clock.now()) if home.mode == "paper" else None
+    yield from failed_verdicts(home, [closed, nyse().shift(closed, 1)] if closed else None)
     for name, last in outcomes.starting_with(home.root, "check.").items():
         if last.cause:
             asset, _, check = name.partition(".")
