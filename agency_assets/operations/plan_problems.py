@@ -8,9 +8,7 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan, Position
-from agency_assets.features.assets import SNAPSHOT
 from agency_assets.operations.problems import Area, Problem, listed, sentence
-from agency_assets.pipeline.batches import batches
 from agency_assets.reporting import account
 from resources.models.call_log import QUICK_SHARE
 from resources.runtime import clock, outcomes
@@ -93,6 +91,10 @@ def models(home: Home) -> Iterator[Problem]:
 def unreadable_snapshot(home: Home) -> Iterator[Problem]:
     if not home.ledger.still_open(Position):
         return
+    # Imported here because they take longer to load than the rest of agency status.
+    from agency_assets.features.assets import SNAPSHOT
+    from agency_assets.pipeline.batches import batches
+
     plan, why = home.ledger.last(Plan), None
     if plan is None or plan.session < nyse().shift(nyse().last_opened(clock.now()), -_FACTS_LAST_SESSIONS):
         why = f"none of the last {_FACTS_LAST_SESSIONS} sessions has a plan"
