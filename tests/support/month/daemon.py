@@ -95,7 +95,7 @@ class TimedDaemon(Daemon):
 
     def _loop(self):
         world, heard, requests = self.world, len(self.world.inbox), []
-        self._approve_what_was_read()
+        self._answer_what_was_read()
         with suppress(Exception):  # As the real threads do.
             self._listen()
         for sensor in sorted(self.repository.sensor_defs, key=lambda one: one.name == "alerts"):
@@ -122,10 +122,11 @@ class TimedDaemon(Daemon):
             with suppress(Exception), patch.object(background_threads, "deliver_new", at_once):
                 notify()
 
-    def _approve_what_was_read(self):
-        """One card after the other."""
-        now = self.world.now()
-        for button in self.world.telegram.buttons("Approve")[:1]:
+    def _answer_what_was_read(self):
+        """One card after the other. An escalation is rejected, since a replay holds on those."""
+        now, telegram = self.world.now(), self.world.telegram
+        for button in telegram.buttons("Approve")[:1]:
             if self._cards.setdefault(button, now + READING_A_CARD) <= now:
-                self.world.telegram.press(button)
+                [text] = telegram.texts(f"Card {button.removeprefix('approve:')},")
+                telegram.press(button.replace("approve", "reject") if text.startswith("ESCALATION") else button)
                 del self._cards[button]
