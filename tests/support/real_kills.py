@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import select
 import signal
 import threading
 import warnings
@@ -10,6 +9,7 @@ from contextlib import suppress
 from ctypes import c_bool, c_double
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from multiprocessing.connection import wait
 from urllib.parse import parse_qsl, urlsplit
 
 from resources.brokers import alpaca
@@ -83,7 +83,7 @@ class RealKills(Simulation):
         self._child, self._timer = _FORKS.Process(target=self._be_child, args=(steps, has_ended, findings)), None
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of libraries' idle threads.
             self._child.start()
-        while self._server in select.select([self._server, self._child.sentinel], [], [], _HUNG_AFTER_SECONDS)[0]:
+        while self._server in wait([self._server, self._child.sentinel], _HUNG_AFTER_SECONDS):
             self._server.handle_request()
         if self._timer:
             self._timer.join()
