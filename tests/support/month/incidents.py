@@ -111,9 +111,9 @@ INCIDENTS = (
     ),
     Incident(
         "a rejected order",
-        _at(13, "09:59"), _reject_an_order, "broker rejected",
-        _at(13, "09:59"), _nothing, "Ended.*broker rejected",
-        shows_until=_at(14, "08:00"),
+        _at(17, "09:59"), _reject_an_order, "broker rejected",
+        _at(17, "09:59"), _nothing, "Ended.*broker rejected",
+        shows_until=_at(18, "08:00"),
     ),
     Incident(
         "Telegram's token revoked",
