@@ -8,7 +8,7 @@ import dagster as dg
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
 from agency_assets.ingest.sync.steps import STEPS, sync
-from agency_assets.pipeline.asset_factory import column_schema
+from agency_assets.pipeline.metadata import column_schema
 from resources.runtime import clock
 from resources.runtime.dagster_home import HomeResource
 

@@ -5,16 +5,15 @@ from datetime import date, datetime, time
 from typing import Any
 
 import dagster as dg
-import pyarrow as pa
 from dagster_duckdb import DuckDBResource
-from duckdb import DuckDBPyConnection
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.schema import Table, split_optional
+from agency_assets.core.schema import Table
 from agency_assets.pipeline.batch import Alarm, Batch, CheckResult, Stage
 from agency_assets.pipeline.batches import check_stage, differs_from_ledger, require_plannable
+from agency_assets.pipeline.metadata import column_schema, describe
 from resources.runtime.dagster_home import HomeResource
 from resources.storage import views
 from resources.storage.home import Home
@@ -22,7 +21,6 @@ from resources.storage.lake import ParquetLake
 
 LEDGER = "ledger"
 DIFFERS_FROM_LEDGER = "sessions_that_differ_from_the_ledger"
-_PREVIEW_ROWS, _PREVIEW_COLUMNS, _PREVIEW_CELL_WIDTH = 10, 12, 60
 Store = Callable[[Home, Sequence[date], Stage], Iterator[Batch]]
 """Builds and stores a stage's sessions, and yields each batch once it is stored."""
 
@@ -40,19 +38,6 @@ def session_partitions(first: date, last: date | None) -> dg.TimeWindowPartition
     )
 
 
-def column_schema(table: Table) -> dict[str, dg.TableSchema]:
-    columns = [
-        dg.TableColumn(
-            name,
-            str(table.schema.field(name).type),
-            field.description,
-            dg.TableColumnConstraints(nullable=split_optional(field.annotation)[1]),
-        )
-        for name, field in table.model.model_fields.items()
-    ]
-    return {"dagster/column_schema": dg.TableSchema(columns)}
-
-
 def table_asset(
     table: Table, deps: Sequence[str], group: str, partitions: dg.PartitionsDefinition[str] | None = None
 ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
@@ -67,26 +52,6 @@ def table_asset(
         kinds={"parquet", "duckdb"},
         metadata=column_schema(table),
     )
-
-
-def describe(connection: DuckDBPyConnection, table: Table, sessions: Sequence[date]) -> dict[str, Any]:
-    """Row count and preview, read back through the view that analysts use."""
-    flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-    shown = [name for name in flat if not name.endswith(("_hash", "_id"))]
-    shown = sorted(shown, key=lambda name: name not in ("session", "ticker", *table.headline))[:_PREVIEW_COLUMNS]
-    rows = f"from {table.name} where session between '{sessions[0]}' and '{sessions[-1]}'"
-    [(count,)] = connection.execute(f"select count(*) {rows}").fetchall()
-    preview = connection.execute(f"select {', '.join(shown)} {rows} limit {_PREVIEW_ROWS}").fetchall()
-    # A table value shows its cells as text, whereas Markdown would act on a review's wording.
-    records = [dg.TableRecord(dict(zip(shown, map(_cell, row), strict=True))) for row in preview]
-    schema = dg.TableSchema([dg.TableColumn(name) for name in shown])
-    counts = {"dagster/row_count": count} | ({"dagster/partition_row_count": count} if len(sessions) == 1 else {})
-    return counts | {"preview": dg.MetadataValue.table(records, schema)}
-
-
-def _cell(value: object) -> str:
-    text = f"{value:,.4f}".rstrip("0").rstrip(".") if isinstance(value, float) else "" if value is None else str(value)
-    return text[:_PREVIEW_CELL_WIDTH]
 
 
 def check_outcome(verdicts: Sequence[CheckResult]) -> tuple[bool, dict[str, Any]]:

@@ -8,8 +8,9 @@ import dagster as dg
 
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, CheckFailedError
-from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER, check_outcome, column_schema, describe
+from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER, check_outcome
 from agency_assets.pipeline.batch import CheckResult, Stage
+from agency_assets.pipeline.metadata import column_schema, describe
 from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
 from resources.storage import views
 from resources.storage.home import Home
