@@ -5,16 +5,22 @@ import dagster as dg
 from agency_assets.compliance.tax_report import store_tax_report, stored_tax_faults, tax_history
 from agency_assets.core import tables
 from agency_assets.pipeline.asset_factory import LEDGER, table_asset
+from agency_assets.pipeline.metadata import Metadata, describe_table
 from resources.runtime import outcomes
 from resources.runtime.dagster_home import HomeResource
+from resources.storage.lake import ParquetLake
+
+
+def describe_tax_report(lake: ParquetLake) -> Metadata:
+    waiting = sum(status != "OK" for status in lake.everything(tables.TAX)["status"].to_pylist())
+    return describe_table(lake, tables.TAX) | {"lines_waiting_for_a_rate": waiting}
 
 
 @table_asset(tables.TAX, [LEDGER, tables.FX.name], "reports")
 def tax_report(home: HomeResource) -> dg.MaterializeResult[None]:
     with home.open() as opened, opened.locked():
-        store_tax_report(opened.lake, history := tax_history(opened.lake, opened.ledger))
-    rows, waiting = len(history.lines), sum(line.status != "OK" for line in history.lines)
-    return dg.MaterializeResult(metadata={"dagster/row_count": rows, "lines_waiting_for_a_rate": waiting})
+        store_tax_report(opened.lake, tax_history(opened.lake, opened.ledger))
+        return dg.MaterializeResult(metadata=describe_tax_report(opened.lake))
 
 
 @dg.asset_check(asset=tables.TAX.name, name="adds_up")

@@ -5,7 +5,6 @@ from datetime import date, datetime, time
 from typing import Any
 
 import dagster as dg
-from dagster_duckdb import DuckDBResource
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
@@ -13,9 +12,8 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
 from agency_assets.pipeline.batch import Alarm, Batch, CheckResult, Stage
 from agency_assets.pipeline.batches import check_stage, differs_from_ledger, require_plannable
-from agency_assets.pipeline.metadata import column_schema, describe
+from agency_assets.pipeline.metadata import column_schema, describe_partitions
 from resources.runtime.dagster_home import HomeResource
-from resources.storage import views
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
@@ -76,10 +74,8 @@ def stage_assets(stage: Stage, partitions: dg.PartitionsDefinition[str], store: 
     deps = [one.name for one in (*(source.table for source in stage.inputs), *stage.sources)]
 
     @table_asset(table, deps + [LEDGER] * stage.reads_ledger, stage.group, partitions)
-    def materialize(
-        context: dg.AssetExecutionContext, home: HomeResource, duckdb: DuckDBResource
-    ) -> dg.MaterializeResult[None]:
-        with home.open() as opened, duckdb.get_connection() as connection:
+    def materialize(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
+        with home.open() as opened:
             sessions, refusals, rewritten = sessions_of(context, opened.lake), dict[date, str](), list[date]()
             for batch in store(opened, sessions, stage):
                 if batch.keeps(stage):
@@ -89,11 +85,10 @@ def stage_assets(stage: Stage, partitions: dg.PartitionsDefinition[str], store: 
             if refusals:
                 first, why = min(refusals.items())
                 raise AgencyError(f"No {table.name} for {first}: {why}. Materialize that asset again first.")
-            views.create_view_of_months(connection, opened.lake.root, table, sessions)
-            metadata = describe(connection, table, sessions) | column_schema(table)
+            describe_partitions(context, opened.lake, table, sessions)
         if rewritten:
             context.log.warning(f"{table.name} for {rewritten[0]} differs from what was traded on.")
-        return dg.MaterializeResult(metadata=metadata | ({DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {}))
+        return dg.MaterializeResult(metadata={DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {})
 
     return [materialize, _checks(stage), *(_alarm(table, alarm) for alarm in stage.alarms)]
 
@@ -142,6 +137,7 @@ def ledger_step(
     )
     def step(context: dg.AssetExecutionContext, home: HomeResource) -> None:
         with home.open() as opened:
-            append(opened, sessions_of(context, opened.lake))
+            append(opened, sessions := sessions_of(context, opened.lake))
+            describe_partitions(context, opened.lake, after.table, sessions)
 
     return step

@@ -10,9 +10,8 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER, check_outcome
 from agency_assets.pipeline.batch import CheckResult, Stage
-from agency_assets.pipeline.metadata import column_schema, describe
+from agency_assets.pipeline.metadata import describe_sessions
 from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
-from resources.storage import views
 from resources.storage.home import Home
 
 REGISTERED_SESSIONS = 3
@@ -48,14 +47,12 @@ def register_sessions(home: Home, stages: Sequence[Stage], replayed: Sequence[da
     """Only the last few, since telling Dagster of all would take minutes."""
     sessions = replayed[-REGISTERED_SESSIONS:]
     verdicts = [CheckResult(**row) for row in home.lake.read(tables.VERDICTS, sessions).to_pylist()]
-    with dagster_instance(home) as instance, views.connect(home.lake.root, ()) as connection:
+    with dagster_instance(home) as instance:
         if forget_earlier:
             instance.wipe_assets([dg.AssetKey(table.name) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)])
         for stage in stages:
             table = stage.table
-            views.create_view_of_months(connection, home.lake.root, table, sessions)
-            for session in sessions:
-                metadata = describe(connection, table, [session]) | column_schema(table)
+            for session, metadata in describe_sessions(home.lake, table, sessions).items():
                 instance.report_runless_asset_event(dg.AssetMaterialization(table.name, None, metadata, str(session)))
             for check in stage.all_checks:
                 own = [one for one in verdicts if (one.asset, one.check_name) == (table.name, check.name)]

@@ -91,8 +91,11 @@ def test_a_backfill_across_new_year_gives_the_same_rows_with_count_and_preview(t
     result = materialize(traded_home, dg.AssetSelection.all(), None, tags=span)
     assert result.success
     assert differing_tables(chain_rows(traded_home), chain_rows(demo_history)) == []
-    metadata = result.asset_materializations_for_node("screen_result")[0].metadata
-    assert (metadata["dagster/row_count"].value, len(metadata["preview"].records)) == (60, 10)
+    made = result.asset_materializations_for_node("screen_result")
+    assert len(made) == 3
+    for one in made:
+        assert one.metadata["dagster/row_count"].value == 20
+        assert [record.data["session"] for record in one.metadata["preview"].records] == [one.partition] * 10
 
 
 def test_a_session_that_was_never_traded_is_planned_but_not_sent(agency, untraded_home):
