@@ -58,9 +58,4 @@ def materialize_session(
         raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
     next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
     with progress(f"{title} {session}"):
-        differs = run_job(home, build_definitions(home.root), job_name, session, config)
-    if differs:
-        say(
-            "Data or code has changed since this session was traded, so these rows differ from those traded on.",
-            "yellow",
-        )
+        run_job(home, build_definitions(home.root), job_name, session, config)

@@ -57,6 +57,8 @@ class Plan(Terms):
     """What was decided for a session, and from what."""
 
     strategy_id: str | None = None
+    pinned_at: datetime | None = None
+    """In a paper home, the pin that it was made under."""
     build: Build
     content_hashes: dict[str, str]
     is_verified: bool

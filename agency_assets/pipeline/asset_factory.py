@@ -11,14 +11,13 @@ from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
 from agency_assets.pipeline.batch import Alarm, Batch, CheckResult, Stage
-from agency_assets.pipeline.batches import check_stage, differs_from_ledger, require_plannable
+from agency_assets.pipeline.batches import check_stage, require_plannable
 from agency_assets.pipeline.metadata import column_schema, describe_partitions
 from resources.runtime.dagster_home import HomeResource
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
 LEDGER = "ledger"
-DIFFERS_FROM_LEDGER = "sessions_that_differ_from_the_ledger"
 Store = Callable[[Home, Sequence[date], Stage], Iterator[Batch]]
 """Builds and stores a stage's sessions, and yields each batch once it is stored."""
 
@@ -76,19 +75,18 @@ def stage_assets(stage: Stage, partitions: dg.PartitionsDefinition[str], store: 
     @table_asset(table, deps + [LEDGER] * stage.reads_ledger, stage.group, partitions)
     def materialize(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult[None]:
         with home.open() as opened:
-            sessions, refusals, rewritten = sessions_of(context, opened.lake), dict[date, str](), list[date]()
+            sessions, left = sessions_of(context, opened.lake), dict[date, str]()
             for batch in store(opened, sessions, stage):
                 if batch.keeps(stage):
                     context.log.info(f"{batch.sessions[0]} was traded under earlier rules, and keeps its rows.")
-                rewritten += differs_from_ledger(batch, table)
-                refusals |= batch.refusals(stage)
-            if refusals:
-                first, why = min(refusals.items())
-                raise AgencyError(f"No {table.name} for {first}: {why}. Materialize that asset again first.")
+                else:
+                    left |= batch.left[stage]
+            if left:
+                first, why = min(left.items())
+                others = f" and {len(left) - 1} more" if len(left) > 1 else ""
+                raise AgencyError(f"{table.name} was left as it was for {first}{others}: {why}")
             describe_partitions(context, opened.lake, table, sessions)
-        if rewritten:
-            context.log.warning(f"{table.name} for {rewritten[0]} differs from what was traded on.")
-        return dg.MaterializeResult(metadata={DIFFERS_FROM_LEDGER: len(rewritten)} if rewritten else {})
+        return dg.MaterializeResult()
 
     return [materialize, _checks(stage), *(_alarm(table, alarm) for alarm in stage.alarms)]
 

@@ -111,6 +111,8 @@ class Batch:
         self.lake, self.ledger, self.gateway, self.call_slow_import = lake, ledger, gateway, call_slow_import
         self.shared: dict[object, object] = {}
         self.verdicts: dict[str, list[CheckResult]] = {}
+        self.left: dict[Stage, dict[date, str]] = {}
+        """The sessions that storing a stage left as they were, and why."""
         self._rows: dict[Table, pa.Table] = {}
         self._hashes: dict[Table, dict[date, str]] = {}
         self._finders: dict[Stage, RowFinder] = {}
@@ -141,6 +143,14 @@ class Batch:
         """Whether its rows were made under earlier rules, so that they are neither built nor checked again."""
         return self.conditions.has_earlier_rules and not stage.is_projection
 
+    def built_hashes(self, stage: Stage) -> dict[date, str]:
+        """The hash that each stored session's rows had when they were built."""
+        return {
+            one.session: one.content_hash
+            for one in self._stored_verdicts
+            if (one.asset, one.check_name) == (stage.table.name, BUILT_FROM)
+        }
+
     def kept_verdicts(self, stage: Stage) -> list[CheckResult]:
         """As stored, but failed where the rows are no longer those that were checked."""
         hashes, changed = self.hashes(stage.table), "the rows have changed since they were checked"
@@ -169,7 +179,9 @@ class Batch:
 
     def _without_passing_verdicts(self, stage: Stage) -> dict[date, str]:
         name, hashes = stage.table.name, self.hashes(stage.table)
-        verdicts = self.verdicts.get(name) or self._stored_verdicts
+        verdicts = self.verdicts.get(name, [])
+        if not any(verdict.check_name == BUILT_FROM for verdict in verdicts):
+            verdicts = [*self._stored_verdicts, *verdicts]
         judged = {(verdict.session, verdict.check_name): verdict for verdict in verdicts if verdict.asset == name}
         problems = {}
         for session in self.sessions:
@@ -198,13 +210,22 @@ class Batch:
 
     def build(self, stage: Stage, rows: pa.Table | None = None) -> pa.Table:
         """Builds the stage's rows, or takes over ones that a replay made session by session."""
-        self._rows[stage.table] = without_sessions(stage.build(self) if rows is None else rows, self.refusals(stage))
+        made = without_sessions(stage.build(self) if rows is None else rows, self.refusals(stage))
+        self.forget(stage)
+        self._rows[stage.table] = made
         self.verdicts[stage.table.name] = [self._origin(stage, session) for session in self.sessions]
         return self._rows[stage.table]
 
     def forget(self, stage: Stage) -> None:
-        """So that it can be built anew."""
+        """What was built or read of it, so that what is stored counts again."""
+        self._rows.pop(stage.table, None)
         self._hashes.pop(stage.table, None)
+        self._finders.pop(stage, None)
+        self._unverified.pop(stage, None)
+        self.verdicts.pop(stage.table.name, None)
+
+    def reread_verdicts(self) -> None:
+        vars(self).pop("_stored_verdicts", None)
 
     def assume(self, stage: Stage, rows: pa.Table | None = None) -> None:
         """Builds the stage's rows and lets them pass unchecked. Only for studies, which store and send nothing."""

@@ -7,14 +7,15 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agency_assets.core.arrays import without_sessions
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gateway import Gateway
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.models import ModelPolicy
-from agency_assets.core.records import Plan
 from agency_assets.core.schema import Model, Table
 from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
+from agency_assets.pipeline.traded import unlike_traded, why_it_stays
 from resources.models.call_log import CallLog
 from resources.models.gateway import LiteLlmGateway
 from resources.runtime import clock
@@ -80,18 +81,41 @@ def require_plannable(lake: ParquetLake, session: date) -> date:
     return session
 
 
-def store_stage(lake: ParquetLake, batch: Batch, stage: Stage, made: pa.Table | None = None) -> None:
-    """A refused session is written too, empty, so that no earlier order stays behind. For use under the home's lock."""
-    if batch.keeps(stage):
-        return
+def store_stage(lake: ParquetLake, batch: Batch, stage: Stage, made: pa.Table | None = None) -> dict[date, str]:
+    """Returns the sessions whose rows and verdicts it left as they were, and why. For use under the home's lock.
+
+    An earlier order may so stay behind, but its verdicts no longer fit its inputs, and the order gate goes by those.
+    """
+    left = batch.left[stage] = _refused(batch, stage)
+    if len(left) == len(batch.sessions):
+        return left
+    batch.built_hashes(stage)  # Verdicts that cannot be read must stop this before any row is replaced.
     rows = batch.build(stage, made)
-    lake.writer.write(stage.table, batch.sessions, rows)
-    lake.writer.write_verdicts(verdict_table(batch.verdicts[stage.table.name]))
-    if stage.archive and (planned_at := batch.conditions.arrived_by):
-        stamped = rows.append_column("planned_at", pa.repeat(planned_at, len(rows))).cast(stage.archive.schema)
-        for session in batch.sessions:
-            own = stamped.filter(pc.field("session") == session)
-            lake.archive(stage.archive, f"{session}-{planned_at:%Y%m%dT%H%M%S%f}", own)
+    for session in unlike_traded(batch, stage, rows, batch.hashes(stage.table)):
+        left.setdefault(session, why_it_stays(batch, stage))
+    if sessions := [session for session in batch.sessions if session not in left]:
+        rows = without_sessions(rows, left)
+        lake.writer.write(stage.table, sessions, rows)
+        origins = [one for one in batch.verdicts[stage.table.name] if one.session not in left]
+        lake.writer.write_verdicts(verdict_table(origins))
+        if stage.archive and (planned_at := batch.conditions.arrived_by):
+            _archive(lake, stage.archive, sessions, rows, planned_at)
+    if left:
+        batch.forget(stage)
+        batch.reread_verdicts()
+    return left
+
+
+def _refused(batch: Batch, stage: Stage) -> dict[date, str]:
+    if batch.keeps(stage):
+        return dict.fromkeys(batch.sessions, "it was traded under earlier rules, and keeps its rows.")
+    return {day: f"{why}. Materialize that asset again first." for day, why in batch.refusals(stage).items()}
+
+
+def _archive(lake: ParquetLake, table: Table, sessions: Sequence[date], rows: pa.Table, planned_at: datetime) -> None:
+    stamped = rows.append_column("planned_at", pa.repeat(planned_at, len(rows))).cast(table.schema)
+    for session in sessions:
+        lake.archive(table, f"{session}-{planned_at:%Y%m%dT%H%M%S%f}", stamped.filter(pc.field("session") == session))
 
 
 def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[CheckResult]:
@@ -104,15 +128,3 @@ def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[Chec
                 fresh += batch.judge(stage)
         home.lake.writer.write_verdicts(verdict_table(fresh))
     return kept + fresh
-
-
-def differs_from_ledger(batch: Batch, table: Table) -> list[date]:
-    """The traded sessions whose rows are no longer those that were traded on."""
-    if batch.conditions.mode == "paper":
-        return []
-    hashes = batch.hashes(table)
-    return [
-        plan.session
-        for plan in batch.ledger.between(Plan, batch.sessions[0], batch.sessions[-1])
-        if plan.session in hashes and plan.content_hashes.get(table.name) not in (None, hashes[plan.session])
-    ]

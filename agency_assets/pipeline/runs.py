@@ -8,7 +8,7 @@ import dagster as dg
 
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, CheckFailedError
-from agency_assets.pipeline.asset_factory import DIFFERS_FROM_LEDGER, check_outcome
+from agency_assets.pipeline.asset_factory import check_outcome
 from agency_assets.pipeline.batch import CheckResult, Stage
 from agency_assets.pipeline.metadata import describe_sessions
 from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
@@ -17,15 +17,14 @@ from resources.storage.home import Home
 REGISTERED_SESSIONS = 3
 
 
-def run_job(home: Home, defs: dg.Definitions, name: str, session: date, config: dict[str, Any] | None) -> bool:
-    """Raises the run's first problem. Returns whether its rows differ from those that the session was traded on."""
+def run_job(home: Home, defs: dg.Definitions, name: str, session: date, config: dict[str, Any] | None) -> None:
+    """Raises the run's first problem."""
     with dagster_instance(home) as instance:
         result = defs.resolve_job_def(name).execute_in_process(
             config and QUIET_CONSOLE | config, instance=instance, partition_key=str(session), raise_on_error=False
         )
     if not result.success:
         raise _first_problem(result)
-    return any(DIFFERS_FROM_LEDGER in one.materialization.metadata for one in result.get_asset_materialization_events())
 
 
 def _first_problem(result: dg.ExecuteInProcessResult) -> AgencyError:

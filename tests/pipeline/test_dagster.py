@@ -6,7 +6,9 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.definitions import build_definitions
+from agency_assets.execution.planning.proposals import proposals_of
 from agency_assets.pipeline.asset_factory import session_partitions
+from agency_assets.pipeline.batches import batches
 from resources.runtime.dagster_home import dagster_instance
 from tests.support.homes import chain_rows, day, differing_tables, edit_stored_row, load, set_policy, sql
 
@@ -105,13 +107,15 @@ def test_a_session_that_was_never_traded_is_planned_but_not_sent(agency, untrade
 
 
 def test_after_a_failed_check_the_downstream_asset_alone_yields_no_order(traded_home):
+    buys = sql(traded_home, BUYS)
     edit_stored_row(traded_home, tables.SNAPSHOT, day(SESSION), lambda row: row.update(last_bar_date=day(SESSION)))
     assert "feature_snapshot has changed since it was checked" in failure(materialize(traded_home, "sized_order"))
     checks = dg.AssetSelection.checks_for_assets("feature_snapshot")
     assert not materialize(traded_home, checks, None, tags={"dagster/partition": SESSION}).success
     for name in ("cio_decision", "sized_order"):
         assert "feature_snapshot failed its point_in_time check" in failure(materialize(traded_home, name))
-        assert sql(traded_home, BUYS) == [(0,)]
+        assert sql(traded_home, BUYS) == buys
+        assert proposals_of(next(batches(traded_home, [day(SESSION)]))) == []
     assert materialize(traded_home, dg.AssetSelection.all()).success
     assert sql(traded_home, BUYS)[0][0] > 0
 
@@ -127,7 +131,8 @@ def test_a_plan_on_inputs_from_an_earlier_policy_yields_no_order(untraded_home):
     materialize(untraded_home, dg.AssetSelection.all())
     set_policy(untraded_home, "universe", min_price_usd=1e6)
     assert "not built from the present inputs and policy" in failure(materialize(untraded_home, "sized_order"))
-    assert sql(untraded_home, BUYS) == [(0,)]
+    assert sql(untraded_home, BUYS)[0][0] > 0
+    assert proposals_of(next(batches(untraded_home, [day(SESSION)]))) == []
 
 
 def test_ballots_on_an_earlier_snapshot_yield_no_decision(untraded_home):
@@ -139,7 +144,10 @@ def test_ballots_on_an_earlier_snapshot_yield_no_decision(untraded_home):
 
 def test_run_says_when_a_traded_session_comes_out_differently(agency, traded_home):
     load(traded_home, "vix.csv", "date,close\n2024-03-08,80\n", replace=True)
-    assert "differ from those traded on" in agency("run", "--session", SESSION).out
+    before, outcome = chain_rows(traded_home), agency("run", "--session", SESSION)
+    assert outcome.code != 0
+    assert "feature_snapshot would differ from what was traded on" in " ".join(outcome.err.split())
+    assert differing_tables(chain_rows(traded_home), before) == []
 
 
 def test_checks_alone_judge_the_newest_session(traded_home):

@@ -214,10 +214,13 @@ def test_model_costs_are_held_against_the_budget_of_their_day(
     assert operating_record(home, home.policy(), TUESDAY).budget_breaches == breaches
 
 
-def test_a_session_that_was_planned_after_its_day_is_no_evidence(traded_day, agency):
-    traded_day.set_time(WEDNESDAY, "07:00")
+def test_a_session_that_was_planned_after_its_day_is_no_evidence(planned, agency):
+    planned.set_time(TUESDAY, "16:30")
+    perform(planned.home, "close_day")
+    assert paper_span(planned.home, planned.home.policy(), TUESDAY).sessions == [TUESDAY]
+    planned.set_time(WEDNESDAY, "07:00")
     assert agency("run", "--session", TUESDAY, "--again").code == 0
-    assert paper_span(traded_day.home, traded_day.home.policy(), TUESDAY).sessions == []
+    assert paper_span(planned.home, planned.home.policy(), TUESDAY).sessions == []
 
 
 @pytest.mark.parametrize(("cutoff", "sessions"), [("2024-01-01", 1), ("2024-06-01", 0), ("unknown", 0)])

@@ -82,7 +82,6 @@ class WarRoom:
             batch.build(stage, rows)
             batch.judge(stage)
         except Exception:
-            batch.forget(stage)
             batch.build(stage)
             with suppress(Exception):
                 batch.judge(stage)

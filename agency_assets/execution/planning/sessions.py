@@ -57,6 +57,10 @@ def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> 
     for session in (session for session in wanted if session in planned and not pins[session]):
         if session in (*ledger.sessions_with(Entry), *ledger.sessions_with(Mark)):
             raise AgencyError(f"{session} was traded under earlier rules, so its plan stays as it is.")
+    if traded := planned.intersection(wanted, ledger.sessions_with(Entry)):
+        raise AgencyError(
+            f"{min(traded)} has begun to trade, so its plan stays as it is. Changes reach the next session."
+        )
     require_independent_debaters(conditions := home.conditions())
     _label_skipped_sessions(home, pinned, sessions[0])
     # A curve that began before a pinned session would change that session's decisions.
@@ -103,6 +107,7 @@ def plan_record(
         session=session,
         **batch.conditions.terms,
         strategy_id=_strategy_id(batch),
+        pinned_at=batch.conditions.arrived_by,
         build=current_build(),
         content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in ANALYSIS},
         is_verified=is_verified,
