@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from agency_assets.core import tables
 from agency_assets.core.operations import Operations
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.ranges import entry_models, range_of
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.schema import split_optional
 from agency_assets.core.watchlists import ResearchSettings
@@ -55,8 +56,14 @@ def _default(value):
 def _settings(file, model):
     defaults = to_jsonable_python(dict(model())) | model().model_dump(mode="json")  # Which omits added settings.
     rows = [
-        (f"`{name}`", _default(defaults[name]), _allowed(field), _prose(field.description))
+        (f"`{name}`", _default(defaults[name]), str(range_of(field) or _allowed(field)), _prose(field.description))
         for name, field in model.model_fields.items()
+    ]
+    rows += [
+        (f"`{setting}.NAME.{name}`", _default(field.default), str(allowed), _prose(field.description))
+        for setting, kind in entry_models(model).items()
+        for name, field in kind.model_fields.items()
+        if (allowed := range_of(field))
     ]
     return f"## {file}\n\n{_prose(model.__doc__)}\n\n{_table(('Setting', 'Default', 'Allowed', 'Why'), rows)}"
 
@@ -65,7 +72,13 @@ def policy_page():
     introduction = (
         "Each setting of a home, by file. One that is left out takes its default, and the file itself shows the long\n"
         "defaults. The files under `policy` make up the policy hash that each plan records. A file may have 20 MB,\n"
-        f"and no YAML aliases. {_GENERATED}"
+        f"and no YAML aliases. {_GENERATED}\n\n"
+        "Shares are fractions, so 8 % is written `0.08`. A number outside its range is refused, in a file and in\n"
+        "`agency compare`. Plans and entries then wait for you to correct it, while exits go on. The ranges do not\n"
+        "apply to the policies that the ledger keeps for past sessions. In a list or a mapping, they apply to each\n"
+        "number.\n\n"
+        "A file that is empty or has only comments is refused; write `{}` in it to use the defaults. Two entries for\n"
+        "one ticker, such as `NVDA` and `nvda`, are refused too. A command that changes a file keeps your comments."
     )
     return "\n\n".join(["# Policy reference", introduction, *(_settings(*one) for one in FILES.items())]) + "\n"
 

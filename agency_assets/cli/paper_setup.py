@@ -104,7 +104,6 @@ def _ask(home: Home, given: Answers) -> Answers:
 
 
 def _change(path: Path, current: M, **changes: object) -> None:
-    """Rewriting a file drops the operator's own comments, so one without a change is left alone."""
     wanted = validated(
         path, type(current), dict(current) | {name: one for name, one in changes.items() if one is not None}
     )

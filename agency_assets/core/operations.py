@@ -68,7 +68,7 @@ class Operations(Model):
     )
     monitor_seconds: int = setting(60, "How often holdings are checked against fresh quotes.", ge=5, le=120)
     max_quote_age_seconds: int = setting(300, "An older last trade prices no order.", ge=10, le=900)
-    rubber_stamp_seconds: float = setting(5, "A quicker approval is logged as rubber-stamping.", ge=0)
+    rubber_stamp_seconds: float = setting(5, "A quicker approval is logged as rubber-stamping.", within=(0, 600), ge=0)
     telegram_chat_id: int = setting(0, "The one chat whose answers count; 0 for none.")
     telegram_user_id: int = setting(0, "The one person whose answers count.")
     backups_kept: int = added_setting(7, "How many nightly backups are kept; 0 makes none.", ge=0, le=1000)

@@ -30,8 +30,10 @@ class ResearchSettings(Model):
         "By name, such as chips: {tickers: [NVDA, AMD], schedule: weekly}. A schedule is daily, weekly (the week's "
         "first session) or never, and runs at 09:00 New York time.",
     )
-    daily_budget_usd: float = setting(2.0, "For its model calls, on top of the council's budget.", gt=0)
-    monthly_budget_usd: float = setting(20.0, "The same, for the calendar month.", gt=0)
+    daily_budget_usd: float = setting(
+        2.0, "For its model calls, on top of the council's budget.", within=(0, 5000), gt=0
+    )
+    monthly_budget_usd: float = setting(20.0, "The same, for the calendar month.", within=(0, 50_000), gt=0)
 
     def due(self, session: date) -> list[str]:
         return sorted({ticker for one in self.watchlists.values() if one.is_due(session) for ticker in one.tickers})

@@ -38,7 +38,7 @@ _SECONDS_AFTER_AN_ERROR, _SECONDS_BETWEEN_WATCHES, _SECONDS_BETWEEN_SCANS = 3, 6
 def bot_of(home: Home) -> Telegram | None:
     if home.mode != "paper":
         return None
-    token, url = home.secrets.get("telegram_token"), home.provider_settings().telegram_url
+    token, url = home.secrets.get("telegram_token"), home.provider_settings(with_ranges=False).telegram_url
     return Telegram(url, token) if token and url and home.operations().telegram_chat_id else None
 
 

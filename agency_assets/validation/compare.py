@@ -11,6 +11,7 @@ from agency_assets.core.calendar import by_year
 from agency_assets.core.contracts.validation import Trial
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.ranges import slips
 from agency_assets.core.schema import Model
 from agency_assets.decision.strategy import signal_hash
 from agency_assets.replay import trials
@@ -51,6 +52,8 @@ def variants_of(policy: Policy, changes: Sequence[str]) -> dict[str, Policy]:
 
 
 def _changed(section: Model, name: str, value: str) -> Model:
+    if slip := next(slips(type(section), {name: value}), None):
+        raise AgencyError(slip)
     try:
         return type(section).model_validate(dict(section) | {name: value})
     except ValidationError as error:

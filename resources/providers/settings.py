@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
 
-from agency_assets.core.policy.setting import Ticker, setting
+from agency_assets.core.policy.setting import EACH_TICKER_ONCE, Ticker, setting
 from agency_assets.core.schema import Model
 
 ALPACA_KEYS = ("alpaca_key", "alpaca_secret")
@@ -56,6 +56,7 @@ class ProviderSettings(Model):
     requests_per_minute: dict[str, Annotated[float, Field(gt=0)]] = setting(
         {"alpaca": 180, "sec": 480, "financialdatasets": 120, "finnhub": 50, "public_files": 120, "second_source": 120},
         "Under Alpaca's 200 a minute and the SEC's 10 a second; going over the latter blocks you for ten minutes.",
+        within=(1, 100_000),
     )
     refresh_days: int = setting(7, "How often holdings and quiet companies' filings are asked for.", ge=1, le=90)
     max_holdings_age_days: int = setting(14, "An issuer's file that is older has stopped being updated.", ge=1, le=366)
@@ -77,7 +78,7 @@ class ProviderSettings(Model):
         "Any price file that agency import reads, to check closes against. {ticker} and {key}, from "
         "SECOND_PRICE_API_KEY, are filled in.",
     )
-    holdings_urls: dict[Ticker, Url] = setting(
+    holdings_urls: Annotated[dict[Ticker, Url], EACH_TICKER_ONCE] = setting(
         {
             "ICLN": _ISHARES.format("239738/ishares-global-clean-energy-etf"),
             "SOXX": _ISHARES.format("239705/ishares-phlx-semiconductor-etf"),

@@ -146,9 +146,10 @@ class Home:
     def policy(self) -> Policy:
         return policy_files.read_policy(self.policy_folder)
 
-    def provider_settings(self) -> ProviderSettings:
+    def provider_settings(self, *, with_ranges: bool = True) -> ProviderSettings:
+        """Exits need the broker's address, so they do without the ranges."""
         path = self.root / PROVIDERS_FILE
-        return policy_files.validated(path, ProviderSettings, policy_files.read_yaml(path))
+        return policy_files.validated(path, ProviderSettings, policy_files.read_yaml(path), with_ranges=with_ranges)
 
     def operations(self) -> Operations:
         if self.mode != "paper":

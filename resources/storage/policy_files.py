@@ -1,24 +1,28 @@
 """The policy as commented YAML files, one per section."""
 
 import difflib
+import json
+import re
 import textwrap
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.ranges import slips
 from agency_assets.core.schema import Model
+from resources.storage import yaml_edits
 from resources.storage.files import write_text
 
 M = TypeVar("M", bound=Model)
 MAX_FILE_BYTES = 20_000_000
 MAX_DEPTH = 12
-_WIDTH = 110
 
 
 class _TextLoader(yaml.CBaseLoader):
@@ -34,28 +38,43 @@ class _TextLoader(yaml.CBaseLoader):
 
 
 def _comment(text: str) -> str:
-    return textwrap.fill(" ".join(text.split()), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    return textwrap.fill(" ".join(text.split()), yaml_edits.WIDTH, initial_indent="# ", subsequent_indent="# ")
+
+
+def _values(section: Model) -> dict[str, Any]:
+    return dict(to_jsonable_python(dict(section)))
+
+
+def _headings(section: Model) -> dict[str, str]:
+    return {name: f"\n{_comment(field.description or '')}\n" for name, field in type(section).model_fields.items()}
 
 
 def render(section: Model) -> str:
-    settings = to_jsonable_python(dict(section))
-    blocks = [_comment(type(section).__doc__ or "")]
-    for name, field in type(section).model_fields.items():
-        style = None if isinstance(settings[name], list | dict) else False
-        value = yaml.dump(
-            {name: settings[name]},
-            Dumper=yaml.CSafeDumper,
-            default_flow_style=style,
-            sort_keys=False,
-            allow_unicode=True,
-            width=_WIDTH,
-        )
-        blocks.append(f"{_comment(field.description or '')}\n{value.rstrip()}")
-    return "\n\n".join(blocks) + "\n"
+    headings = _headings(section)
+    entries = (headings[name] + yaml_edits.entry(name, value) for name, value in _values(section).items())
+    return f"{_comment(type(section).__doc__ or '')}\n{''.join(entries)}"
+
+
+def edited(path: Path, section: Model) -> str:
+    """The file's text with the section's values, and with every comment that it has now."""
+    model = type(section)
+    try:
+        stored = model.model_validate(read_yaml(path))
+    except (AgencyError, ValidationError):
+        return render(section)
+    content = path.read_bytes()
+    original = content.decode(json.detect_encoding(content))
+    text = re.sub(r"\r\n?", "\n", original).removesuffix("\n") + "\n"
+    with suppress(yaml.YAMLError, ValidationError):
+        changed = yaml_edits.changed(text, _values(stored), _values(section), _headings(section))
+        # As JSON, since the order of a mapping is part of the policy hash.
+        if to_json(dict(model.model_validate(_parsed(changed.encode())))) == to_json(dict(section)):
+            return changed.replace("\n", "\r\n") if "\r\n" in original else changed
+    return yaml_edits.with_comments_of(text, render(section))
 
 
 def write_section(path: Path, section: Model) -> None:
-    write_text(path, render(section))
+    write_text(path, edited(path, section))
 
 
 def write_policy(folder: Path, policy: Policy) -> None:
@@ -65,6 +84,8 @@ def write_policy(folder: Path, policy: Policy) -> None:
 
 def read_policy(folder: Path) -> Policy:
     sections = {name: read_yaml(folder / f"{name}.yaml") for name in Policy.model_fields}
+    for name, field in Policy.model_fields.items():
+        _require_plausible(folder / f"{name}.yaml", field.annotation, sections[name])
     try:
         return Policy.model_validate(sections)
     except ValidationError as error:
@@ -73,7 +94,14 @@ def read_policy(folder: Path) -> Policy:
         raise AgencyError(f"{folder / str(section)}.yaml: {complaint(error, place, model)}") from error
 
 
-def validated(path: Path, model: type[M], content: Any) -> M:
+def _require_plausible(path: Path, model: Any, content: Any) -> None:
+    if slip := next(slips(model, content), None):
+        raise AgencyError(f"{path}: {slip}")
+
+
+def validated(path: Path, model: type[M], content: Any, *, with_ranges: bool = True) -> M:
+    if with_ranges:
+        _require_plausible(path, model, content)
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -95,11 +123,13 @@ def read_yaml(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise AgencyError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a policy file.")
-        content = path.read_bytes()
+        content = _parsed(path.read_bytes())
         # A failed save leaves an empty file, and defaults would then unpair the bot or loosen a limit.
-        if not content.strip():
-            raise AgencyError(f"{path} is empty. Restore it, or write {{}} in it to use the defaults.")
-        return _parsed(content)
+        if content in (None, ""):
+            raise AgencyError(
+                f"{path} is empty, or has only comments. Restore it, or write {{}} in it to use the defaults."
+            )
+        return content
     except FileNotFoundError as error:
         raise AgencyError(f"{path} is missing. Restore it, or copy it from a new home made by agency init.") from error
     except yaml.MarkedYAMLError as error:
@@ -113,7 +143,7 @@ def read_yaml(path: Path) -> Any:
 def _parsed(content: bytes) -> Any:
     """Each step of a run reads the policy again. Callers share the result, and must not change it."""
     _refuse_tangles(content)
-    return yaml.load(content, _TextLoader) or {}
+    return yaml.load(content, _TextLoader)
 
 
 def _refuse_tangles(content: bytes) -> None:

@@ -76,7 +76,7 @@ def _migrated(root: Path) -> Settings:
                         if step := _STEP_FROM.get(version):
                             step(root, ledger, change)
                         after = read_settings(root).model_copy(update={"format_version": version + 1})
-                        change.put_text(root / SETTINGS_FILE, policy_files.render(after))
+                        change.put_text(root / SETTINGS_FILE, policy_files.edited(root / SETTINGS_FILE, after))
     return read_settings(root)
 
 

@@ -71,7 +71,7 @@ def test_an_empty_home_points_to_import(agency, arguments):
         (
             "max_position_pct: 0.1",
             "max_position_pct: 10",
-            "max_position_pct is '10'. It should be less than or equal to 1",
+            "max_position_pct is '10'. It should be a fraction from 0.005 to 0.5. Did you mean 0.1?",
         ),
         ("max_position_pct: 0.1", "max_position_pct: nan", "max_position_pct is 'nan'"),
         ("max_position_pct: 0.1", "max_position_pct: 0.5", "must not exceed emergency_position_pct"),

@@ -67,7 +67,7 @@ def test_without_keys_a_paper_home_uses_the_simulator(paper, agency):
         (("--time-zone", "Mars"), "such as Europe/Vienna"),
         (("--alert-address", "nonsense"), "Apprise"),
         (("--council", "llm"), "needs seats"),
-        (("--daily-budget", "-1"), "greater than 0"),
+        (("--daily-budget", "-1"), "above 0"),
     ],
 )
 def test_a_wrong_answer_is_refused_and_replaces_nothing(planned, agency, options, complaint):

@@ -56,7 +56,7 @@ class FakeProviders(Loopback):
         urls = {name: self.url for name in ProviderSettings.model_fields if name.endswith("_url")}
         urls |= {"vix_url": f"{self.url}/vix.csv", "second_price_url": ""}
         quick = {"timeout_seconds": 5, "retries": 1, "backoff_seconds": 0, "history_years": 2, "sec_contact": "test"}
-        rates = dict.fromkeys(ProviderSettings().requests_per_minute, 1e9)
+        rates = dict.fromkeys(ProviderSettings().requests_per_minute, 100_000)
         funds = {fund: f"{self.url}/funds/{fund}" for fund in self.funds}
         settings = ProviderSettings(**urls | quick | {"requests_per_minute": rates, "holdings_urls": funds} | changes)
         write_section(home.root / "providers.yaml", settings)

@@ -28,11 +28,13 @@ class ModelPin(Model):
     successor: str = ""
     base_url: str = Field(default="", pattern=r"^$|^https?://[^@\s]+$")
     key_variable: str = Field(default="", pattern=r"^$|^[A-Z][A-Z0-9_]*$")
-    temperature: float | Literal["unset"] = "unset"
-    max_tokens: int = Field(default=600, ge=16, le=100_000)
+    temperature: float | Literal["unset"] = setting("unset", "Some models refuse any value.", within=(0, 2))
+    max_tokens: int = setting(600, "The longest reply.", ge=16, le=100_000)
     response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
-    usd_per_million_input: float | Literal["listed"] = "listed"
-    usd_per_million_output: float | Literal["listed"] = "listed"
+    usd_per_million_input: float | Literal["listed"] = setting("listed", "The price of tokens sent.", within=(0, 1000))
+    usd_per_million_output: float | Literal["listed"] = setting(
+        "listed", "The price of tokens received.", within=(0, 10_000)
+    )
 
     @model_validator(mode="after")
     def _prices_are_not_negative(self) -> Self:
@@ -74,11 +76,14 @@ class ModelPolicy(Model):
         False, "In a replay, hides tickers, names and dates, which a model may remember the future of."
     )
     daily_budget_usd: float = setting(
-        5.0, "At 70 % a warning; from 90 % no debate; at 100 % no call; at 150 % the kill switch.", gt=0
+        5.0,
+        "At 70 % a warning; from 90 % no debate; at 100 % no call; at 150 % the kill switch.",
+        within=(0, 5000),
+        gt=0,
     )
-    monthly_budget_usd: float = setting(100.0, "The same ladder, for the calendar month.", gt=0)
+    monthly_budget_usd: float = setting(100.0, "The same ladder, for the calendar month.", within=(0, 50_000), gt=0)
     unlisted_usd_per_million: float = setting(
-        75.0, "Charged for a model with no known price: dear, so as never to undercount.", gt=0
+        75.0, "Charged for a model with no known price: dear, so as never to undercount.", within=(0.1, 1000), gt=0
     )
     timeout_seconds: float = setting(60.0, "A model that is silent for this long has failed that try.", gt=0, le=3600)
     retries: int = setting(
@@ -87,7 +92,7 @@ class ModelPolicy(Model):
     backoff_seconds: float = setting(1.0, "The wait before the first of them; it doubles.", ge=0, le=60)
     concurrent_calls: int = setting(16, "At once, per provider or server.", ge=1, le=128)
     min_calibration_decisions: int = setting(
-        100, "With this many outcomes, a fitted curve replaces the fixed shrinkage.", ge=20
+        100, "With this many outcomes, a fitted curve replaces the fixed shrinkage.", within=(20, 100_000), ge=20
     )
 
     @model_validator(mode="after")

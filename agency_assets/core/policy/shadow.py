@@ -57,17 +57,24 @@ class CioProfile(Model):
     use_model_profile: bool = setting(
         False, "Whether that model votes wherever shadow_seats in models.yaml names none. Otherwise rules do."
     )
-    daily_budget_usd: float = setting(1.0, "For its model calls, on top of the council's budget.", gt=0)
-    monthly_budget_usd: float = setting(20.0, "The same, for the calendar month.", gt=0)
+    daily_budget_usd: float = setting(
+        1.0, "For its model calls, on top of the council's budget.", within=(0, 5000), gt=0
+    )
+    monthly_budget_usd: float = setting(20.0, "The same, for the calendar month.", within=(0, 50_000), gt=0)
     quorum: int = setting(3, "With fewer votes, or none from risk, there is no opinion.", ge=2, le=len(VOTERS))
-    min_consensus: float = fraction(0.15, "A BUY or SELL needs this weighted consensus, whatever the head count.")
-    split_size: float = fraction(0.67, "A proposal that needed the casting vote is cut to this share.")
+    min_consensus: float = fraction(
+        0.15, "A BUY or SELL needs this weighted consensus, whatever the head count.", within=(0.01, 1)
+    )
+    split_size: float = fraction(
+        0.67, "A proposal that needed the casting vote is cut to this share.", within=(0.05, 1)
+    )
     weights: dict[Voter, Annotated[float, Field(gt=0, le=10)]] = setting(
         {voter: 1.5 if voter == "risk" else 1.0 for voter in VOTERS},
         "Each is scaled by the voter's recent hit rate, except that of risk.",
+        within=(0.01, 10),
     )
     weight_sessions: int = setting(30, "The sessions of outcomes behind that hit rate.", ge=1, le=MOST_WEIGHT_SESSIONS)
-    min_sessions: int = setting(60, "Sessions with an opinion that readiness asks for.", ge=1)
+    min_sessions: int = setting(60, "Sessions with an opinion that readiness asks for.", within=(1, 2500), ge=1)
 
     @field_validator("prohibited_actions")
     @classmethod

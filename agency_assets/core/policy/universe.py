@@ -1,11 +1,11 @@
 """Who may be traded."""
 
 from datetime import date, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agency_assets.core.policy.setting import Ticker, setting
+from agency_assets.core.policy.setting import EACH_TICKER_ONCE, Ticker, setting
 from agency_assets.core.schema import Model
 
 Answer = Literal["yes", "no", "unknown"]
@@ -58,6 +58,7 @@ class UniversePolicy(Model):
             "tobacco": [2100, 2111, 2121, 2131, 2141, 5194],
         },
         "SIC codes that are plainly excluded, by cause.",
+        within=(100, 9999),
     )
     excluded_gics: dict[str, str] = setting(
         {
@@ -80,7 +81,7 @@ class UniversePolicy(Model):
         "excluded while its "
         "holdings cannot be looked through.",
     )
-    reference_funds: dict[Ticker, ReferenceFund] = setting(
+    reference_funds: Annotated[dict[Ticker, ReferenceFund], EACH_TICKER_ONCE] = setting(
         {
             fund: ReferenceFund(issuer=issuer, theme=theme)
             for fund, issuer, theme in (
@@ -102,16 +103,27 @@ class UniversePolicy(Model):
         "Their holdings are candidates, never approvals: thematic funds hold arms makers too.",
     )
     consensus_issuers: int = setting(
-        2, "Funds of this many issuers make a reviewed ticker a theme member, from the next quarter on.", ge=1
+        2,
+        "Funds of this many issuers make a reviewed ticker a theme member, from the next quarter on.",
+        within=(1, 20),
+        ge=1,
     )
     fund_list_valid_days: int = setting(
         400, "A fund's list of holdings stops counting at this age, if no newer one has come.", gt=0, le=36600
     )
-    min_approved: int = setting(20, "A smaller universe raises an alarm. It never loosens a gate.", ge=0)
+    min_approved: int = setting(
+        20, "A smaller universe raises an alarm. It never loosens a gate.", within=(0, 5000), ge=0
+    )
     review_notice_days: int = setting(14, "A review joins the queue this long before it falls due.", ge=0, le=3660)
-    min_price_usd: float = setting(5.0, "Cheaper shares have wide spreads and erratic prints.", gt=0)
-    min_adv_usd: float = setting(1_000_000, "Mean daily dollar volume; a stop needs a market to sell into.", ge=0)
-    min_market_cap_usd: float = setting(100_000_000, "Smaller companies are easily moved by one trader.", ge=0)
+    min_price_usd: float = setting(
+        5.0, "Cheaper shares have wide spreads and erratic prints.", within=(0.1, 1000), gt=0
+    )
+    min_adv_usd: float = setting(
+        1_000_000, "Mean daily dollar volume; a stop needs a market to sell into.", within=(0, 1e10), ge=0
+    )
+    min_market_cap_usd: float = setting(
+        100_000_000, "Smaller companies are easily moved by one trader.", within=(0, 1e12), ge=0
+    )
     review_valid_days: int = setting(
         92, "Businesses change, so reviews fall due each quarter. In paper, an overdue one blocks entry.", gt=0, le=3660
     )
@@ -156,5 +168,9 @@ class Exclusion(Model):
 class Candidates(Model):
     """Dated ethics reviews. `agency universe add` and `exclude` write this file; you may edit it too."""
 
-    exclusions: dict[Ticker, Exclusion] = setting({}, "Excluded by the operator, whatever a review says.")
-    reviews: dict[Ticker, Review] = setting({}, "One per ticker. An answer of yes or unknown excludes it.")
+    exclusions: Annotated[dict[Ticker, Exclusion], EACH_TICKER_ONCE] = setting(
+        {}, "Excluded by the operator, whatever a review says."
+    )
+    reviews: Annotated[dict[Ticker, Review], EACH_TICKER_ONCE] = setting(
+        {}, "One per ticker. An answer of yes or unknown excludes it."
+    )
