@@ -2,10 +2,10 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# No queue, in which an exit could wait behind a backfill.
+# Only backfills are queued, so that no exit waits behind one.
 run_coordinator:
-  module: dagster.core.run_coordinator
-  class: DefaultRunCoordinator
+  module: agency_assets.pipeline.run_queue
+  class: BackfillQueue
 sensors:
   use_threads: true
   num_workers: 12

@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, PLAN_TIME, nyse
 from agency_assets.pipeline.batches import plannable_span
 from resources.runtime.dagster_home import HomeResource
@@ -20,10 +21,15 @@ def morning_plan(job: Any) -> dg.ScheduleDefinition:
         execution_timezone=NEW_YORK.key,
         description="Materializes the day's plan at 08:00 New York time on each NYSE session.",
     )
-    def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    def request(context: dg.ScheduleEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
         today = context.scheduled_execution_time.astimezone(NEW_YORK).date()
         if not nyse().is_session(today):
             return dg.SkipReason(f"{today} is a market holiday.")
+        with home.open() as opened:
+            span = opened.lake.span(tables.BARS)
+        if span is None or not span[0] <= today <= nyse().shift(span[1], 1):
+            have = f"Prices run from {span[0]} to {span[1]}" if span else "This home has no prices"
+            return dg.SkipReason(f"{have}, so {today} cannot be planned. Load more with agency import or agency sync.")
         return dg.RunRequest(run_key=str(today), partition_key=str(today))
 
     return request

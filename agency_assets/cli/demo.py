@@ -11,7 +11,6 @@ from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
-from agency_assets.reporting.kpis import store_kpis
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.layout import locate
@@ -31,7 +30,6 @@ def run_demo(path: Path | None) -> None:
     say(f"Made a demo home at {home.root}. Its market is synthetic: every ticker and price is invented.")
     replay_and_report(home, nyse().between(demo_market.FIRST_SESSION, demo_market.LAST_SESSION), may_replace=False)
     materialize_session(home, demo_market.LAST_SESSION)
-    store_kpis(home)
     heading("Look around")
     where = f" --home {shlex.quote(str(home.root))}" if path else ""
     bought_on = nyse().shift(demo_market.EVENT_DAYS[demo_market.SPLITTING], -2)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from importlib import import_module
 
 import typer
@@ -13,8 +14,6 @@ from agency_assets.cli.terminal import heading, percent, progress, say, show_tab
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.core.gates import Mode
 from agency_assets.core.performance import Outcome
-from agency_assets.decision.shadow_cio.assets import LEAVES
-from agency_assets.execution.assets import CHAIN
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
 from agency_assets.reporting.replay import ReplayReport, replay_report
 from resources.storage.home import Home
@@ -36,21 +35,18 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
-    def load_dagster() -> None:
-        from resources.runtime.dagster_home import dagster_instance
-
-        import_module("agency_assets.pipeline.runs")
-        with dagster_instance(home):  # The first opening creates its databases.
-            pass
-
+    load_kpis = partial(import_module, "agency_assets.reporting.kpis")  # It imports Dagster, which takes a while.
     with progress("Replaying sessions", len(sessions)) as steps:
-        failed = replay_into(home, sessions, steps.advance, may_replace, council, load_dagster)
+        failed = replay_into(home, sessions, steps.advance, may_replace, council, load_kpis)
     show_report(replay_report(home.lake, home.mode, home.policy().data.benchmark), home.mode)
     facts.record(failed_checks=failed)
 
-    from agency_assets.pipeline.runs import register_sessions
+    from agency_assets.reporting.kpis import store_kpis
 
-    register_sessions(home, (*CHAIN, *LEAVES), sessions, forget_earlier=may_replace)
+    try:
+        store_kpis(home)
+    except AgencyError as error:
+        say(f"The replay is stored, but kpis is empty. {error}", "yellow", stderr=True)
     if failed:
         first = failed[0]
         raise CheckFailedError(

@@ -8,6 +8,7 @@ from agency_assets.pipeline.asset_factory import LEDGER, table_asset
 from agency_assets.pipeline.metadata import Metadata, describe_table
 from resources.runtime import outcomes
 from resources.runtime.dagster_home import HomeResource
+from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
 
@@ -27,8 +28,13 @@ def tax_report(home: HomeResource) -> dg.MaterializeResult[None]:
 def tax_report_adds_up(home: HomeResource) -> dg.AssetCheckResult:
     """Every fill of a closed session has a line, converted at its rate, and each euro of cost is deducted once."""
     with home.open() as opened:
-        faults = stored_tax_faults(opened.lake, opened.ledger)
+        passed, metadata = tax_outcome(opened)
+    return dg.AssetCheckResult(passed=passed, metadata=metadata)
+
+
+def tax_outcome(home: Home) -> tuple[bool, Metadata]:
+    faults = stored_tax_faults(home.lake, home.ledger)
     first = {"first_fault": f"{faults[0].session}: {faults[0].detail}"} if faults else {}
     # It covers the whole history, so it has no place among the sessions' verdicts.
-    outcomes.record(opened.root, f"check.{tables.TAX.name}.adds_up", first.get("first_fault"))
-    return dg.AssetCheckResult(passed=not faults, metadata={"faults": len(faults), **first})
+    outcomes.record(home.root, f"check.{tables.TAX.name}.adds_up", first.get("first_fault"))
+    return not faults, {"faults": len(faults), **first}

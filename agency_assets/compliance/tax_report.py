@@ -44,7 +44,7 @@ def store_tax_report(lake: ParquetLake, history: TaxHistory) -> None:
 
 
 def stage_reports(lake: ParquetLake, ledger: Ledger, change: Staging) -> None:
-    """For a replay. The key figures take too long to measure there, so the outdated ones are only removed."""
+    """For a replay. The key figures are measured on the stored tables, so here the outdated ones are only removed."""
     change.put_table(lake.root / tables.TAX.name / WHOLE_FILE, tables.TAX.from_rows(tax_history(lake, ledger).lines))
     change.remove(lake.files(tables.KPIS))
 

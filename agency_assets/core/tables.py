@@ -59,7 +59,12 @@ TRIALS = Table("trials", validation.Trial, ("run_id",), month_column=None)
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
 TAX = Table("tax_report", reports.TaxLine, ("activity_id",), month_column=None)
 KPIS = Table("kpis", reports.Kpi, ("role", "name"), month_column=None)
-RESEARCH = Table("research_report", research.ResearchReport, _PER_TICKER)
+RESEARCH = Table(
+    "research_report",
+    research.ResearchReport,
+    _PER_TICKER,
+    headline=("label", "status", "stance", "rule_text", "exclusion"),
+)
 TOOL_CALLS = Table("tool_calls", research.ToolCall, ("call_id",), month_column=None)
 RESEARCH_DOCUMENTS = Table(
     "research_documents", research.FetchedDocument, ("ticker", "doc_id", "available_at"), month_column=None

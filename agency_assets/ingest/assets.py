@@ -1,16 +1,32 @@
 """The raw tables in Dagster. With providers to ask, materializing one fetches what is new."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import dagster as dg
 
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
-from agency_assets.ingest.sync.steps import STEPS, sync
-from agency_assets.pipeline.metadata import column_schema
+from agency_assets.ingest.sync.steps import STEPS, Step, sync
+from agency_assets.pipeline.metadata import Metadata, column_schema, describe_table
 from resources.runtime import clock
+from resources.runtime.asset_log import UNVERSIONED
 from resources.runtime.dagster_home import HomeResource
+from resources.storage.lake import ParquetLake
+
+FETCHED = "fetched"
+
+
+def _feeds(step: Step, table: Table) -> bool:
+    return table.name in step.tables.split() or table is tables.SYNC_STATUS
+
+
+def fetch_outcome(lake: ParquetLake, table: Table) -> tuple[bool, str | None]:
+    """Whether a provider was ever asked for the table, and what went wrong the last time."""
+    feeding = {step.dataset for step in STEPS if _feeds(step, table)}
+    statuses = [row for row in lake.everything(tables.SYNC_STATUS).to_pylist() if row["dataset"] in feeding]
+    newest = max((row["date"] for row in statuses), default=None)
+    failed = [row for row in statuses if row["date"] == newest and row["status"] == "FAILED"]
+    return bool(statuses), " ".join(f"{row['dataset']}: {row['detail']}" for row in failed) or None
 
 
 class ProvidersResource(dg.ConfigurableResource[None]):
@@ -18,22 +34,16 @@ class ProvidersResource(dg.ConfigurableResource[None]):
 
     home: HomeResource
 
-    def sync(self, wanted: list[str]) -> dict[str, dict[str, Any]]:
+    def sync(self, wanted: list[str]) -> dict[str, Metadata]:
         """Metadata for each of the wanted tables."""
         with self.home.open() as home:
             result = sync(home, clock.now(), lambda _: None, wanted)
             described = {}
             for table in (table for table in tables.RAW_TABLES if table.name in wanted):
-                feeding = [
-                    outcome
-                    for step, outcome in result.outcomes.items()
-                    if table.name in step.tables.split() or table is tables.SYNC_STATUS
-                ]
-                problem = next((outcome.problem for outcome in feeding if outcome.problem), None)
-                status = "DEGRADED" if problem else "PASS" if feeding else "no provider is configured"
-                described[table.name] = {
-                    "dagster/row_count": home.lake.row_count(table),
-                    "status": status,
+                is_on = any(_feeds(step, table) for step in result.outcomes)
+                problem = fetch_outcome(home.lake, table)[1]
+                described[table.name] = describe_table(home.lake, table) | {
+                    "status": "DEGRADED" if problem else "PASS" if is_on else "no provider is configured",
                     "problem": problem,
                     "remarks": "\n".join(result.remarks) or None,
                 }
@@ -55,12 +65,27 @@ def assets(can_sync: bool) -> list[dg.AssetSpec | dg.AssetsDefinition]:
     if not fed:
         return sources
 
-    @dg.multi_asset(specs=[_spec(table) for table in tables.RAW_TABLES if table.name in fed], can_subset=True)
+    specs = [_spec(table) for table in tables.RAW_TABLES if table.name in fed]
+    description = "No provider failed in the last fetch. A failure holds only the tickers that it concerns."
+    checks = [dg.AssetCheckSpec(FETCHED, asset=spec.key, description=description) for spec in specs]
+
+    @dg.multi_asset(specs=specs, check_specs=checks, can_subset=True)
     def provider_sync(
         context: dg.AssetExecutionContext, providers: ProvidersResource
-    ) -> Iterator[dg.MaterializeResult[None]]:
-        wanted = [key.to_user_string() for key in context.selected_asset_keys]
-        for name, metadata in providers.sync(wanted).items():
-            yield dg.MaterializeResult(asset_key=name, metadata=metadata)
+    ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
+        if wanted := [key.to_user_string() for key in context.selected_asset_keys]:
+            for name, metadata in providers.sync(wanted).items():
+                yield dg.MaterializeResult(asset_key=name, metadata=metadata, data_version=UNVERSIONED)
+        checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
+        with providers.home.open() as home:
+            for table in (table for table in tables.RAW_TABLES if table.name in checked):
+                was_fetched, problem = fetch_outcome(home.lake, table)
+                yield dg.AssetCheckResult(
+                    passed=not problem,
+                    asset_key=table.name,
+                    check_name=FETCHED,
+                    severity=dg.AssetCheckSeverity.WARN,
+                    description=problem if was_fetched else "No provider has been asked for this table.",
+                )
 
     return [*sources, provider_sync]

@@ -61,10 +61,10 @@ def start_threads(home: Home, stopping: threading.Event) -> None:
     for make_round, seconds in threads:
         # Each has its own connection to the ledger.
         own = make_round(Home(home.root))
-        threading.Thread(target=_repeat, args=(home.root, own, seconds, stopping), daemon=True).start()
+        threading.Thread(target=repeat, args=(home.root, own, seconds, stopping), daemon=True).start()
 
 
-def _repeat(root: Path, one_round: Round, seconds: float, stopping: threading.Event) -> None:
+def repeat(root: Path, one_round: Round, seconds: float, stopping: threading.Event) -> None:
     last_problem = None
     while not stopping.is_set():
         try:

@@ -19,7 +19,7 @@ from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.calibration import brier_and_ece
 from resources.runtime import clock
-from resources.runtime.dagster_home import finished_runs
+from resources.runtime.dagster_home import finished_runs, step_seconds
 from resources.storage.home import Home
 from resources.storage.queries import Views
 
@@ -29,6 +29,9 @@ TABLES_READ = (
 )
 _RECORD_KINDS = ("Card", "Entry", "Position", "Posting")
 _RECORDS = pa.schema({"seq": pa.int64(), "kind": pa.string(), "trace_id": pa.string(), "body": pa.string()})
+TIMED_STEPS = {tables.SNAPSHOT.name: "plan_session", tables.BACKTEST.name: "validate"}
+"""Each with its job."""
+_STEPS = pa.schema({"step": pa.string(), "seconds": pa.float64()})
 _HOLDS = {"<": operator.lt, "<=": operator.le, "=": operator.eq, ">=": operator.ge, ">": operator.gt}
 _AGGREGATES = {
     "mean": "avg(({0})::double), count({0})",
@@ -43,7 +46,7 @@ class Figure(NamedTuple):
     unit: str
     goal: list[Any]
     definition: str
-    query: str | None = None
+    query: str
     why_none: str = "Nothing of the kind has been recorded yet."
     min_sample: int = 1
 
@@ -68,6 +71,10 @@ def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) 
     records = [row._asdict() for row in home.ledger.rows() if row.kind in _RECORD_KINDS]
     views.connection.register("records", pa.Table.from_pylist(records, _RECORDS))
     views.connection.register("runs", pa.table({"succeeded": pa.array(finished_runs(home), pa.bool_())}))
+    steps = [
+        {"step": step, "seconds": one} for step, job in TIMED_STEPS.items() for one in step_seconds(home, step, job)
+    ]
+    views.connection.register("steps", pa.Table.from_pylist(steps, _STEPS))
     try:
         kpis = _measure_all(views, home.policy(), clock.now())
     except duckdb.Error as error:
@@ -86,8 +93,6 @@ def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:
     }
 
     def measure(figure: Figure) -> tuple[float | None, int]:
-        if figure.query is None:
-            return None, 0
         parameters = {name: value for name, value in settings.items() if f"${name}" in figure.query}
         found = views.execute(figure.query, parameters).fetchall()[0]
         if not found[-1]:

@@ -1,7 +1,8 @@
 # The key figures of each role. A figure is the mean, median or count of a value over the rows of `from`, or else has a
 # whole `query`, which gives the value and the size of its sample. The mean of a condition is the share that meets it.
 # `goal` is the unit, and then any comparison with its bounds.
-# Rows come from the views, the ledger's `records` and Dagster's `runs`. {name} stands for that entry of `shared`.
+# Rows come from the views, the ledger's `records` and Dagster's `runs` and `steps`.
+# {name} stands for that entry of `shared`.
 
 shared:
   cards: |-
@@ -20,7 +21,6 @@ shared:
     ) using (trace_id)
   no_calls: No model has been asked; the rule council costs nothing.
   no_cards: No such card has been answered or has lapsed; a replay approves automatically.
-  untimed: The home does not store both of the moments.
   newest_universe: universe_db where session = (select max(session) from universe_db)
   admitted: feature_snapshot where tradability_status in ('OK', 'HOLD_DATA_ISSUE')
   quarters: |-
@@ -30,7 +30,6 @@ shared:
         and session in (select min(session) from universe_db group by date_trunc('quarter', session))
       group by session
     )
-  verify: "It takes a rebuild, whose result is not stored. Run: agency verify"
   confidences: |-
     select list(calibrated_confidence), list(direction_correct_5d), count(*) from decision_outcome
     where calibrated_confidence is not null and direction_correct_5d is not null
@@ -126,14 +125,6 @@ roles:
       definition: Members that are gone a quarter later.
       mean: 1 - len(list_intersect(members, earlier)) / len(earlier)
       from: "{quarters} where earlier is not null"
-    build_determinism:
-      goal: [share, "=", 1]
-      definition: Universes that come out the same when rebuilt.
-      why_none: "{verify}"
-    exclusion_latency:
-      goal: [seconds, "<", 86400]
-      definition: From an ethics event to the exclusion.
-      why_none: When the event happened is not known.
   data:
     snapshot_success_rate:
       goal: [share, ">=", 0.9]
@@ -171,18 +162,11 @@ roles:
       definition: Ratings of headlines whose quotations hold.
       mean: sentiment_status = 'PASS'
       from: news_sentiment
-    corporate_action_resolution:
-      goal: [seconds, "<", 86400]
-      definition: From a corporate action to usable prices.
-      why_none: "{untimed}"
-    backtest_reproducibility:
-      goal: [share, "=", 1]
-      definition: Past sessions that come out the same when rebuilt.
-      why_none: "{verify}"
     feature_latency_p95:
       goal: [seconds, "<", 600]
-      definition: Time to build a session's snapshots.
-      why_none: Dagit shows each step's duration; it is not read here.
+      definition: Time to build a session's snapshots, in the plans of the last 30 days.
+      query: select quantile_cont(seconds, 0.95), count(*) from steps where step = 'feature_snapshot'
+      why_none: No session has been planned through Dagster in the last 30 days.
     unsafe_signals:
       goal: [count, "=", 0]
       definition: Buy decisions on a snapshot that was not tradable.
@@ -384,10 +368,6 @@ roles:
       definition: Repriced entries that then filled.
       mean: filled_qty > 0
       from: "{ended} and repriced_to is not null"
-    paper_to_live_divergence:
-      goal: [bps]
-      definition: Slippage with real money, less that on paper.
-      why_none: There is no live mode.
   exits:
     max_hold_compliance:
       goal: [share, "=", 1]
@@ -424,10 +404,6 @@ roles:
       definition: Closes at which ledger and broker agreed.
       mean: agrees_with_broker
       from: position_health
-    reconciliation_lag:
-      goal: [seconds, "<", 900]
-      definition: From a fill to its booking.
-      why_none: The ledger keeps a fill's day, but not its time.
     exit_timeout_rate:
       goal: [share, "<", 0.05]
       definition: Exit cards that lapsed unanswered.
@@ -474,10 +450,6 @@ roles:
       mean: amount_eur is not null
       from: "{fills_due_in_euros}"
   validation:
-    reproducibility:
-      goal: [share, "=", 1]
-      definition: Evaluations that repeat bit for bit.
-      why_none: It takes two runs of agency validate, side by side.
     trial_completeness:
       goal: [share, "=", 1]
       definition: Tried configurations that are on record.
@@ -496,10 +468,6 @@ roles:
       mean: out_of_sample_sessions - unseen_sessions
       from: "{newest_report}"
       why_none: "{validation}"
-    false_go_rate:
-      goal: [share, "=", 0]
-      definition: GO verdicts that later proved wrong.
-      why_none: It would take trading with real money after a GO.
     pbo:
       goal: [score, "<", 0.2]
       definition: Probability of backtest overfitting.
@@ -520,8 +488,10 @@ roles:
       why_none: "{validation}"
     evaluation_time:
       goal: [seconds, "<", 1800]
-      definition: Time for one validation.
-      why_none: "{untimed}"
+      definition: Time for one validation's backtest, in the last 30 days.
+      mean: seconds
+      from: steps where step = 'backtest_report'
+      why_none: "No validation has finished in the last 30 days. Run: agency validate"
     council_cost_per_session:
       goal: [usd, "<", 5]
       definition: Cost of the council's model calls for a session.
@@ -557,31 +527,3 @@ roles:
       mean: session not in (select session from execution_result where submitted_at is not null)
       from: "{failed_plans}"
       why_none: No check on a plan has failed.
-    ungated_model_calls:
-      goal: [count, "=", 0]
-      definition: Model calls past the gateway.
-      why_none: Such a call would leave no record. import-linter forbids it.
-    runs_without_audit_record:
-      goal: [count, "=", 0]
-      definition: Runs that acted and recorded nothing.
-      why_none: A run with nothing to do rightly records nothing.
-    secret_leaks:
-      goal: [count, "=", 0]
-      definition: Keys that reached a file of the home.
-      why_none: Searching would mean reading the keys. The tests do it.
-    daylight_saving_coverage:
-      goal: [share, "=", 1]
-      definition: Clock changes that are tested.
-      why_none: It is a property of the tests, not of a home.
-    alert_latency:
-      goal: [seconds, "<", 300]
-      definition: From an outage to its alert.
-      why_none: Only an outside monitor can see that.
-    time_to_recover:
-      goal: [seconds, "<", 1800]
-      definition: From an outage to its end.
-      why_none: Only an outside monitor can see that.
-    container_hardening:
-      goal: [share, "=", 1]
-      definition: Container settings that are hardened.
-      why_none: It is a property of the host, not of a home.

@@ -5,12 +5,12 @@ from pydantic import Field
 
 from agency_assets.core import tables
 from agency_assets.pipeline.asset_factory import sessions_of, table_asset
+from agency_assets.pipeline.metadata import describe_partitions
 from resources.runtime.dagster_home import HomeResource
 from resources.storage.watchlists import read_research_settings
 
 KEY = dg.AssetKey(tables.RESEARCH.name)
 _SOURCES = (tables.BARS, tables.DIVIDENDS, tables.FILINGS, tables.FUNDAMENTALS, tables.NEWS)
-_PREVIEW = {"ticker", "label", "status", "stance", "rule_text", "exclusion"}
 
 
 class ResearchConfig(dg.Config):
@@ -23,24 +23,19 @@ def assets(partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetsDefinition
     deps = [table.name for table in (*_SOURCES, tables.SNAPSHOT, tables.SCREEN)]
 
     @table_asset(tables.RESEARCH, deps, "research", partitions)
-    def research_report(
-        context: dg.AssetExecutionContext, config: ResearchConfig, home: HomeResource
-    ) -> dg.MaterializeResult[None]:
+    def research_report(context: dg.AssetExecutionContext, config: ResearchConfig, home: HomeResource) -> None:
         from agency_assets.research.reports import run_research
 
         with home.open() as opened:
-            settings, preview = read_research_settings(opened.root), []
+            settings = read_research_settings(opened.root)
             sessions = sessions_of(context, opened.lake)
             for session in sessions:
                 if not (tickers := config.tickers or settings.due(session)):
                     continue
                 # One delisted ticker must not end a watchlist's reports.
                 reports = run_research(opened, tickers, session, skip_unknown=config.skip_unknown or not config.tickers)
-                preview += [dg.TableRecord(report.model_dump(include=_PREVIEW)) for report in reports]
                 if not config.tickers and (skipped := set(tickers) - {report.ticker for report in reports}):
                     context.log.warning(f"No recent prices before {session}: {', '.join(sorted(skipped))}.")
-            count = len(opened.lake.read(tables.RESEARCH, sessions))
-        shown = {"preview": dg.MetadataValue.table(preview)} if preview else {}
-        return dg.MaterializeResult(metadata={"dagster/row_count": count, **shown})
+            describe_partitions(context, opened.lake, tables.RESEARCH, sessions)
 
     return [research_report]

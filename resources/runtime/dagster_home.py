@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+import requests
 from sqlalchemy import Engine, event
 
 from agency_assets.core.errors import AgencyError
@@ -13,6 +14,7 @@ from resources.runtime import clock
 from resources.runtime.old_runs import RUNS_KEPT_FOR
 from resources.storage.home import Home
 
+BACKFILL_TAG = "dagster/backfill"
 QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 """Dagit has each run's whole log."""
 
@@ -68,10 +70,31 @@ def finished_runs(home: Home) -> list[bool]:
     return [is_good for is_good, count in counts.items() for _ in range(count)]
 
 
+def step_seconds(home: Home, step: str, job: str) -> list[float]:
+    """How long the step took in each successful run of the job that is too young to be pruned."""
+    if not (home.dagster_folder / "history").exists():
+        return []
+    lately = dg.RunsFilter(
+        job_name=job, statuses=[dg.DagsterRunStatus.SUCCESS], updated_after=clock.now() - RUNS_KEPT_FOR
+    )
+    # Not dagster_instance, which would keep the database of every run open.
+    with dg.DagsterInstance.from_config(str(home.dagster_folder)) as instance:
+        steps = [one for run in instance.get_runs(lately) for one in instance.get_run_step_stats(run.run_id, [step])]
+    return [one.end_time - one.start_time for one in steps if one.start_time and one.end_time]
+
+
 def fail_abandoned_runs(home: Home) -> None:
-    """A sensor's or a schedule's run that a crash left unfinished would look as if it were still under way."""
+    """A run of the daemon's that a crash left unfinished would seem to be under way, and hold up the next backfill."""
     unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
     with dagster_instance(home) as instance:
         for run in instance.get_runs(dg.RunsFilter(statuses=unfinished)):
-            if run.tags.keys() & {"dagster/sensor_name", "dagster/schedule_name"}:
+            if run.tags.keys() & {"dagster/sensor_name", "dagster/schedule_name", BACKFILL_TAG}:
                 instance.report_run_failed(run, "Dagster stopped while this run was under way.")
+
+
+def reload_definitions(dagit_port: int) -> None:
+    """As Dagit's own button does. The daemon does it by itself, every minute."""
+    with requests.Session() as session:
+        session.trust_env = False  # No proxy.
+        mutation = {"query": "mutation { reloadWorkspace { __typename } }"}
+        session.post(f"http://127.0.0.1:{dagit_port}/graphql", json=mutation, timeout=120).raise_for_status()

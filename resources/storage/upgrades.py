@@ -35,7 +35,7 @@ from resources.storage.layout import (
 from resources.storage.ledger import SqliteLedger
 from resources.storage.staging import Staging
 
-_QUEUELESS = {"agency_assets.run_coordinator": "dagster.core.run_coordinator", "AtOnce": "DefaultRunCoordinator"}
+_RUN_QUEUE = {"agency_assets.run_coordinator": "agency_assets.pipeline.run_queue", "AtOnce": "BackfillQueue"}
 _THESE_RULES = {"rules_version": RULES_VERSION}
 
 
@@ -46,7 +46,7 @@ def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
     keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)
     path = root / DAGSTER_FILE
     text = (path if path.exists() else TEMPLATES / path.name).read_text("utf-8")
-    change.put_text(path, re.sub("|".join(_QUEUELESS), lambda found: _QUEUELESS[found[0]], text))
+    change.put_text(path, re.sub("|".join(_RUN_QUEUE), lambda found: _RUN_QUEUE[found[0]], text))
 
 
 _STEP_FROM = {1: _from_format_1}

@@ -333,6 +333,19 @@ def test_materializing_a_raw_table_fetches_just_that(home, world):
     assert (materialization.metadata["dagster/row_count"].value, list(world.counts())) == (40, ["/vix.csv"])
 
 
+def test_a_degraded_fetch_warns_until_one_succeeds(home, world):
+    def check():
+        result = dg.materialize(definitions.assets, selection=["vix"], resources=definitions.resources)
+        [evaluation] = result.get_asset_check_evaluations()
+        return result.success, evaluation.passed, evaluation.severity.value, (evaluation.description or "")[:4]
+
+    definitions = build_definitions(home.root)
+    world.faults = {"/vix.csv": [404]}
+    assert check() == (True, False, "WARN", "vix:")
+    world.faults = {}
+    assert check() == (True, True, "WARN", "")
+
+
 def test_requests_keep_to_their_rate(world, monkeypatch):
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)

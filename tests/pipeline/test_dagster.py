@@ -2,6 +2,8 @@ from datetime import datetime
 
 import dagster as dg
 import pytest
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
+from dagster._core.run_coordinator import SubmitRunContext
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK
@@ -155,23 +157,38 @@ def test_checks_alone_judge_the_newest_session(traded_home):
     assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 4
 
 
-def test_a_replay_registers_its_last_sessions(agency, untraded_home):
-    agency("replay", "--from", "2024-01-02", "--to", "2024-01-16")
-    with dagster_instance(untraded_home) as instance:
-        assert not instance.telemetry_enabled
-        assert not instance.nux_enabled
-        assert instance.get_materialized_partitions(dg.AssetKey("trades")) == {"2024-01-11", "2024-01-12", "2024-01-16"}
+def test_dagster_neither_reports_nor_advertises(empty_home):
+    with dagster_instance(empty_home) as instance:
+        assert (instance.telemetry_enabled, instance.nux_enabled) == (False, False)
 
 
-def test_the_morning_schedule_skips_holidays(tmp_path):
-    definitions = build_definitions(tmp_path)
-
-    def partitions(day_in_march):
-        context = dg.build_schedule_context(
-            scheduled_execution_time=datetime(2024, 3, day_in_march, 8, tzinfo=NEW_YORK),
-            repository_def=definitions.get_repository_def(),
+def test_only_backfills_wait_in_the_queue(empty_home, monkeypatch):
+    with dagster_instance(empty_home) as instance:
+        launched = []
+        monkeypatch.setattr(instance, "launch_run", lambda run_id, _: launched.append(run_id))
+        origin = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("agency"), "repository").get_job_origin("job")
+        backfill, selling = (
+            instance.add_run(dg.DagsterRun("job", tags=tags, remote_job_origin=origin))
+            for tags in ({"dagster/backfill": "year"}, {})
         )
-        requests = definitions.resolve_schedule_def("morning_plan").evaluate_tick(context).run_requests
-        return [request.partition_key for request in requests]
+        for run in (backfill, selling):
+            instance.run_coordinator.submit_run(SubmitRunContext(run, None))
+        assert (launched, instance.get_run_by_id(backfill.run_id).status.value) == ([selling.run_id], "QUEUED")
 
-    assert (partitions(28), partitions(29)) == (["2024-03-28"], [])
+
+def test_the_morning_schedule_says_why_it_skips_a_holiday_or_a_day_without_prices(demo_data, empty_home):
+    def answer(home, *date):
+        definitions = build_definitions(home.root)
+        context = dg.build_schedule_context(
+            scheduled_execution_time=datetime(*date, 8, tzinfo=NEW_YORK),
+            repository_def=definitions.get_repository_def(),
+            resources={"home": definitions.resources["home"]},
+        )
+        tick = definitions.resolve_schedule_def("morning_plan").evaluate_tick(context)
+        return tick.skip_message or [request.partition_key for request in tick.run_requests]
+
+    assert answer(demo_data, 2024, 3, 28) == ["2024-03-28"]
+    assert answer(demo_data, 2024, 3, 29) == "2024-03-29 is a market holiday."
+    assert answer(demo_data, 2026, 1, 2) == ["2026-01-02"]
+    assert "to 2025-12-31, so 2026-01-05 cannot be planned" in answer(demo_data, 2026, 1, 5)
+    assert "has no prices" in answer(empty_home, 2024, 3, 28)

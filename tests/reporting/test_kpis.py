@@ -8,9 +8,9 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import as_of
 from agency_assets.core.records import Card, Entry, Position, Posting
 from agency_assets.definitions import build_definitions
-from agency_assets.reporting.kpis import store_kpis
+from agency_assets.reporting.kpis import TIMED_STEPS, store_kpis
 from resources.runtime.dagster_home import dagster_instance
-from tests.support.homes import day, edit_stored_row, replay, sql
+from tests.support.homes import day, edit_stored_row, sql
 
 SESSION, LAST = day("2024-03-11"), day("2025-12-31")
 
@@ -110,7 +110,14 @@ def test_a_query_measures_afresh_and_counts_failed_runs(agency, empty_home):
     assert json.loads(found.out) == [{"value": 0.5, "is_met": False}]
 
 
-def test_a_replay_drops_the_outdated_figures(untraded_home):
-    assert measured(untraded_home)
-    replay(untraded_home, SESSION, SESSION)
-    assert sql(untraded_home, "select count(*) from kpis") == [(0,)]
+def test_a_replay_leaves_fresh_figures_and_a_plan_is_timed(agency, untraded_home):
+    agency("replay", "--from", SESSION, "--to", SESSION)
+    assert sql(untraded_home, "select sample_size from kpis where name = 'reconciled_closes'") == [(1,)]
+    agency("run", "--session", SESSION)
+    latency = measured(untraded_home)["feature_latency_p95"]
+    assert (latency["sample_size"], 0 < latency["value"] < 600) == (1, True)
+
+
+def test_the_timed_steps_are_steps_of_their_jobs(tmp_path):
+    definitions = build_definitions(tmp_path)
+    assert all(definitions.resolve_job_def(job).has_node_named(step) for step, job in TIMED_STEPS.items())

@@ -10,7 +10,6 @@ from datetime import date
 from itertools import count
 
 import pytest
-import yaml
 from filelock import FileLock
 
 from agency_assets.cli.exit_codes import ExitCode
@@ -159,12 +158,11 @@ def test_a_backup_is_restored_halted(revived, tmp_path, agency):
     assert contents(revived.root)["home.yaml"] != contents(home.root)["home.yaml"]
 
 
-def test_dagster_queues_no_run_and_keeps_the_operators_own_settings(tmp_path):
+def test_dagster_queues_only_backfills_and_keeps_the_operators_own_settings(tmp_path):
     path = unpack("paper", tmp_path) / DAGSTER_FILE
     path.write_text(path.read_text().replace("num_workers: 12", "num_workers: 7  # mine"))
     with dagster_instance(Home(tmp_path / "home")) as instance:
-        assert "Queued" not in type(instance.run_coordinator).__name__
-    assert yaml.safe_load(path.read_text())["run_coordinator"]["class"] == "DefaultRunCoordinator"
+        assert type(instance.run_coordinator).__name__ == "BackfillQueue"
     assert "num_workers: 7  # mine" in path.read_text()
 
 
@@ -187,7 +185,7 @@ def test_a_kill_at_any_write_leaves_a_home_that_opens(tmp_path):
         ended = subprocess.run(command, env=os.environ | {"AGENCY_HOME": str(root)}, cwd=FORMAT_1.parents[2]).returncode
         home = Home(root)
         assert (home.settings.format_version, home.audit_break()) == (FORMAT_VERSION, None)
-        assert "agency_assets" not in (root / DAGSTER_FILE).read_text()
+        assert "agency_assets.run_coordinator" not in (root / DAGSTER_FILE).read_text()
         assert "rsi_14" in next(home.conditions_of([THURSDAY]))[0].columns[1]["feature_snapshot"]
         assert all(contents(copy) == before for copy in (root / EARLIER_FORMATS).iterdir())
         if ended != -signal.SIGKILL:

@@ -1,0 +1,139 @@
+"""While `agency up` runs, tells Dagster of whatever a replay, an import, a repair or an upgrade has stored."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+
+import dagster as dg
+
+from agency_assets.compliance.assets import describe_tax_report, tax_outcome
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.schema import Table
+from agency_assets.decision.shadow_cio.assets import LEAVES
+from agency_assets.execution.assets import CHAIN
+from agency_assets.ingest.assets import FETCHED, fetch_outcome
+from agency_assets.operations.background_threads import Round, repeat
+from agency_assets.operations.jobs import DESCRIPTIONS
+from agency_assets.pipeline.asset_factory import LEDGER
+from agency_assets.pipeline.metadata import LEDGER_HEAD, ROW_COUNT, Metadata, describe_ledger, describe_table
+from agency_assets.pipeline.stored_partitions import StoredPartitions, changed_at
+from agency_assets.reporting.assets import describe_kpis
+from resources.runtime.asset_log import AssetLog
+from resources.runtime.dagster_home import reload_definitions
+from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
+
+_STAGES = (*CHAIN, *LEAVES)
+_DESCRIPTIONS: dict[Table, Callable[[ParquetLake], Metadata]] = {
+    **{table: partial(describe_table, table=table) for table in tables.RAW_TABLES},
+    tables.TAX: describe_tax_report,
+    tables.KPIS: describe_kpis,
+}
+_WATCHED = (*_DESCRIPTIONS, tables.VERDICTS, *(stage.table for stage in _STAGES))
+_SECONDS_BETWEEN_ROUNDS, _LONGEST_WAIT_FOR_A_RUN = 2, timedelta(minutes=15)
+
+
+def catch_up(home: Home, log: AssetLog) -> Iterator[None]:
+    """Yields wherever it may be stopped."""
+    _tell_of_ledger(home, log)
+    for table in _DESCRIPTIONS:
+        with suppress(AgencyError):  # One damaged table must not hide the others.
+            _tell_of_table(home, log, table)
+        yield
+    yield from StoredPartitions(home.lake, log, _STAGES).tell()
+
+
+def _tell_of_ledger(home: Home, log: AssetLog) -> None:
+    last, metadata = log.newest(LEDGER), describe_ledger(home.ledger)
+    made = last and last.asset_materialization
+    if not made or made.metadata[LEDGER_HEAD].value != metadata[LEDGER_HEAD]:
+        log.report(dg.AssetMaterialization(LEDGER, metadata=metadata))
+
+
+def _tell_of_table(home: Home, log: AssetLog, table: Table) -> None:
+    key, last, written = dg.AssetKey(table.name), log.newest(table.name), changed_at(home.lake, table)
+    if not last or last.timestamp < written:
+        metadata = _DESCRIPTIONS[table](home.lake)
+        # An empty table is only observed, so that Dagit does not call it materialized.
+        log.report((dg.AssetMaterialization if metadata[ROW_COUNT] else dg.AssetObservation)(key, metadata=metadata))
+    if table is tables.TAX and log.checked_at(table.name, "adds_up") < written and home.lake.files(table):
+        passed, metadata = tax_outcome(home)
+        log.report(dg.AssetCheckEvaluation(key, "adds_up", passed, metadata))
+    if table in tables.RAW_TABLES and log.checked_at(table.name, FETCHED) < changed_at(home.lake, tables.SYNC_STATUS):
+        was_fetched, problem = fetch_outcome(home.lake, table)
+        if was_fetched:
+            warning = dg.AssetCheckSeverity.WARN
+            log.report(dg.AssetCheckEvaluation(key, FETCHED, not problem, severity=warning, description=problem))
+
+
+def catching_up(home: Home, stopping: threading.Event) -> Round:
+    """A round looks only at the files' times, unless they have changed."""
+    started = datetime.now(UTC)  # Dagster stamps its runs with its own clock.
+    told_files: list[float] | None = None
+    told_head: tuple[int, str] | None = None
+
+    def files() -> list[float]:
+        return [changed_at(home.lake, table) for table in _WATCHED]
+
+    def is_an_asset_run_under_way(instance: dg.DagsterInstance) -> bool:
+        """It reports what it stores by itself. One that was killed stays under way for ever."""
+        since = max(started, datetime.now(UTC) - _LONGEST_WAIT_FOR_A_RUN)
+        runs = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], updated_after=since))
+        return any(run.job_name not in DESCRIPTIONS for run in runs)
+
+    def one_round() -> None:
+        nonlocal told_files, told_head
+        seen, head = files(), home.ledger.head()
+        # A change that is being moved in is left to finish.
+        if (seen, head) == (told_files, told_head) or stopping.wait(0.5) or files() != seen:
+            return
+        with dg.DagsterInstance.from_config(str(home.dagster_folder)) as instance:
+            if is_an_asset_run_under_way(instance):
+                return
+            if seen == told_files:
+                _tell_of_ledger(home, AssetLog(instance))
+            else:
+                verdicts_at = changed_at(home.lake, tables.VERDICTS)
+                for _ in catch_up(home, AssetLog(instance)):
+                    if stopping.is_set() or changed_at(home.lake, tables.VERDICTS) != verdicts_at:
+                        return
+        told_files, told_head = seen, head
+
+    return one_round
+
+
+def following_prices(home: Home, port: int) -> Round:
+    """Dagit loads the partitions once, and they follow the span of the prices. A paper home's have no end."""
+
+    def span() -> tuple[date, ...] | None:
+        with suppress(AgencyError):
+            return home.lake.bar_span()[: 1 if home.mode == "paper" else 2]
+        return None
+
+    def one_round() -> None:
+        nonlocal loaded
+        if (found := span()) and found != loaded:
+            reload_definitions(port)
+            loaded = found
+
+    loaded = span()
+    return one_round
+
+
+def start_catching_up(home: Home, port: int, stopping: threading.Event) -> threading.Thread:
+    own = Home(home.root)  # With its own connection to the ledger.
+    rounds = catching_up(own, stopping), following_prices(own, port)
+
+    def both() -> None:
+        for one_round in rounds:
+            one_round()
+
+    def work() -> None:
+        stopping.wait(_SECONDS_BETWEEN_ROUNDS)  # By then Dagster's databases have been made.
+        repeat(home.root, both, _SECONDS_BETWEEN_ROUNDS, stopping)
+
+    (thread := threading.Thread(target=work, name="dagster_catch_up", daemon=True)).start()
+    return thread

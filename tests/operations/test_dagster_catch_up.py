@@ -1,0 +1,129 @@
+"""Dagster is told of what was stored without a run."""
+
+import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
+from dagster._core.loader import LoadingContextForTest
+
+from agency_assets.core import tables
+from agency_assets.core.calendar import nyse
+from agency_assets.definitions import build_definitions
+from agency_assets.operations.dagster_catch_up import catch_up
+from agency_assets.reporting.kpis import store_kpis
+from resources.runtime import clock
+from resources.runtime.asset_log import AssetLog
+from resources.runtime.dagster_home import dagster_instance
+from resources.runtime.old_runs import prune_runs
+from tests.support.homes import day, replay, set_policy, sql
+
+FIRST, LAST = day("2024-02-27"), day("2024-03-11")
+PARTITIONED = [table.name for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)]
+
+
+@pytest.fixture
+def home(untraded_home):
+    replay(untraded_home, FIRST, LAST)
+    return untraded_home
+
+
+@pytest.fixture
+def log(home):
+    with dagster_instance(home) as instance:
+        yield AssetLog(instance)
+
+
+def tell(home, log):
+    for _ in catch_up(home, log):
+        pass
+
+
+def told(log):
+    return {(name, key, version) for name in PARTITIONED for key, (version, _) in log.partitions(name).items()}
+
+
+def held(home):
+    return set(sql(home, "select asset, session::text, content_hash from check_verdicts where check_name = 'contract'"))
+
+
+def metadata(log, asset, partition=None):
+    wanted = dg.AssetRecordsFilter(dg.AssetKey(asset), asset_partitions=partition and [partition])
+    return log.instance.fetch_materializations(wanted, limit=1).records[0].asset_materialization.metadata
+
+
+def check(log, asset, name):
+    key = dg.AssetCheckKey(dg.AssetKey(asset), name)
+    return log.instance.event_log_storage.get_asset_check_execution_history(key, limit=1)[0].evaluation
+
+
+def stale(home, log):
+    graph = build_definitions(home.root).resolve_asset_graph()
+    resolver = CachingStaleStatusResolver(log.instance, graph, LoadingContextForTest(log.instance))
+    return [name for name in PARTITIONED if resolver.get_status(dg.AssetKey(name), str(LAST)) != StaleStatus.FRESH]
+
+
+def test_the_newest_month_is_told_first_and_a_stopped_pass_goes_on(home, log):
+    for _ in catch_up(home, log):
+        if log.partitions("trades"):
+            break
+    assert {key[:7] for _, key, _ in told(log)} == {"2024-03"}
+    tell(home, log)
+    assert told(log) == held(home)
+    assert len(told(log)) == len(PARTITIONED) * len(nyse().between(FIRST, LAST))
+    assert log.newest("trades").asset_materialization.partition == str(LAST)
+    assert (stale(home, log), check(log, "sized_order", "caps").passed) == ([], True)
+
+    events = log.instance.event_log_storage.get_maximum_record_id()
+    prune_runs(home.dagster_folder, clock.now())
+    tell(home, log)
+    assert (log.instance.event_log_storage.get_maximum_record_id(), told(log)) == (events, held(home))
+
+
+@pytest.mark.parametrize("first", [FIRST, day("2024-03-06")], ids=["the same sessions", "fewer sessions"])
+def test_a_replay_that_replaces_another_replaces_its_partitions(home, log, first):
+    tell(home, log)
+    before = told(log)
+    set_policy(home, "risk", max_position_pct=0.01)
+    replay(home, first, LAST)
+    tell(home, log)
+    assert before != told(log) == held(home)
+    assert stale(home, log) == []
+
+
+def test_every_stored_asset_has_its_own_row_count_and_preview(home, log):
+    store_kpis(home)
+    tell(home, log)
+    for name in ("bars", "vix", "tax_report", "kpis"):
+        found = metadata(log, name)
+        assert [(found["dagster/row_count"].value,)] == sql(home, f"select count(*) from {name}")
+        assert found["preview"].records
+    assert metadata(log, "bars")["preview"].records[0].data["date"] == "2025-12-31"
+    assert metadata(log, "ledger")["preview"].records[0].data["seq"] == str(home.ledger.head()[0])
+    assert log.newest("quotes").asset_observation.metadata["dagster/row_count"].value == 0
+    [(session, reason)] = sql(home, "select session::text, rejection_reason from sized_order where shares = 0 limit 1")
+    assert reason in [row.data["rejection_reason"] for row in metadata(log, "sized_order", session)["preview"].records]
+
+
+def test_a_truncated_file_fails_its_checks_until_it_is_whole_again(home, log):
+    tell(home, log)
+    path = home.lake.root / "screen_result" / "2024-02.parquet"
+    whole = path.read_bytes()
+    path.write_bytes(whole[:100])
+    tell(home, log)
+    failed = check(log, "screen_result", "contract")
+    assert (failed.passed, "2024-02.parquet" in failed.metadata["first_fault"].value) == (False, True)
+    path.write_bytes(whole)
+    tell(home, log)
+    assert check(log, "screen_result", "contract").passed
+
+
+def test_a_failed_partition_is_materialized_again_by_a_replay(home, log):
+    tell(home, log)
+    (home.lake.root / "screen_result" / "2024-03.parquet").write_bytes(b"")
+    definitions = build_definitions(home.root)
+    options = {"resources": definitions.resources, "partition_key": str(LAST), "raise_on_error": False}
+    assert not dg.materialize(definitions.assets, selection=["cio_decision"], instance=log.instance, **options).success
+    tell(home, log)
+    assert list(log.failures("cio_decision")) == [str(LAST)]
+    replay(home, FIRST, LAST)
+    tell(home, log)
+    assert log.failures("cio_decision") == {}
