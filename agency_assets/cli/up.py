@@ -5,6 +5,7 @@ from agency_assets.desk.server import serving
 from agency_assets.operations.background_threads import bot_of
 from agency_assets.operations.supervision import claiming, supervise
 from resources.storage.home import Home
+from sensors.catch_up import catching_up
 
 
 def run_up(home: Home, host: str, port: int) -> None:
@@ -14,4 +15,5 @@ def run_up(home: Home, host: str, port: int) -> None:
         if home.mode == "paper":
             where = "Telegram" if bot_of(home) else "the desk and agency approvals, as no Telegram bot is paired"
             say(f"Trading on the {home.operations().broker} broker. Cards go to {where}.")
-        supervise(home, host, port, claim, lambda name: say(f"{name} has stopped, and is started again.", "red"))
+        with catching_up(home, port, claim.stopping):
+            supervise(home, host, port, claim, lambda name: say(f"{name} has stopped, and is started again.", "red"))

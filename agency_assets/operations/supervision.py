@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.operations.background_threads import start_threads
-from agency_assets.operations.dagster_catch_up import start_catching_up
 from agency_assets.operations.housekeeping import start_housekeeping
 from resources.runtime import heartbeat
 from resources.runtime.dagster_home import fail_abandoned_runs
@@ -26,7 +25,7 @@ from resources.storage.home import Home
 from resources.storage.layout import TEMPLATES
 
 DAEMON, WEBSERVER = "dagster-daemon", "dagster-webserver"
-_SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP, _SECONDS_TO_END_A_MONTH = 10, 20, 2
+_SECONDS_BEFORE_A_RESTART, _SECONDS_TO_STOP = 10, 20
 # The daemon replaces its code server every minute, so any warning of a code server would repeat as often.
 _SHARED_OPTIONS = ("--workspace", str(TEMPLATES / "workspace.yaml"), "--code-server-log-level", "error")
 
@@ -62,11 +61,8 @@ def supervise(home: Home, host: str, port: int, claim: Claim, on_restart: Callab
     due = dict.fromkeys(options, started)
     start_threads(home, stopping)
     start_housekeeping(home, stopping)
-    catching_up = start_catching_up(home, port, stopping)
     with home.secrets.environment_without_secrets() as environment, ExitStack() as stack:
-        stack.callback(catching_up.join, _SECONDS_TO_END_A_MONTH)  # Python cannot end cleanly under a read by Arrow.
         stack.callback(lambda: _stop(*running.values()))
-        stack.callback(stopping.set)
         while not stopping.is_set():
             for name in options:
                 if name not in running and time.monotonic() >= due[name]:

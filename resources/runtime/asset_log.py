@@ -94,7 +94,7 @@ class AssetLog:
 
 def _entry(materialization: dg.AssetMaterialization) -> dg.EventLogEntry:
     data = StepMaterializationData(materialization)
-    return dg.EventLogEntry(
+    return dg.EventLogEntry(  # type: ignore[no-untyped-call]
         error_info=None,
         level=logging.INFO,
         user_message="",

@@ -8,12 +8,12 @@ from dagster._core.loader import LoadingContextForTest
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.definitions import build_definitions
-from agency_assets.operations.dagster_catch_up import catch_up
 from agency_assets.reporting.kpis import store_kpis
 from resources.runtime import clock
 from resources.runtime.asset_log import AssetLog
 from resources.runtime.dagster_home import dagster_instance
 from resources.runtime.old_runs import prune_runs
+from sensors.catch_up import catch_up
 from tests.support.homes import day, replay, set_policy, sql
 
 FIRST, LAST = day("2024-02-27"), day("2024-03-11")

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
@@ -33,7 +33,8 @@ _DESCRIPTIONS: dict[Table, Callable[[ParquetLake], Metadata]] = {
     tables.KPIS: describe_kpis,
 }
 _WATCHED = (*_DESCRIPTIONS, tables.VERDICTS, *(stage.table for stage in _STAGES))
-_SECONDS_BETWEEN_ROUNDS, _LONGEST_WAIT_FOR_A_RUN = 2, timedelta(minutes=15)
+_SECONDS_BETWEEN_ROUNDS, _SECONDS_TO_END_A_MONTH = 2, 2
+_LONGEST_WAIT_FOR_A_RUN = timedelta(minutes=15)
 
 
 def catch_up(home: Home, log: AssetLog) -> Iterator[None]:
@@ -69,7 +70,7 @@ def _tell_of_table(home: Home, log: AssetLog, table: Table) -> None:
             log.report(dg.AssetCheckEvaluation(key, FETCHED, not problem, severity=warning, description=problem))
 
 
-def catching_up(home: Home, stopping: threading.Event) -> Round:
+def _following_files(home: Home, stopping: threading.Event) -> Round:
     """A round looks only at the files' times, unless they have changed."""
     started = datetime.now(UTC)  # Dagster stamps its runs with its own clock.
     told_files: list[float] | None = None
@@ -105,7 +106,7 @@ def catching_up(home: Home, stopping: threading.Event) -> Round:
     return one_round
 
 
-def following_prices(home: Home, port: int) -> Round:
+def _following_prices(home: Home, port: int) -> Round:
     """Dagit loads the partitions once, and they follow the span of the prices. A paper home's have no end."""
 
     def span() -> tuple[date, ...] | None:
@@ -113,19 +114,21 @@ def following_prices(home: Home, port: int) -> Round:
             return home.lake.bar_span()[: 1 if home.mode == "paper" else 2]
         return None
 
+    loaded = span()
+
     def one_round() -> None:
         nonlocal loaded
         if (found := span()) and found != loaded:
             reload_definitions(port)
             loaded = found
 
-    loaded = span()
     return one_round
 
 
-def start_catching_up(home: Home, port: int, stopping: threading.Event) -> threading.Thread:
+@contextmanager
+def catching_up(home: Home, port: int, stopping: threading.Event) -> Iterator[None]:
     own = Home(home.root)  # With its own connection to the ledger.
-    rounds = catching_up(own, stopping), following_prices(own, port)
+    rounds = _following_files(own, stopping), _following_prices(own, port)
 
     def both() -> None:
         for one_round in rounds:
@@ -136,4 +139,8 @@ def start_catching_up(home: Home, port: int, stopping: threading.Event) -> threa
         repeat(home.root, both, _SECONDS_BETWEEN_ROUNDS, stopping)
 
     (thread := threading.Thread(target=work, name="dagster_catch_up", daemon=True)).start()
-    return thread
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join(_SECONDS_TO_END_A_MONTH)  # Python cannot end cleanly while Arrow reads a file.
