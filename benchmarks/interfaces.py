@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,8 @@ TARGETS = {
     "sql": 1,
     "plan": 10,
     "backfill": 30,
+    "dagit_last_year": 60,
+    "dagit_all_sessions": 600,
     "dagit_graph": 2,
     "dagit_partitions": 2,
     "verify": 15,
@@ -36,6 +39,9 @@ TARGETS = {
 _BACKFILL = """mutation ($days: [String!]) { launchPartitionBackfill(backfillParams: {
     assetSelection: [{path: ["feature_snapshot"]}], partitionNames: $days
 }) { ... on LaunchBackfillSuccess { backfillId } } }"""
+_MATERIALIZED = """query ($keys: [AssetKeyInput!]) { assetNodes(assetKeys: $keys) {
+    assetKey { path } assetPartitionStatuses { ... on TimePartitionStatuses { ranges { startKey endKey status } } }
+} }"""
 _RUNS = """query ($id: String!) { runsOrError(filter: {tags: [{key: "dagster/backfill", value: $id}]}) {
     ... on Runs { results { status startTime endTime } }
 } }"""
@@ -63,10 +69,35 @@ def dagit(home: Path) -> Iterator[str]:
     with subprocess.Popen([AGENCY, "--home", home, "up", "--port", str(port)], stdout=sys.stderr) as process:
         try:
             wait_for("Dagit", answers)
-            time.sleep(10)  # The daemon and the desk start beside it.
             yield url
         finally:
             process.terminate()
+
+
+def ask(url: str, text: str, **variables: object) -> dict:
+    return requests.post(f"{url}/graphql", json={"query": text, "variables": variables}, timeout=60).json()["data"]
+
+
+def catch_up_seconds(url: str, home: Path, started: float) -> dict[str, float]:
+    """From the start of `agency up` until Dagit shows the replay's sessions as materialized, in every asset."""
+    stored = query(home, "select asset, min(session) as first, max(session) as last from check_verdicts group by 1")
+
+    def shows(sessions: int) -> bool:
+        time.sleep(2)
+        nodes = ask(url, _MATERIALIZED, keys=[{"path": [one["asset"]]} for one in stored])["assetNodes"]
+        ranges = {node["assetKey"]["path"][0]: node["assetPartitionStatuses"]["ranges"] for node in nodes}
+        for one in stored:
+            wanted = nyse().between(date.fromisoformat(one["first"]), date.fromisoformat(one["last"]))[-sessions:]
+            made = (span for span in ranges.get(one["asset"], ()) if span["status"] == "MATERIALIZED")
+            if not any(span["startKey"] <= str(wanted[0]) and one["last"] <= span["endKey"] for span in made):
+                return False
+        return True
+
+    found = {}
+    for name, sessions in (("dagit_last_year", 252), ("dagit_all_sessions", sys.maxsize)):
+        wait_for(name, partial(shows, sessions), 1200)
+        found[name] = round(time.perf_counter() - started, 1)
+    return found
 
 
 def page_seconds(url: str, last: date) -> dict[str, float]:
@@ -94,18 +125,15 @@ def page_seconds(url: str, last: date) -> dict[str, float]:
 def backfill_seconds(url: str, last: date) -> float:
     """Launched as by Dagit's button, and timed from its run's start: the daemon looks for backfills every 30 s."""
 
-    def ask(text: str, **variables: object) -> dict:
-        return requests.post(f"{url}/graphql", json={"query": text, "variables": variables}, timeout=60).json()["data"]
-
     def succeeded_runs() -> list[dict]:
         time.sleep(0.4)
-        runs = ask(_RUNS, id=backfill)["runsOrError"]["results"]
+        runs = ask(url, _RUNS, id=backfill)["runsOrError"]["results"]
         statuses = {run["status"] for run in runs}
         assert "FAILURE" not in statuses
         return runs if statuses == {"SUCCESS"} else []
 
     days = [str(day) for day in nyse().between(nyse().shift(last, -251), last)]
-    backfill = ask(_BACKFILL, days=days)["launchPartitionBackfill"]["backfillId"]
+    backfill = ask(url, _BACKFILL, days=days)["launchPartitionBackfill"]["backfillId"]
     runs = wait_for("the backfill", succeeded_runs, 300)
     return round(max(run["endTime"] for run in runs) - min(run["startTime"] for run in runs), 1)
 
@@ -128,7 +156,10 @@ def measure(home: Path) -> dict[str, float]:
         "plan": timed(home, "run", "--session", session).seconds,
         "verify": timed(home, "verify").seconds,
     }
+    started = time.perf_counter()
     with dagit(home) as url:
+        found |= catch_up_seconds(url, home, started)
+        time.sleep(10)  # The checks are reported after the partitions.
         return found | page_seconds(url, last) | {"backfill": backfill_seconds(url, last)}
 
 

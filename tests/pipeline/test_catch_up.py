@@ -1,5 +1,7 @@
 """Dagster is told of what was stored without a run."""
 
+import shutil
+
 import dagster as dg
 import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
@@ -13,6 +15,7 @@ from resources.runtime import clock
 from resources.runtime.asset_log import AssetLog
 from resources.runtime.dagster_home import dagster_instance
 from resources.runtime.old_runs import prune_runs
+from resources.storage.home import Home
 from sensors.catch_up import catch_up
 from tests.support.homes import day, replay, set_policy, sql
 
@@ -20,10 +23,16 @@ FIRST, LAST = day("2024-02-27"), day("2024-03-11")
 PARTITIONED = [table.name for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)]
 
 
+@pytest.fixture(scope="module")
+def replayed(demo_data, tmp_path_factory):
+    home = Home(shutil.copytree(demo_data.root, tmp_path_factory.mktemp("replayed") / "home"))
+    replay(home, FIRST, LAST)
+    return home
+
+
 @pytest.fixture
-def home(untraded_home):
-    replay(untraded_home, FIRST, LAST)
-    return untraded_home
+def home(replayed, tmp_path):
+    return Home(shutil.copytree(replayed.root, tmp_path / "home"))
 
 
 @pytest.fixture
