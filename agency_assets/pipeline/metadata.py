@@ -51,8 +51,13 @@ def describe_partitions(
     context: dg.AssetExecutionContext, lake: ParquetLake, table: Table, sessions: Sequence[date]
 ) -> None:
     """What a run returns goes to every partition of its range, so each is given its own metadata here."""
-    for session, metadata in describe_sessions(lake, table, sessions).items():
-        context.add_asset_metadata(metadata, partition_key=str(session))
+    described = describe_sessions(lake, table, sessions)
+    # Dagster lists the whole range for each partition that is named, so the empty ones share one description.
+    if empty := [metadata for metadata in described.values() if not metadata[ROW_COUNT]]:
+        context.add_asset_metadata(empty[0])
+    for session, metadata in described.items():
+        if metadata[ROW_COUNT]:
+            context.add_asset_metadata(metadata, partition_key=str(session))
 
 
 def describe_table(lake: ParquetLake, table: Table) -> Metadata:
