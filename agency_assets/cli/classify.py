@@ -9,6 +9,7 @@ from agency_assets.cli.terminal import heading, progress, say, show_table
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import listed_tickers
+from agency_assets.ingest.importer import name_of
 from agency_assets.ingest.source import blaming
 from agency_assets.ingest.table_reader import as_text, require_readable_size
 from agency_assets.llm.classifier import classify
@@ -52,7 +53,7 @@ def _plain(content: bytes) -> str:
 
 def _from_file(path: Path) -> tuple[str, str]:
     require_readable_size(path.stat().st_size)
-    return path.name, _plain(path.read_bytes())
+    return name_of(path), _plain(path.read_bytes())
 
 
 def _from_edgar(home: Home, ticker: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from agency_assets.cli.terminal import heading, progress, say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Plan
-from agency_assets.ingest.importer import FileReport, forget_files, import_files
+from agency_assets.ingest.importer import FileReport, forget_files, import_files, name_of
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.rejected_rows import RowIssue
 from agency_assets.ingest.source import Source
@@ -30,12 +30,14 @@ def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> N
             show_table(_COLUMNS, read)
         for report in result.files:
             _explain(report, options)
+    for remark in result.joined:
+        say(remark)
     _say_what_changed(home, result.changed_tables)
 
 
 def forget_paths(home: Home, paths: Sequence[Path]) -> None:
-    changed = forget_files(home, [path.name for path in paths], clock.now())
-    say(f"Took back {', '.join(path.name for path in paths)}.")
+    changed = forget_files(home, [name_of(path) for path in paths], clock.now())
+    say(f"Took back {', '.join(name_of(path) for path in paths)}.")
     _say_what_changed(home, changed)
 
 

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -14,6 +14,7 @@ from agency_assets.cli.commands import home as home_commands
 from agency_assets.cli.exit_codes import ExitCode, problem_of
 from agency_assets.cli.help import Sections, examples
 from agency_assets.cli.options import HomeOption
+from resources.runtime.interrupts import noticing_ctrl_c
 
 app = typer.Typer(cls=Sections, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for subject in (home_commands, setup, data, sessions, reports, controls, research):
@@ -46,15 +47,29 @@ def main() -> None:
     gc.set_threshold(200_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="agency")
-    except Exception as error:
+    usual_hook = sys.unraisablehook
+    # Python prints a Ctrl-C that lands in a finalizer, and carries on.
+    sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else usual_hook(lost)
+    with noticing_ctrl_c() as was_pressed:
+        try:
+            app(prog_name="agency")
+        except BaseException as error:
+            if isinstance(error, SystemExit) and not (error.code and was_pressed()):
+                raise
+            _fail(KeyboardInterrupt() if was_pressed() else error)
+        finally:
+            sys.unraisablehook = usual_hook
+            gc.freeze()  # Spares the interpreter a last collection, which can take a second.
+
+
+def _fail(error: BaseException) -> NoReturn:
+    problem = problem_of(error)
+    if problem.code is ExitCode.INTERRUPTED:
+        print(problem.message, file=sys.stderr)  # Rich may be half imported.
+    else:
         from agency_assets.cli.terminal import say
 
-        problem = problem_of(error)
         if problem.code is ExitCode.CRASH:
-            traceback.print_exc()
+            traceback.print_exception(error)
         say(f"Error: {problem.message}", "red", stderr=True)
-        sys.exit(problem.code)
-    finally:
-        gc.freeze()  # Spares the interpreter a last collection, which can take a second.
+    sys.exit(problem.code)

@@ -17,7 +17,7 @@ from rich.text import Text
 from agency_assets.cli import facts
 from agency_assets.core.money import dollars
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 2
 _PIPED_WIDTH = 10_000
 _WARNING_STYLES = ("yellow", "red")

@@ -1,6 +1,7 @@
 """Imports files into a home: all of them, or none."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -33,6 +34,12 @@ class FileReport:
 class ImportResult:
     files: list[FileReport] = field(default_factory=list)
     changed_tables: list[str] = field(default_factory=list)
+    joined: list[str] = field(default_factory=list)
+
+
+def name_of(path: Path) -> str:
+    """Bytes of a name that are not UTF-8 could not be stored, so they are spelt out, as in caf\\xe9.csv."""
+    return os.fsencode(path.name).decode(errors="backslashreplace")
 
 
 def import_files(
@@ -43,16 +50,17 @@ def import_files(
     files = list(_files_in(paths))
     with home.locked():
         reading = _Reading(home, replace(options, kind=options.kind and options.kind.lower()), now)
-        family = ids.digest(" ".join(path.name for path, _ in files))[:12]
+        family = ids.digest(" ".join(name_of(path) for path, _ in files))[:12]
         for path, is_in_folder in files:
-            on_step(path.name)
-            reading.read(path, is_in_folder, f"{family}/{path.parent.name}" if len(files) > 1 else None)
+            on_step(name_of(path))
+            reading.read(path, is_in_folder, f"{family}/{name_of(path.parent)}" if len(files) > 1 else None)
         if not reading.kinds and not any(report.source for report in reading.reports):
             raise AgencyError(f"No file there is of a known kind. Pass --kind with one of {', '.join(KINDS)}.")
-        reading.refuse_new_doubts(reading.sources.derive(reading.kinds, now))
+        reading.refuse_new_doubts(derived := reading.sources.derive(reading.kinds, now))
+        joined = [remark for source in derived for remark in source.joined]
         reading.drop_what_adds_nothing()
         with home.change() as change:
-            return ImportResult(reading.reports, reading.sources.save(change, now))
+            return ImportResult(reading.reports, reading.sources.save(change, now), joined)
 
 
 def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
@@ -100,11 +108,11 @@ class _Reading:
                 if is_in_folder and path.suffix.lower() not in SUFFIXES:
                     raise UnknownFileError("not a table")
                 require_readable_size(path.stat().st_size)
-                self._read(InputFile(path.name, path.read_bytes()), family)
+                self._read(InputFile(name_of(path), path.read_bytes()), family)
         except UnknownFileError as error:
             if not is_in_folder:
                 raise
-            self.reports.append(FileReport(path.name, str(error.__cause__).rstrip(".")))
+            self.reports.append(FileReport(name_of(path), str(error.__cause__).rstrip(".")))
 
     def _read(self, file: InputFile, family: str | None) -> None:
         options, stored = self._options, self.sources.stored

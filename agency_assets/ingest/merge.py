@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from agency_assets.ingest import kinds
+from agency_assets.ingest.joins import Join, joins_of, rescaled
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.source import Source
 
@@ -21,11 +22,15 @@ def merge(kind: Kind, parts: list[Part]) -> pd.DataFrame:
     if kind is kinds.HOLDINGS:
         parts = _whole_lists_first(parts)
     accepted: list[Part] = []
+    joins: list[Join] = []
     rivals_by_ticker: dict[str, list[int]] = {}
     for source, rows in parts:
         tickers = rows["ticker"].unique().tolist() if "ticker" in rows and kind is not kinds.HOLDINGS else [""]
         for place in sorted({place for ticker in tickers for place in rivals_by_ticker.get(ticker, [])}):
-            rows = (_fill_gaps if kind is kinds.COMPANIES else _yield_to)(*accepted[place], source, rows)
+            if kind is kinds.COMPANIES:
+                rows = _fill_gaps(*accepted[place], source, rows)
+            else:
+                rows = _yield_to(*accepted[place], source, rows, joins)
         if kind is kinds.SPLITS:
             rows = _without_echoes(source, rows, [kept for _, kept in accepted])
         source.added = len(rows)
@@ -34,7 +39,10 @@ def merge(kind: Kind, parts: list[Part]) -> pd.DataFrame:
         accepted.append((source, rows))
     names = pd.array([source.name for source, _ in accepted], "str")
     merged = pd.concat([rows for _, rows in accepted], ignore_index=True)
-    merged["source"] = names.take(np.repeat(np.arange(len(accepted)), [len(rows) for _, rows in accepted]))
+    owners = np.repeat(np.arange(len(accepted)), [len(rows) for _, rows in accepted])
+    merged["source"] = names.take(owners)
+    if joins:
+        merged = rescaled(merged, [source for source, _ in accepted], owners, joins)
     if kind is kinds.COMPANIES:
         return merged.groupby("ticker", as_index=False).first()
     return merged.sort_values(list(kind.table.key), ignore_index=True)
@@ -59,14 +67,19 @@ def _conflict_with(rival: Source) -> str:
     return f"conflicts with {rival.name}, which stays; --replace reverses that"
 
 
-def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> pd.DataFrame:
+def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame, joins: list[Join]) -> pd.DataFrame:
     theirs, differing = _aligned(kept, source, rows)
     overlaps, differs = theirs["is_there"].notna().to_numpy(), differing.any(axis=1).to_numpy()
     rival.overruled += int(differs.sum())
     if source.kind is kinds.BARS:
         # Joining two series that disagree throughout would fake a jump where one ends.
         share = pd.Series(differs[overlaps]).groupby(rows["ticker"].to_numpy()[overlaps]).mean()
-        differs = differs | (share.reindex(rows["ticker"]).to_numpy(float) > 0.5)
+        if (is_at_odds := share.reindex(rows["ticker"]).to_numpy(float) > 0.5).any():
+            # Older bars are scaled to fit. Later ones are not, since orders are priced on them.
+            starts, shared = kept.groupby("ticker")["date"].min(), is_at_odds & overlaps
+            is_older = rows["date"].to_numpy() < starts.reindex(rows["ticker"]).to_numpy()
+            joins += joins_of(source, rival.name, rows[shared], theirs[shared], starts)
+            differs = differs | (is_at_odds & ~is_older)
     if source.kind is kinds.HOLDINGS:
         differs = differs | (is_in_lists(rows, kept) & ~overlaps)
     source.already_stored += int((overlaps & ~differs).sum())

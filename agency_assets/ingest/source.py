@@ -35,6 +35,8 @@ class Source:
     already_stored: int = 0
     overruled: int = 0
     """Rows of other sources that lost to this one's."""
+    joined: list[str] = field(default_factory=list)
+    """For the report: which of its bars were scaled to meet another source's."""
     disputed_code: str | None = None
     basis_doubt: str | None = None
     doubted_tickers: set[str] = field(default_factory=set)

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-import charset_normalizer
 import lxml.html
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
+from bs4.dammit import UnicodeDammit
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from agency_assets.core.errors import AgencyError
 
@@ -32,7 +32,8 @@ _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
 _TOP_CHARACTERS = 100_000
 _ROWS_PER_CHUNK = 200_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_CELLS_ALWAYS_READ, _CELLS_PER_VALUE = 500_000, 20
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>\s*<(?!/)""")
 
 HeaderScore = Callable[[Sequence[str]], int]
 Line = tuple[int, Sequence[str]]
@@ -58,10 +59,10 @@ def require_readable_size(size: int) -> None:
 
 
 def as_text(content: bytes) -> str:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5).best()
-    if decoded is None:
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise AgencyError("it is not a text file. Save it as CSV, XLSX or Parquet.")
-    return str(decoded)
+    return text
 
 
 def unzipped(content: bytes) -> bytes:
@@ -107,13 +108,50 @@ def _worksheets(content: bytes) -> list[list[Sequence[str]]]:
 
     try:
         if content.startswith(b"PK"):
-            require_readable_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+            _check_parts(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+            sheets = [_rows_of(book.get_sheet_by_name(name)) for name in book.sheet_names]
     except (CalamineError, *_DAMAGED_ZIP) as error:
         raise AgencyError("it is not a complete workbook. Save or download it again.") from error
     return [[[text(cell) for cell in row] for row in rows] for rows in sheets]
+
+
+def _check_parts(book: zipfile.ZipFile) -> None:
+    """Calamine allocates the whole rectangle around a sheet's cells as it opens the sheet, so this looks first."""
+    require_readable_size(sum(part.file_size for part in book.infolist()))
+    if "xl/workbook.bin" in book.namelist():
+        raise AgencyError("it is a binary workbook. Save it as XLSX or CSV.")
+    for part in book.infolist():
+        count, last_row, columns = 0, 0, set[bytes]()
+        for cell in _FILLED_CELL.finditer(book.read(part)):
+            count, last_row = count + 1, max(last_row, int(cell[2]))
+            columns.add(cell[1])
+        _refuse_stray_cells(last_row, max(map(_column_number, columns), default=0), count)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+
+
+def _column_letters(number: int) -> str:
+    return _column_letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
+
+
+def _refuse_stray_cells(rows: int, columns: int, filled: int) -> None:
+    if rows * columns > max(_CELLS_ALWAYS_READ, filled * _CELLS_PER_VALUE):
+        raise AgencyError(
+            f"a sheet reaches to row {rows:,} and column {_column_letters(columns)}, but only {filled:,} of its cells "
+            "are filled. Delete the stray cells outside its table (Ctrl+End goes there), and save it again."
+        )
+
+
+def _rows_of(sheet: CalamineSheet) -> Sequence[Sequence[object]]:
+    """The same limit for the formats whose cells cannot be counted beforehand."""
+    if sheet.end and sheet.height * sheet.width > _CELLS_ALWAYS_READ:
+        filled = sum(len(row) - row.count("") for row in sheet.iter_rows())
+        _refuse_stray_cells(sheet.end[0] + 1, sheet.end[1] + 1, filled)
+    return sheet.to_python()
 
 
 def _html_tables(text: str) -> list[list[Sequence[str]]]:

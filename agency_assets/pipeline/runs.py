@@ -7,12 +7,13 @@ import dagster as dg
 
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from resources.runtime.dagster_home import QUIET_CONSOLE, dagster_instance
+from resources.runtime.interrupts import ended_by_ctrl_c
 from resources.storage.home import Home
 
 
 def run_job(home: Home, defs: dg.Definitions, name: str, session: date, config: dict[str, Any] | None) -> None:
     """Raises the run's first problem."""
-    with dagster_instance(home) as instance:
+    with ended_by_ctrl_c(), dagster_instance(home) as instance:
         result = defs.resolve_job_def(name).execute_in_process(
             config and QUIET_CONSOLE | config, instance=instance, partition_key=str(session), raise_on_error=False
         )

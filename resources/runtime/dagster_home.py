@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 import requests
+from dagster._core.instance.ref import InstanceRef
 from sqlalchemy import Engine, event
 
 from agency_assets.core.errors import AgencyError
@@ -17,6 +18,10 @@ from resources.storage.home import Home
 BACKFILL_TAG = "dagster/backfill"
 QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 """Dagit has each run's whole log."""
+_NO_CAPTURE = {
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
+"""Dagster captures a command's output with helper processes, which answer Ctrl-C with a traceback."""
 
 
 class HomeResource(dg.ConfigurableResource[None]):
@@ -48,7 +53,9 @@ def dagster_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     home.dagster_folder.mkdir(exist_ok=True)
     event.listen(Engine, "connect", keep_open)
     try:
-        with dg.DagsterInstance.from_config(str(home.dagster_folder)) as instance:
+        with dg.DagsterInstance.from_ref(
+            InstanceRef.from_dir(str(home.dagster_folder), overrides=_NO_CAPTURE)
+        ) as instance:
             yield instance
     finally:
         event.remove(Engine, "connect", keep_open)

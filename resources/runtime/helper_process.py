@@ -7,10 +7,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from importlib import import_module
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
 from agency_assets.core.errors import AgencyError
+from resources.runtime.interrupts import ctrl_c_deferred
 
 SESSIONS_WORTH_A_PROCESS = 600
 _SECONDS_FOR_A_LIBRARY_TO_TIDY_UP = 0.5
@@ -23,7 +25,9 @@ class HelperProcess:
         context, self._library = multiprocessing.get_context("spawn"), library
         self._connection, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, gc.get_threshold(), library), daemon=True)
-        self._process.start()
+        resource_tracker.ensure_running()  # Its own start would unblock the signal.
+        with ctrl_c_deferred():
+            self._process.start()
         theirs.close()
 
     def iterate(self, generate: Callable[..., Any], *arguments: object) -> Iterator[Any]:

@@ -49,6 +49,8 @@ from resources.storage.upgrades import add_new_columns, upgraded
 from resources.tools.settings import TOOLS_FILE, write_examples
 
 _VIEWS_OF = ".views-of"
+_UNFINISHED = ".unfinished-home"
+"""Becomes home.yaml in one step, so a folder is never both a home and one that may be cleared."""
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
     *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", "health", staging.FOLDER, _VIEWS_OF),
@@ -78,16 +80,20 @@ class Home:
 
     @classmethod
     def create(cls, root: Path, mode: Mode, policy: Policy) -> "Home":
-        """Only a demo home is ever replaced: it can be made again."""
-        if (root / SETTINGS_FILE).exists():
+        """Only a demo home is ever replaced, since it can be made again, or one that was never finished."""
+        settings, unfinished = root / SETTINGS_FILE, root / _UNFINISHED
+        if settings.exists():
             if (existing := read_settings(root).mode) != "demo":
                 raise AgencyError(
                     f"{root} is already a {existing} home. Name another folder with --home, or with AGENCY_HOME."
                 )
-            for entry in (root / name for name in _OWN_ENTRIES):
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
-        elif root.is_file() or any((root / name).exists() for name in _OWN_ENTRIES):
+            settings.replace(unfinished)
+        elif root.is_file() or (not unfinished.exists() and any((root / name).exists() for name in _OWN_ENTRIES)):
             raise AgencyError(f"{root} holds other files. Pass --home with a new or empty folder.")
+        root.mkdir(parents=True, exist_ok=True)
+        unfinished.touch()
+        for entry in (root / name for name in _OWN_ENTRIES):
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
         policy_files.write_policy(root / "policy", policy)
         policy_files.write_section(root / RESEARCH_FILE, ResearchSettings())
         policy_files.write_section(root / SHADOW_FILE, CioProfile())
@@ -101,10 +107,15 @@ class Home:
         ledger.create()
         ledger.update_mirror()
         ledger.close()
-        policy_files.write_section(
-            root / SETTINGS_FILE, Settings(id=uuid4().hex[:12], mode=mode, rules_version=RULES_VERSION)
+        write_text(
+            unfinished, policy_files.render(Settings(id=uuid4().hex[:12], mode=mode, rules_version=RULES_VERSION))
         )
-        return cls(root)
+        unfinished.replace(settings)
+        try:
+            return cls(root)
+        except BaseException:
+            settings.replace(unfinished)
+            raise
 
     def _point_views_here(self) -> None:
         """Views hold absolute paths and name every column, so a home that was moved or upgraded needs new ones."""

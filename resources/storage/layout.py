@@ -1,6 +1,7 @@
 """What lies where in a home, and which format it has."""
 
 import os
+import re
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -25,6 +26,7 @@ TEMPLATES = Path(__file__).parents[2]
 """Holds dagster.yaml and workspace.yaml: the checkout, or the installed package."""
 LEDGER_FILE, MIRROR_FILE, DAGSTER_FILE = "ledger.sqlite", "audit.jsonl", "dagster/dagster.yaml"
 EARLIER_FORMATS = "before-upgrade"
+_UNUSABLE_IN_A_PATH = re.compile(r"[?\\\x00-\x1f\ud800-\udfff]|%[0-9A-Fa-f]{2}")
 
 
 class Settings(Model):
@@ -38,7 +40,14 @@ class Settings(Model):
 
 
 def locate(given: Path | None = None) -> Path:
-    return (given or Path(os.environ.get("AGENCY_HOME") or "agency-home")).expanduser().resolve()
+    root = (given or Path(os.environ.get("AGENCY_HOME") or "agency-home")).expanduser().resolve()
+    if found := _UNUSABLE_IN_A_PATH.search(str(root)):
+        what = found[0] if found[0].isprintable() else "a control character, or a name that is not UTF-8"
+        raise AgencyError(
+            f"{root} cannot be a home: DuckDB or Dagster would misread a path with {what}. "
+            "Rename that folder, or name another with --home."
+        )
+    return root
 
 
 def read_settings(root: Path) -> Settings:

@@ -1,15 +1,18 @@
 """The locks of a home, and the one way to take them. The system releases a lock when its holder dies."""
 
 import fcntl
+import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from agency_assets.core.errors import BusyError
+
+_SILENT_SECONDS = 2
 
 
 @dataclass
@@ -22,10 +25,8 @@ class Lock:
     def held(self, root: Path, wait_seconds: float | None = None) -> Iterator[bool]:
         """A thread may take a lock that it holds already. Yields whether this is the outermost hold."""
         lock = FileLock(root / self.file, is_singleton=True)
-        try:
-            lock.acquire(timeout=self.wait_seconds if wait_seconds is None else wait_seconds)
-        except Timeout:
-            raise BusyError(self.refusal) from None
+        seconds = self.wait_seconds if wait_seconds is None else wait_seconds
+        self._wait_for(lambda: lock.acquire(blocking=False), seconds)
         try:
             yield lock.lock_counter == 1
         finally:
@@ -34,17 +35,23 @@ class Lock:
     @contextmanager
     def shared_with_children(self, root: Path) -> Iterator[int]:
         """Yields a descriptor. The lock lasts until every process that was given it has ended."""
-        deadline = time.monotonic() + self.wait_seconds
         with (root / self.file).open("ab") as file:
-            while True:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if time.monotonic() >= deadline:
-                        raise BusyError(self.refusal) from None
-                    time.sleep(0.1)
+            self._wait_for(lambda: fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB), self.wait_seconds)
             yield file.fileno()
+
+    def _wait_for(self, take: Callable[[], object], seconds: float) -> None:
+        began, is_announced = time.monotonic(), False
+        while True:
+            with suppress(Timeout, BlockingIOError):
+                take()
+                return
+            if (waited := time.monotonic() - began) >= seconds:
+                raise BusyError(self.refusal)
+            if waited >= _SILENT_SECONDS and not is_announced:
+                is_announced = True
+                with suppress(OSError):  # A closed terminal must not stop an exit.
+                    print(f"{self.refusal.partition('. ')[0]}. Waiting up to {seconds:g} seconds.", file=sys.stderr)
+            time.sleep(0.05)
 
 
 # Releases tell each other apart by these files, so their names never change.

@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 
 from agency_assets.core import tables
+from agency_assets.core.ids import digest
 from agency_assets.core.schema import Table
 from resources.storage.files import replacing
 from resources.storage.lake import SCHEMA_FILE
@@ -41,13 +42,32 @@ def _comments(table: Table) -> Iterator[str]:
         yield f'comment on column {table.name}."{column}" is {_literal(text)}'
 
 
+def _guard(path: Path) -> tuple[str, str]:
+    """A schema that marks the file and its copies, and a condition that fails wherever one of those copies is open.
+
+    A view cannot take its paths from where its file lies, so a copy's would read the original's lake.
+    """
+    mark = f"home_{digest(str(path))[:12]}"
+    refusal = (
+        f" is a copy, and its views would read the files of {path.parent}. "
+        "Run agency status --home with the copy's folder, and open it again."
+    )
+    return mark, (
+        "not exists (from duckdb_schemas() join duckdb_databases() using (database_name) "
+        f"where case when path <> {_literal(str(path))} and schema_name = '{mark}' "
+        f"then error(path || {_literal(refusal)}) end)"
+    )
+
+
 def write_database(path: Path, lake: Path) -> bool:
     """Returns whether every view could unite its files."""
     with connect(lake) as in_memory, replacing(path) as scratch, duckdb.connect(scratch) as connection:
         connection.begin()
         made = [view for (view,) in in_memory.execute("select sql from duckdb_views() where not internal").fetchall()]
+        mark, is_the_original = _guard(path.parent.resolve() / path.name)
+        connection.execute(f"create schema {mark}")
         for view in made:
-            connection.execute(view)
+            connection.execute(f"{view.rstrip().removesuffix(';')} where {is_the_original}")
         connection.execute(";".join(comment for table in tables.ALL_TABLES for comment in _comments(table)))
         connection.commit()
     return all("union_by_name" in view for view in made)

@@ -1,3 +1,6 @@
+import io
+
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -246,3 +249,28 @@ def test_files_of_one_folder_share_a_basis_that_only_some_show(agency, empty_hom
         bars(ticker, [100] * 4).drop(columns="ticker").to_csv(folder / f"{ticker}.csv", index=False)
     assert agency("import", folder).code == 0
     assert closes(empty_home, "BBB") == [105, 105, 100, 100]
+
+
+def workbook_with(cell, value):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["ticker", "name"])
+    book.active.append(["AAA", "Acme"])
+    book.active[cell].value, book.active[cell].number_format = value, "0.0"
+    book.save(content)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(("column", "row"), [("AZ", 1_048_576), ("XFD", 5000), ("XFD", 1_048_576)])
+def test_a_stray_cell_far_from_the_table_is_named_before_the_sheet_is_opened(empty_home, column, row):
+    with pytest.raises(AgencyError, match=f"row {row:,} and column {column}, but only 5 of its cells"):
+        load(empty_home, "companies.xlsx", workbook_with(f"{column}{row}", "x"))
+    assert load(empty_home, "companies.xlsx", workbook_with(f"{column}{row}", None)).source.added == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("攻申圹滜", "utf-8"), ("阿里巴巴", "utf-8-sig"), ("阿里巴巴", "utf-16"), ("Nestlé €", "cp1252")],
+)
+def test_a_name_is_stored_as_it_was_written(empty_home, name, encoding):
+    load(empty_home, "companies.csv", f"ticker,name\nAAA,{name}\n".encode(encoding))
+    assert sql(empty_home, "select name from companies") == [(name,)]

@@ -97,10 +97,20 @@ def test_a_file_adjusted_for_only_some_splits_does_not_stop_a_sync(home, world):
     assert sql(home, "select distinct ticker from bars where source = 'mine.csv'") == [("OTHER",)]
 
 
-def test_a_sync_names_the_imported_bars_that_it_puts_out_of_use(home, world):
-    load(home, "old.csv", history(world, "AAA", "2020-01-03", "2024-02-01", 0.99))
-    [remark] = remarks(home, world)
-    assert remark.startswith("Set aside 1,027 of old.csv's bars (AAA 2020-01-03 to 2024-02-01): conflicts with alpaca")
+@pytest.mark.parametrize("scale", [0.99, 0.25])
+def test_a_sync_keeps_the_years_that_the_provider_lacks_and_joins_them_without_a_jump(home, world, scale):
+    load(home, "oldest.csv", history(world, "AAA", "2020-01-03", "2020-12-31", scale))
+    load(home, "old.csv", history(world, "AAA", "2020-12-30", "2024-02-01", scale))
+    before = sql(home, "select date, close from bars where ticker = 'AAA' order by date")
+    lost, kept = remarks(home, world)
+    after = dict(sql(home, "select date, close from bars where ticker = 'AAA'"))
+    assert [after[date] for date, _ in before] == pytest.approx([close / scale for _, close in before], rel=1e-3)
+    [(first,)] = sql(home, "select min(date) from bars where ticker = 'AAA' and source = 'alpaca'")
+    assert f"of old.csv's bars (AAA {first} to 2024-02-01): conflicts with alpaca" in lost
+    assert kept.startswith("Kept the older bars of old.csv that alpaca lacks")
+    assert f"before {first}, prices times {1 / scale:.4g} " in kept
+    remarks(home, world)
+    assert dict(sql(home, "select date, close from bars where ticker = 'AAA'")) == after
 
 
 def test_the_import_report_says_what_became_of_each_row(agency, empty_home, tmp_path):

@@ -185,6 +185,7 @@ def _remarks(source: Source) -> Iterator[str]:
     for finding in source.rejected.set_aside:
         extent = f" ({finding.extent})" * bool(finding.extent)
         yield f"Set aside {finding.rows:,} of {source.name}'s {source.kind.name}{extent}: {finding.reason}."
+    yield from source.joined
 
 
 def _updated(
