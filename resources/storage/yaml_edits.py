@@ -34,7 +34,7 @@ def entry(name: str, value: Any) -> str:
 
 def changed(text: str, old: dict[str, Any], new: dict[str, Any], headings: Mapping[str, str]) -> str:
     """`old` is what the text means, defaults included. A setting that the text lacks is added under its heading."""
-    lines, root = _LINE.findall(text), yaml.compose(text, yaml.CBaseLoader)
+    lines, root = _LINE.findall(text), _tree(text)
     if _is_block_mapping(root):
         edits = sorted(_edits(lines, root, old, new, headings), key=lambda edit: edit[:2])
         for start, stop, replacement in reversed(edits):
@@ -50,10 +50,14 @@ def with_comments_of(old: str, new: str) -> str:
 def _comments(text: str) -> Counter[str]:
     outside_values, end = [], 0
     for token in yaml.scan(text, yaml.CBaseLoader) if "#" in text else ():
-        if isinstance(token, yaml.ScalarToken):
+        if isinstance(token, yaml.ScalarToken) and token.start_mark and token.end_mark:
             outside_values.append(text[end : token.start_mark.index])
             end = token.end_mark.index
     return Counter(found.rstrip() for found in re.findall("#.*", "\n".join([*outside_values, text[end:]])))
+
+
+def _tree(text: str) -> Any:
+    return yaml.compose(text, yaml.CBaseLoader)
 
 
 def _is_block_mapping(node: yaml.Node) -> bool:
@@ -90,11 +94,12 @@ def _edits(
 
 def _with_value(text: str, value: Any) -> str:
     """Of one entry."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     editor, written = YAML(), io.StringIO()
     editor.preserve_quotes, editor.width = True, WIDTH
-    name = yaml.compose(text, yaml.CBaseLoader).value[0][0].value
+    name = _tree(text).value[0][0].value
     fresh = entry(name, value)
     if "#" not in text:
         return fresh

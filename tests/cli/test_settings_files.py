@@ -84,7 +84,7 @@ CANDIDATES = """\
 # My list
 exclusions:  # none is final
     # Ask Ann first
-    old: {reason: "no #1", since: 2024-01-02}  # since the merger
+    old: {reason: "no, 阿里巴巴é #1", since: 2024-01-02}  # since the merger
     # About ON
     ON: {reason: why}
 
@@ -111,7 +111,7 @@ def test_an_edit_leaves_comments_and_other_entries_where_they_are(empty_home, en
     write_section(path, wanted)
     assert empty_home.policy().candidates == wanted
     assert path.read_text() == (
-        CANDIDATES.replace('old: {reason: "no #1", since: 2024-01-02}  ', "")
+        CANDIDATES.replace('old: {reason: "no, 阿里巴巴é #1", since: 2024-01-02}  ', "")
         .replace("why}\n", "why}\n    NEW: {reason: 'a: b', since: '0001-01-01'}\n")
         .replace("[ai]  #", "[tech] #")
         .replace("# The end", "        theme_is_core: 'yes'\n# The end")
