@@ -20,6 +20,7 @@ from agency_assets.execution.assets import CHAIN, PROJECTIONS, SIZED_ORDER
 from agency_assets.execution.planning.sessions import record_plans, store_sessions
 from agency_assets.ingest import assets as ingest
 from agency_assets.operations.plan_problems import PLAN_JOB, SYNC_JOB
+from agency_assets.operations.repair import mending_first
 from agency_assets.pipeline.asset_factory import LEDGER, ledger_step, session_partitions, stage_assets
 from agency_assets.pipeline.batch import Stage
 from agency_assets.pipeline.batches import plannable_span
@@ -81,8 +82,8 @@ def build_definitions(root: Path) -> dg.Definitions:
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         recording = [ledger_step("recorded_plan", SIZED_ORDER, partitions, record_plans)] * is_paper
         partitioned = [
-            *(one for stage in CHAIN for one in stage_assets(stage, partitions, store_sessions)),
-            *(one for stage in LEAVES for one in stage_assets(stage, partitions, store_shadow_sessions)),
+            *(one for stage in CHAIN for one in stage_assets(stage, partitions, mending_first(store_sessions))),
+            *(one for stage in LEAVES for one in stage_assets(stage, partitions, mending_first(store_shadow_sessions))),
             *validation.assets(partitions),
             *research.assets(partitions),
         ]

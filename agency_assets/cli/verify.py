@@ -2,13 +2,15 @@
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import progress, say
-from agency_assets.core.errors import CheckFailedError
+from agency_assets.core.errors import CheckFailedError, DamagedFileError
 from agency_assets.core.faults import Fault
 from agency_assets.core.records import Pin, Plan
 from agency_assets.replay.verify import rebuild_sessions
+from resources.storage.copies import require_whole_files
 from resources.storage.home import Home
 
 _FAULTS_SHOWN = 5
+_PAPER_STAYS = "Otherwise the code has changed since; what was traded stays as the ledger recorded it."
 
 
 def verify_home(home: Home) -> None:
@@ -24,6 +26,12 @@ def verify_home(home: Home) -> None:
             raise CheckFailedError(f"The audit trail is broken: {problem}. {advice}")
         count, head = home.ledger.head()
         say(f"The audit chain is whole and equals its mirror: {count:,} records, ending in {head[:12]}.")
+        try:
+            require_whole_files(home.root)
+        except DamagedFileError as error:
+            facts.record(damage=str(error))
+            raise CheckFailedError(str(error)) from error
+        say(f"All {len(home.lake.checksums.listed()):,} files of the imports and the lake match their checksums.")
         sessions, faults = sorted({*home.ledger.sessions_with(Plan), *home.ledger.sessions_with(Pin)}), list[Fault]()
         facts.record(audit_records=count, audit_head=head, sessions=len(sessions), faults=[])
         facts.record(sessions_not_recomputed=(kept := 0))
@@ -45,7 +53,6 @@ def verify_home(home: Home) -> None:
         say(f"  {fault.session}: {fault.detail}")
     raise CheckFailedError(
         f"{len({fault.session for fault in faults}):,} of {len(sessions):,} sessions do not reproduce. "
-        "If raw data or the code has changed, replay again. If only a stored table differs, agency run mends it."
-        + " Rows of earlier rules cannot be made again: take them from a backup."
-        * bool(kept)
+        "If a stored table differs, agency repair mends it. "
+        + (_PAPER_STAYS if home.mode == "paper" else "If raw data or the code has changed, replay again.")
     )

@@ -11,3 +11,7 @@ class BusyError(AgencyError):
 
 class CheckFailedError(AgencyError):
     """The audit chain, a reproduction or an asset check does not hold."""
+
+
+class DamagedFileError(AgencyError):
+    """A stored file is not as it was written."""

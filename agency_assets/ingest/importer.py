@@ -11,6 +11,7 @@ from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import KINDS, SPLITS
 from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.rebuild import mend_raw_data
 from agency_assets.ingest.recognise import InputFile, UnknownFileError, parse_file
 from agency_assets.ingest.source import Source, blaming
 from agency_assets.ingest.source_store import FILE_RANK, Sources
@@ -49,6 +50,7 @@ def import_files(
         raise AgencyError(f"{options.kind!r} is not a kind of file. Use one of {', '.join(KINDS)}.")
     files = list(_files_in(paths))
     with home.locked():
+        mend_raw_data(home)
         reading = _Reading(home, replace(options, kind=options.kind and options.kind.lower()), now)
         family = ids.digest(" ".join(name_of(path) for path, _ in files))[:12]
         for path, is_in_folder in files:
@@ -66,6 +68,7 @@ def import_files(
 def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
     """Takes imports back, by file name. Returns the tables that changed."""
     with home.locked():
+        mend_raw_data(home)
         sources = Sources(home.root, home.lake, home.mode)
         files = [entry for entry in sources.stored.values() if not 0 < entry.rank < FILE_RANK]
         if unknown := set(names) - {entry.name for entry in files}:

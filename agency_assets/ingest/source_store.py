@@ -29,7 +29,7 @@ class Sources:
         self._store, self._lake, self._keeps_arrivals = ImportStore(root), lake, mode == "paper"
         self.stored = {entry.id: entry for entry in self._store.entries()}
         self._entries, self._loaded, self._fresh = dict(self.stored), dict[str, Source](), set[str]()
-        self._raw: dict[str, pd.DataFrame] = {}
+        self.raw: dict[str, pd.DataFrame] = {}
 
     @property
     def top_rank(self) -> int:
@@ -66,24 +66,30 @@ class Sources:
         ranked = sorted(self._entries.values(), key=lambda entry: entry.rank)
         sources = [self.get(entry.id) for entry in ranked if entry.kind in affected]
         raw = assemble(sources, now.date())
-        self._raw = {name: raw[name] for name in affected}
+        self.raw = {name: raw[name] for name in affected}
         return sources
 
     def save(self, change: Staging, now: datetime) -> list[str]:
-        """Returns the names of the tables that changed. A missing or damaged file is written again."""
+        """Returns the names of the tables that changed."""
         entries = [
             _entry(key, self._loaded[key], one.rank) if key in self._loaded else one
             for key, one in self._entries.items()
         ]
         rows = {key: _as_arrow(self._loaded[key].rows) for key in self._fresh}
         self._store.save(change, entries, rows)
-        return [name for name, frame in self._raw.items() if self.write_raw(change, KINDS[name].table, frame, now)]
+        return [name for name, frame in self.raw.items() if self.write_raw(change, KINDS[name].table, frame, now)]
 
     def write_raw(self, change: Staging, table: Table, rows: pd.DataFrame, now: datetime) -> bool:
-        given = (one for one in table.schema if one.name in rows and one.name != "arrived_at")
-        columns = {one.name: pa.array(rows[one.name]).cast(one.type) for one in given}
-        whole = table.conform(pa.table(columns)).drop_columns("arrived_at")
-        return replace_raw_table(self._lake, change, table, whole, now if self._keeps_arrivals else None)
+        return replace_raw_table(
+            self._lake, change, table, raw_rows(table, rows), now if self._keeps_arrivals else None
+        )
+
+
+def raw_rows(table: Table, rows: pd.DataFrame) -> pa.Table:
+    """In the table's types, without `arrived_at`."""
+    given = (one for one in table.schema if one.name in rows and one.name != "arrived_at")
+    columns = {one.name: pa.array(rows[one.name]).cast(one.type) for one in given}
+    return table.conform(pa.table(columns)).drop_columns("arrived_at")
 
 
 def _as_arrow(rows: pd.DataFrame) -> pa.Table:

@@ -1,21 +1,34 @@
-"""What `agency up` does once a day: a paper home's backup, and the pruning of Dagster's old runs."""
+"""What `agency up` does by itself: it mends and backs up a paper home, and prunes Dagster's old runs."""
 
 import threading
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
-from agency_assets.core.errors import CheckFailedError
+from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.core.ids import digest
 from resources.runtime import clock, outcomes
 from resources.runtime.logs import log
 from resources.runtime.old_runs import RUNS_KEPT_FOR, prune_runs
 from resources.storage import archive
+from resources.storage.copies import mend_lists
+from resources.storage.damage import WHEN_LOST, summary_of
 from resources.storage.files import BACKUP_PREFIX
 from resources.storage.home import Home
 
 _SECONDS_BETWEEN_ROUNDS, _REST_AFTER_A_FAILURE = 60, timedelta(hours=1)
 _ANY_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+
+
+def mend(home: Home) -> None:
+    if home.mode != "paper" or not (home.lake.checksums.damaged_lists() or home.lake.checksums.damage(is_quick=True)):
+        return
+    from agency_assets.operations.repair import mend_lake  # It loads the whole chain.
+
+    with home.locked():
+        home.note_repairs(repairs := [*mend_lists(home.root), *mend_lake(home)])
+    if lost := [repair for repair in repairs if not repair.is_mended]:
+        raise AgencyError(f"{summary_of(lost)} {WHEN_LOST}")
 
 
 def back_up(home: Home) -> None:
@@ -48,13 +61,14 @@ def prune(home: Home) -> None:
 
 
 _CHORES: dict[str, tuple[Callable[[Home], None], str]] = {
+    "repair": (mend, "Damage could not be mended"),
     "backup": (back_up, "The nightly backup failed"),
     "pruning": (prune, "Dagster's old runs could not be deleted"),
 }
 
 
 class Housekeeper:
-    """A day begins at midnight in New York. What a machine that was off has missed is done in its first round."""
+    """It mends in every round, and does the rest once a day, from midnight in New York or as soon as it runs."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -69,7 +83,7 @@ class Housekeeper:
                 continue
             try:
                 chore(self._home)
-                self._done_on[name] = today
+                self._done_on[name] = date.min if chore is mend else today
                 outcomes.record(self._home.root, name)
             except Exception as error:
                 self._failed_at[name] = now

@@ -125,7 +125,7 @@ def _broker_problem(home: Home, failed: dict[str, Outcome]) -> Problem:
 
 
 def failing_housekeeping(home: Home) -> Iterator[Problem]:
-    for chore in ("backup", "pruning"):
+    for chore in ("repair", "backup", "pruning"):
         if (last := outcomes.last(home.root, chore)) and last.cause:
             yield Problem(
                 f"housekeeping/{chore}", (), sentence(last.cause), "It is tried again every hour.", last.since

@@ -216,6 +216,10 @@ class Batch:
         self.verdicts[stage.table.name] = [self._origin(stage, session) for session in self.sessions]
         return self._rows[stage.table]
 
+    def trust_inputs(self, stage: Stage) -> None:
+        """Takes its stored inputs even if they are out of date. Only for a rebuild that must match a known hash."""
+        self._unverified |= {source: {} for source in stage.inputs}
+
     def forget(self, stage: Stage) -> None:
         """What was built or read of it, so that what is stored counts again."""
         self._rows.pop(stage.table, None)

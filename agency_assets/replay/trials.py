@@ -13,7 +13,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.replay.account_history import AccountHistory, account_history
 from resources.runtime import clock
-from resources.storage.lake import ParquetLake, read_file
+from resources.storage.lake import ParquetLake
 from resources.storage.ledger import SqliteLedger
 
 
@@ -24,8 +24,8 @@ def all_trials(lake: ParquetLake) -> list[Trial]:
 
 
 def stored_trial(lake: ParquetLake, run_id: str) -> Trial | None:
-    path = lake.root / tables.TRIALS.name / f"{run_id}.parquet"
-    return Trial.model_validate(tables.TRIALS.conform(read_file(path)).to_pylist()[0]) if path.exists() else None
+    rows = lake.read_files(tables.TRIALS, [lake.root / tables.TRIALS.name / f"{run_id}.parquet"]).to_pylist()
+    return Trial.model_validate(rows[0]) if rows else None
 
 
 def _trial(policy: Policy, last_session: date, **fields: object) -> Trial:

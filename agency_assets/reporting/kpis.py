@@ -94,7 +94,7 @@ def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:
 
     def measure(figure: Figure) -> tuple[float | None, int]:
         parameters = {name: value for name, value in settings.items() if f"${name}" in figure.query}
-        found = views.execute(figure.query, parameters).fetchall()[0]
+        _, [found, *_] = views.execute(figure.query, parameters)
         if not found[-1]:
             return None, 0
         if isinstance(found[0], list):

@@ -42,9 +42,7 @@ def user_query(lake: ParquetLake, query: str) -> Iterator[tuple[list[str], Itera
             statements = connection.extract_statements(query)
             if not statements or any(one.type.name not in ("SELECT", "EXPLAIN") for one in statements):
                 raise AgencyError("The views are read-only. Give a query, such as: select * from trades")
-            result = views.execute_for_user(query)
-            rows = (row for chunk in iter(lambda: result.fetchmany(10_000), []) for row in chunk)
-            yield [column[0] for column in result.description], rows
+            yield views.execute_for_user(query)
     except duckdb.Error as error:
         raise AgencyError(str(error)) from error
 

@@ -13,7 +13,7 @@ from agency_assets.core.contracts.council import ModelCall
 from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.models import ModelPolicy
 from resources.runtime import clock
-from resources.storage.lake import ParquetLake, write_file
+from resources.storage.lake import ParquetLake
 
 ANSWERED = ("ok", "invalid")
 _COLUMNS = [name for name in ModelCall.model_fields if name != "call_id"]
@@ -128,8 +128,8 @@ class CallLog:
             ).fetchall()
             if rows:
                 # Named after its first call, so that a repeat after a crash replaces the file.
-                path = lake.root / tables.LLM_CALLS.name / f"{rows[0]['call_id']:012d}.parquet"
-                write_file(path, tables.LLM_CALLS.from_rows([ModelCall.model_validate(dict(row)) for row in rows]))
+                name = f"{tables.LLM_CALLS.name}/{rows[0]['call_id']:012d}.parquet"
+                lake.put({name: tables.LLM_CALLS.from_rows([ModelCall.model_validate(dict(row)) for row in rows])})
                 self._db.execute(
                     f"update calls set is_published = 1 where not is_published and {self._is_own} and call_id <= ?",
                     (rows[-1]["call_id"],),

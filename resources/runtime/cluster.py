@@ -12,6 +12,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Build
 from resources.runtime.build_info import current_build
+from resources.storage.checksums import checksum
 from resources.storage.lake import ParquetLake
 
 ADDRESS_VARIABLE = "AGENCY_DASK_ADDRESS"
@@ -69,14 +70,14 @@ def _checked(build: Build, function: Callable[..., Result], *arguments: Any) -> 
 class PortableLake:
     """A lake whose raw tables travel with it when it is pickled, so that workers need no shared disk."""
 
-    def __init__(self, source: ParquetLake | Mapping[Path, bytes]) -> None:
+    def __init__(self, source: ParquetLake | Mapping[str, bytes]) -> None:
         self._source = source
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = self._source
         if isinstance(source, ParquetLake):
-            paths = (path for table in tables.RAW_TABLES for path in source.files(table))
-            return PortableLake, ({path.relative_to(source.root): path.read_bytes() for path in paths},)
+            names = (source.name_of(path) for table in tables.RAW_TABLES for path in source.files(table))
+            return PortableLake, ({name: content for name in names if (content := source.checksums.read(name))},)
         return PortableLake, (source,)
 
     @cached_property
@@ -85,6 +86,8 @@ class PortableLake:
             return self._source
         self._folder = folder = TemporaryDirectory(prefix="agency-lake-")
         for name, content in self._source.items():
-            (path := folder.name / name).parent.mkdir(exist_ok=True)
+            (path := Path(folder.name, name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        return ParquetLake(Path(folder.name))
+        lake = ParquetLake(Path(folder.name, "lake"))
+        lake.checksums.begin({name: [checksum(content)] for name, content in self._source.items()})
+        return lake

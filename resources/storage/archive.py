@@ -16,10 +16,13 @@ from tempfile import TemporaryDirectory
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from resources.storage import locks, staging
 from resources.storage.audit import first_break
+from resources.storage.checksums import LIST_FILES
+from resources.storage.copies import renew_spares, require_whole_files
 from resources.storage.files import BACKUP_PREFIX, BACKUP_SCRATCH_PREFIX
 from resources.storage.kill_switch import KILL_SWITCH_FILE
 from resources.storage.layout import (
     DAGSTER_FILE,
+    FORMAT_VERSION,
     LEDGER_FILE,
     MIRROR_FILE,
     OPERATIONS_FILE,
@@ -39,7 +42,7 @@ _DATABASES = (LEDGER_FILE, "llm.sqlite")
 _FILES_AND_FOLDERS = (
     TOOLS_FILE,
     *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
-    *(RESEARCH_FILE, SHADOW_FILE),
+    *(RESEARCH_FILE, SHADOW_FILE, *LIST_FILES),
     *("policy", "lake", "imports", "replies", "reports", DAGSTER_FILE),
 )
 _COMPRESSED_ALREADY = (".parquet", ".gz")
@@ -108,6 +111,7 @@ def _copy_checked(root: Path, copy: Path) -> int:
     # The lock is held only for linking and copying; compressing comes after.
     with locks.WRITING.held(root), closing(open_ledger(root)) as live:
         staging.settle(root, live)
+        require_whole_files(root, "No backup was made. ")
         copy_home(root, copy, _link_or_copy)
     with closing(open_ledger(copy)) as ledger:
         with suppress(AgencyError):  # The check below names the damage.
@@ -168,6 +172,8 @@ def unpacked(source: Path, root: Path) -> Iterator[Path]:
         _unpack_checked(
             source, folder, f"{source} is damaged, or is no backup", "Nothing was restored. Use another backup."
         )
+        if read_settings(folder).format_version == FORMAT_VERSION:  # An upgrade makes them for the others.
+            renew_spares(folder)
         yield folder
         root.parent.mkdir(parents=True, exist_ok=True)
         folder.rename(root)

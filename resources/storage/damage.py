@@ -1,11 +1,17 @@
 """What a repair found, and where a damaged file is kept."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from resources.runtime import clock
 
 DAMAGED_FOLDER = "damaged"
+WHEN_LOST = (
+    "If you have a backup, run agency repair --from FILE. "
+    "Otherwise agency repair --accept-loss gives up what is lost, so that the home works again."
+)
+_REPAIRS_NAMED = 3
 
 
 class Repair(NamedTuple):
@@ -16,6 +22,15 @@ class Repair(NamedTuple):
     is_mended: bool
     outcome: str
     """A sentence: where it was rebuilt from, or what is lost and what the user can do."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.file} {'was' if self.is_mended else 'is'} {self.damage}. {self.outcome}"
+
+
+def summary_of(repairs: Sequence[Repair]) -> str:
+    more = len(repairs) - _REPAIRS_NAMED
+    return " ".join(repair.sentence for repair in repairs[:_REPAIRS_NAMED]) + f" And {more:,} more." * (more > 0)
 
 
 def set_aside(root: Path, path: Path) -> Path:

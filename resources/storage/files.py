@@ -11,17 +11,24 @@ BACKUP_PREFIX, BACKUP_SCRATCH_PREFIX = "agency-backup-", ".agency-backup-work-"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path, which takes the place of `path` if the block succeeds."""
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A hidden name in the same folder. Whatever still has it after the block is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid4().hex}.tmp")
     try:
         yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path, which takes the place of `path` if the block succeeds."""
+    with scratch_beside(path) as scratch:
+        yield scratch
         with scratch.open("rb") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -20,13 +20,18 @@ from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import RULES_VERSION, Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.shadow import CioProfile
+from agency_assets.core.records import Notice
 from agency_assets.core.watchlists import ResearchSettings
 from resources.models.call_log import CallLog
 from resources.providers.settings import ProviderSettings
+from resources.runtime import clock
+from resources.runtime.logs import log
 from resources.runtime.secrets import Secrets
 from resources.storage import locks, policy_files, staging
 from resources.storage.audit import Mirror, first_break
-from resources.storage.files import write_text
+from resources.storage.checksums import LIST_FILES, SPARE_FOLDER, Checksums
+from resources.storage.damage import DAMAGED_FOLDER, Repair, summary_of
+from resources.storage.files import BACKUP_PREFIX, write_text
 from resources.storage.kill_switch import KILL_SWITCH_FILE, KillSwitch
 from resources.storage.lake import MonthWriter, ParquetLake
 from resources.storage.layout import (
@@ -45,6 +50,7 @@ from resources.storage.layout import (
     read_settings,
 )
 from resources.storage.ledger import SqliteLedger
+from resources.storage.spare_settings import keep_spare_settings, refuse_truncated
 from resources.storage.upgrades import add_new_columns, upgraded
 from resources.tools.settings import TOOLS_FILE, write_examples
 
@@ -54,7 +60,7 @@ _UNFINISHED = ".unfinished-home"
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
     *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", "health", staging.FOLDER, _VIEWS_OF),
-    *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE, EARLIER_FORMATS),
+    *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE, EARLIER_FORMATS, *LIST_FILES, SPARE_FOLDER, DAMAGED_FOLDER),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
 
@@ -71,6 +77,7 @@ class Home:
         if read_only:
             return
         self.kill_switch.keep_spare()
+        keep_spare_settings(root)
         if recover and (root / staging.FOLDER).exists():
             # If the lock is taken, the change is not left over but under way.
             with suppress(BusyError), locks.WRITING.held(root, wait_seconds=0) as is_outermost:
@@ -102,6 +109,7 @@ class Home:
             write_examples(root)
         if mode == "paper":
             policy_files.write_section(root / OPERATIONS_FILE, Operations())
+        Checksums(root).begin({})
         write_text(root / DAGSTER_FILE, (TEMPLATES / "dagster.yaml").read_text("utf-8"))
         ledger = SqliteLedger(root / LEDGER_FILE, Mirror(root / MIRROR_FILE))
         ledger.create()
@@ -146,7 +154,7 @@ class Home:
 
     def staged_writer(self, change: staging.Staging, *, replaces_history: bool) -> MonthWriter:
         base = None if replaces_history else self.lake
-        return MonthWriter(base, lambda name, rows: change.put_table(self.lake.root / name, rows))
+        return MonthWriter(base, partial(change.put_tables, self.lake.root))
 
     def erase_history(self, change: staging.Staging) -> None:
         self.ledger.erase_history()
@@ -154,7 +162,29 @@ class Home:
         stale = [path for table in history for path in self.lake.files(table)]
         change.remove([*stale, self.ledger.mirror.path])
 
+    def backups(self) -> list[Path]:
+        """Those in the home and in its nightly folder, the newest first."""
+        folders = {self.root}
+        with suppress(AgencyError):
+            folders.add(self.root / Path(self.operations().backup_folder).expanduser())
+        found = (path for folder in folders for path in folder.glob(f"{BACKUP_PREFIX}*.zip"))
+        return sorted(found, key=lambda path: path.stat().st_mtime, reverse=True)
+
+    def note_repairs(self, repairs: Sequence[Repair]) -> None:
+        """Logs what was mended. A paper home also tells its operator."""
+        if not (mended := [repair for repair in repairs if repair.is_mended]):
+            return
+        for repair in mended:
+            log(self.root, "repaired", file=repair.file, damage=repair.damage, outcome=repair.outcome)
+        if self.mode == "paper":
+            text = f"Damage was found and mended. {summary_of(mended)} If it happens again, check the disk."
+            now = clock.now()
+            self.ledger.append(
+                Notice(session=clock.today(), key=f"repair/{uuid4().hex}", is_alert=True, text=text), now
+            )
+
     def policy(self) -> Policy:
+        refuse_truncated(self.root, "policy/")
         return policy_files.read_policy(self.policy_folder)
 
     def provider_settings(self, *, with_ranges: bool = True) -> ProviderSettings:

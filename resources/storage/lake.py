@@ -1,7 +1,7 @@
 """The Parquet store: a folder per table, and in it a file per month."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -12,26 +12,22 @@ import pyarrow.parquet as pq
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, values, without_sessions
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.schema import Columns, Table, columns_of
-from resources.storage.files import replacing
+from resources.storage.checksums import REMEDY, SCHEMA_FILE, Checksums
+from resources.storage.files import replacing, scratch_beside
 
-SCHEMA_FILE = "_schema.parquet"
-"""An empty file in each folder, so that a view over an empty table still has its columns."""
 WHOLE_FILE = "all.parquet"
-
-
 SUPERSEDED = "superseded"
 """In a paper home, a folder with the rows that each change replaced, named after its time."""
-REMEDY = "Move it out of the home. Then import or sync again for a raw table, or materialize its sessions again."
 
 
-def read_file(path: Path, remedy: str = REMEDY, columns: list[str] | None = None) -> pa.Table:
+def parse_rows(content: bytes, path: Path, columns: list[str] | None = None) -> pa.Table:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(pa.BufferReader(content)) as file:
             return file.read(columns)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise AgencyError(f"{path} is missing or damaged. {remedy}") from error
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise DamagedFileError(f"{path} cannot be read. {REMEDY}") from error
 
 
 def write_file(path: Path, rows: pa.Table) -> None:
@@ -75,34 +71,48 @@ def split_into_files(table: Table, rows: pa.Table) -> Iterator[tuple[str, pa.Tab
 class ParquetLake:
     def __init__(self, root: Path, arrived_by: datetime | None = None) -> None:
         """With `arrived_by`, raw tables read as they were stored at that moment."""
-        self.root, self._arrived_by = root, arrived_by
+        self.root, self._arrived_by, self.checksums = root, arrived_by, Checksums(root.parent)
 
     def create(self, wanted: Iterable[Table]) -> None:
         for table in wanted:
             write_file(self.root / table.name / SCHEMA_FILE, table.schema.empty_table())
 
+    def _columns_in(self, path: Path) -> Columns:
+        with suppress(AgencyError, FileNotFoundError):
+            return columns_of(parse_rows(path.read_bytes(), path).schema)
+        return {}
+
     def stored_columns(self, table: Table) -> Columns:
         """Those of the release that last opened the home. Empty if its file is gone."""
-        with suppress(AgencyError):
-            return columns_of(read_file(self.root / table.name / SCHEMA_FILE).schema)
-        return {}
+        return self._columns_in(self.root / table.name / SCHEMA_FILE)
 
     def first_columns(self, table: Table) -> Columns:
         """The same, or else those of its first file that can be read."""
-        for path in () if (found := self.stored_columns(table)) else self.files(table):
-            with suppress(AgencyError):
-                return columns_of(read_file(path).schema)
-        return found
+        return self.stored_columns(table) or next(filter(None, map(self._columns_in, self.files(table))), {})
 
-    def files(self, table: Table) -> list[Path]:
-        return sorted(path for path in (self.root / table.name).glob("*.parquet") if path.name != SCHEMA_FILE)
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.root.parent).as_posix()
 
-    def _read_months(self, table: Table, first: date | None, last: date) -> pa.Table:
-        wanted = [path for path in self.files(table) if str(first or date.min)[:7] <= path.stem <= str(last)[:7]]
-        return _joined(table, [read_file(path) for path in wanted])
+    def files(self, table: Table, subfolder: str = "") -> list[Path]:
+        """Those that were written, even if they are gone now."""
+        folder = self.name_of(self.root / table.name / subfolder)
+        return [self.root.parent / name for name in self.checksums.names_in(folder)]
+
+    def read_files(self, table: Table, paths: Iterable[Path], columns: list[str] | None = None) -> pa.Table:
+        """Refuses a file that is not as it was written. One that never was has no rows."""
+        listed = self.checksums.listed()
+        contents = ((self.checksums.read(self.name_of(path), listed), path) for path in paths)
+        parts = [parse_rows(content, path, columns) for content, path in contents if content is not None]
+        if columns:
+            return pa.concat_tables(parts or [table.schema.empty_table().select(columns)])
+        return _joined(table, parts)
+
+    def _read_months(self, table: Table, first: date | None, last: date, columns: list[str] | None = None) -> pa.Table:
+        wanted = (path for path in self.files(table) if str(first or date.min)[:7] <= path.stem <= str(last)[:7])
+        return self.read_files(table, wanted, columns)
 
     def everything(self, table: Table) -> pa.Table:
-        return _joined(table, [read_file(path) for path in self.files(table)])
+        return self.read_files(table, self.files(table))
 
     def known(self, table: Table, as_of: datetime, since: date | None = None) -> pa.Table:
         """The one place where the point-in-time cut is applied to raw rows."""
@@ -115,24 +125,32 @@ class ParquetLake:
         return rows.filter(is_known & (pc.field("date") >= since) if since else is_known).combine_chunks()
 
     def _as_stored_at(self, table: Table, current: pa.Table, moment: datetime) -> pa.Table:
-        later = (self.root / table.name / SUPERSEDED).glob("*.parquet")
-        replaced = [read_file(path) for path in later if path.stem > f"{moment.astimezone(UTC):%Y%m%dT%H%M%S%f}"]
-        rows = _joined(table, [current, *replaced]).filter(pc.field("arrived_at") <= moment)
-        return rows.sort_by([(name, "ascending") for name in table.key]) if replaced else rows
+        stamp = f"{moment.astimezone(UTC):%Y%m%dT%H%M%S%f}"
+        replaced = self.read_files(table, (path for path in self.files(table, SUPERSEDED) if path.stem > stamp))
+        rows = _joined(table, [current, replaced]).filter(pc.field("arrived_at") <= moment)
+        return rows.sort_by([(name, "ascending") for name in table.key]) if len(replaced) else rows
+
+    def put(self, files: Mapping[str, pa.Table]) -> None:
+        """By their paths within the lake."""
+        with ExitStack() as stack:
+            scratches = {self.root / name: stack.enter_context(scratch_beside(self.root / name)) for name in files}
+            for scratch, rows in zip(scratches.values(), files.values(), strict=True):
+                write_file(scratch, rows)
+            self.checksums.move_in({self.name_of(path): scratch for path, scratch in scratches.items()})
 
     def archive(self, table: Table, name: str, rows: pa.Table) -> None:
         """Written once, and never changed or removed."""
-        if not (path := self.root / table.name / f"{name}.parquet").exists():
-            write_file(path, rows)
+        if self.root / table.name / f"{name}.parquet" not in self.files(table):
+            self.put({f"{table.name}/{name}.parquet": rows})
 
     def replace(self, table: Table, rows: pa.Table) -> None:
         """For a table that is one file."""
-        write_file(self.root / table.name / WHOLE_FILE, rows)
+        self.put({f"{table.name}/{WHOLE_FILE}": rows})
 
     @property
     def writer(self) -> "MonthWriter":
         """For use under the home's lock."""
-        return MonthWriter(self, lambda name, rows: write_file(self.root / name, rows))
+        return MonthWriter(self, self.put)
 
     def bar_span(self) -> tuple[date, date]:
         if (span := self.span(tables.BARS)) is None:
@@ -140,11 +158,10 @@ class ParquetLake:
         return span
 
     def row_count(self, table: Table) -> int:
-        return sum(pq.read_metadata(path).num_rows for path in self.files(table))
+        return len(self.read_files(table, self.files(table), [table.key[0]]))
 
     def dates_with_rows(self, table: Table, first: date, last: date) -> set[date]:
-        wanted = [path for path in self.files(table) if str(first)[:7] <= path.stem <= str(last)[:7]]
-        return {day for path in wanted for day in pc.unique(read_file(path, columns=["date"])["date"]).to_pylist()}
+        return set(pc.unique(self._read_months(table, first, last, ["date"])["date"]).to_pylist())
 
     def read(self, table: Table, sessions: Sequence[date]) -> pa.Table:
         rows = self._read_months(table, sessions[0], sessions[-1])
@@ -156,7 +173,7 @@ class ParquetLake:
         files, column = self.files(table), table.month_column or "date"
         if not files:
             return None
-        first, last = (read_file(path, columns=[column])[column] for path in (files[0], files[-1]))
+        first, last = (self.read_files(table, [path], [column])[column] for path in (files[0], files[-1]))
         return pc.min(first).as_py(), pc.max(last).as_py()
 
 
@@ -164,13 +181,13 @@ def _joined(table: Table, parts: list[pa.Table]) -> pa.Table:
     try:
         return pa.concat_tables([table.conform(part) for part in parts] or [table.schema.empty_table()])
     except (ValueError, IndexError, pa.ArrowException) as error:
-        raise AgencyError(f"A stored file of {table.name} does not have that table's columns. {REMEDY}") from error
+        raise DamagedFileError(f"A stored file of {table.name} does not have that table's columns. {REMEDY}") from error
 
 
 class MonthWriter:
     """Replaces some rows of month files, and keeps the others that `base` has."""
 
-    def __init__(self, base: ParquetLake | None, put: Callable[[str, pa.Table], None]) -> None:
+    def __init__(self, base: ParquetLake | None, put: Callable[[Mapping[str, pa.Table]], None]) -> None:
         self._base, self._put = base, put
 
     def write(self, table: Table, sessions: Sequence[date], rows: pa.Table) -> None:
@@ -187,13 +204,12 @@ class MonthWriter:
         )
 
     def _merge(self, table: Table, dates: Array, rows: pa.Table, keep: Callable[[pa.Table], pa.Table]) -> None:
-        fresh = dict(split_into_files(table, rows))
-        for month in np.unique(_months(dates)):
-            name = f"{month}.parquet"
-            merged = fresh.get(name, table.schema.empty_table())
-            stored = self._base.root / table.name / name if self._base else None
-            if stored and stored.exists():
-                merged = _joined(table, [keep(_joined(table, [read_file(stored)])), merged]).sort_by("session")
-            elif not len(merged):
-                continue
-            self._put(f"{table.name}/{name}", merged)
+        fresh, merged = dict(split_into_files(table, rows)), {}
+        stored = {path.name: path for path in self._base.files(table)} if self._base else {}
+        for name in (f"{month}.parquet" for month in np.unique(_months(dates))):
+            own = fresh.get(name, table.schema.empty_table())
+            if self._base and name in stored:
+                own = _joined(table, [keep(self._base.read_files(table, [stored[name]])), own]).sort_by("session")
+            if len(own) or name in stored:
+                merged[f"{table.name}/{name}"] = own
+        self._put(merged)

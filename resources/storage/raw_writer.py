@@ -1,16 +1,14 @@
 """Replaces a raw table. A paper home stamps each new row, and keeps each row that it replaces."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agency_assets.core.errors import AgencyError
 from agency_assets.core.hashing import row_hashes
 from agency_assets.core.schema import Table
-from resources.storage.lake import SUPERSEDED, ParquetLake, read_file, split_into_files
+from resources.storage.lake import SUPERSEDED, ParquetLake, split_into_files
 from resources.storage.staging import Staging
 
 
@@ -21,11 +19,9 @@ def replace_raw_table(
     folder, moment = lake.root / table.name, table.schema.field("arrived_at").type
     fresh, superseded, has_changed = dict(split_into_files(table, rows)), [], False
     for name in sorted({*fresh, *(path.name for path in lake.files(table))}):
-        new, stored = fresh.get(name, rows.slice(0, 0)), table.schema.empty_table()
-        with suppress(AgencyError, ValueError):  # A missing or damaged file is simply written again.
-            stored = table.conform(read_file(folder / name))
+        new, stored = fresh.get(name, rows.slice(0, 0)), lake.read_files(table, [folder / name])
         old = stored.drop_columns("arrived_at")
-        if old.equals(new) and (len(old) or not (folder / name).exists()):
+        if old.equals(new):
             continue
         has_changed, arrivals = True, pa.nulls(len(new), moment)
         if arrived_at:

@@ -7,7 +7,7 @@ home next finishes moving the files in.
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +17,7 @@ from uuid import uuid4
 import pyarrow as pa
 
 from agency_assets.core.errors import AgencyError
+from resources.storage.checksums import Checksums
 from resources.storage.files import write_text
 from resources.storage.lake import write_file
 from resources.storage.ledger import SqliteLedger
@@ -54,6 +55,10 @@ class Staging:
         if len(self._writes) > _MAX_WAITING_FILES:
             self._writes.pop(0).result()
 
+    def put_tables(self, folder: Path, files: Mapping[str, pa.Table]) -> None:
+        for name, rows in files.items():
+            self.put_table(folder / name, rows)
+
     def put_text(self, path: Path, text: str) -> None:
         write_text(self._twin(path), text)
 
@@ -85,14 +90,10 @@ def settle(home: Path, ledger: SqliteLedger) -> None:
     if not (home / FOLDER).exists():
         return
     folder = home / FOLDER / (ledger.recall(_COMMITTED) or "none")
-    if (folder / _OBSOLETE).exists():
-        for name in json.loads((folder / _OBSOLETE).read_text()):
-            (home / name).unlink(missing_ok=True)
-        (folder / _OBSOLETE).unlink()
-    for path in [path for path in (folder / "files").rglob("*") if path.is_file()]:
-        target = home / path.relative_to(folder / "files")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        path.replace(target)
+    obsolete = json.loads((folder / _OBSOLETE).read_text()) if (folder / _OBSOLETE).exists() else []
+    staged = {path.relative_to(folder / "files").as_posix(): path for path in (folder / "files").rglob("*")}
+    Checksums(home).move_in(dict.fromkeys(obsolete) | {name: path for name, path in staged.items() if path.is_file()})
+    (folder / _OBSOLETE).unlink(missing_ok=True)
     if folder.exists():
         with suppress(AgencyError):  # The change stands all the same, and the next record meets the damage.
             ledger.update_mirror()

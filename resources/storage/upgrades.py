@@ -20,6 +20,7 @@ from agency_assets.core.schema import Columns, Table, covers
 from resources.runtime import clock
 from resources.storage import locks, policy_files, staging
 from resources.storage.archive import copy_home
+from resources.storage.copies import list_as_found, renew_spares
 from resources.storage.lake import ParquetLake
 from resources.storage.layout import (
     DAGSTER_FILE,
@@ -40,7 +41,9 @@ _THESE_RULES = {"rules_version": RULES_VERSION}
 
 
 def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
-    """Its hashes cover the columns that its tables had, and its dagster.yaml names a module that is gone."""
+    """It has no checksums, its hashes cover the columns that its tables had, and its dagster.yaml is outdated."""
+    list_as_found(root)
+    renew_spares(root)
     lake = ParquetLake(root / "lake")
     stored = {table.name: lake.first_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
     keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)

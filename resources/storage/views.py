@@ -10,8 +10,8 @@ import duckdb
 from agency_assets.core import tables
 from agency_assets.core.ids import digest
 from agency_assets.core.schema import Table
+from resources.storage.checksums import SCHEMA_FILE
 from resources.storage.files import replacing
-from resources.storage.lake import SCHEMA_FILE
 
 
 def _literal(text: str) -> str:

@@ -13,7 +13,6 @@ from mcp import Client, StdioServerParameters
 
 from agency_assets.cli import mcp_server
 from agency_assets.core import tables
-from resources.storage.lake import write_file
 from resources.storage.queries import Views
 
 
@@ -82,7 +81,7 @@ def store(home, table, **columns):
     """Rows with only these columns filled."""
     fields = [field.with_nullable(True) for field in home.lake.everything(table).schema]
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    write_file(home.lake.root / table.name / "2024-03.parquet", pa.Table.from_pylist(rows, pa.schema(fields)))
+    home.lake.put({f"{table.name}/2024-03.parquet": pa.Table.from_pylist(rows, pa.schema(fields))})
 
 
 def test_reports_are_listed_and_an_overlong_one_stays_valid(empty_home):

@@ -113,7 +113,7 @@ def test_a_card_waits_until_it_expires(planned):
 
 def test_a_query_creates_only_the_views_that_it_names(empty_home):
     views = Views(empty_home.lake)
-    views.execute_for_user("from TRADES join cio_decision using (trace_id)").fetchall()
+    views.execute_for_user("from TRADES join cio_decision using (trace_id)")
     assert views.connection.execute("show tables").fetchall() == [("cio_decision",), ("trades",)]
 
 

@@ -23,7 +23,6 @@ from agency_assets.research.prompts import MAX_TOOL_CALLS
 from agency_assets.research.reports import run_research, stored_report
 from resources.runtime import clock
 from resources.storage.home import Home
-from resources.storage.lake import read_file
 from resources.storage.layout import RESEARCH_FILE
 from resources.storage.watchlists import read_watchlists, remove_watchlist, set_watchlist
 from resources.tools import mcp_client
@@ -128,8 +127,8 @@ def test_nothing_after_that_morning_is_used(home):
     for table in tables.RAW_TABLES:
         rewrite(home, table, lambda rows: rows.filter(pc.field("available_at") <= as_of(SESSION)))
         for path in home.lake.files(table):
-            if not len(read_file(path)):
-                path.unlink()
+            if not len(home.lake.read_files(table, [path])):
+                home.lake.checksums.move_in({home.lake.name_of(path): None})
     assert run_research(home, [TICKER, "DEMO-SPLIT"], SESSION) == before
 
 

@@ -21,7 +21,6 @@ from agency_assets.ingest.options import ImportOptions
 from agency_assets.pipeline.batches import check_stage, new_batch
 from agency_assets.replay.into_home import replay_into
 from resources.storage import views
-from resources.storage.lake import read_file, write_file
 from resources.storage.policy_files import write_section
 
 DATA = Path(os.environ.get("AGENCY_TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
@@ -92,8 +91,9 @@ def differing_tables(one, other):
 
 
 def rewrite(home, table, change):
+    """With a new checksum, as a bug in Agency would."""
     for path in home.lake.files(table):
-        write_file(path, change(read_file(path)))
+        home.lake.put({f"{table.name}/{path.name}": change(home.lake.read_files(table, [path]))})
 
 
 def edit_stored_row(home, table, session, change, where=lambda _: True):

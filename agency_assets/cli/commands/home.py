@@ -51,6 +51,23 @@ def verify(home: HomeOption = None) -> None:
     verify_home(open_home(home))
 
 
+@app.command(epilog=examples("repair", "repair --from agency.zip"))
+@with_json
+def repair(
+    backups: Annotated[
+        list[Path] | None, typer.Option("--from", metavar="FILE", help="Also look for whole files in this backup.")
+    ] = None,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Give up what cannot be mended, so that the home works again.")
+    ] = False,
+    home: HomeOption = None,
+) -> None:
+    """Find missing, truncated and altered files, and rebuild them from the sources."""
+    from agency_assets.cli.repair import run_repair
+
+    run_repair(home, backups or [], accept_loss)
+
+
 @app.command(epilog=examples("backup", "backup agency.zip"))
 def backup(file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None, home: HomeOption = None) -> None:
     """Save the home as one archive, without its keys. `agency up` may keep running."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, RowFinder, is_among, values, whole, without_sessions
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.faults import Fault, faults_where
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.policy.trading import RiskPolicy
@@ -132,5 +132,7 @@ def failure_of(error: Exception) -> str:
 def evidence_or_failure(batch: Batch) -> Evidence | str:
     try:
         return gather(batch)
+    except DamagedFileError:  # It would be stored as the war room's own failure.
+        raise
     except Exception as error:  # Whatever it is, the real path goes on.
         return failure_of(error)

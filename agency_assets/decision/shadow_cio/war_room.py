@@ -109,6 +109,9 @@ class WarRoom:
             return parts[0]
         return pa.concat_tables(part.cast(OPINION.table.schema) for part in parts).sort_by("session")
 
+    def rows_of(self, stage: Stage, batch: Batch) -> pa.Table:
+        return self.opinions(batch, evidence_or_failure(batch)) if stage is OPINION else self.ended_trades(batch)
+
     def ended_trades(self, batch: Batch) -> pa.Table:
         stored = self._home.lake.read(OPINION.table, batch.sessions)
         known = self._with_earlier(batch, stored, outcomes.LONGEST_TRADE_SESSIONS)
@@ -200,11 +203,16 @@ def store_shadow_sessions(home: Home, sessions: Sequence[date], stage: Stage) ->
     for batch in batches(home, [*skipped, *sessions]):
         if not batch.keeps(stage):
             room = WarRoom(home, learns=home.mode == "paper" and not batch.refusals(OPINION))
-            rows = room.opinions(batch, evidence_or_failure(batch)) if stage is OPINION else room.ended_trades(batch)
+            rows = room.rows_of(stage, batch)
             with home.locked():
                 store_stage(home.lake, batch, stage, rows)
                 room.publish_calls()
         yield batch
+
+
+def rebuilt_rows(home: Home, stage: Stage, batch: Batch) -> pa.Table:
+    """With the weights that the ledger kept."""
+    return WarRoom(home, learns=False).rows_of(stage, batch)
 
 
 def _skipped_before(lake: Lake, session: date) -> list[date]:

@@ -14,6 +14,7 @@ from agency_assets.core.records import Position
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.merge import is_in_lists
 from agency_assets.ingest.options import Basis
+from agency_assets.ingest.rebuild import mend_raw_data
 from agency_assets.ingest.source import Source
 from agency_assets.ingest.source_store import Sources
 from agency_assets.ingest.sync import alpaca_steps, company_steps, file_steps
@@ -79,6 +80,7 @@ def sync(
     if home.mode == "demo":
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode paper")
     with locks.SYNCING.held(home.root):
+        mend_raw_data(home)
         downloads = _start(home, now)
         outcomes, skipped = _fetch(
             downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from agency_assets.cli.main import app
 from agency_assets.core import tables
-from agency_assets.core.errors import AgencyError
 from tests.support.month.world import moment
 
 TOLD_WITHIN = timedelta(minutes=15)
@@ -78,17 +75,6 @@ def _damage_the_snapshot(world):
     path.write_bytes(path.read_bytes()[:1000])
 
 
-def _follow_the_advice(world):
-    """The operator does what the day's alerts say, and nothing else."""
-    today = world.now().date()
-    alerts = " ".join(one.text for one in world.inbox if one.text.startswith("🚨") and one.at.date() == today)
-    for name in set(re.findall(r"(\S+\.parquet) is missing or damaged\. Move it out of the home", alerts)):
-        (world.root / name).replace(world.root.parent / "damaged.parquet")
-    if "agency run" in alerts:
-        with suppress(AgencyError):
-            app(["--home", str(world.root), "run"], standalone_mode=False)
-
-
 def _nothing(_):
     """It ends by what Agency does."""
 
@@ -134,8 +120,8 @@ INCIDENTS = (
     ),
     Incident(
         "a damaged snapshot",
-        _at(27, "12:00"), _damage_the_snapshot, "snapshot",
-        _at(27, "14:00"), _follow_the_advice, "Ended.*snapshot",
+        _at(27, "12:00"), _damage_the_snapshot, "feature_snapshot.*was truncated",
+        _at(27, "12:00"), _nothing, "Damage was found and mended",
     ),
 )
 # fmt: on

@@ -1,0 +1,148 @@
+"""Finds a home's damaged files, mends each from the sources, and names what it cannot."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+from agency_assets.compliance.tax_report import store_tax_report, tax_history
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError, DamagedFileError
+from agency_assets.decision.shadow_cio.assets import LEAVES
+from agency_assets.decision.shadow_cio.war_room import rebuilt_rows
+from agency_assets.execution.assets import CHAIN
+from agency_assets.ingest.rebuild import RAW_DATA, derive_raw_files
+from agency_assets.pipeline import mending
+from agency_assets.pipeline.asset_factory import Store
+from agency_assets.pipeline.batch import Batch, Stage
+from agency_assets.reporting.kpis import store_kpis
+from resources.storage import import_store, locks, staging
+from resources.storage.checksums import SPARE_FOLDER, has_spare
+from resources.storage.copies import forget, keep_aside, mend_lists, renew_spares, restore_from_copies
+from resources.storage.damage import Repair
+from resources.storage.home import Home
+from resources.storage.import_store import give_up_imports
+from resources.storage.layout import FORMAT_VERSION, read_settings
+from resources.storage.side_files import has_every_view, mend_dagster_storage, mend_replies, mend_schema_files
+from resources.storage.spare_settings import mend_settings
+
+_NO_COPY = "No copy of it is whole, and it cannot be computed."
+
+
+def repair_home(root: Path, backups: Sequence[Path] = (), accept_loss: bool = False) -> list[Repair]:
+    """Everything that `agency repair` does. It begins with what a home needs in order to open."""
+    repairs = [*mend_settings(root)] if root.is_dir() else []
+    read_settings(root)
+    with locks.WRITING.held(root):
+        if read_settings(root).format_version == FORMAT_VERSION:
+            repairs += mend_lists(root)
+        if any(not repair.is_mended for repair in repairs):
+            return repairs
+        home = Home(root, read_only=True)
+        repairs += mend_schema_files(home.lake)
+        staging.settle(root, home.ledger)
+        repairs += mend_lake(home, backups, accept_loss, is_thorough=True)
+        repairs += mend_replies(home.lake, [*backups, *home.backups()], accept_loss)
+        repairs += mend_dagster_storage(root)
+        if not has_every_view(home.database):
+            what = "altered" if home.database.exists() else "missing"
+            repairs.append(Repair(home.database.name, what, True, "Written again. It holds only views."))
+            home.database.unlink(missing_ok=True)
+        Home(root)  # Which writes the views.
+    home.note_repairs(repairs)
+    return repairs
+
+
+def mend_lake(
+    home: Home, backups: Sequence[Path] = (), accept_loss: bool = False, is_thorough: bool = False
+) -> list[Repair]:
+    """Sources first, then each table after those that it is built from. For use under the home's lock.
+
+    A thorough repair also looks for damage that is older than the checksums.
+    """
+    checksums, backups = home.lake.checksums, [*backups, *home.backups()]
+    repairs = restore_from_copies(home.root, checksums.damage(), backups)
+    if accept_loss:
+        repairs += give_up_imports(home.root, checksums.damage(f"{import_store.FOLDER}/"))
+    if (damage := checksums.damage(RAW_DATA)) or is_thorough:
+        repairs += derive_raw_files(home, damage, accept_loss)
+    repairs += _give_up(home, repairs, accept_loss, [name for name in checksums.damage() if _is_source(name)])
+    repairs += _mend_stages(home, backups, accept_loss, is_thorough)
+    repairs += _mend_reports(home)
+    repairs += _give_up(home, repairs, accept_loss, [*checksums.damage()])
+    renewed = renew_spares(home.root)
+    return repairs + [
+        Repair(f"{SPARE_FOLDER}/{name}", "missing or altered", True, "Copied again from its original.")
+        for name in renewed
+    ]
+
+
+def _is_source(name: str) -> bool:
+    return has_spare(name) and not name.startswith(f"lake/{tables.VERDICTS.name}/")
+
+
+def _give_up(home: Home, so_far: Sequence[Repair], accept_loss: bool, names: Sequence[str]) -> list[Repair]:
+    """A lost file stays on the list, and so is refused, until the user accepts the loss."""
+    unnamed = tuple(sorted(set(names) - {repair.file for repair in so_far}))
+    damage = home.lake.checksums.damage(unnamed) if unnamed else {}
+    for name in damage if accept_loss else ():
+        forget(home.root, name)
+    outcome = "Given up as lost." if accept_loss else _NO_COPY
+    return [Repair(name, what, accept_loss, outcome) for name, what in damage.items()]
+
+
+def _build(home: Home, stage: Stage) -> mending.Build:
+    return partial(rebuilt_rows, home, stage) if stage in LEAVES else stage.build
+
+
+def _mend_stages(home: Home, backups: Sequence[Path], accept_loss: bool, is_thorough: bool) -> Iterator[Repair]:
+    builds = {
+        stage: partial(rebuilt_rows, home, stage) if stage in LEAVES else stage.build for stage in (*CHAIN, *LEAVES)
+    }
+    judged = [*mending.mend_verdicts(home, builds)]
+    yield from judged
+    unjudged = home.lake.checksums.damage(f"lake/{tables.VERDICTS.name}/")
+    readable = {path.name: path for path in home.lake.files(tables.VERDICTS) if home.lake.name_of(path) not in unjudged}
+    verdicts = home.lake.read_files(tables.VERDICTS, readable.values())
+    for stage, build in builds.items():
+        expected = mending.checked_hashes(verdicts, stage.table)
+        damage = home.lake.checksums.damage(f"lake/{stage.table.name}/")
+        if is_thorough or judged:
+            whole = {name: hashes for name, hashes in expected.items() if name not in damage}
+            for name in mending.unlike_their_verdicts(home, stage.table, whole):
+                damage[name] = "altered" if (home.root / name).exists() else "missing"
+        for name in sorted(damage.keys() & expected.keys()):
+            try:
+                yield mending.mend_month(home, stage, build, name, damage[name], expected[name], backups, accept_loss)
+            except AgencyError as error:
+                yield Repair(name, damage[name], False, f"It cannot be rebuilt yet: {error}")
+
+
+def _mend_reports(home: Home) -> Iterator[Repair]:
+    builds = {
+        tables.TAX: lambda: store_tax_report(home.lake, tax_history(home.lake, home.ledger)),
+        tables.KPIS: lambda: store_kpis(home),
+    }
+    for table, build in builds.items():
+        for name, what in home.lake.checksums.damage(f"lake/{table.name}/").items():
+            keep_aside(home.root, name)
+            try:
+                build()
+                yield Repair(name, what, True, "Computed again.")
+            except AgencyError as error:
+                yield Repair(name, what, False, f"It cannot be computed yet: {error}")
+
+
+def mending_first(store: Store) -> Store:
+    """So that materializing a partition mends the files that it needs."""
+
+    def store_or_mend(home: Home, sessions: Sequence[date], stage: Stage) -> Iterator[Batch]:
+        with suppress(DamagedFileError):
+            yield from store(home, sessions, stage)
+            return
+        with home.locked():
+            home.note_repairs(mend_lake(home))
+        yield from store(home, sessions, stage)
+
+    return store_or_mend

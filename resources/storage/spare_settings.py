@@ -1,0 +1,88 @@
+"""The last version of each settings file that could be read, for when the file is lost.
+
+People edit these files, so a change is no damage, and they have no checksums.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from agency_assets.core.errors import AgencyError, DamagedFileError
+from agency_assets.core.policy.bundle import Policy
+from resources.storage.checksums import REMEDY, SPARE_FOLDER
+from resources.storage.damage import Repair, set_aside
+from resources.storage.files import replacing
+from resources.storage.layout import (
+    DAGSTER_FILE,
+    OPERATIONS_FILE,
+    PROVIDERS_FILE,
+    RESEARCH_FILE,
+    SETTINGS_FILE,
+    SHADOW_FILE,
+)
+from resources.storage.policy_files import read_yaml
+from resources.tools.settings import TOOLS_FILE
+
+_FILES = (
+    *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, RESEARCH_FILE, SHADOW_FILE, TOOLS_FILE, DAGSTER_FILE),
+    *(f"policy/{section}.yaml" for section in Policy.model_fields),
+)
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def _copy(content: bytes, target: Path) -> None:
+    with replacing(target) as scratch:
+        scratch.write_bytes(content)
+
+
+def _is_truncated(content: bytes, spare: bytes) -> bool:
+    """Deleting the last lines is an edit. Ending in the middle of one is not."""
+    return spare.startswith(content) and not content.endswith(b"\n") and spare[len(content) :][:1] not in b"\r\n"
+
+
+def _damage(root: Path, name: str, spare: bytes) -> str | None:
+    if (content := _content(root / name)) is None:
+        return "missing"
+    if _is_truncated(content, spare):
+        return "truncated"
+    try:
+        read_yaml(root / name)
+    except AgencyError:
+        return "unreadable"
+    return None
+
+
+def keep_spare_settings(root: Path) -> None:
+    for name in _FILES:
+        with suppress(OSError):  # A full disk or a read-only home must not stop a command.
+            content, spare = _content(root / name), _content(root / SPARE_FOLDER / name) or b""
+            if content and content != spare and not _damage(root, name, spare):
+                _copy(content, root / SPARE_FOLDER / name)
+
+
+def damaged_settings(root: Path) -> dict[str, str]:
+    spares = {name: spare for name in _FILES if (spare := _content(root / SPARE_FOLDER / name))}
+    return {name: what for name, spare in spares.items() if (what := _damage(root, name, spare))}
+
+
+def mend_settings(root: Path) -> Iterator[Repair]:
+    for name, what in damaged_settings(root).items():
+        spare = root / SPARE_FOLDER / name
+        if (root / name).exists():
+            set_aside(root, root / name)
+        _copy(spare.read_bytes(), root / name)
+        saved = f"{datetime.fromtimestamp(spare.stat().st_mtime, UTC):%Y-%m-%d %H:%M} UTC"
+        yield Repair(name, what, True, f"Restored as it was on {saved}. Make any later edit again.")
+
+
+def refuse_truncated(root: Path, within: str) -> None:
+    """Such a file may still read, with defaults in place of what it has lost."""
+    for name in (name for name in _FILES if name.startswith(within)):
+        if _is_truncated(_content(root / name) or b"\n", _content(root / SPARE_FOLDER / name) or b""):
+            raise DamagedFileError(
+                f"{root / name} is cut off in the middle of a line. {REMEDY} If you meant it, end it with a line break."
+            )
