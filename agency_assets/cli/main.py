@@ -14,7 +14,7 @@ from agency_assets.cli.commands import home as home_commands
 from agency_assets.cli.exit_codes import ExitCode, problem_of
 from agency_assets.cli.help import Sections, examples
 from agency_assets.cli.options import HomeOption
-from resources.runtime.interrupts import noticing_ctrl_c
+from resources.runtime.interrupts import ctrl_c_past_finalizers, noticing_ctrl_c
 
 app = typer.Typer(cls=Sections, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for subject in (home_commands, setup, data, sessions, reports, controls, research):
@@ -47,10 +47,7 @@ def main() -> None:
     gc.set_threshold(200_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    usual_hook = sys.unraisablehook
-    # Python prints a Ctrl-C that lands in a finalizer, and carries on.
-    sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else usual_hook(lost)
-    with noticing_ctrl_c() as was_pressed:
+    with ctrl_c_past_finalizers(), noticing_ctrl_c() as was_pressed:
         try:
             app(prog_name="agency")
         except BaseException as error:
@@ -58,7 +55,6 @@ def main() -> None:
                 raise
             _fail(KeyboardInterrupt() if was_pressed() else error)
         finally:
-            sys.unraisablehook = usual_hook
             gc.freeze()  # Spares the interpreter a last collection, which can take a second.
 
 

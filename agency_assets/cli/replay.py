@@ -16,6 +16,7 @@ from agency_assets.core.gates import Mode
 from agency_assets.core.performance import Outcome
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
 from agency_assets.reporting.replay import ReplayReport, replay_report
+from resources.runtime.interrupts import ended_by_ctrl_c
 from resources.storage.home import Home
 
 
@@ -44,7 +45,8 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     from agency_assets.reporting.kpis import store_kpis
 
     try:
-        store_kpis(home)
+        with ended_by_ctrl_c():  # DuckDB reports it as a failed query.
+            store_kpis(home)
     except AgencyError as error:
         say(f"The replay is stored, but kpis is empty. {error}", "yellow", stderr=True)
     if failed:

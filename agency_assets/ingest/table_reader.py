@@ -59,6 +59,8 @@ def require_readable_size(size: int) -> None:
 
 
 def as_text(content: bytes) -> str:
+    if not content:  # The library would log that it cannot be decoded.
+        return ""
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise AgencyError("it is not a text file. Save it as CSV, XLSX or Parquet.")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +43,24 @@ def ended_by_ctrl_c() -> Iterator[None]:
         finally:
             if was_pressed():
                 raise KeyboardInterrupt
+
+
+@contextmanager
+def ctrl_c_past_finalizers() -> Iterator[None]:
+    """Python prints a Ctrl-C that lands in a finalizer, and carries on. This sends it again instead."""
+    usual = sys.unraisablehook
+
+    def send_again(lost: "sys.UnraisableHookArgs") -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        else:
+            usual(lost)
+
+    sys.unraisablehook = send_again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 @contextmanager

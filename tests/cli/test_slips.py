@@ -24,9 +24,14 @@ import os, signal, sys, time
 from importlib import import_module
 from agency_assets.cli.start import start
 
+class Finalized:
+    def __del__(self):
+        os.killpg(0, signal.SIGINT)
+        time.sleep(20)
+
 def press(*_, **__):
     time.sleep(0.3)  # For any helper process to be under way.
-    os.killpg(0, signal.SIGINT)
+    Finalized() if "backup" in sys.argv else os.killpg(0, signal.SIGINT)
     time.sleep(20)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -151,7 +151,7 @@ def test_in_a_paper_home_it_sits_after_the_plan_and_without_the_lock(planned, mo
 
 def test_a_session_without_a_shortlist_is_empty_and_no_failure(untraded_home, monkeypatch):
     monkeypatch.setattr(manager, "no_opinion", crash)
-    set_policy(untraded_home, "universe", min_price_usd=1000)
+    set_policy(untraded_home, "universe", min_adv_usd=1e10)
     replay(untraded_home, FIRST, FIRST)
     list(war_room.store_shadow_sessions(untraded_home, [FIRST], assets.SHADOW_OUTCOME))
     assert (len(rebuilt(untraded_home, FIRST)), sql(untraded_home, "from check_verdicts where not passed")) == (0, [])

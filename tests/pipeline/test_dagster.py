@@ -131,7 +131,7 @@ def test_unchecked_input_is_refused(untraded_home):
 
 def test_a_plan_on_inputs_from_an_earlier_policy_yields_no_order(untraded_home):
     materialize(untraded_home, dg.AssetSelection.all())
-    set_policy(untraded_home, "universe", min_price_usd=1000)
+    set_policy(untraded_home, "universe", min_adv_usd=1e10)
     assert "not built from the present inputs and policy" in failure(materialize(untraded_home, "sized_order"))
     assert sql(untraded_home, BUYS)[0][0] > 0
     assert proposals_of(next(batches(untraded_home, [day(SESSION)]))) == []
