@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,8 @@ def paper_sensor(root: Path, name: str, description: str, seconds: int, job: Any
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         answer: RunOrReason | dg.Failure
         try:
-            answer = look(Home(root), context.instance)
+            with closing(Home(root)) as home:
+                answer = look(home, context.instance)
         except BusyError as error:
             answer = f"Skipped: {error}"
         except Exception as error:

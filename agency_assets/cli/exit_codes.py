@@ -39,8 +39,8 @@ def problem_of(error: BaseException) -> Problem:
     if isinstance(error, AgencyError):
         return Problem(_CODES.get(type(error), ExitCode.MISTAKE), str(error))
     if isinstance(error, sqlite3.DatabaseError):
-        advice = "Check the disk, or restore the file."
-        return Problem(ExitCode.MISTAKE, f"The home's ledger.sqlite cannot be used: {error}. {advice}")
+        advice = "Check the disk, and run agency repair."
+        return Problem(ExitCode.MISTAKE, f"The home's ledger.sqlite or llm.sqlite cannot be used: {error}. {advice}")
     if isinstance(error, OSError):
         return Problem(ExitCode.MISTAKE, f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.")
     # DuckDB and SQLAlchemy report these as errors of their own.

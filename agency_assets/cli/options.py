@@ -2,8 +2,8 @@
 
 import atexit
 import inspect
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from datetime import date
 from functools import wraps
 from pathlib import Path
@@ -56,3 +56,14 @@ def open_home(path: Path | None) -> "Home":
     home = Home(locate(path))
     atexit.register(keep_spare_settings, home.root)  # The command may edit one.
     return home
+
+
+@contextmanager
+def readable_home(path: Path | None) -> Iterator["Home"]:
+    """For a command that only reads, and so works on a read-only home too."""
+    from resources.storage.home import Home
+    from resources.storage.layout import locate
+    from resources.storage.read_only import writable
+
+    with writable(locate(path)) as root, closing(Home(root)) as home:
+        yield home

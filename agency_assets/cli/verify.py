@@ -15,15 +15,10 @@ _PAPER_STAYS = "Otherwise the code has changed since; what was traded stays as t
 
 def verify_home(home: Home) -> None:
     with home.locked():
-        if not (mirror := home.ledger.mirror.path).exists():
-            say(f"{mirror.name} is missing, so it is written again. Records cut off the ledger's end cannot show now.")
-            home.ledger.update_mirror()
         problem = home.audit_break()
         facts.record(audit_break=problem)
         if problem:
-            mend_mirror = "Move that file out of the home, and run agency verify again: it writes the file anew."
-            advice = mend_mirror if problem.endswith(mirror.name) else "Restore the home from a copy."
-            raise CheckFailedError(f"The audit trail is broken: {problem}. {advice}")
+            raise CheckFailedError(f"The audit trail is broken: {problem}. Run agency repair.")
         count, head = home.ledger.head()
         say(f"The audit chain is whole and equals its mirror: {count:,} records, ending in {head[:12]}.")
         try:

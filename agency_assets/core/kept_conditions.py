@@ -26,7 +26,7 @@ def keep_columns(ledger: Ledger, columns_id: str, columns: Columns) -> None:
 def kept_policy(ledger: Ledger, policy_hash: str) -> Policy:
     text = ledger.recall(f"policy/{policy_hash}") or ""
     if digest(text) != policy_hash:
-        raise AgencyError(f"The ledger's copy of policy {policy_hash[:12]} was changed. Restore the home from a copy.")
+        raise AgencyError(f"The ledger's copy of policy {policy_hash[:12]} was changed. Run agency repair.")
     return Policy.model_validate_json(text)
 
 

@@ -81,8 +81,8 @@ class DeskRequest:
         return Home(self.desk.root)
 
     def close(self) -> None:
-        if "home" in vars(self) and "ledger" in vars(self.home):
-            self.home.ledger.close()
+        if "home" in vars(self):
+            self.home.close()
 
     @property
     def level(self) -> Level:

@@ -42,12 +42,10 @@ def back_up(home: Home) -> None:
     if (target := folder / f"{prefix}{clock.today()}.zip").exists():
         return
     folder.mkdir(exist_ok=True)  # Without parents, which may be a drive that is not mounted.
-    for left_over in folder.glob(archive.unfinished_name(f"{prefix}{_ANY_DAY}.zip")):
-        left_over.unlink()
     try:
         records = archive.write_archive(home.root, target)
     except CheckFailedError:
-        home.kill_switch.trip("the audit trail is broken. Run agency verify")
+        home.kill_switch.trip("the audit trail is broken. Run agency repair")
         raise
     log(home.root, "backed_up", file=str(target), audit_records=records)
     earlier = sorted(set(folder.glob(f"{prefix}{_ANY_DAY}.zip")) - {target}, reverse=True)

@@ -17,6 +17,7 @@ from agency_assets.pipeline import mending
 from agency_assets.pipeline.asset_factory import Store
 from agency_assets.pipeline.batch import Batch, Stage
 from agency_assets.reporting.kpis import store_kpis
+from resources.models.call_log_recovery import CALLS_FOLDER, mend_call_log
 from resources.storage import import_store, locks, staging
 from resources.storage.checksums import SPARE_FOLDER, has_spare
 from resources.storage.copies import forget, keep_aside, mend_lists, renew_spares, restore_from_copies
@@ -24,6 +25,7 @@ from resources.storage.damage import Repair
 from resources.storage.home import Home
 from resources.storage.import_store import give_up_imports
 from resources.storage.layout import FORMAT_VERSION, read_settings
+from resources.storage.ledger_recovery import mend_ledger
 from resources.storage.side_files import has_every_view, mend_dagster_storage, mend_replies, mend_schema_files
 from resources.storage.spare_settings import mend_settings
 
@@ -37,6 +39,7 @@ def repair_home(root: Path, backups: Sequence[Path] = (), accept_loss: bool = Fa
     with locks.WRITING.held(root):
         if read_settings(root).format_version == FORMAT_VERSION:
             repairs += mend_lists(root)
+        repairs += mend_ledger(root, accept_loss)
         if any(not repair.is_mended for repair in repairs):
             return repairs
         home = Home(root, read_only=True)
@@ -63,6 +66,8 @@ def mend_lake(
     """
     checksums, backups = home.lake.checksums, [*backups, *home.backups()]
     repairs = restore_from_copies(home.root, checksums.damage(), backups)
+    if is_thorough or checksums.damage(CALLS_FOLDER):
+        repairs += mend_call_log(home.root)
     if accept_loss:
         repairs += give_up_imports(home.root, checksums.damage(f"{import_store.FOLDER}/"))
     if (damage := checksums.damage(RAW_DATA)) or is_thorough:

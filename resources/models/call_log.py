@@ -5,19 +5,23 @@ It has a database of its own: money that was spent stays spent when a replay is 
 
 import sqlite3
 import threading
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agency_assets.core import tables
+from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.contracts.council import ModelCall
 from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.models import ModelPolicy
 from resources.runtime import clock
+from resources.storage import database
 from resources.storage.lake import ParquetLake
 
 ANSWERED = ("ok", "invalid")
 _COLUMNS = [name for name in ModelCall.model_fields if name != "call_id"]
-_SCHEMA = f"""
+SCHEMA = f"""
 pragma journal_mode = wal;
 pragma synchronous = normal;
 create table if not exists calls (
@@ -53,17 +57,36 @@ class Spend(NamedTuple):
         return next(state for step, state in _LADDER if self.share(policy) >= step)
 
 
+def day_of(moment: datetime) -> str:
+    return str(moment.astimezone(NEW_YORK).date())
+
+
 def _today() -> str:
     return str(clock.today())
+
+
+def file_name(first_id: int) -> str:
+    """A file is named after its first call, so that a repeat after a crash replaces it."""
+    return f"{first_id:012d}.parquet"
+
+
+def write_calls(lake: ParquetLake, calls: Sequence[Mapping[str, Any]]) -> None:
+    name = file_name(calls[0]["call_id"])
+    rows = [ModelCall.model_validate({field: call[field] for field in ModelCall.model_fields}) for call in calls]
+    lake.put({f"{tables.LLM_CALLS.name}/{name}": tables.LLM_CALLS.from_rows(rows)})
 
 
 class CallLog:
     def __init__(self, path: Path, purpose: str | None = None) -> None:
         """A purpose with a budget of its own is counted and published apart from all the others."""
         self._is_own = f"purpose = '{purpose}'" if purpose else f"purpose not in {OWN_BUDGETS}"
-        self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
+        self._path, self._db = path, database.connect(path)
         self._db.row_factory, self._lock = sqlite3.Row, threading.RLock()
-        self._db.executescript(_SCHEMA)
+        self._db.executescript(SCHEMA)
+        database.checkpoint_at_exit(path)
+
+    def close(self) -> None:
+        self._db.close()
 
     def spend(self) -> Spend:
         """Calls under way count at the most that they can cost."""
@@ -93,7 +116,8 @@ class CallLog:
         return [] if failed and failed[-1]["day"] == valid_day and len(failed) < _A_STREAK else failed
 
     def add(self, call: dict[str, Any]) -> int:
-        row = call | {"day": _today(), "called_at": clock.now().isoformat()}
+        now = clock.now()
+        row = call | {"day": day_of(now), "called_at": now.isoformat()}
         with self._lock:
             query = f"insert into calls ({', '.join(row)}) values ({', '.join('?' * len(row))})"
             return self._db.execute(query, list(row.values())).lastrowid or 0
@@ -127,10 +151,9 @@ class CallLog:
                 f"where not is_published and {self._is_own} order by call_id"
             ).fetchall()
             if rows:
-                # Named after its first call, so that a repeat after a crash replaces the file.
-                name = f"{tables.LLM_CALLS.name}/{rows[0]['call_id']:012d}.parquet"
-                lake.put({name: tables.LLM_CALLS.from_rows([ModelCall.model_validate(dict(row)) for row in rows])})
+                write_calls(lake, rows)
                 self._db.execute(
                     f"update calls set is_published = 1 where not is_published and {self._is_own} and call_id <= ?",
                     (rows[-1]["call_id"],),
                 )
+                database.checkpoint(self._db, self._path)

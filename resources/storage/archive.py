@@ -11,35 +11,39 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from tempfile import TemporaryDirectory
 
 from agency_assets.core.errors import AgencyError, CheckFailedError
-from resources.storage import locks, staging
-from resources.storage.audit import first_break
+from resources.models.call_log_recovery import calls_agree
+from resources.storage import database, locks, staging
+from resources.storage.audit import MIRROR_FILE, STASH_MIRROR_FILE, Mirror
 from resources.storage.checksums import LIST_FILES
 from resources.storage.copies import renew_spares, require_whole_files
-from resources.storage.files import BACKUP_PREFIX, BACKUP_SCRATCH_PREFIX
+from resources.storage.files import BACKUP_PREFIX
 from resources.storage.kill_switch import KILL_SWITCH_FILE
 from resources.storage.layout import (
+    CALLS_FILE,
     DAGSTER_FILE,
     FORMAT_VERSION,
     LEDGER_FILE,
-    MIRROR_FILE,
     OPERATIONS_FILE,
     PROVIDERS_FILE,
     RESEARCH_FILE,
     SETTINGS_FILE,
     SHADOW_FILE,
-    open_ledger,
     read_settings,
 )
+from resources.storage.ledger import SqliteLedger
+from resources.storage.ledger_check import audit_break
+from resources.storage.ledger_recovery import open_ledger
+from resources.storage.scratch import scratch_folder
 from resources.tools.settings import TOOLS_FILE
 
 MANIFEST = "checksums.json"
 _BYTES_LEFT_FOR_TRADING = 100_000_000
-_DATABASES = (LEDGER_FILE, "llm.sqlite")
+_DATABASES = (LEDGER_FILE, CALLS_FILE)
+_MIRRORS = (MIRROR_FILE, STASH_MIRROR_FILE)
 # Named one by one, so that whatever else lies in the folder, such as a file of keys, stays out.
-_FILES_AND_FOLDERS = (
+FILES_AND_FOLDERS = (
     TOOLS_FILE,
     *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, f"{KILL_SWITCH_FILE}.L4"),
     *(RESEARCH_FILE, SHADOW_FILE, *LIST_FILES),
@@ -66,39 +70,22 @@ def _files_in(root: Path, *entries: str) -> list[str]:
     ]
 
 
-def unfinished_name(name: str) -> str:
-    return f".{name}.unfinished"
-
-
 def write_archive(root: Path, target: Path) -> int:
     """It gets its name only once it has been read back as a restore would. Returns its number of audit records."""
-    unfinished = target.with_name(unfinished_name(target.name))
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _scratch_folder(root) as scratch:
+    with locks.BACKING_UP.held(root), scratch_folder(root) as scratch, scratch_folder(target.parent) as beside:
         _require_room(root, target.parent)
         records = _copy_checked(root, copy := scratch / "copy")
-        try:
-            _compress(copy, unfinished)
-            shutil.rmtree(copy)
-            _unpack_checked(unfinished, scratch / "check", f"{target} did not read back whole", "No backup was made.")
-            unfinished.replace(target)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        _compress(copy, unfinished := beside / f"{BACKUP_PREFIX}unfinished")
+        shutil.rmtree(copy)
+        _unpack_checked(unfinished, scratch / "check", f"{target} did not read back whole", "No backup was made.")
+        unfinished.replace(target)
     return records
-
-
-@contextmanager
-def _scratch_folder(root: Path) -> Iterator[Path]:
-    with locks.BACKING_UP.held(root):
-        for left_by_a_kill in root.glob(f"{BACKUP_SCRATCH_PREFIX}*"):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
-        with TemporaryDirectory(prefix=BACKUP_SCRATCH_PREFIX, dir=root) as scratch:
-            yield Path(scratch)
 
 
 def _require_room(root: Path, folder: Path) -> None:
     """A backup that filled the disk would stop the ledger, and with it every exit."""
-    names = _files_in(root, *_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE)
+    names = _files_in(root, *FILES_AND_FOLDERS, *_DATABASES, *_MIRRORS)
     copies = 2 if root.stat().st_dev == folder.stat().st_dev else 1
     needed = copies * sum((root / name).stat().st_size for name in names) + _BYTES_LEFT_FOR_TRADING
     if (free := shutil.disk_usage(root).free) < needed:
@@ -113,16 +100,18 @@ def _copy_checked(root: Path, copy: Path) -> int:
         staging.settle(root, live)
         require_whole_files(root, "No backup was made. ")
         copy_home(root, copy, _link_or_copy)
-    with closing(open_ledger(copy)) as ledger:
+    if not calls_agree(copy):
+        raise AgencyError(f"{CALLS_FILE} and lake/llm_calls disagree. No backup was made. Run agency repair.")
+    with closing(SqliteLedger(copy / LEDGER_FILE, Mirror(copy / MIRROR_FILE))) as ledger:
         with suppress(AgencyError):  # The check below names the damage.
             ledger.update_mirror()
-        if problem := first_break(ledger.rows(), ledger.mirror):
-            raise CheckFailedError(f"The audit trail is broken: {problem}. No backup was made. Run agency verify.")
+        if problem := audit_break(copy):
+            raise CheckFailedError(f"The audit trail is broken: {problem}. No backup was made. Run agency repair.")
         return ledger.head()[0]
 
 
 def _compress(copy: Path, target: Path) -> None:
-    names = _files_in(copy, *_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE)
+    names = _files_in(copy, *FILES_AND_FOLDERS, *_DATABASES, *_MIRRORS)
     target.touch(mode=0o600)
     with target.open("wb") as file:
         with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
@@ -138,16 +127,19 @@ def copy_home(
     root: Path, copy: Path, copy_file: Callable[[Path, Path], object], databases: Sequence[str] = _DATABASES
 ) -> None:
     """For use under the home's lock."""
-    for name in _files_in(root, *_FILES_AND_FOLDERS):
+    for name in _files_in(root, *FILES_AND_FOLDERS):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         copy_file(root / name, copy / name)
-    # The mirror goes first, so its copy can only lag the ledger's. Writing it afresh would hide a cut-off ledger.
-    if (root / MIRROR_FILE).exists():
-        with locks.MIRRORING.held(root):
-            shutil.copyfile(root / MIRROR_FILE, copy / MIRROR_FILE)
+    # The mirrors go first, so their copies can only lag the ledger's. Writing them afresh would hide a cut-off ledger.
+    with locks.MIRRORING.held(root):
+        for name in _files_in(root, *_MIRRORS):
+            shutil.copyfile(root / name, copy / name)
     for name in (name for name in databases if (root / name).exists()):
-        with closing(sqlite3.connect(root / name)) as live, closing(sqlite3.connect(copy / name)) as kept:
-            live.backup(kept)
+        try:
+            with database.snapshot(root / name) as live, closing(sqlite3.connect(copy / name)) as kept:
+                live.backup(kept)
+        except database.DamagedDatabaseError as damage:
+            raise AgencyError(f"{name} is {damage}. No backup was made. Run agency repair.") from damage
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
@@ -167,8 +159,8 @@ def unpacked(source: Path, root: Path) -> Iterator[Path]:
     if not source.is_file():
         raise AgencyError(f"There is no file {source}. Name an archive that agency backup wrote.")
     nearest = next(parent for parent in root.parents if parent.exists())
-    with TemporaryDirectory(prefix=".restore-", dir=nearest) as scratch:
-        folder = Path(scratch) / "home"
+    with scratch_folder(nearest) as scratch:
+        folder = scratch / "home"
         _unpack_checked(
             source, folder, f"{source} is damaged, or is no backup", "Nothing was restored. Use another backup."
         )
@@ -182,9 +174,8 @@ def unpacked(source: Path, root: Path) -> Iterator[Path]:
 def _unpack_checked(source: Path, folder: Path, finding: str, outcome: str) -> None:
     try:
         _extract(source, folder)
-        with closing(open_ledger(folder)) as ledger:
-            if problem := first_break(ledger.rows(), ledger.mirror):
-                raise ValueError(problem)
+        if problem := audit_break(folder):
+            raise ValueError(problem)
     except (*_UNREADABLE, OSError) as error:
         if isinstance(error, OSError) and error.errno not in _FROM_A_BAD_ENTRY:
             raise
@@ -207,5 +198,5 @@ def _extract(source: Path, folder: Path) -> None:
 
 
 def _belongs_in_a_home(name: str) -> bool:
-    is_known = any(PurePosixPath(name).is_relative_to(one) for one in (*_FILES_AND_FOLDERS, *_DATABASES, MIRROR_FILE))
+    is_known = any(PurePosixPath(name).is_relative_to(one) for one in (*FILES_AND_FOLDERS, *_DATABASES, *_MIRRORS))
     return is_known and ".." not in PureWindowsPath(name).parts  # Which splits at both kinds of slash.

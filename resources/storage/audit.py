@@ -1,7 +1,8 @@
-"""The audit trail's hash chain, and its append-only copy as JSON lines."""
+"""The ledger's two hash chains, of records and of changes to the stash, and their append-only copies as JSON lines."""
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from hashlib import sha256
@@ -13,10 +14,19 @@ from agency_assets.core.errors import AgencyError
 from resources.storage import locks
 
 FIRST_HASH = "0" * 64
-_LONGEST_LINE = 1 << 20
+MIRROR_FILE, STASH_MIRROR_FILE = "audit.jsonl", "stash.jsonl"
 _LINE_START = b'{"seq":'
+_ENDS = re.compile(rb'\{"seq":(\d{1,18}),(?:.*,"hash":"(\w{64})"\}$)?')
 _BLANKS = b" \t\r\n\0"
 """What an editor or a power cut may leave around a line. It changes no record."""
+
+
+class Link(NamedTuple):
+    seq: int
+    hash: str
+
+
+NO_LINK = Link(0, FIRST_HASH)
 
 
 class AuditRow(NamedTuple):
@@ -33,9 +43,58 @@ class AuditRow(NamedTuple):
         head = f'{{"seq":{self.seq},"at":"{self.at}","kind":"{self.kind}"'
         return f'{head},"record":{self.body},"hash":"{self.hash}"}}\n'.encode()
 
+    @classmethod
+    def of(cls, line: bytes) -> "AuditRow":
+        """The columns that a line lacks follow from its record."""
+        found = json.loads(line)
+        body = line.decode().partition(',"record":')[2].rpartition(',"hash":')[0]
+        record = found["record"]
+        is_open = int(record["is_open"]) if "is_open" in record else None
+        return cls(
+            found["seq"],
+            found["at"],
+            record["session"],
+            found["kind"],
+            record["trace_id"],
+            is_open,
+            body,
+            found["hash"],
+        )
+
+
+class StashRow(NamedTuple):
+    """A new value, and the record after which it was set."""
+
+    seq: int
+    audit_seq: int
+    audit_hash: str
+    key: str
+    value: str
+    hash: str
+
+    def line(self) -> bytes:
+        return json.dumps(self._asdict(), separators=(",", ":"), default=repr).encode() + b"\n"
+
+    @classmethod
+    def of(cls, line: bytes) -> "StashRow":
+        return cls(**json.loads(line))
+
+
+Row = AuditRow | StashRow
+
 
 def chained_hash(previous: str, *fields: object) -> str:
-    return sha256("\n".join(map(str, (previous, *fields))).encode()).hexdigest()
+    return sha256("\n".join(map(str, (previous, *fields))).encode(errors="replace")).hexdigest()
+
+
+def follows(row: Row, previous: str) -> bool:
+    return chained_hash(previous, *row[:-1]) == row.hash
+
+
+def link_in(line: bytes) -> Link | None:
+    """What a line claims to be. One that is cut short has an empty hash."""
+    found = _ENDS.match(line)
+    return found and Link(int(found[1]), (found[2] or b"").decode())
 
 
 class Mirror:
@@ -46,46 +105,49 @@ class Mirror:
     def locked(self) -> AbstractContextManager[object]:
         return locks.MIRRORING.held(self.path.parent)
 
-    def _damaged(self) -> AgencyError:
-        return AgencyError(
-            f"{self.path.name} is damaged. Move it out of the home, and it is written again from the ledger."
-        )
-
-    def _stamp(self) -> tuple[int, ...]:
-        found = self.path.stat()
-        return found.st_ino, found.st_size, found.st_ctime_ns
+    def damaged(self) -> AgencyError:
+        return AgencyError(f"{self.path.name} does not agree with the ledger. Run agency repair.")
 
     def was_written_by_another(self) -> bool:
-        return self.path.exists() and self._stamp() != self._as_left
+        return self.path.exists() and stamp(self.path) != self._as_left
 
-    def require_lines_of(self, rows: Iterable[AuditRow]) -> None:
+    def require_lines_of(self, rows: Iterable[Row]) -> None:
         """It may lag behind them, even by part of a line."""
         for row, line in zip(rows, self.lines(), strict=False):
             if line != row.line() and line.endswith(b"\n"):
-                raise self._damaged()
+                raise self.damaged()
 
-    def last_seq(self) -> int:
-        """Also drops a last line that a crash left unfinished; the ledger still has it."""
-        with self.path.open("a+b") as file:
-            start = file.seek(max(file.tell() - 2 * _LONGEST_LINE, 0))
-            complete, newline, rest = file.read().rpartition(b"\n")
-            last, unfinished = complete.rstrip(_BLANKS).rpartition(b"\n")[2].lstrip(_BLANKS), rest.strip(_BLANKS)
-            try:
-                seq = int(json.loads(last)["seq"]) if last else 0
-            except (ValueError, KeyError, TypeError) as error:
-                raise self._damaged() from error
-            if not _LINE_START.startswith(unfinished[: len(_LINE_START)]):
-                raise self._damaged()
-            if unfinished:
-                file.truncate(start + len(complete) + len(newline))
-        return seq
+    def end(self) -> tuple[Link, bytes]:
+        """Its last whole line, and what a crash left unfinished after that."""
+        if not self.path.exists():
+            return NO_LINK, b""
+        with self.path.open("rb") as file:
+            size, reach = file.seek(0, os.SEEK_END), 1 << 13
+            while True:
+                start = file.seek(max(size - reach, 0))
+                complete, _, rest = file.read(size - start).rpartition(b"\n")
+                _, is_whole, last = complete.rstrip(_BLANKS).rpartition(b"\n")
+                if is_whole or not start:
+                    break
+                reach *= 8
+        link = link_in(last.lstrip(_BLANKS)) if last else NO_LINK
+        unfinished = rest if rest.strip(_BLANKS) else b""
+        if link is None or not _LINE_START.startswith(unfinished.strip(_BLANKS)[: len(_LINE_START)]):
+            raise self.damaged()
+        return link, unfinished
 
-    def extend(self, rows: Iterable[AuditRow]) -> None:
+    def drop(self, unfinished: bytes) -> None:
+        if unfinished:
+            os.truncate(self.path, self.path.stat().st_size - len(unfinished))
+
+    def extend(self, rows: Iterable[Row]) -> None:
         with self.path.open("ab") as file:
+            before = file.tell()
             file.writelines(row.line() for row in rows)
-            file.flush()
-            os.fsync(file.fileno())
-        self._as_left = self._stamp()
+            if file.tell() > before:
+                file.flush()
+                os.fsync(file.fileno())
+        self._as_left = stamp(self.path)
 
     def lines(self) -> Iterator[bytes]:
         if self.path.exists():
@@ -95,17 +157,26 @@ class Mirror:
                         yield content + b"\n" * line.endswith(b"\n")
 
 
-def first_break(rows: Iterable[AuditRow], mirror: Mirror) -> str | None:
+def stamp(path: Path) -> tuple[int, ...]:
+    """It changes whenever the file does. Empty for a file that is missing or empty."""
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return ()
+    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if found.st_size else ()
+
+
+def first_break(rows: Iterable[Row], mirror: Mirror, noun: str = "audit record") -> str | None:
     """The chain shows a changed or removed record; only the mirror shows one cut off the end."""
     previous = FIRST_HASH
     for number, (row, line) in enumerate(zip_longest(rows, mirror.lines()), 1):
         if row is None and not (line or b"").startswith(b"%b%d," % (_LINE_START, number)):
             return f"a line that is not the next record follows record {number - 1} in {mirror.path.name}"
         if row is None or row.seq != number:
-            return f"audit record {number} is missing from the ledger"
-        if chained_hash(previous, *row[:-1]) != row.hash:
-            return f"audit record {number} was changed in the ledger"
+            return f"{noun} {number} is missing from the ledger"
+        if not follows(row, previous):
+            return f"{noun} {number} was changed in the ledger"
         if (line or b"").rstrip() != row.line().rstrip():
-            return f"audit record {number} {'differs in' if line else 'is missing from'} {mirror.path.name}"
+            return f"{noun} {number} {'differs in' if line else 'is missing from'} {mirror.path.name}"
         previous = row.hash
     return None

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date
@@ -23,12 +22,13 @@ from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.records import Notice
 from agency_assets.core.watchlists import ResearchSettings
 from resources.models.call_log import CallLog
+from resources.models.call_log_recovery import open_call_log
 from resources.providers.settings import ProviderSettings
 from resources.runtime import clock
 from resources.runtime.logs import log
 from resources.runtime.secrets import Secrets
 from resources.storage import locks, policy_files, staging
-from resources.storage.audit import Mirror, first_break
+from resources.storage.audit import MIRROR_FILE, STASH_MIRROR_FILE, Mirror
 from resources.storage.checksums import LIST_FILES, SPARE_FOLDER, Checksums
 from resources.storage.damage import DAMAGED_FOLDER, Repair, summary_of
 from resources.storage.files import BACKUP_PREFIX, write_text
@@ -38,7 +38,6 @@ from resources.storage.layout import (
     DAGSTER_FILE,
     EARLIER_FORMATS,
     LEDGER_FILE,
-    MIRROR_FILE,
     OPERATIONS_FILE,
     PROVIDERS_FILE,
     RESEARCH_FILE,
@@ -46,10 +45,11 @@ from resources.storage.layout import (
     SHADOW_FILE,
     TEMPLATES,
     Settings,
-    open_ledger,
     read_settings,
 )
-from resources.storage.ledger import SqliteLedger
+from resources.storage.ledger import REPLACED_FOLDER, SqliteLedger
+from resources.storage.ledger_check import audit_break
+from resources.storage.ledger_recovery import CHECKED_FILE, announce, open_ledger
 from resources.storage.spare_settings import keep_spare_settings, refuse_truncated
 from resources.storage.upgrades import add_new_columns, upgraded
 from resources.tools.settings import TOOLS_FILE, write_examples
@@ -59,7 +59,8 @@ _UNFINISHED = ".unfinished-home"
 """Becomes home.yaml in one step, so a folder is never both a home and one that may be cleared."""
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "audit.jsonl", "logs", "reports", "sweeps", "health", staging.FOLDER, _VIEWS_OF),
+    *("agency.duckdb", "logs", "reports", "sweeps", "health", staging.FOLDER, _VIEWS_OF),
+    *(MIRROR_FILE, STASH_MIRROR_FILE, REPLACED_FOLDER, CHECKED_FILE),
     *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE, EARLIER_FORMATS, *LIST_FILES, SPARE_FOLDER, DAMAGED_FOLDER),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),
 )
@@ -141,6 +142,12 @@ class Home:
         """In a paper home a failed mirror halts entries instead of raising, so that it blocks no exit."""
         return open_ledger(self.root, self.kill_switch.trip if self.mode == "paper" else None)
 
+    def close(self) -> None:
+        """Closes the databases that it has opened."""
+        for name in ("ledger", "call_log", "shadow_call_log", "research_call_log"):
+            if opened := vars(self).pop(name, None):
+                opened.close()
+
     def locked(self) -> AbstractContextManager[object]:
         return locks.WRITING.held(self.root)
 
@@ -160,7 +167,7 @@ class Home:
         self.ledger.erase_history()
         history = (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.VERDICTS)
         stale = [path for table in history for path in self.lake.files(table)]
-        change.remove([*stale, self.ledger.mirror.path])
+        change.remove(stale)
 
     def backups(self) -> list[Path]:
         """Those in the home and in its nightly folder, the newest first."""
@@ -205,17 +212,20 @@ class Home:
     def is_halted(self) -> bool:
         return self.kill_switch.level() >= Level.HALTED
 
+    def _announce(self, repair: Repair) -> None:
+        announce(repair, self.ledger if self.mode == "paper" else None)
+
     @cached_property
     def call_log(self) -> CallLog:
-        return CallLog(self.root / "llm.sqlite")
+        return open_call_log(self.root, self._announce)
 
     @cached_property
     def shadow_call_log(self) -> CallLog:
-        return CallLog(self.root / "llm.sqlite", war_room.CALL_PURPOSE)
+        return open_call_log(self.root, self._announce, war_room.CALL_PURPOSE)
 
     @cached_property
     def research_call_log(self) -> CallLog:
-        return CallLog(self.root / "llm.sqlite", research.CALL_PURPOSE)
+        return open_call_log(self.root, self._announce, research.CALL_PURPOSE)
 
     def conditions(self, council: str | None = None) -> Conditions:
         policy = self.policy()
@@ -232,10 +242,4 @@ class Home:
             yield recorded or self.conditions(), run
 
     def audit_break(self) -> str | None:
-        """In a paper home, a job may have committed a record that it is about to mirror, so this looks twice."""
-        for seconds in (0, 0.5) if self.mode == "paper" else (0,):
-            time.sleep(seconds)
-            with self.ledger.transaction(mirror=False):
-                if (problem := first_break(self.ledger.rows(), self.ledger.mirror)) is None:
-                    return None
-        return problem
+        return audit_break(self.root)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Literal
@@ -13,8 +12,6 @@ from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.schema import Model
 from resources.storage import policy_files
-from resources.storage.audit import Mirror
-from resources.storage.ledger import SqliteLedger
 
 FORMAT_VERSION = 2
 SETTINGS_FILE = "home.yaml"
@@ -24,7 +21,7 @@ RESEARCH_FILE = "research.yaml"
 SHADOW_FILE = "shadow-cio.yaml"
 TEMPLATES = Path(__file__).parents[2]
 """Holds dagster.yaml and workspace.yaml: the checkout, or the installed package."""
-LEDGER_FILE, MIRROR_FILE, DAGSTER_FILE = "ledger.sqlite", "audit.jsonl", "dagster/dagster.yaml"
+LEDGER_FILE, CALLS_FILE, DAGSTER_FILE = "ledger.sqlite", "llm.sqlite", "dagster/dagster.yaml"
 EARLIER_FORMATS = "before-upgrade"
 _UNUSABLE_IN_A_PATH = re.compile(r"[?\\\x00-\x1f\ud800-\udfff]|%[0-9A-Fa-f]{2}")
 
@@ -64,9 +61,3 @@ def read_settings(root: Path) -> Settings:
     if (settings := policy_files.validated(path, Settings, content)).rules_version > RULES_VERSION:
         raise AgencyError(f"{root} has been opened by a release with newer trading rules. Upgrade Agency.")
     return settings
-
-
-def open_ledger(root: Path, on_mirror_failure: Callable[[str], None] | None = None) -> SqliteLedger:
-    if not (path := root / LEDGER_FILE).exists():
-        raise AgencyError(f"{path} is missing. Restore it, or start a new home with agency init.")
-    return SqliteLedger(path, Mirror(root / MIRROR_FILE), on_mirror_failure)

@@ -1,13 +1,15 @@
 """The ledger: one SQLite table of records, each chained to the one before by its hash.
 
 The audit trail is not a copy of the account's state; it is that state. So no fill, order or
-approval can change without breaking the chain.
+approval can change without breaking the chain. The stash holds what the records refer to, and its
+changes form a second chain.
 """
 
 import os
+import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,24 @@ from typing import Any
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.protocols import R
 from agency_assets.core.records import Record
-from resources.storage.audit import FIRST_HASH, AuditRow, Mirror, chained_hash
+from resources.runtime import clock
+from resources.storage import database
+from resources.storage.audit import (
+    NO_LINK,
+    STASH_MIRROR_FILE,
+    AuditRow,
+    Link,
+    Mirror,
+    Row,
+    StashRow,
+    chained_hash,
+    link_in,
+    stamp,
+)
 
+REPLACED_FOLDER, REPLACED_KEY = "replaced", "replaced_history"
+"""Where the mirrors of a replaced history go, and the stash's key for that history's first hash."""
+_REPLACED_KEPT = 3
 _CACHE_KB = 100_000
 _SCHEMA = """
 pragma journal_mode = wal;
@@ -28,18 +46,90 @@ create index if not exists audit_by_session on audit (kind, session);
 create index if not exists audit_by_trace on audit (kind, trace_id) where trace_id is not null;
 create table if not exists stash (key text primary key, value text not null);
 """
+_STASH_LOG = """
+create table if not exists stash_log (
+    seq integer primary key, audit_seq integer not null, audit_hash text not null,
+    key text not null, value text not null, hash text not null
+)
+"""
+
+
+def audit_rows(db: sqlite3.Connection, after: int = 0) -> Iterator[AuditRow]:
+    query = f"select {', '.join(AuditRow._fields)} from audit where seq > ? order by seq"
+    return map(AuditRow._make, db.execute(query, (after,)))
+
+
+def stash_rows(db: sqlite3.Connection, after: int = 0) -> Iterator[StashRow]:
+    """Format 1 has none."""
+    query = f"select {', '.join(StashRow._fields)} from stash_log where seq > ? order by seq"
+    return map(StashRow._make, db.execute(query, (after,)) if database.has_table(db, "stash_log") else ())
+
+
+def unmirrored(db: sqlite3.Connection, mirror: Mirror, end: tuple[Link, bytes]) -> Iterator[Row]:
+    """The rows after a mirror's end. Raises unless the ledger has that end, an unfinished line included."""
+    read = stash_rows if mirror.path.name == STASH_MIRROR_FILE else audit_rows
+    last, unfinished = end
+    for link in filter(None, (last, link_in(unfinished))):
+        row = next(read(db, link.seq - 1), None)
+        if link != NO_LINK and (row is None or row.seq != link.seq or (link is last and row.hash != link.hash)):
+            raise mirror.damaged()
+    return read(db, last.seq)
+
+
+def mirrors_replaced_history(db: sqlite3.Connection, stash_mirror: Mirror) -> bool:
+    """True from the commit of a replay that replaces the history until the old mirrors are put away."""
+    first = next(stash_rows(db), None)
+    if first is None or first.key != REPLACED_KEY:
+        return False
+    mirrored = link_in(line) if (line := next(stash_mirror.lines(), None)) else NO_LINK
+    return mirrored is not None and mirrored.hash == first.value
 
 
 class SqliteLedger:
-    def __init__(self, path: Path, mirror: Mirror, on_mirror_failure: Callable[[str], None] | None = None) -> None:
-        self.mirror, self._on_mirror_failure = mirror, on_mirror_failure
-        self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
+    def __init__(
+        self,
+        path: Path,
+        mirror: Mirror,
+        on_mirror_failure: Callable[[str], None] | None = None,
+        require_whole: Callable[[], None] | None = None,
+    ) -> None:
+        """`require_whole` mends the file or raises. It runs now, and when the file is swapped or falls behind."""
+        self.mirror, self.stash_mirror = mirror, Mirror(mirror.path.with_name(STASH_MIRROR_FILE))
+        self._path, self._on_mirror_failure, self._require_whole = path, on_mirror_failure, require_whole
+        self._head: tuple[int, str] | None = None
+        self._connect()
+
+    def _connect(self) -> None:
+        if self._require_whole:
+            self._require_whole()
+        self._seen = stamp(self._path) if self._require_whole else ()
+        self._db = database.connect(self._path)
         self._db.execute("pragma synchronous = full")
         self._db.execute(f"pragma cache_size = -{_CACHE_KB}")
-        self._head: tuple[int, str] | None = None
 
-    def create(self) -> None:
-        self._db.executescript(_SCHEMA)
+    def _current(self) -> sqlite3.Connection:
+        """A connection would go on using a file that was moved, and its cache of one that was overwritten."""
+        if self._require_whole and not self._db.in_transaction and (found := stamp(self._path)) != self._seen:
+            if found[:1] == self._seen[:1] and self._has_what_is_mirrored():
+                self._seen = found
+            else:
+                self._connect()
+        return self._db
+
+    def _has_what_is_mirrored(self) -> bool:
+        with suppress(AgencyError, OSError, sqlite3.DatabaseError):
+            self._db.execute("pragma shrink_memory")
+            for mirror in (self.stash_mirror, self.mirror):
+                unmirrored(self._db, mirror, mirror.end())
+            return True
+        return False
+
+    def create(self, rows: Iterable[AuditRow] = (), stash: Iterable[StashRow] = ()) -> None:
+        self._db.executescript(_SCHEMA + _STASH_LOG)
+        with self.transaction(mirror=False):
+            self._db.executemany("insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for row in stash:
+                self._put(row)
 
     def close(self) -> None:
         self._db.close()
@@ -50,7 +140,8 @@ class SqliteLedger:
         if self._db.in_transaction:
             yield
             return
-        self._db.execute("begin immediate")
+        self._current().execute("begin immediate")
+        changes = self._db.total_changes
         try:
             yield
             self._db.execute("commit")
@@ -58,22 +149,48 @@ class SqliteLedger:
             self._head = None
             if self._db.in_transaction:
                 self._db.execute("rollback")
+        if self._db.total_changes > changes:
+            database.checkpoint(self._db, self._path)
         if mirror:
             self.update_mirror()
 
     def update_mirror(self) -> None:
         """With `on_mirror_failure`, every line is watched, and a failure's cause goes there instead of being raised."""
+        db, mirror = self._current(), self.mirror
+        # The stash goes first, so that no mirrored record lacks the stash that belongs to it.
+        chains: list[tuple[Mirror, Callable[[sqlite3.Connection], Iterator[Row]]]] = [(self.mirror, audit_rows)]
+        if database.has_table(db, "stash_log"):
+            chains.insert(0, (self.stash_mirror, stash_rows))
         try:
             with self.mirror.locked():
-                if self._on_mirror_failure and self.mirror.was_written_by_another():
-                    self.mirror.require_lines_of(self.rows())
-                self.mirror.extend(self.rows(after=self.mirror.last_seq()))
+                if mirrors_replaced_history(db, self.stash_mirror):
+                    self._put_mirrors_away()
+                ends = []
+                for mirror, read in chains:
+                    if self._on_mirror_failure and mirror.was_written_by_another():
+                        mirror.require_lines_of(read(db))
+                    unmirrored(db, mirror, end := mirror.end())
+                    ends.append((mirror, end))
+                for mirror, end in ends:
+                    mirror.drop(end[1])
+                    mirror.extend(unmirrored(db, mirror, end))
         except (AgencyError, OSError) as error:
             if self._on_mirror_failure is None:
                 raise
-            unwritable = f"{self.mirror.path.name} cannot be written. Free some space, or correct its permissions"
+            unwritable = f"{mirror.path.name} cannot be written. Free some space, or correct its permissions"
             is_system = isinstance(error, OSError)
             self._on_mirror_failure(f"{unwritable} ({error})" if is_system else str(error).rstrip("."))
+
+    def _put_mirrors_away(self) -> None:
+        folder = self.mirror.path.parent / REPLACED_FOLDER / f"{clock.now():%Y%m%dT%H%M%S%f}"
+        while folder.exists():
+            folder = folder.with_name(f"{folder.name}.again")
+        folder.mkdir(parents=True)
+        for path in (self.mirror.path, self.stash_mirror.path):  # The second tells that this is still to be done.
+            if path.exists():
+                path.rename(folder / path.name)
+        for old in sorted(set(folder.parent.iterdir()) - {folder}, reverse=True)[_REPLACED_KEPT - 1 :]:
+            shutil.rmtree(old, ignore_errors=True)
 
     def append(self, record: Record, at: datetime) -> None:
         if not self._db.in_transaction:
@@ -89,21 +206,21 @@ class SqliteLedger:
         self._head = seq + 1, link
 
     def head(self) -> tuple[int, str]:
-        return self._db.execute("select seq, hash from audit order by seq desc limit 1").fetchone() or (0, FIRST_HASH)
+        return self._current().execute("select seq, hash from audit order by seq desc limit 1").fetchone() or NO_LINK
 
     def rows(self, after: int = 0) -> Iterator[AuditRow]:
-        query = f"select {', '.join(AuditRow._fields)} from audit where seq > ? order by seq"
-        return map(AuditRow._make, self._db.execute(query, (after,)))
+        return audit_rows(self._current(), after)
 
     def rows_of_trace(self, trace_id: str) -> list[AuditRow]:
         # The index begins with the kind, so naming every kind spares a scan of the table.
         kinds = [kind.__name__ for kind in Record.__subclasses__()]
         condition = f"kind in ({', '.join('?' * len(kinds))}) and trace_id = ?"
         query = f"select {', '.join(AuditRow._fields)} from audit indexed by audit_by_trace where {condition}"
-        return sorted(map(AuditRow._make, self._db.execute(query, (*kinds, trace_id))))
+        return sorted(map(AuditRow._make, self._current().execute(query, (*kinds, trace_id))))
 
     def _select(self, kind: type[R], condition: str, *parameters: Any) -> list[R]:
-        found = self._db.execute(f"select body from audit where kind = ? and {condition}", (kind.__name__, *parameters))
+        query = f"select body from audit where kind = ? and {condition}"
+        found = self._current().execute(query, (kind.__name__, *parameters))
         return [kind.model_validate_json(body) for (body,) in found]
 
     def between(self, kind: type[R], first: date, last: date) -> list[R]:
@@ -114,7 +231,7 @@ class SqliteLedger:
         return self._select(kind, condition, str(first), str(last))
 
     def sessions_with(self, kind: type[R]) -> list[date]:
-        found = self._db.execute("select distinct session from audit where kind = ?", (kind.__name__,))
+        found = self._current().execute("select distinct session from audit where kind = ?", (kind.__name__,))
         return [date.fromisoformat(session) for (session,) in found]
 
     def first(self, kind: type[R]) -> R | None:
@@ -134,19 +251,41 @@ class SqliteLedger:
                 where kind = ? and trace_id is not null group by trace_id
             ) on seq = newest where is_open order by first
         """
-        return [kind.model_validate_json(body) for (body,) in self._db.execute(query, (kind.__name__,))]
+        return [kind.model_validate_json(body) for (body,) in self._current().execute(query, (kind.__name__,))]
 
     def erase_history(self) -> None:
         """For a simulated account that is about to be replayed afresh."""
-        self._db.execute("delete from audit")
-        self._db.execute("delete from stash")
+        first = next(stash_rows(self._db), NO_LINK)
+        self._db.execute(_STASH_LOG)
+        for table in ("audit", "stash", "stash_log"):
+            self._db.execute(f"delete from {table}")
         self._head = None
+        self.remember(REPLACED_KEY, first.hash)
 
     def remember(self, key: str, value: str) -> None:
-        self._db.execute("insert or replace into stash values (?, ?)", (key, value))
+        """A value that has not changed writes nothing."""
+        if self.recall(key) == value:
+            return
+        with self.transaction():
+            if not database.has_table(self._db, "stash_log"):  # Format 1 had only the values.
+                self._db.execute(_STASH_LOG)
+                for earlier in self._db.execute("select key, value from stash order by key").fetchall():
+                    self._log(*earlier)
+            self._log(key, value)
+
+    def _log(self, key: str, value: str) -> None:
+        seq, previous = (
+            self._db.execute("select seq, hash from stash_log order by seq desc limit 1").fetchone() or NO_LINK
+        )
+        fields = seq + 1, *(self._head or self.head()), key, value
+        self._put(StashRow(*fields, chained_hash(previous, *fields)))
+
+    def _put(self, row: StashRow) -> None:
+        self._db.execute("insert into stash_log values (?, ?, ?, ?, ?, ?)", row)
+        self._db.execute("insert or replace into stash values (?, ?)", (row.key, row.value))
 
     def recall(self, key: str) -> str | None:
-        found = self._db.execute("select value from stash where key = ?", (key,)).fetchone()
+        found = self._current().execute("select value from stash where key = ?", (key,)).fetchone()
         return str(found[0]) if found else None
 
 

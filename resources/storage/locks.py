@@ -68,5 +68,6 @@ DAGSTER = Lock(
 )
 BACKING_UP = Lock(".backup.lock", 120, "Another backup of this home is being made. Try again when it ends.")
 MIRRORING = Lock(".audit.lock", 30, "Another process is writing to audit.jsonl. Try again in a moment.")
+MENDING_CALLS = Lock(".calls.lock", 120, "Another process is rebuilding llm.sqlite. Try again in a moment.")
 PACING = Lock(".pacing-lock", 2, "Another process is counting its requests.")
 LISTING = Lock(".checksums-lock", 60, "Another process is moving files into this home. Try again in a moment.")

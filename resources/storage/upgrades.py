@@ -30,10 +30,10 @@ from resources.storage.layout import (
     SETTINGS_FILE,
     TEMPLATES,
     Settings,
-    open_ledger,
     read_settings,
 )
 from resources.storage.ledger import SqliteLedger
+from resources.storage.ledger_recovery import open_ledger
 from resources.storage.staging import Staging
 
 _RUN_QUEUE = {"agency_assets.run_coordinator": "agency_assets.pipeline.run_queue", "AtOnce": "BackfillQueue"}

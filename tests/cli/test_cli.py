@@ -166,5 +166,5 @@ def test_damage_is_named_and_nothing_is_traded_over_it(agency, traded_home):
     with traded_home.ledger.mirror.path.open("a") as mirror:
         mirror.write("junk\n")
     before = traded_home.ledger.head()
-    assert "audit.jsonl is damaged" in agency("replay", "--from", "2024-01-02", "--to", "2024-01-03", "--yes").err
+    assert "audit.jsonl does not agree" in agency("replay", "--from", "2024-01-02", "--to", "2024-01-03", "--yes").err
     assert traded_home.ledger.head() == before

@@ -131,17 +131,17 @@ def test_a_harmless_change_to_the_mirror_stops_nothing(agency, home, tmp_path, c
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_mirror_halts_is_left_alone_and_the_advice_mends_it(agency, home, tmp_path, damage):
+def test_a_damaged_mirror_halts_is_left_alone_and_the_advice_mends_it(agency, home, damage):
     path = home.ledger.mirror.path
     for _ in range(2):
         controls.record(home, "resume", "test")
     path.write_bytes(damaged := DAMAGE[damage](path.read_bytes()))
-    assert "Move that file out of the home" in agency("verify").err
+    assert "Run agency repair" in agency("verify").err
     controls.record(home, "resume", "test")
     assert (home.ledger.head()[0], home.kill_switch.level()) == (3, Level.HALTED)
-    assert "audit.jsonl is damaged. Move it out of the home" in agency("resume").err
+    assert "audit.jsonl does not agree with the ledger. Run agency repair" in agency("resume").err
     assert (path.read_bytes(), home.kill_switch.level()) == (damaged, Level.HALTED)
-    path.rename(tmp_path / "kept")
+    assert "audit.jsonl" in agency("repair").out
     assert (agency("verify").code, agency("resume").code, home.audit_break()) == (0, 0, None)
     assert home.kill_switch.level() is Level.RUNNING
 
@@ -163,7 +163,7 @@ def test_a_position_is_protected_and_sold_although_the_mirror_fails(planned, mon
     planned.alpaca.cancel(held.stop_order_id)
     perform(planned.home, "manage_exits")
     assert planned.home.kill_switch.level() is Level.HALTED
-    assert "audit.jsonl" in planned.home.kill_switch.cause()
+    assert ".jsonl" in planned.home.kill_switch.cause()
     assert all(one.stop_order_id != held.stop_order_id for one in planned.home.ledger.still_open(Position))
     controls.flatten(planned.home, "test")
     assert (planned.home.ledger.still_open(Position), planned.alpaca.positions) == ([], {})
@@ -174,7 +174,7 @@ def test_no_entry_is_sent_when_the_mirror_fails_on_its_own_record(planned, monke
 
     def until_the_entry(mirror, rows):
         rows = list(rows)
-        if any(row.kind == "Entry" for row in rows):
+        if any(getattr(row, "kind", None) == "Entry" for row in rows):
             raise OSError(errno.ENOSPC, "No space left on device")
         extend(mirror, rows)
 

@@ -311,7 +311,8 @@ def test_a_failed_check_of_a_plan_is_told_once(operator):
 def test_a_ledger_that_is_gone_is_told_past_it(operator):
     operator.at("10:00")
     watch = background_threads.watchdog(Home(operator.home.root))
-    shutil.move(operator.home.root / "ledger.sqlite", operator.world.folder / "aside")
+    for name in ("ledger.sqlite", "audit.jsonl"):
+        shutil.move(operator.home.root / name, operator.world.folder)
     for moment in ("10:01", "10:02"):
         operator.world.set_time(TUESDAY, moment)
         for name in ("position_monitor", "alerts"):

@@ -17,6 +17,7 @@ from resources.runtime import clock
 from resources.runtime.dagster_home import dagster_instance
 from resources.runtime.secrets import files_with_a_secret
 from resources.storage import archive
+from resources.storage.files import BACKUP_SCRATCH_PREFIX
 from resources.storage.home import Home
 from resources.storage.layout import OPERATIONS_FILE
 from resources.storage.policy_files import write_section
@@ -79,7 +80,8 @@ def test_a_backup_holds_no_backup_and_deletes_only_its_own(home, at, tmp_path):
         shutil.copy(own, own.with_stem(f"{own.stem}-keep")),
         shutil.copy(own, folder / "agency-backup-20240301T000000Z.zip"),
     }
-    own.with_name(archive.unfinished_name(own.name)).touch()
+    (left_by_a_power_cut := folder / f"{BACKUP_SCRATCH_PREFIX}1").mkdir()
+    (left_by_a_power_cut / "part").touch()
     at("02 00:01")
     housekeeping.back_up(home)
     [new] = set(folder.iterdir()) - others
@@ -122,7 +124,7 @@ def test_a_backup_that_does_not_read_back_replaces_none_is_told_and_is_tried_aga
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("drive", "No such file"), ("disk", "Free some"), ("settings", "operations.yaml"), ("mirror", "agency verify")],
+    [("drive", "No such file"), ("disk", "Free some"), ("settings", "operations.yaml"), ("mirror", "agency repair")],
 )
 def test_a_backup_that_cannot_be_made_says_why(home, monkeypatch, tmp_path, fault, cause):
     if fault == "drive":
@@ -142,13 +144,14 @@ def test_a_backup_that_cannot_be_made_says_why(home, monkeypatch, tmp_path, faul
 def test_the_thread_goes_on_after_a_failure_that_cannot_even_be_told(home, monkeypatch, at):
     monkeypatch.setattr(housekeeping, "_SECONDS_BETWEEN_ROUNDS", 0.01)
     home.ledger.close()
-    away = (home.root / "ledger.sqlite").rename(home.root / "away")
+    away = {path: path.rename(f"{path}.away") for path in (home.root / "ledger.sqlite", home.root / "audit.jsonl")}
     at("01 00:01")
     housekeeping.start_housekeeping(home, stopping := threading.Event())
     try:
         log = home.root / "logs" / "2024-03-01.jsonl"
         wait_for("the failure", lambda: log.exists() and "housekeeping_failed" in log.read_text(), 20)
-        away.rename(home.root / "ledger.sqlite")
+        for path, moved in away.items():
+            moved.rename(path)
         at("01 02:00")
         assert wait_for("the backup", lambda: days(home.root / "backups"), 20) == ["01"]
     finally:

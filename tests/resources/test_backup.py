@@ -1,7 +1,10 @@
 import hashlib
 import json
+import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import threading
 import zipfile
 from contextlib import closing
@@ -17,6 +20,7 @@ from resources.storage.archive import MANIFEST
 from resources.storage.audit import first_break
 from resources.storage.home import Home
 from tests.support.homes import chain_rows, day, differing_tables
+from tests.support.paper_world import AGENCY, wait_for
 
 SESSION = day("2024-03-04")
 
@@ -91,11 +95,52 @@ def test_nothing_is_overwritten(agency, paper_home, backup):
     assert (backup.read_bytes(), paper_home.ledger.head()) == (saved, head)
 
 
-def test_a_ledger_that_was_cut_off_is_not_backed_up(agency, paper_home, tmp_path):
+def test_a_ledger_that_was_cut_off_is_rebuilt_before_its_backup(agency, paper_home, tmp_path):
     with closing(sqlite3.connect(paper_home.root / "ledger.sqlite", isolation_level=None)) as database:
         database.execute("delete from audit")
-    assert "record 1 is missing" in agency("backup", tmp_path / "backup.zip").err
+    assert agency("backup", tmp_path / "backup.zip").code == 0
+    assert b"remember" in contents(tmp_path / "backup.zip")["ledger.sqlite"]
+
+
+@pytest.mark.parametrize("name", ["audit.jsonl", "stash.jsonl", "llm.sqlite"])
+def test_a_damaged_mirror_or_call_log_is_not_backed_up(agency, paper_home, tmp_path, name):
+    (paper_home.root / name).write_bytes(b"junk\n" * 999)
+    assert "No backup was made" in agency("backup", tmp_path / "backup.zip").err
     assert not (tmp_path / "backup.zip").exists()
+
+
+@pytest.mark.parametrize("command", ["backup", "restore"])
+def test_a_killed_backup_or_restore_leaves_nothing(backup, paper_home, tmp_path, command):
+    program = """
+import os, sys
+from agency_assets.cli.main import main
+from resources.storage import archive
+archive.read_settings = lambda _: os.killpg(0, 9)  # When all is unpacked.
+main()
+"""
+    before = set(tmp_path.rglob("*"))
+    words = (
+        [tmp_path / "second.zip", "--home", paper_home.root]
+        if command == "backup"
+        else [backup, "--home", tmp_path / "new"]
+    )
+    assert subprocess.run([sys.executable, "-c", program, command, *words], start_new_session=True).returncode == -9
+    wait_for("the clean-up", lambda: not [*tmp_path.glob(".agency*"), *paper_home.root.glob(".agency*")], 10)
+    assert {path.name for path in set(tmp_path.rglob("*")) - before} <= {".ledger-checked"}
+
+
+def test_a_read_only_home_is_verified_and_backed_up(paper_home, tmp_path):
+    def run(*words):
+        # Without this power the superuser meets permissions as any user does.
+        as_a_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+        return subprocess.run([*as_a_user, AGENCY, *words, "--home", paper_home.root], capture_output=True, text=True)
+
+    paper_home.close()
+    for path in (paths := [paper_home.root, *paper_home.root.rglob("*")]):
+        path.chmod(path.stat().st_mode & ~0o222)
+    assert "1 records" in run("verify").stdout
+    assert "1 audit records" in run("backup", tmp_path / "backup.zip").stdout
+    assert {paper_home.root, *paper_home.root.rglob("*")} == set(paths)
 
 
 def test_a_damaged_archive_is_refused_and_leaves_nothing(agency, backup, tmp_path):
@@ -117,7 +162,7 @@ def test_a_damaged_archive_is_refused_and_leaves_nothing(agency, backup, tmp_pat
         ({"lake/../../../escaped": b""}, True, "no path within a home"),
         ({str(tmp_path / "escaped"): b""}, True, "no path within a home"),
         ({"ledger.sqlite": files["ledger.sqlite"].replace(b"remember", b"forgotte")}, True, "was changed"),
-        ({"ledger.sqlite": b"no database" * 99}, True, "not a database"),
+        ({"ledger.sqlite": b"no database" * 99}, True, "ledger.sqlite is unreadable"),
     ):
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in changes.items() if is_listed}
         manifest = {MANIFEST: json.dumps(json.loads(files[MANIFEST]) | checksums)}

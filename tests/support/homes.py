@@ -104,7 +104,7 @@ def edit_stored_row(home, table, session, change, where=lambda _: True):
 
 
 def fingerprint(home):
-    ignored = ("ledger.sqlite", ".lock", ".sync-lock", ".audit.lock")
+    ignored = ("ledger.sqlite", ".lock", ".sync-lock", ".audit.lock", ".ledger-checked")
     files = [path for path in home.root.rglob("*") if path.is_file() and not path.name.startswith(ignored)]
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}, home.ledger.head()
 

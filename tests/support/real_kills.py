@@ -100,7 +100,7 @@ class RealKills(Simulation):
     def _be_child(self, steps, has_ended, findings):
         url = f"http://127.0.0.1:{self._server.server_port}"
         alpaca._Session, (locks.TRADING, locks.PACING), self.violations = _HTTP_SESSION, _REAL_LOCKS, []
-        self.home.provider_settings = lambda: ProviderSettings(alpaca_trading_url=url, alpaca_data_url=url)
+        self.home.provider_settings = lambda **_: ProviderSettings(alpaca_trading_url=url, alpaca_data_url=url)
         self.home.ledger = self.open_ledger()
         self.work("child", self.home, steps)
         has_ended.value = True

@@ -97,7 +97,7 @@ class PaperDesk(ExitStack):
             secrets=SECRETS,
             operations=lambda: operations,
             conditions=lambda: self.plans.conditions,
-            provider_settings=lambda: _NO_SOCKET,
+            provider_settings=lambda **_: _NO_SOCKET,
         )
 
     def wait(self, seconds):
@@ -109,12 +109,13 @@ class PaperDesk(ExitStack):
 
     def back_up(self):
         self.ledger._db.backup(kept := sqlite3.connect(":memory:"))
-        return kept, self.ledger.mirror.path.read_bytes()
+        return kept, {one.path: one.path.read_bytes() for one in (self.ledger.mirror, self.ledger.stash_mirror)}
 
     def restore(self, backup):
         with closing(sqlite3.connect(self.folder / "ledger.sqlite")) as live:
             backup[0].backup(live)
-        self.ledger.mirror.path.write_bytes(backup[1])
+        for path, content in backup[1].items():
+            path.write_bytes(content)
 
     def at(self, hour_and_minute, sessions_later=0, **prices):
         self.session = nyse().shift(self.session, sessions_later)

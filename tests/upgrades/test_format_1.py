@@ -27,9 +27,9 @@ from resources.storage.layout import (
     EARLIER_FORMATS,
     FORMAT_VERSION,
     SETTINGS_FILE,
-    open_ledger,
     read_settings,
 )
+from resources.storage.ledger_recovery import open_ledger
 from tests.support.homes import sql
 from tests.support.released_homes import EXPECTED, FORMAT_1, THURSDAY, revive, unpack
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agency_assets.cli.help import examples
-from agency_assets.cli.options import HomeOption, open_home, with_json
+from agency_assets.cli.options import HomeOption, open_home, readable_home, with_json
 from resources.runtime.helper_process import preparing
 
 app = typer.Typer()
@@ -48,7 +48,8 @@ def verify(home: HomeOption = None) -> None:
     """Prove that the audit chain is whole and that past sessions reproduce."""
     from agency_assets.cli.verify import verify_home
 
-    verify_home(open_home(home))
+    with readable_home(home) as opened:
+        verify_home(opened)
 
 
 @app.command(epilog=examples("repair", "repair --from agency.zip"))
@@ -73,7 +74,8 @@ def backup(file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None
     """Save the home as one archive, without its keys. `agency up` may keep running."""
     from agency_assets.cli.backup import back_up
 
-    back_up(open_home(home), file)
+    with readable_home(home) as opened:
+        back_up(opened, file)
 
 
 @app.command(epilog=examples("restore agency.zip --home restored"))
