@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from hashlib import sha256
+from io import SEEK_END
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -122,7 +123,7 @@ class Mirror:
         if not self.path.exists():
             return NO_LINK, b""
         with self.path.open("rb") as file:
-            size, reach = file.seek(0, os.SEEK_END), 1 << 13
+            size, reach = file.seek(0, SEEK_END), 1 << 13
             while True:
                 start = file.seek(max(size - reach, 0))
                 complete, _, rest = file.read(size - start).rpartition(b"\n")
@@ -138,7 +139,8 @@ class Mirror:
 
     def drop(self, unfinished: bytes) -> None:
         if unfinished:
-            os.truncate(self.path, self.path.stat().st_size - len(unfinished))
+            with self.path.open("r+b") as file:
+                file.truncate(file.seek(-len(unfinished), SEEK_END))
 
     def extend(self, rows: Iterable[Row]) -> None:
         with self.path.open("ab") as file:
