@@ -13,9 +13,9 @@ from agency_assets.decision.shadow_cio.assets import LEAVES
 from agency_assets.decision.shadow_cio.war_room import rebuilt_rows
 from agency_assets.execution.assets import CHAIN
 from agency_assets.ingest.rebuild import RAW_DATA, derive_raw_files
-from agency_assets.pipeline import mending
 from agency_assets.pipeline.asset_factory import Store
 from agency_assets.pipeline.batch import Batch, Stage
+from agency_assets.pipeline.mending import mend_stages
 from agency_assets.reporting.kpis import store_kpis
 from resources.models.call_log_recovery import CALLS_FOLDER, mend_call_log
 from resources.storage import import_store, locks, staging
@@ -73,7 +73,8 @@ def mend_lake(
     if (damage := checksums.damage(RAW_DATA)) or is_thorough:
         repairs += derive_raw_files(home, damage, accept_loss)
     repairs += _give_up(home, repairs, accept_loss, [name for name in checksums.damage() if _is_source(name)])
-    repairs += _mend_stages(home, backups, accept_loss, is_thorough)
+    builds = {stage: stage.build for stage in CHAIN} | {stage: partial(rebuilt_rows, home, stage) for stage in LEAVES}
+    repairs += mend_stages(home, builds, backups, accept_loss, is_thorough)
     repairs += _mend_reports(home)
     repairs += _give_up(home, repairs, accept_loss, [*checksums.damage()])
     renewed = renew_spares(home.root)
@@ -95,33 +96,6 @@ def _give_up(home: Home, so_far: Sequence[Repair], accept_loss: bool, names: Seq
         forget(home.root, name)
     outcome = "Given up as lost." if accept_loss else _NO_COPY
     return [Repair(name, what, accept_loss, outcome) for name, what in damage.items()]
-
-
-def _build(home: Home, stage: Stage) -> mending.Build:
-    return partial(rebuilt_rows, home, stage) if stage in LEAVES else stage.build
-
-
-def _mend_stages(home: Home, backups: Sequence[Path], accept_loss: bool, is_thorough: bool) -> Iterator[Repair]:
-    builds = {
-        stage: partial(rebuilt_rows, home, stage) if stage in LEAVES else stage.build for stage in (*CHAIN, *LEAVES)
-    }
-    judged = [*mending.mend_verdicts(home, builds)]
-    yield from judged
-    unjudged = home.lake.checksums.damage(f"lake/{tables.VERDICTS.name}/")
-    readable = {path.name: path for path in home.lake.files(tables.VERDICTS) if home.lake.name_of(path) not in unjudged}
-    verdicts = home.lake.read_files(tables.VERDICTS, readable.values())
-    for stage, build in builds.items():
-        expected = mending.checked_hashes(verdicts, stage.table)
-        damage = home.lake.checksums.damage(f"lake/{stage.table.name}/")
-        if is_thorough or judged:
-            whole = {name: hashes for name, hashes in expected.items() if name not in damage}
-            for name in mending.unlike_their_verdicts(home, stage.table, whole):
-                damage[name] = "altered" if (home.root / name).exists() else "missing"
-        for name in sorted(damage.keys() & expected.keys()):
-            try:
-                yield mending.mend_month(home, stage, build, name, damage[name], expected[name], backups, accept_loss)
-            except AgencyError as error:
-                yield Repair(name, damage[name], False, f"It cannot be rebuilt yet: {error}")
 
 
 def _mend_reports(home: Home) -> Iterator[Repair]:

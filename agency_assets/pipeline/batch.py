@@ -220,6 +220,9 @@ class Batch:
         """Takes its stored inputs even if they are out of date. Only for a rebuild that must match a known hash."""
         self._unverified |= {source: {} for source in stage.inputs}
 
+    def ignore_stored_verdicts(self) -> None:
+        self._stored_verdicts = []
+
     def forget(self, stage: Stage) -> None:
         """What was built or read of it, so that what is stored counts again."""
         self._rows.pop(stage.table, None)

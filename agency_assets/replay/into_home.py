@@ -12,7 +12,7 @@ from agency_assets.compliance.tax_report import stage_reports
 from agency_assets.core import tables
 from agency_assets.core.broker import SIMULATOR_STATE
 from agency_assets.core.calendar import by_year, nyse
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.kept_conditions import keep_conditions
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.protocols import LakeWriter
@@ -28,7 +28,10 @@ from agency_assets.replay.trials import keep_replay
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
 from resources.runtime.helper_process import running_ahead
+from resources.storage.checksums import REMEDY
 from resources.storage.home import Home
+from resources.storage.layout import SHADOW_FILE
+from resources.storage.spare_settings import damaged_settings
 from resources.storage.staging import Staging
 
 _LONGEST_GAP = 3
@@ -77,6 +80,8 @@ def replay_into(
 ) -> list[CheckResult]:
     """Returns the checks that failed."""
     conditions, ledger = home.conditions(council), home.ledger
+    if what := damaged_settings(home.root).get(SHADOW_FILE):  # Every session would be stored without an opinion.
+        raise DamagedFileError(f"{home.root / SHADOW_FILE} is {what}. {REMEDY}")
     with home.change() as change:
         if replaces := history_lost_by(home, sessions) is not None:
             if not may_replace:

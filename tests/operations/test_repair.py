@@ -188,9 +188,10 @@ def test_a_kill_while_files_move_in_leaves_no_damage(empty_home, monkeypatch):
             raise KeyboardInterrupt
         store(self, version)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checksums, "_store", killed_before_confirming)
+    monkeypatch.setattr(Checksums, "_store", killed_before_confirming)
+    with pytest.raises(KeyboardInterrupt):
         load(empty_home, "two.parquet", bars("BBB", [5.0] * 40))
+    monkeypatch.setattr(Checksums, "_store", store)
     assert repair_home(empty_home.root) == []
     assert len(empty_home.lake.everything(tables.BARS)) == 80
 

@@ -113,8 +113,9 @@ class WarRoom:
         return self.opinions(batch, evidence_or_failure(batch)) if stage is OPINION else self.ended_trades(batch)
 
     def ended_trades(self, batch: Batch) -> pa.Table:
-        stored = self._home.lake.read(OPINION.table, batch.sessions)
-        known = self._with_earlier(batch, stored, outcomes.LONGEST_TRADE_SESSIONS)
+        known = self._with_earlier(
+            batch, batch.rows(OPINION.table).cast(OPINION.table.schema), outcomes.LONGEST_TRADE_SESSIONS
+        )
         return _outcomes(batch, known, outcomes.price_panel(market_of(batch)))
 
     def _sittings(self, batch: Batch) -> list[tuple[CioProfile, dict[date, Array | None]]]:
