@@ -20,6 +20,7 @@ from agency_assets.core.schema import Columns, Table, covers
 from resources.runtime import clock
 from resources.storage import locks, policy_files, staging
 from resources.storage.archive import copy_home
+from resources.storage.checksums import LIST_FILES
 from resources.storage.copies import list_as_found, renew_spares
 from resources.storage.lake import ParquetLake
 from resources.storage.layout import (
@@ -43,7 +44,6 @@ _THESE_RULES = {"rules_version": RULES_VERSION}
 def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
     """It has no checksums, its hashes cover the columns that its tables had, and its dagster.yaml is outdated."""
     list_as_found(root)
-    renew_spares(root)
     lake = ParquetLake(root / "lake")
     stored = {table.name: lake.first_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
     keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)
@@ -80,6 +80,7 @@ def _migrated(root: Path) -> Settings:
                             step(root, ledger, change)
                         after = read_settings(root).model_copy(update={"format_version": version + 1})
                         change.put_text(root / SETTINGS_FILE, policy_files.edited(root / SETTINGS_FILE, after))
+            renew_spares(root)
     return read_settings(root)
 
 
@@ -114,6 +115,8 @@ def _without_an_older_release(root: Path) -> Iterator[None]:
 def _keep_a_copy(root: Path, version: int) -> None:
     unfinished = root / EARLIER_FORMATS / "unfinished"
     shutil.rmtree(unfinished, ignore_errors=True)
+    for name in LIST_FILES if version == 1 else ():  # Left by an upgrade that was killed.
+        (root / name).unlink(missing_ok=True)
     copy_home(root, unfinished, shutil.copy2, [LEDGER_FILE])
     for calls in root.glob("llm.sqlite*"):  # As they are, since exits do not need them whole.
         shutil.copy2(calls, unfinished)

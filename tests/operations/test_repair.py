@@ -232,4 +232,8 @@ def test_a_paper_home_mends_itself_and_says_what_it_could_not(planned):
     assert (told.is_alert, f"feature_snapshot/{MARCH} was truncated" in told.text) == (True, True)
     lose(home, "imports/alpaca-bars.parquet")
     housekeeper.do_what_is_due()
+    assert "Restored from the backup" in home.ledger.last(Notice).text
+    lose(home, "imports/alpaca-bars.parquet")
+    shutil.rmtree(home.root / "backups")
+    housekeeper.do_what_is_due()
     assert any("alpaca-bars.parquet is missing" in line and "--accept-loss" in line for line in health(home).lines())

@@ -183,14 +183,15 @@ def test_a_kill_at_any_write_leaves_a_home_that_opens(tmp_path):
         root = unpack("paper", tmp_path / str(writes))
         before, command = contents(root), [sys.executable, "-c", _KILLED_AT_THE_NTH_WRITE, str(writes)]
         ended = subprocess.run(command, env=os.environ | {"AGENCY_HOME": str(root)}, cwd=FORMAT_1.parents[2]).returncode
-        home = Home(root)
+        is_upgraded, home = read_settings(root).format_version == FORMAT_VERSION, Home(root)
         assert (home.settings.format_version, home.audit_break()) == (FORMAT_VERSION, None)
         assert "agency_assets.run_coordinator" not in (root / DAGSTER_FILE).read_text()
         assert "rsi_14" in next(home.conditions_of([THURSDAY]))[0].columns[1]["feature_snapshot"]
         assert all(contents(copy) == before for copy in (root / EARLIER_FORMATS).iterdir())
-        if ended != -signal.SIGKILL:
+        assert (ended, home.lake.checksums.damage()) == (-signal.SIGKILL, {})
+        if is_upgraded:  # The writes that follow only make spare copies.
             break
-    assert (ended, writes > 5) == (0, True)
+    assert writes > 5
 
 
 def test_a_newer_home_is_refused_and_can_still_be_halted(empty_home, agency):

@@ -80,7 +80,7 @@ class ReplayHome(SavedHome):
         replay(Home(self.root), FIRST, MIDDLE)
         self.save(self.earlier)
         load(Home(self.root), "old-vix.csv", "date,vix\n2012-01-03,23.4\n")
-        load(Home(self.root), "bars.csv", "ticker,date,open,high,low,close,volume\nZZ,2024-03-04,9,9,9,9,900\n")
+        load(Home(self.root), "bars.csv", "ticker,date,open,high,low,close,volume\nZZ,2024-03-15,9,9,9,9,900\n")
         replay(Home(self.root), nyse().shift(MIDDLE, 1), LAST)
         self.save(self.saved)
 
