@@ -69,6 +69,9 @@ class _Month:
         origins = self._verdicts().filter(pc.field("check_name") == BUILT_FROM).to_pylist()
         batches = [*self._batches(sorted({one["session"] for one in origins}))]
         for stage in self.builds:
+            if _file(tables.VERDICTS, self.month) in damage and stage.table not in tables.CHAIN_TABLES:
+                yield from self._make_leaf_anew(stage, damage, [day for one in batches for day in one.sessions])
+                continue
             expected = {one["session"]: one["content_hash"] for one in origins if one["asset"] == stage.table.name}
             name = _file(stage.table, self.month)
             if what := damage.get(name) or self._older_damage(stage.table, batches, expected):
@@ -79,6 +82,14 @@ class _Month:
                     yield self._mend_file(stage, what, expected)
                 except AgencyError as error:
                     yield Repair(name, what, False, f"It cannot be rebuilt yet: {error}")
+
+    def _make_leaf_anew(self, stage: Stage, damage: Mapping[str, str], sessions: Sequence[date]) -> Iterator[Repair]:
+        """Nothing was traded on it, and it reads its own earlier rows, so it cannot be checked before it is stored."""
+        if what := damage.get(name := _file(stage.table, self.month)):
+            self._put(stage.table, stage.table.schema.empty_table())
+        self._materialize(stage, sessions)
+        if what:
+            yield Repair(name, what, True, "Built again.")
 
     def _older_damage(self, table: Table, batches: Sequence[Batch], expected: dict[date, str]) -> str | None:
         """Checksums miss a file that was changed or lost before it had one."""
@@ -102,10 +113,10 @@ class _Month:
         recorded = {*self.home.ledger.sessions_with(Plan), *self.home.ledger.sessions_with(Pin)}
         for batch in self._batches(sorted(day for day in recorded if f"{day:%Y-%m}" == self.month)):
             batch.ignore_stored_verdicts()
-            for stage, build in self.builds.items():
+            for stage in (stage for stage in self.builds if stage.table in tables.CHAIN_TABLES):
                 if batch.keeps(stage):
                     raise AgencyError("sessions of earlier rules cannot be built again.")
-                rows = batch.build(stage, build(batch))
+                rows = batch.build(stage)
                 batch.judge(stage)
                 if unlike_traded(batch, stage, rows, batch.hashes(stage.table)):
                     raise AgencyError("its sessions no longer come out as they were traded.")
