@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from agency_assets.compliance.wording import one_line
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.operations import account_problems, plan_problems, round_problems
 from agency_assets.operations.open_alerts import read_open_alerts
 from agency_assets.operations.problems import AREAS, Area, Health, Problem, sentence
@@ -73,6 +73,8 @@ def _unreadable(name: str, areas: tuple[Area, ...], error: Exception) -> Problem
     if isinstance(error, sqlite3.Error):
         text = f"A database of the home cannot be used: {sentence(str(error))}"
         return Problem(key, areas, text, "Check the disk, or restore a backup.", is_told_directly=True)
+    if isinstance(error, DamagedFileError):
+        return Problem(key, areas, sentence(str(error)), "While agency up runs, a paper home tries that by itself.")
     if isinstance(error, AgencyError | OSError):
         return Problem(key, areas, sentence(str(error)), "Mend that file; agency doctor checks it.")
     return Problem(key, areas, f"The {name} cannot be examined: {sentence(repr(error))}", "Run agency verify.")

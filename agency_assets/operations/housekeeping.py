@@ -11,7 +11,6 @@ from resources.runtime import clock, outcomes
 from resources.runtime.logs import log
 from resources.runtime.old_runs import RUNS_KEPT_FOR, prune_runs
 from resources.storage import archive
-from resources.storage.copies import mend_lists
 from resources.storage.damage import WHEN_LOST, summary_of
 from resources.storage.files import BACKUP_PREFIX
 from resources.storage.home import Home
@@ -21,14 +20,20 @@ _ANY_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 
 
 def mend(home: Home) -> None:
-    if home.mode != "paper" or not (home.lake.checksums.damaged_lists() or home.lake.checksums.damage(is_quick=True)):
+    if home.mode != "paper":
         return
-    from agency_assets.operations.repair import mend_lake  # It loads the whole chain.
+    from agency_assets.operations.repair import repair_home  # It loads the whole chain.
 
-    with home.locked():
-        home.note_repairs(repairs := [*mend_lists(home.root), *mend_lake(home)])
-    if lost := [repair for repair in repairs if not repair.is_mended]:
+    if lost := [repair for repair in repair_home(home.root, is_attended=False) if not repair.is_mended]:
         raise AgencyError(f"{summary_of(lost)} {WHEN_LOST}")
+
+
+def _shows_damage(home: Home) -> bool:
+    """Quick enough for every round. A damaged mirror halts the home as soon as it is written to."""
+    checksums = home.lake.checksums
+    return home.mode == "paper" and bool(
+        checksums.damaged_lists() or checksums.damage(is_quick=True) or (home.is_halted() and home.audit_break())
+    )
 
 
 def back_up(home: Home) -> None:
@@ -66,7 +71,7 @@ _CHORES: dict[str, tuple[Callable[[Home], None], str]] = {
 
 
 class Housekeeper:
-    """It mends in every round, and does the rest once a day, from midnight in New York or as soon as it runs."""
+    """Each chore is done once a day, from midnight in New York or as soon as it runs. Damage is mended at once."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -77,11 +82,12 @@ class Housekeeper:
         for name, (chore, failure) in _CHORES.items():
             now, today = clock.now(), clock.today()
             is_resting = name in self._failed_at and abs(now - self._failed_at[name]) < _REST_AFTER_A_FAILURE
-            if self._done_on[name] == today or is_resting:
-                continue
             try:
+                if is_resting or (self._done_on[name] == today and not (chore is mend and _shows_damage(self._home))):
+                    continue
+                self._done_on[name] = date.min
                 chore(self._home)
-                self._done_on[name] = date.min if chore is mend else today
+                self._done_on[name] = today
                 outcomes.record(self._home.root, name)
             except Exception as error:
                 self._failed_at[name] = now

@@ -1,7 +1,7 @@
 """Finds a home's damaged files, mends each from the sources, and names what it cannot."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from agency_assets.compliance.tax_report import store_tax_report, tax_history
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, DamagedFileError
+from agency_assets.core.schema import Table
 from agency_assets.decision.shadow_cio.assets import LEAVES
 from agency_assets.decision.shadow_cio.war_room import rebuilt_rows
 from agency_assets.execution.assets import CHAIN
@@ -32,9 +33,14 @@ from resources.storage.spare_settings import mend_settings
 _NO_COPY = "No copy of it is whole, and it cannot be computed."
 
 
-def repair_home(root: Path, backups: Sequence[Path] = (), accept_loss: bool = False) -> list[Repair]:
-    """Everything that `agency repair` does. It begins with what a home needs in order to open."""
-    repairs = [*mend_settings(root)] if root.is_dir() else []
+def repair_home(
+    root: Path, backups: Sequence[Path] = (), accept_loss: bool = False, is_attended: bool = True
+) -> list[Repair]:
+    """It begins with what a home needs in order to open.
+
+    Unattended, it leaves the settings, which may be being edited, and the files that Dagster has open.
+    """
+    repairs = [*mend_settings(root)] if is_attended and root.is_dir() else []
     read_settings(root)
     with locks.WRITING.held(root):
         if read_settings(root).format_version == FORMAT_VERSION:
@@ -47,13 +53,14 @@ def repair_home(root: Path, backups: Sequence[Path] = (), accept_loss: bool = Fa
         staging.settle(root, home.ledger)
         repairs += mend_lake(home, backups, accept_loss, is_thorough=True)
         repairs += mend_replies(home.lake, [*backups, *home.backups()], accept_loss)
-        repairs += mend_dagster_storage(root)
+        repairs += mend_dagster_storage(root) if is_attended else ()
         if not has_every_view(home.database):
             what = "altered" if home.database.exists() else "missing"
             repairs.append(Repair(home.database.name, what, True, "Written again. It holds only views."))
             home.database.unlink(missing_ok=True)
         Home(root)  # Which writes the views.
-    home.note_repairs(repairs)
+    with closing(home):
+        home.note_repairs(repairs)
     return repairs
 
 
@@ -99,7 +106,7 @@ def _give_up(home: Home, so_far: Sequence[Repair], accept_loss: bool, names: Seq
 
 
 def _mend_reports(home: Home) -> Iterator[Repair]:
-    builds = {
+    builds: dict[Table, Callable[[], object]] = {
         tables.TAX: lambda: store_tax_report(home.lake, tax_history(home.lake, home.ledger)),
         tables.KPIS: lambda: store_kpis(home),
     }
