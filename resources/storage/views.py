@@ -4,6 +4,7 @@ import glob
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -12,6 +13,8 @@ from agency_assets.core.ids import digest
 from agency_assets.core.schema import Table
 from resources.storage.checksums import SCHEMA_FILE
 from resources.storage.files import replacing
+
+_FOR_OLDER_CLIENTS: dict[str, Any] = {"storage_compatibility_version": "v1.2.0"}
 
 
 def _literal(text: str) -> str:
@@ -61,7 +64,11 @@ def _guard(path: Path) -> tuple[str, str]:
 
 def write_database(path: Path, lake: Path) -> bool:
     """Returns whether every view could unite its files."""
-    with connect(lake) as in_memory, replacing(path) as scratch, duckdb.connect(scratch) as connection:
+    with (
+        connect(lake) as in_memory,
+        replacing(path) as scratch,
+        duckdb.connect(scratch, config=_FOR_OLDER_CLIENTS) as connection,
+    ):
         connection.begin()
         made = [view for (view,) in in_memory.execute("select sql from duckdb_views() where not internal").fetchall()]
         mark, is_the_original = _guard(path.parent.resolve() / path.name)
