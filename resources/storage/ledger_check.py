@@ -127,6 +127,8 @@ def _merged(kind: type[T], stored: list[T], mirror: Mirror, lines: list[bytes]) 
     known = {row.hash for row in chain.rows}
     claims = (*(link for link, _ in links), *(Link(row.seq, row.hash) for row in stored))
     chain.has_lost_rows = any(claim.seq >= seq and claim.hash not in known for claim in claims)
+    if lines and len(stored) < len(chain.rows):  # Only the mirror can tell where the chain ends.
+        chain.has_lost_rows |= not ((last := link_in(lines[-1])) and last.hash in known)
     chain.is_ledger_altered = stored != chain.rows[: len(stored)]
     return chain
 

@@ -10,7 +10,7 @@ from tests.support.planted_bugs import BUGS, first_seed_that_finds
 from tests.support.real_kills import RealKills
 
 LIKELIEST_FOR_EVERY_FAULT = (4, 5, 12, 13, 17, 18, 25, 30, 36, 42)
-LIKELIEST_SEED = dict(zip(BUGS, (0, 6, 11, 0, 58, 9, 30, 0, 4, 8, 9, 18), strict=True))
+LIKELIEST_SEED = dict(zip(BUGS, (0, 6, 11, 11, 117, 9, 28, 0, 4, 8, 37, 58), strict=True))
 """From the benchmark's `found_by_seed`. It only saves time."""
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pytest
 
+from agency_assets.core.errors import CheckFailedError
 from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.operations import controls, housekeeping, round_problems
@@ -92,7 +93,7 @@ def test_a_backup_holds_no_backup_and_deletes_only_its_own(home, at, tmp_path):
 
 def test_the_leak_scanner_names_the_file_and_not_its_backup(home):
     home.secrets.put("alpaca_key", "a-very-secret-key")
-    (leak := home.root / "lake" / "leak.parquet").write_text("a-very-secret-key")
+    (leak := home.root / "lake" / "leak.txt").write_text("a-very-secret-key")
     housekeeping.back_up(home)
     assert list(files_with_a_secret(home.root, home.secrets)) == [leak]
 
@@ -124,7 +125,7 @@ def test_a_backup_that_does_not_read_back_replaces_none_is_told_and_is_tried_aga
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("drive", "No such file"), ("disk", "Free some"), ("settings", "operations.yaml"), ("mirror", "agency repair")],
+    [("drive", "No such file"), ("disk", "Free some"), ("settings", "operations.yaml")],
 )
 def test_a_backup_that_cannot_be_made_says_why(home, monkeypatch, tmp_path, fault, cause):
     if fault == "drive":
@@ -133,12 +134,21 @@ def test_a_backup_that_cannot_be_made_says_why(home, monkeypatch, tmp_path, faul
         usage = shutil.disk_usage(tmp_path)._replace(free=50_000_000)
         monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     else:
-        (home.root / (OPERATIONS_FILE if fault == "settings" else "audit.jsonl")).write_text("junk: [\n")
+        (home.root / OPERATIONS_FILE).write_text("junk: [\n")
     Housekeeper(home).do_what_is_due()
     [told] = [one.text for one in round_problems.failing_housekeeping(home)]
     assert cause in told
-    assert home.kill_switch.level() is (Level.HALTED if fault == "mirror" else Level.RUNNING)
+    assert home.kill_switch.level() is Level.RUNNING
     assert not list(tmp_path.rglob("*agency-backup*"))
+
+
+def test_a_damaged_mirror_stops_a_backup_until_the_housekeeper_has_mended_it(home):
+    home.ledger.mirror.path.write_text("junk: [\n")
+    with pytest.raises(CheckFailedError, match="Run agency repair"):
+        housekeeping.back_up(home)
+    assert home.kill_switch.level() is Level.HALTED
+    Housekeeper(home).do_what_is_due()
+    assert (home.audit_break(), len(days(home.root / "backups"))) == (None, 1)
 
 
 def test_the_thread_goes_on_after_a_failure_that_cannot_even_be_told(home, monkeypatch, at):

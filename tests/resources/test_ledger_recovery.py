@@ -172,6 +172,14 @@ def test_a_loss_is_refused_until_a_repair_names_it_and_freezes(tmp_path, name, a
     assert home.ledger.recall("account") == ("twö" if name == AUDIT else None)
 
 
+def test_a_mirror_whose_last_line_is_unreadable_does_not_replace_a_lost_ledger(tmp_path):
+    root, _ = make(tmp_path, "paper")
+    (root / LEDGER).unlink()
+    (root / AUDIT).write_bytes((root / AUDIT).read_bytes() + b"once a record\n")
+    with pytest.raises(CheckFailedError, match="the records after number 4"):
+        state(root)
+
+
 def test_a_released_ledger_is_rebuilt_from_its_mirror_and_keeps_its_stash(tmp_path):
     root = unpack("replay", tmp_path)
     rows, stash = (sql(root / LEDGER, f"select * from {table} order by 1") for table in ("audit", "stash"))
