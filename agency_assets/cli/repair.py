@@ -8,7 +8,7 @@ from agency_assets.cli import facts
 from agency_assets.cli.terminal import progress, say
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.operations.repair import repair_home
-from resources.storage.damage import DAMAGED_FOLDER, WHEN_LOST
+from resources.storage.damage import DAMAGED_FOLDER, advice_on
 from resources.storage.layout import locate
 
 _MENDED_SHOWN = 20
@@ -33,4 +33,4 @@ def run_repair(path: Path | None, backups: Sequence[Path], accept_loss: bool) ->
     for repair in lost:
         say(repair.sentence, "red")
     if lost:
-        raise CheckFailedError(f"{len(lost):,} file{'s' * (len(lost) > 1)} could not be mended. {WHEN_LOST}")
+        raise CheckFailedError(f"{len(lost):,} file{'s' * (len(lost) > 1)} could not be mended. {advice_on(lost)}")

@@ -11,7 +11,7 @@ from resources.runtime import clock, outcomes
 from resources.runtime.logs import log
 from resources.runtime.old_runs import RUNS_KEPT_FOR, prune_runs
 from resources.storage import archive
-from resources.storage.damage import WHEN_LOST, summary_of
+from resources.storage.damage import advice_on, summary_of
 from resources.storage.files import BACKUP_PREFIX
 from resources.storage.home import Home
 
@@ -25,7 +25,7 @@ def mend(home: Home) -> None:
     from agency_assets.operations.repair import repair_home  # It loads the whole chain.
 
     if lost := [repair for repair in repair_home(home.root, is_attended=False) if not repair.is_mended]:
-        raise AgencyError(f"{summary_of(lost)} {WHEN_LOST}")
+        raise AgencyError(f"{summary_of(lost)} {advice_on(lost)}")
 
 
 def _shows_damage(home: Home) -> bool:

@@ -7,10 +7,6 @@ from typing import NamedTuple
 from resources.runtime import clock
 
 DAMAGED_FOLDER = "damaged"
-WHEN_LOST = (
-    "If you have a backup, run agency repair --from FILE. "
-    "Otherwise agency repair --accept-loss gives up what is lost, so that the home works again."
-)
 _REPAIRS_NAMED = 3
 
 
@@ -40,3 +36,12 @@ def set_aside(root: Path, path: Path) -> Path:
         target = target.with_name(f"{target.name}.again")
     target.parent.mkdir(parents=True, exist_ok=True)
     return path.replace(target)
+
+
+def advice_on(lost: Sequence[Repair]) -> str:
+    if all(repair.file.startswith(("lake/", "imports/", "replies/")) for repair in lost):
+        return (
+            "If you have a backup, run agency repair --from FILE. "
+            "Otherwise agency repair --accept-loss gives up what is lost, so that the home works again."
+        )
+    return "Follow that advice, and run agency repair again."
