@@ -50,7 +50,7 @@ from resources.storage.layout import (
 from resources.storage.ledger import REPLACED_FOLDER, SqliteLedger
 from resources.storage.ledger_check import audit_break
 from resources.storage.ledger_recovery import CHECKED_FILE, announce, open_ledger
-from resources.storage.spare_settings import keep_spare_settings, refuse_truncated
+from resources.storage.spare_settings import keep_spare_settings
 from resources.storage.upgrades import add_new_columns, upgraded
 from resources.tools.settings import TOOLS_FILE, write_examples
 
@@ -191,7 +191,6 @@ class Home:
             )
 
     def policy(self) -> Policy:
-        refuse_truncated(self.root, "policy/")
         return policy_files.read_policy(self.policy_folder)
 
     def provider_settings(self, *, with_ranges: bool = True) -> ProviderSettings:

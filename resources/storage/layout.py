@@ -6,12 +6,13 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.gates import Mode
 from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.policy.setting import setting
 from agency_assets.core.schema import Model
 from resources.storage import policy_files
+from resources.storage.checksums import REMEDY, SPARE_FOLDER
 
 FORMAT_VERSION = 2
 SETTINGS_FILE = "home.yaml"
@@ -50,6 +51,8 @@ def locate(given: Path | None = None) -> Path:
 def read_settings(root: Path) -> Settings:
     """Of a home in this format or an earlier one."""
     path = root / SETTINGS_FILE
+    if not path.is_file() and (root / SPARE_FOLDER / SETTINGS_FILE).is_file():
+        raise DamagedFileError(f"{path} is missing. {REMEDY}")
     if not path.is_file():
         raise AgencyError(f"There is no home at {root}. Run agency init --mode replay, or agency demo, or pass --home.")
     content = policy_files.read_yaml(path)

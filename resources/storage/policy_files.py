@@ -13,11 +13,12 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
-from agency_assets.core.errors import AgencyError
+from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.ranges import slips
 from agency_assets.core.schema import Model
 from resources.storage import yaml_edits
+from resources.storage.checksums import REMEDY, SPARE_FOLDER
 from resources.storage.files import write_text
 
 M = TypeVar("M", bound=Model)
@@ -137,6 +138,21 @@ def read_yaml(path: Path) -> Any:
         raise AgencyError(f"{path}, line {line}: {error.problem}. Correct that line.") from error
     except yaml.YAMLError as error:
         raise AgencyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _refuse_truncated(path: Path, content: bytes) -> None:
+    """Such a file may still read, with defaults in place of what it has lost."""
+    root = path.parent.parent if path.parent.name == "policy" else path.parent
+    spare = root / SPARE_FOLDER / path.relative_to(root)
+    if not spare.is_file() or not (whole := spare.read_bytes()).startswith(content):
+        return
+    # Deleting the last lines is an edit. Ending in the middle of one is not.
+    if not content.endswith(b"\n") and whole[len(content) :][:1] not in b"\r\n":
+        raise DamagedFileError(
+            f"{path} is cut off in the middle of a line. {REMEDY} If you meant it, end it with a line break."
+        )
+    if re.search(rb"(?m)^(mode|id):", whole[len(content) :]):  # No default can stand in for a home's own.
+        raise DamagedFileError(f"{path} is cut off. {REMEDY}")
 
 
 @lru_cache(maxsize=32)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.policy.bundle import Policy
-from resources.storage.checksums import REMEDY, SPARE_FOLDER
+from resources.storage.checksums import SPARE_FOLDER
 from resources.storage.damage import Repair, set_aside
 from resources.storage.files import replacing
 from resources.storage.layout import (
@@ -39,34 +39,27 @@ def _copy(content: bytes, target: Path) -> None:
         scratch.write_bytes(content)
 
 
-def _is_truncated(content: bytes, spare: bytes) -> bool:
-    """Deleting the last lines is an edit. Ending in the middle of one is not."""
-    return spare.startswith(content) and not content.endswith(b"\n") and spare[len(content) :][:1] not in b"\r\n"
-
-
-def _damage(root: Path, name: str, spare: bytes) -> str | None:
-    if (content := _content(root / name)) is None:
-        return "missing"
-    if _is_truncated(content, spare):
-        return "truncated"
+def _damage(path: Path) -> str | None:
     try:
-        read_yaml(root / name)
+        read_yaml(path)
+    except DamagedFileError:
+        return "truncated"
     except AgencyError:
-        return "unreadable"
+        return "unreadable" if path.exists() else "missing"
     return None
 
 
 def keep_spare_settings(root: Path) -> None:
     for name in _FILES:
         with suppress(OSError):  # A full disk or a read-only home must not stop a command.
-            content, spare = _content(root / name), _content(root / SPARE_FOLDER / name) or b""
-            if content and content != spare and not _damage(root, name, spare):
+            content, spare = _content(root / name), _content(root / SPARE_FOLDER / name)
+            if content and content != spare and not _damage(root / name):
                 _copy(content, root / SPARE_FOLDER / name)
 
 
 def damaged_settings(root: Path) -> dict[str, str]:
-    spares = {name: spare for name in _FILES if (spare := _content(root / SPARE_FOLDER / name))}
-    return {name: what for name, spare in spares.items() if (what := _damage(root, name, spare))}
+    kept = (name for name in _FILES if (root / SPARE_FOLDER / name).is_file())
+    return {name: what for name in kept if (what := _damage(root / name))}
 
 
 def mend_settings(root: Path) -> Iterator[Repair]:
@@ -77,12 +70,3 @@ def mend_settings(root: Path) -> Iterator[Repair]:
         _copy(spare.read_bytes(), root / name)
         saved = f"{datetime.fromtimestamp(spare.stat().st_mtime, UTC):%Y-%m-%d %H:%M} UTC"
         yield Repair(name, what, True, f"Restored as it was on {saved}. Make any later edit again.")
-
-
-def refuse_truncated(root: Path, within: str) -> None:
-    """Such a file may still read, with defaults in place of what it has lost."""
-    for name in (name for name in _FILES if name.startswith(within)):
-        if _is_truncated(_content(root / name) or b"\n", _content(root / SPARE_FOLDER / name) or b""):
-            raise DamagedFileError(
-                f"{root / name} is cut off in the middle of a line. {REMEDY} If you meant it, end it with a line break."
-            )

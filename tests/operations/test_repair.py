@@ -9,6 +9,7 @@ import pytest
 
 from agency_assets.core import tables
 from agency_assets.core.errors import BusyError, DamagedFileError
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Notice
 from agency_assets.execution.assets import TRADES
 from agency_assets.execution.planning.sessions import store_sessions
@@ -177,6 +178,14 @@ def test_a_policy_file_cut_within_a_line_is_refused_but_an_edit_is_no_damage(age
     assert "cut off" in agency("status").err
     agency("repair")
     assert home.policy().risk.max_order_usd == 20000
+
+
+@pytest.mark.parametrize("kept", ["mode:", "# A home keeps", ""])
+def test_a_paper_home_never_opens_in_another_mode_after_losing_its_settings(agency, tmp_path, kept):
+    path = Home.create(tmp_path / "home", "paper", Policy()).root / "home.yaml"
+    path.write_text(path.read_text().partition(kept)[0]) if kept else path.unlink()
+    assert "agency repair" in agency("status").err
+    assert (agency("repair").code, Home(path.parent).mode) == (0, "paper")
 
 
 def test_a_kill_while_files_move_in_leaves_no_damage(empty_home, monkeypatch):

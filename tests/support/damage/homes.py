@@ -17,6 +17,8 @@ from agency_assets.decision.shadow_cio.war_room import store_shadow_sessions
 from agency_assets.execution.assets import CHAIN, PROJECTIONS
 from agency_assets.execution.day.paper import perform
 from agency_assets.execution.planning.sessions import store_sessions
+from agency_assets.ingest.importer import import_files
+from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations.repair import mending_first
 from agency_assets.pipeline.batches import check_stage
@@ -65,7 +67,8 @@ class SavedHome:
             check_stage(home, [self.session], stage)
 
     def import_a_file(self):
-        load(Home(self.root), "more-vix.csv", "date,vix\n2012-01-04,22.2\n")
+        (path := self.root.with_name("more-vix.csv")).write_text("date,vix\n2012-01-04,22.2\n")
+        import_files(Home(self.root), [path], ImportOptions(), clock.now(), lambda _: None)
 
 
 class ReplayHome(SavedHome):
