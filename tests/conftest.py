@@ -19,6 +19,7 @@ from resources.runtime.secrets import FOLDERS_VARIABLE, VARIABLES
 from resources.storage.home import Home
 from tests.support.fake_models import FakeModels
 from tests.support.homes import replay
+from tests.support.loopback import loopback_only
 from tests.support.paper_world import TUESDAY, PaperWorld
 
 settings.register_profile(
@@ -47,12 +48,6 @@ def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv(FOLDERS_VARIABLE, str(tmp_path / "secrets"))
     for variable in ("LIVE_TRADING_ENABLED", "ALPACA_PAPER_TRADE", *chain(*VARIABLES.values())):
         monkeypatch.delenv(variable, raising=False)
-    resolve = socket.getaddrinfo
-
-    def loopback_only(host, *arguments, **options):
-        assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
-        return resolve(host, *arguments, **options)
-
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
 
 

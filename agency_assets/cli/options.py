@@ -1,6 +1,5 @@
 """Options that several commands share. Importing this must stay quick, since --help waits for it."""
 
-import atexit
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -51,11 +50,8 @@ def with_json(command: Callable[..., None]) -> Callable[..., None]:
 def open_home(path: Path | None) -> "Home":
     from resources.storage.home import Home
     from resources.storage.layout import locate
-    from resources.storage.spare_settings import keep_spare_settings
 
-    home = Home(locate(path))
-    atexit.register(keep_spare_settings, home.root)  # The command may edit one.
-    return home
+    return Home(locate(path))
 
 
 @contextmanager

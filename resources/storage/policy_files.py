@@ -75,7 +75,10 @@ def edited(path: Path, section: Model) -> str:
 
 
 def write_section(path: Path, section: Model) -> None:
-    write_text(path, edited(path, section))
+    write_text(path, text := edited(path, section))
+    if (spare := _spare_of(path)).exists():
+        with suppress(OSError):  # The edit stands, and the next command copies it.
+            write_text(spare, text)
 
 
 def write_policy(folder: Path, policy: Policy) -> None:
@@ -124,7 +127,8 @@ def read_yaml(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise AgencyError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a policy file.")
-        content = _parsed(path.read_bytes())
+        _refuse_truncated(path, text := path.read_bytes())
+        content = _parsed(text)
         # A failed save leaves an empty file, and defaults would then unpair the bot or loosen a limit.
         if content in (None, ""):
             raise AgencyError(
@@ -132,7 +136,7 @@ def read_yaml(path: Path) -> Any:
             )
         return content
     except FileNotFoundError as error:
-        raise AgencyError(f"{path} is missing. Restore it, or copy it from a new home made by agency init.") from error
+        raise AgencyError(f"{path} is missing. Run agency repair, or copy it from a new home.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise AgencyError(f"{path}, line {line}: {error.problem}. Correct that line.") from error
@@ -140,11 +144,14 @@ def read_yaml(path: Path) -> Any:
         raise AgencyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
+def _spare_of(path: Path) -> Path:
+    root = path.parent.parent if path.parent.name == "policy" else path.parent
+    return root / SPARE_FOLDER / path.relative_to(root)
+
+
 def _refuse_truncated(path: Path, content: bytes) -> None:
     """Such a file may still read, with defaults in place of what it has lost."""
-    root = path.parent.parent if path.parent.name == "policy" else path.parent
-    spare = root / SPARE_FOLDER / path.relative_to(root)
-    if not spare.is_file() or not (whole := spare.read_bytes()).startswith(content):
+    if not (spare := _spare_of(path)).is_file() or not (whole := spare.read_bytes()).startswith(content):
         return
     # Deleting the last lines is an edit. Ending in the middle of one is not.
     if not content.endswith(b"\n") and whole[len(content) :][:1] not in b"\r\n":

@@ -1,5 +1,6 @@
 """What the fake services share: a server on a free loopback port, and hanging until it stops."""
 
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -34,3 +35,9 @@ class Loopback:
         self._released.set()
         self._server.shutdown()
         self._server.server_close()
+
+
+def loopback_only(host, *arguments, resolve=socket.getaddrinfo, **options):
+    """In place of socket.getaddrinfo."""
+    assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
+    return resolve(host, *arguments, **options)

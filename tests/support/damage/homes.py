@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import socket
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from datetime import UTC, date, datetime, timedelta
 from io import StringIO
@@ -28,6 +29,7 @@ from resources.storage.home import Home
 from resources.storage.layout import SETTINGS_FILE
 from tests.support.daemon import buy
 from tests.support.homes import load, plan_without_dagster, replay
+from tests.support.loopback import loopback_only
 from tests.support.paper_world import TUESDAY, WEDNESDAY, PaperWorld
 
 FIRST, MIDDLE, LAST = date(2024, 2, 12), date(2024, 3, 8), date(2024, 3, 20)
@@ -151,6 +153,7 @@ class PaperHome(SavedHome):
 def saved_home(mode, folder):
     with ExitStack() as stack, redirect_stdout(StringIO()):
         stack.enter_context(patch.dict(os.environ, {FOLDERS_VARIABLE: str(folder / "secrets")}))
+        stack.enter_context(patch.object(socket, "getaddrinfo", loopback_only))
         if mode == "replay":
             yield ReplayHome(folder)
             return
