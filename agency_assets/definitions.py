@@ -100,7 +100,16 @@ def build_definitions(root: Path) -> dg.Definitions:
         jobs.append(_job(SYNC_JOB, fetched, "Fetches what is new from each provider."))
         jobs.append(_job(RECORD_JOB, [*PROJECTIONS, tax_report, kpis], restating))
     return dg.Definitions(
-        assets=[*raw, _LEDGER, *partitioned, *recording, tax_report, tax_report_adds_up, kpis],
+        assets=[
+            *raw,
+            ingest.raw_files_are_intact,
+            _LEDGER,
+            *partitioned,
+            *recording,
+            tax_report,
+            tax_report_adds_up,
+            kpis,
+        ],
         jobs=jobs,
         sensors=paper_sensors(root, _monitor_seconds(root), {job.name: job for job in jobs}) if is_paper else [],
         schedules=[

@@ -1,6 +1,7 @@
 """While `agency up` runs, tells Dagster of whatever a replay, an import, a repair or an upgrade has stored."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
@@ -14,7 +15,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
 from agency_assets.decision.shadow_cio.assets import LEAVES
 from agency_assets.execution.assets import CHAIN
-from agency_assets.ingest.assets import FETCHED, fetch_outcome
+from agency_assets.ingest.assets import FETCHED, INTACT, damage_of, fetch_outcome
 from agency_assets.operations.background_threads import Round, repeat
 from agency_assets.operations.jobs import DESCRIPTIONS
 from agency_assets.pipeline.asset_factory import LEDGER
@@ -47,6 +48,11 @@ def catch_up(home: Home, log: AssetLog) -> Iterator[None]:
     yield from StoredPartitions(home.lake, log, _STAGES).tell()
 
 
+def _change_times(home: Home) -> list[float]:
+    policy = (home.policy_folder, *home.policy_folder.glob("*.yaml"))
+    return [*(changed_at(home.lake, table) for table in _WATCHED), *(path.stat().st_ctime for path in policy)]
+
+
 def _tell_of_ledger(home: Home, log: AssetLog) -> None:
     last, metadata = log.newest(LEDGER), describe_ledger(home.ledger)
     made = last and last.asset_materialization
@@ -56,14 +62,19 @@ def _tell_of_ledger(home: Home, log: AssetLog) -> None:
 
 def _tell_of_table(home: Home, log: AssetLog, table: Table) -> None:
     key, last, written = dg.AssetKey(table.name), log.newest(table.name), changed_at(home.lake, table)
+    if table in tables.RAW_TABLES and log.last_check(table.name, INTACT).at < written:
+        damage = damage_of(home.lake, table)
+        log.report(dg.AssetCheckEvaluation(key, INTACT, not damage, description=damage))
     if not last or last.timestamp < written:
         metadata = _DESCRIPTIONS[table](home.lake)
         # An empty table is only observed, so that Dagit does not call it materialized.
         log.report((dg.AssetMaterialization if metadata[ROW_COUNT] else dg.AssetObservation)(key, metadata=metadata))
-    if table is tables.TAX and log.checked_at(table.name, "adds_up") < written and home.lake.files(table):
+    if table is tables.TAX and log.last_check(table.name, "adds_up").at < written and home.lake.files(table):
         passed, metadata = tax_outcome(home)
         log.report(dg.AssetCheckEvaluation(key, "adds_up", passed, metadata))
-    if table in tables.RAW_TABLES and log.checked_at(table.name, FETCHED) < changed_at(home.lake, tables.SYNC_STATUS):
+    if table in tables.RAW_TABLES and log.last_check(table.name, FETCHED).at < changed_at(
+        home.lake, tables.SYNC_STATUS
+    ):
         was_fetched, problem = fetch_outcome(home.lake, table)
         if was_fetched:
             warning = dg.AssetCheckSeverity.WARN
@@ -76,9 +87,6 @@ def _following_files(home: Home, stopping: threading.Event) -> Round:
     told_files: list[float] | None = None
     told_head: tuple[int, str] | None = None
 
-    def files() -> list[float]:
-        return [changed_at(home.lake, table) for table in _WATCHED]
-
     def is_an_asset_run_under_way(instance: dg.DagsterInstance) -> bool:
         """It reports what it stores by itself. One that was killed stays under way for ever."""
         since = max(started, datetime.now(UTC) - _LONGEST_WAIT_FOR_A_RUN)
@@ -87,9 +95,9 @@ def _following_files(home: Home, stopping: threading.Event) -> Round:
 
     def one_round() -> None:
         nonlocal told_files, told_head
-        seen, head = files(), home.ledger.head()
+        seen, head = _change_times(home), home.ledger.head()
         # A change that is being moved in is left to finish.
-        if (seen, head) == (told_files, told_head) or stopping.wait(0.5) or files() != seen:
+        if (seen, head) == (told_files, told_head) or stopping.wait(0.5) or _change_times(home) != seen:
             return
         with dg.DagsterInstance.from_config(str(home.dagster_folder)) as instance:
             if is_an_asset_run_under_way(instance):
@@ -97,10 +105,14 @@ def _following_files(home: Home, stopping: threading.Event) -> Round:
             if seen == told_files:
                 _tell_of_ledger(home, AssetLog(instance))
             else:
-                verdicts_at = changed_at(home.lake, tables.VERDICTS)
+                looked = time.monotonic()
                 for _ in catch_up(home, AssetLog(instance)):
-                    if stopping.is_set() or changed_at(home.lake, tables.VERDICTS) != verdicts_at:
+                    if stopping.is_set():
                         return
+                    if time.monotonic() - looked > _SECONDS_BETWEEN_ROUNDS:
+                        if _change_times(home) != seen:  # The next round begins anew, with the newest.
+                            return
+                        looked = time.monotonic()
         told_files, told_head = seen, head
 
     return one_round

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
 from agency_assets.ingest.sync.steps import STEPS, Step, sync
 from agency_assets.pipeline.metadata import Metadata, column_schema, describe_table
@@ -13,7 +14,7 @@ from resources.runtime.asset_log import UNVERSIONED
 from resources.runtime.dagster_home import HomeResource
 from resources.storage.lake import ParquetLake
 
-FETCHED = "fetched"
+FETCHED, INTACT = "fetched", "intact"
 
 
 def _feeds(step: Step, table: Table) -> bool:
@@ -27,6 +28,30 @@ def fetch_outcome(lake: ParquetLake, table: Table) -> tuple[bool, str | None]:
     newest = max((row["date"] for row in statuses), default=None)
     failed = [row for row in statuses if row["date"] == newest and row["status"] == "FAILED"]
     return bool(statuses), " ".join(f"{row['dataset']}: {row['detail']}" for row in failed) or None
+
+
+def damage_of(lake: ParquetLake, table: Table) -> str | None:
+    try:
+        for path in lake.files(table):
+            lake.read_files(table, [path])
+    except AgencyError as error:
+        return str(error)
+    return None
+
+
+@dg.multi_asset_check(
+    specs=[
+        dg.AssetCheckSpec(INTACT, asset=table.name, description="No file is missing, truncated or altered.")
+        for table in tables.RAW_TABLES
+    ],
+    can_subset=True,
+)
+def raw_files_are_intact(context: dg.AssetCheckExecutionContext, home: HomeResource) -> Iterator[dg.AssetCheckResult]:
+    checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
+    with home.open() as opened:
+        for table in (table for table in tables.RAW_TABLES if table.name in checked):
+            damage = damage_of(opened.lake, table)
+            yield dg.AssetCheckResult(passed=not damage, asset_key=table.name, check_name=INTACT, description=damage)
 
 
 class ProvidersResource(dg.ConfigurableResource[None]):

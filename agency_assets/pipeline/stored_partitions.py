@@ -112,10 +112,9 @@ class StoredPartitions:
     def _report_checks(self, stage: Stage, has_new_sessions: bool) -> Iterator[None]:
         """The stored verdicts on all sessions, once the files have changed. A file that cannot be read fails."""
         name, written = stage.table.name, changed_at(self._lake, stage.table)
-        checks = [
-            one.name for one in stage.all_checks if has_new_sessions or self._log.checked_at(name, one.name) < written
-        ]
-        if not checks or not self._held[name]:
+        lasts = {check.name: self._log.last_check(name, check.name) for check in stage.all_checks}
+        is_told = all(last.at > written and not last.is_of_a_run for last in lasts.values())
+        if (is_told and not has_new_sessions) or not self._held[name]:
             return
         damage: dict[date, str] = {}
         for month in _by_month(list(self._held[name])):
@@ -124,14 +123,15 @@ class StoredPartitions:
             except AgencyError as error:
                 damage |= dict.fromkeys(month, str(error))
             yield
-        for check in checks:
+        for check, last in lasts.items():
             stored = [CheckResult(**row) for row in self._verdicts_of(stage, check).to_pylist()]
             verdicts = [
                 one._replace(passed=False, detail=damage[one.session]) if one.session in damage else one
                 for one in stored
             ]
-            if verdicts:
-                passed, metadata = check_outcome(verdicts)
+            passed, metadata = check_outcome(verdicts)
+            # A run may have judged only its own partition, so its result stands unless it hides another's failure.
+            if verdicts and (last.at < written or not last.is_of_a_run or (last.passed and not passed)):
                 self._log.report(dg.AssetCheckEvaluation(dg.AssetKey(name), check, passed, metadata, blocking=True))
 
 

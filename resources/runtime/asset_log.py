@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import dagster as dg
 from dagster._core.definitions import data_version
@@ -15,6 +15,14 @@ from dagster._core.storage.event_log.schema import AssetEventTagsTable, SqlEvent
 UNVERSIONED = data_version.DEFAULT_DATA_VERSION
 """For a table that grows. A version of its whole content would make every past session look stale each day."""
 _MADE = dg.DagsterEventType.ASSET_MATERIALIZATION
+
+
+class LastCheck(NamedTuple):
+    """The defaults stand for a check whose last run gave no result, or that has never run."""
+
+    at: float = 0
+    passed: bool = False
+    is_of_a_run: bool = False
 
 
 def version_tags(version: str, inputs: Mapping[str, tuple[str, int] | None]) -> dict[str, str]:
@@ -62,11 +70,12 @@ class AssetLog:
         ]
         return max(found, key=lambda entry: entry.timestamp, default=None)
 
-    def checked_at(self, asset: str, check: str) -> float:
-        """When the check last gave a result, or 0."""
+    def last_check(self, asset: str, check: str) -> LastCheck:
         key = dg.AssetCheckKey(dg.AssetKey(asset), check)
-        history = self._storage.get_asset_check_execution_history(key, limit=1)
-        return history[0].create_timestamp if history and history[0].evaluation else 0
+        for record in self._storage.get_asset_check_execution_history(key, limit=1):
+            if isinstance(result := record.evaluation, dg.AssetCheckEvaluation):
+                return LastCheck(record.create_timestamp, result.passed, bool(record.run_id))
+        return LastCheck()
 
     def forget(self, asset: str) -> None:
         """Dagster cannot forget single partitions. It also leaves their tags, and SQLite reuses their event ids."""

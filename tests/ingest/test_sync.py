@@ -336,7 +336,7 @@ def test_materializing_a_raw_table_fetches_just_that(home, world):
 def test_a_degraded_fetch_warns_until_one_succeeds(home, world):
     def check():
         result = dg.materialize(definitions.assets, selection=["vix"], resources=definitions.resources)
-        [evaluation] = result.get_asset_check_evaluations()
+        [evaluation] = [one for one in result.get_asset_check_evaluations() if one.check_name == "fetched"]
         return result.success, evaluation.passed, evaluation.severity.value, (evaluation.description or "")[:4]
 
     definitions = build_definitions(home.root)

@@ -17,7 +17,7 @@ from resources.runtime.dagster_home import dagster_instance
 from resources.runtime.old_runs import prune_runs
 from resources.storage.home import Home
 from sensors.catch_up import catch_up
-from tests.support.homes import day, replay, set_policy, sql
+from tests.support.homes import day, edit_stored_row, replay, set_policy, sql
 
 FIRST, LAST = day("2024-02-27"), day("2024-03-11")
 PARTITIONED = [table.name for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)]
@@ -62,6 +62,12 @@ def metadata(log, asset, partition=None):
 def check(log, asset, name):
     key = dg.AssetCheckKey(dg.AssetKey(asset), name)
     return log.instance.event_log_storage.get_asset_check_execution_history(key, limit=1)[0].evaluation
+
+
+def materialize(home, log, asset):
+    definitions = build_definitions(home.root)
+    options = {"resources": definitions.resources, "partition_key": str(LAST), "raise_on_error": False}
+    return dg.materialize(definitions.assets, selection=[asset], instance=log.instance, **options)
 
 
 def stale(home, log):
@@ -112,25 +118,32 @@ def test_every_stored_asset_has_its_own_row_count_and_preview(home, log):
     assert reason in [row.data["rejection_reason"] for row in metadata(log, "sized_order", session)["preview"].records]
 
 
-def test_a_truncated_file_fails_its_checks_until_it_is_whole_again(home, log):
+@pytest.mark.parametrize(("table", "name"), [("screen_result", "contract"), ("bars", "intact")])
+def test_a_truncated_file_fails_a_check_until_it_is_whole_again(home, log, table, name):
     tell(home, log)
-    path = home.lake.root / "screen_result" / "2024-02.parquet"
+    path = home.lake.root / table / "2024-02.parquet"
     whole = path.read_bytes()
     path.write_bytes(whole[:100])
     tell(home, log)
-    failed = check(log, "screen_result", "contract")
-    assert (failed.passed, "2024-02.parquet" in failed.metadata["first_fault"].value) == (False, True)
+    failed = check(log, table, name)
+    assert not failed.passed
+    assert "2024-02.parquet" in (failed.description or failed.metadata["first_fault"].value)
     path.write_bytes(whole)
     tell(home, log)
-    assert check(log, "screen_result", "contract").passed
+    assert check(log, table, name).passed
+
+
+def test_a_run_that_passes_in_one_month_does_not_hide_damage_in_another(home, log):
+    (home.lake.root / "screen_result" / "2024-02.parquet").unlink()
+    assert materialize(home, log, "screen_result").success
+    tell(home, log)
+    assert not check(log, "screen_result", "contract").passed
 
 
 def test_a_failed_partition_is_materialized_again_by_a_replay(home, log):
     tell(home, log)
-    (home.lake.root / "screen_result" / "2024-03.parquet").write_bytes(b"")
-    definitions = build_definitions(home.root)
-    options = {"resources": definitions.resources, "partition_key": str(LAST), "raise_on_error": False}
-    assert not dg.materialize(definitions.assets, selection=["cio_decision"], instance=log.instance, **options).success
+    edit_stored_row(home, tables.SCREEN, LAST, lambda row: row.update(ticker="OTHER"))
+    assert not materialize(home, log, "cio_decision").success
     tell(home, log)
     assert list(log.failures("cio_decision")) == [str(LAST)]
     replay(home, FIRST, LAST)
