@@ -15,6 +15,8 @@ from agency_assets.core.errors import AgencyError
 NEW_YORK = ZoneInfo("America/New_York")
 PLAN_TIME = time(8)
 FIRST_DAY, LAST_DAY = date(1990, 1, 1), date(2045, 12, 31)
+WARM_UP_SESSIONS = 300
+"""Covers the 252-bar features, and lets the recursive means forget their first value."""
 LAST_TRADES = timedelta(days=7)
 """A company may trade this long after its stated ending. Later bars are of the ticker's next owner."""
 
@@ -62,6 +64,10 @@ class Calendar:
 
     def on_or_before(self, day: date) -> date:
         return self.sessions[bisect_right(self.sessions, day) - 1]
+
+    def window_start(self, session: date) -> date:
+        """The first day whose bars reach the sessions of that year."""
+        return self.shift(self.on_or_after(date(session.year, 1, 1)), -WARM_UP_SESSIONS)
 
     def open_of(self, session: date) -> datetime:
         moment: datetime = self.opens[self.position[session]].item()

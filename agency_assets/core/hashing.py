@@ -7,6 +7,7 @@ depends on the values alone, not on how Arrow or Parquet encoded them.
 from collections.abc import Iterable, Sequence
 from datetime import date
 from hashlib import sha256
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,19 @@ def session_hashes(rows: pa.Table, sessions: Sequence[date], columns: Columns | 
 def row_hashes(rows: pa.Table, columns: Columns | None = None) -> Array:
     by_name = dict(zip(rows.column_names, rows.columns, strict=True))
     return _fold_named(by_name, columns or columns_of(rows.schema), len(rows))
+
+
+def sparse_row_hashes(rows: pa.Table, names: Iterable[str]) -> Array:
+    """A null counts as no column at all, so a column that was added and is still empty changes nothing."""
+    folded = np.full(len(rows), _NULL)
+    for name in (name for name in names if name in rows.column_names):
+        column = whole(rows[name])
+        nested = columns_of([rows.schema.field(name)])[name]
+        mixed = _fold([folded + np.uint64(crc32(name.encode())), _bits_of_values(column, nested)], len(rows))
+        folded = (
+            np.where(column.is_null().to_numpy(zero_copy_only=False), folded, mixed) if column.null_count else mixed
+        )
+    return _fold([folded], len(rows))
 
 
 def _fold_named(by_name: dict[str, pa.Array], columns: Columns, length: int) -> Array:

@@ -87,6 +87,6 @@ ALL_TABLES = (
 
 @cache
 def hashed_columns() -> tuple[str, Columns]:
-    """What this release hashes of each table of the chain, and the id under which the ledger keeps that."""
-    columns = {table.name: table.columns for table in (*CHAIN_TABLES, *WAR_ROOM_TABLES)}
+    """What this release hashes of each raw and derived table, and the id under which the ledger keeps that."""
+    columns = {table.name: table.columns for table in (*RAW_TABLES, *CHAIN_TABLES, *WAR_ROOM_TABLES)}
     return digest(json.dumps(columns))[:16], columns

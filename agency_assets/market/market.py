@@ -22,8 +22,6 @@ from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Table
 
 FLOAT_NOISE = 1e-6
-WARM_UP_SESSIONS = 300
-"""Covers the 252-bar features, and lets the recursive means forget their first value."""
 QUIET_SESSIONS = 20
 """A ticker without a bar for this long has no price data."""
 
@@ -59,8 +57,7 @@ class Market:
     def __init__(self, lake: Lake, sessions: Sequence[date], also_tickers: Iterable[str] = ()) -> None:
         calendar = nyse()
         self._lake, self.sessions = lake, sessions
-        new_year = calendar.position[calendar.on_or_after(date(sessions[0].year, 1, 1))]
-        start = max(new_year - WARM_UP_SESSIONS, 0)
+        start = calendar.position[calendar.window_start(sessions[0])]
         self.window = calendar.days[start : calendar.position[sessions[-1]] + 1]
         positions = np.array([calendar.position[session] for session in sessions])
         self.days, self.as_ofs = calendar.days[positions], calendar.as_ofs[positions]

@@ -100,7 +100,7 @@ def unreadable_snapshot(home: Home) -> Iterator[Problem]:
         why = f"none of the last {_FACTS_LAST_SESSIONS} sessions has a plan"
     else:
         try:
-            why = next(batches(home, [plan.session])).unverified(SNAPSHOT).get(plan.session)
+            why = next(batches(home, [plan.session])).despite_new_data().unverified(SNAPSHOT).get(plan.session)
         except AgencyError as error:
             why = str(error)
     if why:

@@ -1,15 +1,15 @@
 """Builds and judges the chain's tables for some sessions of one year.
 
 A stage reads only sessions for which every table upstream has passed its checks on exactly the rows
-that are there now, and was built from exactly the rows and the policy that are there now. That is
-what enforces checks when Dagster is asked for a downstream asset alone.
+that are there now, and was built from exactly the inputs, raw rows and policy that are there now. That
+is what enforces checks when Dagster is asked for a downstream asset alone.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
@@ -24,10 +24,20 @@ from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake, Ledger
 from agency_assets.core.schema import Table
+from agency_assets.pipeline.raw_rows import RawRows, ReadOnce
 
 T = TypeVar("T")
 BUILT_FROM = "built_from"
-"""Stored among the verdicts, with the hash of the table's inputs and policy as its detail."""
+"""Stored among the verdicts, with an `Origin` as its detail."""
+
+
+class Origin(NamedTuple):
+    """What a session's rows were built from."""
+
+    inputs: str
+    """A hash of the policy and of the stages that it reads."""
+    raw_rows: str = ""
+    pinned_at: str = ""
 
 
 class Check(NamedTuple):
@@ -70,6 +80,12 @@ class Stage:
     archive: Table | None = None
     """Keeps every version of a paper session's rows."""
 
+    @cached_property
+    def raw_tables(self) -> frozenset[Table]:
+        """Its inputs' too, since it may use what they have read, such as prices and company names."""
+        own = frozenset(table for table in self.sources if table in tables.RAW_TABLES)
+        return own.union(*(source.raw_tables for source in self.inputs))
+
     @property
     def all_checks(self) -> tuple[Check, ...]:
         description = "Types, required values, bounds and keys are as the pydantic contract says."
@@ -106,9 +122,13 @@ class Batch:
         ledger: Ledger,
         gateway: Callable[[ModelPolicy], Gateway] = _no_gateway,
         call_slow_import: Callable[..., Any] = operator.call,
+        identify_files: Callable[[Table], Hashable] | None = None,
     ) -> None:
         self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
-        self.lake, self.ledger, self.gateway, self.call_slow_import = lake, ledger, gateway, call_slow_import
+        self.lake = ReadOnce(lake, identify_files)
+        self.ledger, self.gateway, self.call_slow_import = ledger, gateway, call_slow_import
+        self.raw_rows = RawRows(self.lake, sessions, conditions.columns[1])
+        self._heeds_raw_rows = True
         self.shared: dict[object, object] = {}
         self.verdicts: dict[str, list[CheckResult]] = {}
         self.left: dict[Stage, dict[date, str]] = {}
@@ -117,6 +137,12 @@ class Batch:
         self._hashes: dict[Table, dict[date, str]] = {}
         self._finders: dict[Stage, RowFinder] = {}
         self._unverified: dict[Stage, dict[date, str]] = {}
+        self._stale: dict[Stage, dict[date, str]] = {}
+
+    def despite_new_data(self) -> "Batch":
+        """For a reader such as an exit, which is better off with checked rows from older raw data than with none."""
+        self._heeds_raw_rows = False
+        return self
 
     def take_over(self, stage: Stage, verdicts: list[CheckResult], rows: pa.Table | None = None) -> None:
         """A stage that another process has built and judged for the same sessions."""
@@ -143,21 +169,19 @@ class Batch:
         """Whether its rows were made under earlier rules, so that they are neither built nor checked again."""
         return self.conditions.has_earlier_rules and not stage.is_projection
 
+    def stored_verdicts(self, stage: Stage) -> list[CheckResult]:
+        return [one for one in self._stored_verdicts if one.asset == stage.table.name]
+
     def built_hashes(self, stage: Stage) -> dict[date, str]:
         """The hash that each stored session's rows had when they were built."""
-        return {
-            one.session: one.content_hash
-            for one in self._stored_verdicts
-            if (one.asset, one.check_name) == (stage.table.name, BUILT_FROM)
-        }
+        return {one.session: one.content_hash for one in self.stored_verdicts(stage) if one.check_name == BUILT_FROM}
 
     def kept_verdicts(self, stage: Stage) -> list[CheckResult]:
         """As stored, but failed where the rows are no longer those that were checked."""
         hashes, changed = self.hashes(stage.table), "the rows have changed since they were checked"
         return [
             one if one.content_hash == hashes[one.session] else one._replace(passed=False, detail=changed)
-            for one in self._stored_verdicts
-            if one.asset == stage.table.name
+            for one in self.stored_verdicts(stage)
         ]
 
     def verified(self, stage: Stage) -> pa.Table:
@@ -177,13 +201,36 @@ class Batch:
         """The sessions for which the stage gets no input, and why."""
         return {session: why for source in stage.inputs for session, why in self.unverified(source).items()}
 
+    def stale(self, stage: Stage) -> dict[date, str]:
+        """The sessions that were built from something that has changed since, or from a stage that was, and why."""
+        if stage not in self._stale:
+            upstream = {session: why for source in stage.inputs for session, why in self.stale(source).items()}
+            self._stale[stage] = self._outdated(stage) | upstream
+        return self._stale[stage]
+
+    def _outdated(self, stage: Stage) -> dict[date, str]:
+        if self.keeps(stage):
+            return {}
+        found, raw_rows = {}, cache(lambda: self.raw_rows.hashes(stage.raw_tables))
+        for verdict in (one for one in self._verdicts_of(stage) if one.check_name == BUILT_FROM):
+            session, then = verdict.session, Origin(*(verdict.detail or "").split(" ", 2))
+            # A pin fixes the raw rows, so no later sync and no damage to them can undo a pinned plan.
+            is_fixed = bool(then.pinned_at) and then.pinned_at == self._pinned_at
+            if then.inputs != self._inputs_hash(stage, session):
+                found[session] = f"{stage.table.name} was not built from the present inputs and policy"
+            elif stage.raw_tables and self._heeds_raw_rows and not is_fixed and then.raw_rows != raw_rows()[session]:
+                found[session] = f"the raw data has changed since {stage.table.name} was built"
+        return found
+
+    def _verdicts_of(self, stage: Stage) -> list[CheckResult]:
+        """Later ones replace earlier ones."""
+        own = self.verdicts.get(stage.table.name, [])
+        return own if any(one.check_name == BUILT_FROM for one in own) else [*self.stored_verdicts(stage), *own]
+
     def _without_passing_verdicts(self, stage: Stage) -> dict[date, str]:
         name, hashes = stage.table.name, self.hashes(stage.table)
-        verdicts = self.verdicts.get(name, [])
-        if not any(verdict.check_name == BUILT_FROM for verdict in verdicts):
-            verdicts = [*self._stored_verdicts, *verdicts]
-        judged = {(verdict.session, verdict.check_name): verdict for verdict in verdicts if verdict.asset == name}
-        problems = {}
+        judged = {(verdict.session, verdict.check_name): verdict for verdict in self._verdicts_of(stage)}
+        problems = self._outdated(stage)
         for session in self.sessions:
             found = [judged.get((session, check.name)) for check in stage.all_checks]
             origin = judged.get((session, BUILT_FROM))
@@ -195,14 +242,23 @@ class Batch:
                 problems[session] = f"{name} has changed since it was checked"
             elif failed := next((verdict for verdict in found if verdict and not verdict.passed), None):
                 problems[session] = f"{name} failed its {failed.check_name} check ({failed.detail})"
-            elif not self.keeps(stage) and origin != self._origin(stage, session):
-                problems[session] = f"{name} was not built from the present inputs and policy"
         return problems
 
-    def _origin(self, stage: Stage, session: date) -> CheckResult:
+    def _inputs_hash(self, stage: Stage, session: date) -> str:
         inputs = [self.conditions.policy_hash, *(self.hashes(source.table)[session] for source in stage.inputs)]
-        own = self.hashes(stage.table)[session]
-        return CheckResult(session, stage.table.name, BUILT_FROM, True, own, ids.digest(" ".join(inputs)))
+        return ids.digest(" ".join(inputs))
+
+    @property
+    def _pinned_at(self) -> str:
+        return self.conditions.arrived_by.isoformat() if self.conditions.arrived_by else ""
+
+    def _origins(self, stage: Stage) -> list[CheckResult]:
+        hashes, raw_rows, found = self.hashes(stage.table), self.raw_rows.hashes(stage.raw_tables), []
+        for session in self.sessions:
+            raw = (raw_rows[session], self._pinned_at) if stage.raw_tables else ()
+            detail = " ".join(Origin(self._inputs_hash(stage, session), *raw)).rstrip()
+            found.append(CheckResult(session, stage.table.name, BUILT_FROM, True, hashes[session], detail))
+        return found
 
     @cached_property
     def _stored_verdicts(self) -> list[CheckResult]:
@@ -213,7 +269,7 @@ class Batch:
         made = without_sessions(stage.build(self) if rows is None else rows, self.refusals(stage))
         self.forget(stage)
         self._rows[stage.table] = made
-        self.verdicts[stage.table.name] = [self._origin(stage, session) for session in self.sessions]
+        self.verdicts[stage.table.name] = self._origins(stage)
         return self._rows[stage.table]
 
     def trust_inputs(self, stage: Stage) -> None:
@@ -229,6 +285,7 @@ class Batch:
         self._hashes.pop(stage.table, None)
         self._finders.pop(stage, None)
         self._unverified.pop(stage, None)
+        self._stale.clear()
         self.verdicts.pop(stage.table.name, None)
 
     def reread_verdicts(self) -> None:

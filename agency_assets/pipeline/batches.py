@@ -1,20 +1,26 @@
 """Opens batches on a home, and stores what they build."""
 
-from collections.abc import Callable, Iterator, Sequence
-from datetime import date, datetime
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from functools import partial
+from itertools import groupby
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agency_assets.core import tables
 from agency_assets.core.arrays import without_sessions
-from agency_assets.core.calendar import nyse
+from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gateway import Gateway
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.records import Plan
 from agency_assets.core.schema import Model, Table
 from agency_assets.pipeline.batch import Batch, CheckResult, Stage, verdict_table
+from agency_assets.pipeline.checking import Findings, beside_damage, examine
 from agency_assets.pipeline.traded import unlike_traded, why_it_stays
 from resources.models.call_log import CallLog
 from resources.models.gateway import LiteLlmGateway
@@ -49,7 +55,18 @@ def why_stored_only(conditions: Conditions) -> str | None:
 def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> Batch:
     gateway = partial(new_gateway, home, stored_only=why_stored_only(conditions), pinned_at=conditions.arrived_by)
     lake = ParquetLake(home.lake.root, conditions.arrived_by)
-    return Batch(sessions, conditions, lake, home.ledger, gateway, call_prepared)
+    identify = partial(_identity_of_files, lake.root, conditions.arrived_by)
+    return Batch(sessions, conditions, lake, home.ledger, gateway, call_prepared, identify)
+
+
+def _identity_of_files(root: Path, arrived_by: datetime | None, table: Table) -> Hashable:
+    """Writing to a file changes its ctime, whatever is done to its other times."""
+    found = []
+    for path in sorted((root / table.name).rglob("*.parquet")):
+        with suppress(OSError):  # An import has just removed it.
+            status = path.stat()
+            found.append((path.name, status.st_ino, status.st_size, status.st_ctime_ns))
+    return root / table.name, arrived_by, hash(tuple(found))
 
 
 def batches(home: Home, sessions: Sequence[date]) -> Iterator[Batch]:
@@ -119,12 +136,47 @@ def _archive(lake: ParquetLake, table: Table, sessions: Sequence[date], rows: pa
 
 
 def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[CheckResult]:
-    kept, fresh = list[CheckResult](), list[CheckResult]()
-    with home.locked():
-        for batch in batches(home, sessions):
-            if batch.keeps(stage):
-                kept += batch.kept_verdicts(stage)
+    """Every check's result for every session, `up_to_date` included. A damaged file fails its own month alone."""
+    results = list[CheckResult]()
+    for year in by_year(sessions):
+        with home.locked():
+            found = [one for batch in batches(home, year) for one in _findings(home, batch, stage)]
+            home.lake.writer.write_verdicts(verdict_table([verdict for one in found for verdict in one.to_store]))
+        results += (result for one in found for result in one.results)
+    return results
+
+
+def _findings(home: Home, batch: Batch, stage: Stage) -> list[Findings]:
+    try:
+        return [examine(batch, stage)]
+    except AgencyError as damage:
+        months = [list(run) for _, run in groupby(batch.sessions, key=lambda session: session.month)]
+        if len(months) == 1:
+            return [beside_damage(batch, stage, damage)]
+    return [one for month in months for one in _findings(home, new_batch(home, month, batch.conditions), stage)]
+
+
+def stored_sessions(home: Home, table: Table) -> list[date]:
+    """Those that the table, its verdicts or the ledger know of, so that losing one of them hides no session."""
+    found = set(home.ledger.sessions_with(Plan) if table in tables.CHAIN_TABLES else ())
+    for month in {path.stem for one in (table, tables.VERDICTS) for path in home.lake.files(one)}:
+        sessions, is_damaged = _sessions_of_month(month), False
+        for one in (table, tables.VERDICTS) if sessions else ():
+            try:
+                rows = home.lake.read(one, sessions)
+            except AgencyError:
+                is_damaged = True
             else:
-                fresh += batch.judge(stage)
-        home.lake.writer.write_verdicts(verdict_table(fresh))
-    return kept + fresh
+                own = rows if one is table else rows.filter(pc.field("asset") == table.name)
+                found.update(pc.unique(own["session"]).to_pylist())
+        if is_damaged and found.isdisjoint(sessions):
+            found.update(sessions)
+    return sorted(found)
+
+
+def _sessions_of_month(month: str) -> list[date]:
+    """None for a stray file, which is not named after a month."""
+    with suppress(ValueError):
+        first = date.fromisoformat(f"{month}-01")
+        return [day for day in nyse().between(first, first + timedelta(days=30)) if day.month == first.month]
+    return []

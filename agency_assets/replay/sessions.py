@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import pyarrow as pa
 
 from agency_assets.core import tables
+from agency_assets.core.arrays import Array
 from agency_assets.core.broker import Simulation
 from agency_assets.core.calendar import as_of
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
@@ -77,6 +78,7 @@ class Analysis(NamedTuple):
     decisions: pa.Table
     facts: FactBook
     verdicts: dict[str, list[CheckResult]]
+    raw_sums: dict[str, Array]
 
 
 def _store(batch: Batch, stage: Stage, writer: LakeWriter, made: pa.Table | None = None) -> None:
@@ -87,7 +89,7 @@ def _store(batch: Batch, stage: Stage, writer: LakeWriter, made: pa.Table | None
 def analyse(batch: Batch, writer: LakeWriter) -> Analysis:
     for stage in ANALYSIS:
         _store(batch, stage, writer)
-    return Analysis(batch.rows(tables.DECISION), facts_of(batch), batch.verdicts)
+    return Analysis(batch.rows(tables.DECISION), facts_of(batch), batch.verdicts, batch.raw_rows.sums)
 
 
 class Replay:
@@ -97,6 +99,7 @@ class Replay:
     def trade(self, batch: Batch, analysis: Analysis, add_leaves: Callable[[], None]) -> list[CheckResult]:
         """Returns the chain's verdicts that failed. Such a session buys nothing, and its exits go on."""
         batch.shared |= {facts_of: analysis.facts, prices_of: analysis.facts.prices}
+        batch.raw_rows.sums |= analysis.raw_sums
         for stage in ANALYSIS:
             rows = analysis.decisions if stage is DECISION else None
             batch.take_over(stage, list(analysis.verdicts[stage.table.name]), rows)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from hashlib import sha256
 from pathlib import Path
@@ -13,6 +14,7 @@ import pyarrow as pa
 from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport, Trial
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
@@ -21,6 +23,7 @@ from agency_assets.decision.strategy import configuration_id, strategy_hash
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.llm.assets import SCREEN
 from agency_assets.market.panel import Panel
+from agency_assets.pipeline.batches import batches
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
 from agency_assets.universe.assets import UNIVERSE
@@ -97,16 +100,17 @@ def backtest(home: Home, session: date) -> BacktestReport:
 
 
 def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
-    """Whether a replay has stored them, from this code, these reviews and settings, since the raw data last changed."""
+    """Whether a replay has stored them, from this code and these reviews and settings, and they are not stale."""
     plans, build = home.ledger.between(Plan, sessions[0], sessions[-1]), current_build()
     if home.mode == "paper" or len(plans) != len(sessions) or any(plan.build != build for plan in plans):
         return False
-    then = [conditions.policy for conditions, _ in home.conditions_of(sessions)]
-    if any(getattr(earlier, name) != getattr(policy, name) for earlier in then for name in _BEHIND_FEATURES):
-        return False
-    stored = [path.stat().st_mtime for table in (tables.UNIVERSE, tables.SNAPSHOT) for path in home.lake.files(table)]
-    raw = [path.stat().st_mtime for table in tables.RAW_TABLES for path in home.lake.files(table)]
-    return min(stored, default=0) > max(raw)
+    with suppress(AgencyError):  # What is damaged is computed afresh.
+        return all(
+            all(getattr(batch.policy, name) == getattr(policy, name) for name in _BEHIND_FEATURES)
+            and not batch.unverified(SNAPSHOT)
+            for batch in batches(home, sessions)
+        )
+    return False
 
 
 def analyse_history(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:

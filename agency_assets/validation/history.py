@@ -16,6 +16,7 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
 from agency_assets.execution.planning.sizing import decisions_by_session
 from agency_assets.pipeline.batch import Batch
+from agency_assets.pipeline.raw_rows import fact_hashes
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.sessions import SimulatedAccount
@@ -81,8 +82,8 @@ def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> Ac
 def data_hash(lake: ParquetLake) -> str:
     """With the code, since a stored run may stand for a new one only if both are the same."""
     found = sha256(current_build().model_dump_json().encode())
-    for path in (path for table in tables.RAW_TABLES for path in lake.files(table)):
-        found.update(path.read_bytes())
+    for table in tables.RAW_TABLES:
+        found.update(fact_hashes(lake.everything(table), table.columns).sum().tobytes())
     return found.hexdigest()
 
 

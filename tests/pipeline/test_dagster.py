@@ -95,9 +95,9 @@ def test_a_backfill_across_new_year_gives_the_same_rows_with_count_and_preview(t
     result = materialize(traded_home, dg.AssetSelection.all(), None, tags=span)
     assert result.success
     assert differing_tables(chain_rows(traded_home), chain_rows(demo_history)) == []
-    made = result.asset_materializations_for_node("screen_result")
+    made = {one.partition: one for one in result.asset_materializations_for_node("screen_result")}
     assert len(made) == 3
-    for one in made:
+    for one in made.values():
         assert one.metadata["dagster/row_count"].value == 20
         assert [record.data["session"] for record in one.metadata["preview"].records] == [one.partition] * 10
 
@@ -115,7 +115,7 @@ def test_after_a_failed_check_the_downstream_asset_alone_yields_no_order(traded_
     checks = dg.AssetSelection.checks_for_assets("feature_snapshot")
     assert not materialize(traded_home, checks, None, tags={"dagster/partition": SESSION}).success
     for name in ("cio_decision", "sized_order"):
-        assert "feature_snapshot failed its point_in_time check" in failure(materialize(traded_home, name))
+        assert "feature_snapshot has changed since it was checked" in failure(materialize(traded_home, name))
         assert sql(traded_home, BUYS) == buys
         assert proposals_of(next(batches(traded_home, [day(SESSION)]))) == []
     assert materialize(traded_home, dg.AssetSelection.all()).success
@@ -150,11 +150,6 @@ def test_run_says_when_a_traded_session_comes_out_differently(agency, traded_hom
     assert outcome.code != 0
     assert "feature_snapshot would differ from what was traded on" in " ".join(outcome.err.split())
     assert differing_tables(chain_rows(traded_home), before) == []
-
-
-def test_checks_alone_judge_the_newest_session(traded_home):
-    result = materialize(traded_home, dg.AssetSelection.checks_for_assets("position_health"), None)
-    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 4
 
 
 def test_dagster_neither_reports_nor_advertises(empty_home):

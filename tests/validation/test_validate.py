@@ -15,9 +15,12 @@ from agency_assets.core.records import Entry
 from agency_assets.execution.day.paper import perform
 from agency_assets.execution.planning.sessions import open_sessions
 from agency_assets.features import technical
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations import alerts, controls
+from agency_assets.pipeline.batch import verdict_table
+from agency_assets.pipeline.batches import batches, stored_sessions
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
 from agency_assets.validation import compare, history
@@ -75,13 +78,22 @@ def shifted_momentum(rows):
     return rows.set_column(place, "momentum_12_1", [np.roll(rows["momentum_12_1"].to_numpy(), -1)])
 
 
-def test_stored_features_are_used_and_probed(home):
+def store_shifted_momentum(home):
+    """With verdicts that fit, as if a replay had built those rows."""
     rewrite(home, tables.SNAPSHOT, shifted_momentum)
+    for batch in batches(home, stored_sessions(home, tables.SNAPSHOT)):
+        hashes = batch.hashes(tables.SNAPSHOT)
+        verdicts = [one._replace(content_hash=hashes[one.session]) for one in batch.stored_verdicts(SNAPSHOT)]
+        home.lake.writer.write_verdicts(verdict_table(verdicts))
+
+
+def test_stored_features_are_used_and_probed(home):
+    store_shifted_momentum(home)
     assert "features differ" in backtest(home, LAST_SESSION).look_ahead_faults[0]
 
 
 def test_features_that_older_code_stored_are_not_mistaken_for_look_ahead(validated, home, monkeypatch):
-    rewrite(home, tables.SNAPSHOT, shifted_momentum)
+    store_shifted_momentum(home)
     upgraded = history.current_build().model_copy(update={"code_version": "later"})
     monkeypatch.setattr("agency_assets.validation.backtest.current_build", lambda: upgraded)
     report = backtest(home, LAST_SESSION)

@@ -21,7 +21,9 @@ class CheckVerdict(SessionRow):
     """One asset check's verdict on one partition, with the hash of the rows that it judged."""
 
     asset: str = col("The table that was judged.")
-    check_name: str = col("The check; built_from instead records, in detail, a hash of the inputs and the policy.")
+    check_name: str = col(
+        "The check; built_from instead records, in detail, hashes of the policy, inputs and raw rows."
+    )
     passed: bool = col("Whether it found no fault.")
     content_hash: str = col("The verdict holds only for rows with this hash.")
     detail: str | None = col("The first fault found.")

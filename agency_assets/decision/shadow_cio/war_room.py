@@ -230,7 +230,8 @@ def shadow_report(home: Home, rebuilt_sessions: int = REBUILT_SESSIONS) -> Shado
     runs = [one for one in (home.conditions_of(opined) if opined else ()) if not one[0].has_earlier_rules]
     differing = list[date]()
     for conditions, run in runs:
-        batch, room = new_batch(home, run, replace(conditions, is_traded=True)), WarRoom(home, learns=False)
+        batch = new_batch(home, run, replace(conditions, is_traded=True)).despite_new_data()
+        room = WarRoom(home, learns=False)
         rebuilt = batch.hashes_of(OPINION.table, room.opinions(batch, evidence_or_failure(batch)))
         differing += [day for day, found in batch.hashes(OPINION.table).items() if found != rebuilt[day]]
     is_own = pc.field("asset").isin([stage.table.name for stage in LEAVES])

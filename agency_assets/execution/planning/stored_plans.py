@@ -73,7 +73,7 @@ class StoredPlans:
             ethics = EthicsScreen(policy, *map(lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
         for planned in sorted({plan.session for plan in plans}, reverse=True):
             with suppress(AgencyError):
-                if not (batch := self._batch(planned)).unverified(SNAPSHOT):
+                if not (batch := next(batches(self._home, [planned])).despite_new_data()).unverified(SNAPSHOT):
                     facts = facts_of(batch)
                     break
         context = SessionContext(session, self._conditions, facts, ethics, planned)

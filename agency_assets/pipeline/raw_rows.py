@@ -1,0 +1,83 @@
+"""Hashes of the raw rows that each session could know.
+
+A session's hash is the sum of its known rows' hashes, so a year's come from one read and a cumulative sum. Neither
+the rows' order nor anything that became known later changes it.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import date, datetime
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core.arrays import Array, days, values
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.hashing import sparse_row_hashes
+from agency_assets.core.protocols import Lake
+from agency_assets.core.schema import Columns, Table
+
+_NO_FACTS = {"source", "arrived_at", "market_cap", "last_sale"}
+"""Where and when a row came, and a company's figures of today, which only an import reads."""
+_MOST_REMEMBERED = 2_000
+_remembered: dict[Hashable, Array] = {}
+
+
+def fact_hashes(rows: pa.Table, columns: Columns) -> Array:
+    return sparse_row_hashes(rows, [name for name in columns if name not in _NO_FACTS])
+
+
+class ReadOnce:
+    """A lake that reads raw rows once, since a batch both computes on them and hashes them."""
+
+    def __init__(self, lake: Lake, identify_files: Callable[[Table], Hashable] | None) -> None:
+        self._lake, self._known = lake, dict[Hashable, pa.Table]()
+        self.identity = cache(identify_files or (lambda _: None))
+        """Of a table's files before they were first read. While it is the same, a run's steps share their hashes."""
+
+    def known(self, table: Table, as_of: datetime, since: date | None = None) -> pa.Table:
+        if (key := (table, as_of, since)) not in self._known:
+            self.identity(table)
+            self._known[key] = self._lake.known(table, as_of, since)
+        return self._known[key]
+
+    def read(self, table: Table, sessions: Sequence[date]) -> pa.Table:
+        return self._lake.read(table, sessions)
+
+    def span(self, table: Table) -> tuple[date, date] | None:
+        return self._lake.span(table)
+
+
+class RawRows:
+    def __init__(self, lake: ReadOnce, sessions: Sequence[date], columns: Columns) -> None:
+        self._lake, self._sessions, self._columns = lake, sessions, columns
+        self.sums: dict[str, Array] = {}
+
+    def hashes(self, tables: Iterable[Table]) -> dict[date, str]:
+        total = sum((self._sums_of(table) for table in tables), np.zeros(len(self._sessions), np.uint64))
+        return {session: f"{found:016x}" for session, found in zip(self._sessions, total.tolist(), strict=True)}
+
+    def _sums_of(self, table: Table) -> Array:
+        if table.name not in self.sums:
+            columns = self._columns.get(table.name, table.columns)
+            key = (files := self._lake.identity(table)), tuple(self._sessions), tuple(columns)
+            if (sums := _remembered.get(key)) is None:
+                sums = self._add_up(table, columns)
+            if files:
+                if len(_remembered) > _MOST_REMEMBERED:
+                    _remembered.clear()
+                _remembered[key] = sums
+            self.sums[table.name] = sums
+        return self.sums[table.name]
+
+    def _add_up(self, table: Table, columns: Columns) -> Array:
+        calendar, sessions = nyse(), self._sessions
+        since = calendar.window_start(sessions[0]) if table.month_column else None
+        rows = self._lake.known(table, as_of(sessions[-1]), since)
+        as_ofs = calendar.as_ofs[[calendar.position[session] for session in sessions]]
+        first_knowing = np.searchsorted(as_ofs, values(rows, "available_at"))
+        if table.month_column:
+            first_knowing = np.maximum(first_knowing, np.searchsorted(days(sessions), values(rows, table.month_column)))
+        new = np.zeros(len(sessions), np.uint64)
+        np.add.at(new, first_knowing, fact_hashes(rows, columns))
+        return np.cumsum(new, dtype=np.uint64)
