@@ -16,9 +16,12 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.hashing import sparse_row_hashes
 from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Columns, Table
+from agency_assets.core.tables import BARS, REFERENCE_CLOSES, VIX
 
 _NO_FACTS = {"source", "arrived_at", "market_cap", "last_sale"}
 """Where and when a row came, and a company's figures of today, which only an import reads."""
+_DAILY_CLOSES = BARS, REFERENCE_CLOSES, VIX
+"""Those from before its year's window reach no session."""
 _MOST_REMEMBERED = 2_000
 _remembered: dict[Hashable, Array] = {}
 
@@ -72,7 +75,7 @@ class RawRows:
 
     def _add_up(self, table: Table, columns: Columns) -> Array:
         calendar, sessions = nyse(), self._sessions
-        since = calendar.window_start(sessions[0]) if table.month_column else None
+        since = calendar.window_start(sessions[0]) if table in _DAILY_CLOSES else None
         rows = self._lake.known(table, as_of(sessions[-1]), since)
         as_ofs = calendar.as_ofs[[calendar.position[session] for session in sessions]]
         first_knowing = np.searchsorted(as_ofs, values(rows, "available_at"))

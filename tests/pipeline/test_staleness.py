@@ -97,7 +97,8 @@ def test_orders_alone_are_refused_on_a_replaced_vix_and_dagit_names_the_stale_se
     assert UNTRADED not in stale(home)
 
 
-def test_later_bars_make_only_later_sessions_stale(home):
+def test_later_bars_make_only_later_sessions_stale_and_a_vix_of_long_ago_none(home):
+    load(home, "old-vix.csv", "date,close\n2012-01-03,23.4\n")
     load(home, "bars.csv", bars("NEWCO", [10, 11], last="2024-03-13"))
     assert stale(home) == [UNTRADED]
 
