@@ -20,7 +20,7 @@ from agency_assets.operations.background_threads import Round, repeat
 from agency_assets.operations.jobs import DESCRIPTIONS
 from agency_assets.pipeline.asset_factory import LEDGER
 from agency_assets.pipeline.metadata import LEDGER_HEAD, ROW_COUNT, Metadata, describe_ledger, describe_table
-from agency_assets.pipeline.stored_partitions import StoredPartitions, changed_at
+from agency_assets.pipeline.stored_partitions import StoredPartitions, changed_at, tell_of_staleness
 from agency_assets.reporting.assets import describe_kpis
 from resources.runtime.asset_log import AssetLog
 from resources.runtime.dagster_home import reload_definitions
@@ -46,6 +46,8 @@ def catch_up(home: Home, log: AssetLog) -> Iterator[None]:
             _tell_of_table(home, log, table)
         yield
     yield from StoredPartitions(home.lake, log, _STAGES).tell()
+    if home.mode != "paper":  # There each session is pinned, and checked by its own run.
+        yield from tell_of_staleness(home, log, _STAGES, max(_change_times(home)))
 
 
 def _change_times(home: Home) -> list[float]:

@@ -20,7 +20,7 @@ class Findings(NamedTuple):
 
 def examine(batch: Batch, stage: Stage) -> Findings:
     """Raises if a file that it needs cannot be read."""
-    altered, stale = _altered(batch, stage), _stale(batch, stage)
+    altered, stale = _altered(batch, stage), stale_sessions(batch, stage)
     stored = _stored(batch, stage)
     if batch.keeps(stage):
         return Findings(_results(batch, stage, list(stored.values()), altered, stale), [])
@@ -68,7 +68,7 @@ def _altered(batch: Batch, stage: Stage) -> dict[date, str]:
     return {session: f"{why}. Materialize {stage.table.name} again" for session, why in found.items()}
 
 
-def _stale(batch: Batch, stage: Stage) -> dict[date, str]:
+def stale_sessions(batch: Batch, stage: Stage) -> dict[date, str]:
     if not stage.is_projection:
         return batch.stale(stage)
     restated, why = batch.hashes_of(stage.table, stage.build(batch)), f"{stage.table.name} is behind the ledger"

@@ -16,8 +16,11 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.schema import Table
 from agency_assets.pipeline.asset_factory import LEDGER, check_outcome
 from agency_assets.pipeline.batch import BUILT_FROM, CheckResult, Stage
+from agency_assets.pipeline.batches import batches
+from agency_assets.pipeline.checking import UP_TO_DATE, stale_sessions
 from agency_assets.pipeline.metadata import describe_sessions
 from resources.runtime.asset_log import AssetLog, version_tags
+from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
 _MOST_SESSIONS_REPLACED = 252
@@ -133,6 +136,28 @@ class StoredPartitions:
             # A run may have judged only its own partition, so its result stands unless it hides another's failure.
             if verdicts and (last.at < written or not last.is_of_a_run or (last.passed and not passed)):
                 self._log.report(dg.AssetCheckEvaluation(dg.AssetKey(name), check, passed, metadata, blocking=True))
+
+
+def tell_of_staleness(home: Home, log: AssetLog, stages: Sequence[Stage], changed: float) -> Iterator[None]:
+    """The `up_to_date` check on all stored sessions, unless it was told after the last change."""
+    verdicts = home.lake.everything(tables.VERDICTS).filter(pc.field("check_name") == BUILT_FROM)
+    held = {stage: verdicts.filter(pc.field("asset") == stage.table.name)["session"].to_pylist() for stage in stages}
+    lasts = (log.last_check(stage.table.name, UP_TO_DATE) for stage in stages if held[stage])
+    if all(last.at > changed and not last.is_of_a_run for last in lasts):
+        return
+    stale = {stage: dict[date, str]() for stage in stages}
+    for batch in batches(home, sorted(pc.unique(verdicts["session"]).to_pylist())):
+        for stage in stages:
+            try:
+                stale[stage] |= stale_sessions(batch, stage)
+            except AgencyError as error:
+                stale[stage] |= dict.fromkeys(batch.sessions, f"not evaluated: {error}")
+            yield
+    for stage in (stage for stage in stages if held[stage]):
+        name, why = stage.table.name, stale[stage]
+        results = [CheckResult(day, name, UP_TO_DATE, day not in why, "", why.get(day)) for day in held[stage]]
+        outcome, warning = check_outcome(results), dg.AssetCheckSeverity.WARN
+        log.report(dg.AssetCheckEvaluation(dg.AssetKey(name), UP_TO_DATE, *outcome, severity=warning))
 
 
 def _parents(stage: Stage) -> list[str]:

@@ -86,6 +86,7 @@ def test_the_newest_month_is_told_first_and_a_stopped_pass_goes_on(home, log):
     assert len(told(log)) == len(PARTITIONED) * len(nyse().between(FIRST, LAST))
     assert log.newest("trades").asset_materialization.partition == str(LAST)
     assert (stale(home, log), check(log, "sized_order", "caps").passed) == ([], True)
+    assert [name for name in PARTITIONED if not check(log, name, "up_to_date").passed] == []
 
     events = log.instance.event_log_storage.get_maximum_record_id()
     prune_runs(home.dagster_folder, clock.now())

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,15 +13,16 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
+from agency_assets.cli.run import materialize_session
 from resources.runtime.secrets import FOLDERS_VARIABLE
 from resources.storage.home import Home
-from tests.support.homes import day, replay, sql
+from tests.support.homes import day, replay, set_policy, sql
 from tests.support.paper_world import free_port, wait_for
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 ONLY_LOOPBACK = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-FIRST, LAST = day("2024-03-05"), day("2024-03-11")
+FIRST, LAST, UNTRADED = day("2024-03-05"), day("2024-03-11"), day("2024-03-12")
 expect.set_options(timeout=30_000)
 
 
@@ -85,6 +87,16 @@ def test_partitions_follow_each_replay(page, home):
     replay(home, LAST, LAST)
     open_partitions(page, "sized_order", 1)
     expect(page.get_by_text("Materialized (1)")).to_be_visible()
+
+
+def test_a_policy_edit_makes_only_the_untraded_session_stale(page, home):
+    replay(home, FIRST, LAST)
+    with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop.
+        pool.submit(materialize_session, home, UNTRADED).result()
+    set_policy(home, "risk", max_position_pct=0.05)
+    open_check(page, "sized_order", "up_to_date", "FAILED")
+    expect(page.get_by_role("row", name="failed_sessions")).to_have_text(f"failed_sessions{UNTRADED}")
+    expect(page.get_by_role("row", name="first_fault")).to_contain_text("present inputs and policy")
 
 
 def test_materializing_a_partition_mends_a_red_check(page, home):
