@@ -201,7 +201,7 @@ def test_a_kill_while_files_move_in_leaves_no_damage(empty_home, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         load(empty_home, "two.parquet", bars("BBB", [5.0] * 40))
     monkeypatch.setattr(Checksums, "_store", store)
-    assert repair_home(empty_home.root) == []
+    assert repair_home(Home(empty_home.root).root) == []
     assert len(empty_home.lake.everything(tables.BARS)) == 80
 
 
