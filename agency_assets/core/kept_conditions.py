@@ -25,6 +25,8 @@ def keep_columns(ledger: Ledger, columns_id: str, columns: Columns) -> None:
 
 def kept_policy(ledger: Ledger, policy_hash: str) -> Policy:
     text = ledger.recall(f"policy/{policy_hash}") or ""
+    if not text:
+        raise AgencyError(f"The ledger has lost policy {policy_hash[:12]}, so its sessions cannot be built again.")
     if digest(text) != policy_hash:
         raise AgencyError(f"The ledger's copy of policy {policy_hash[:12]} was changed. Run agency repair.")
     return Policy.model_validate_json(text)

@@ -1,5 +1,7 @@
 """The Great Expectations suite for tradable rows."""
 
+import threading
+
 import pyarrow as pa
 
 NEEDED_TO_TRADE = ("last_price", "atr_14", "rsi_14", "volume_today")
@@ -10,7 +12,9 @@ def unmet_expectations(rows: pa.Table, min_price_usd: float, move: float) -> lis
     import great_expectations as gx  # Takes seconds, so only this check pays for it.
     import great_expectations.expectations as expect
     from great_expectations.data_context.types.base import ProgressBarsConfig
+    from tqdm import tqdm
 
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a helper process that is ended would leak.
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("lake").add_dataframe_asset("feature_snapshot")

@@ -1,19 +1,23 @@
 """Mends the imports, and the raw tables that are derived from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.errors import DamagedFileError
+from agency_assets.core.schema import Table
 from agency_assets.ingest.kinds import KINDS
 from agency_assets.ingest.source_store import Sources, raw_rows
 from resources.runtime import clock
 from resources.storage import import_store
-from resources.storage.copies import keep_aside, restore_from_copies
+from resources.storage.copies import copies_of, forget, keep_aside, put_back, restore_from_copies
 from resources.storage.damage import Repair
+from resources.storage.first_checksums import UNKNOWN
 from resources.storage.home import Home
-from resources.storage.lake import split_into_files
+from resources.storage.lake import parse_rows, split_into_files
 
 RAW_DATA = (f"{import_store.FOLDER}/", *(f"lake/{table.name}/" for table in tables.RAW_TABLES))
 """How the paths of those files begin."""
@@ -26,31 +30,50 @@ def mend_raw_data(home: Home) -> None:
     with home.locked():
         repairs = restore_from_copies(home.root, home.lake.checksums.damage(RAW_DATA), home.backups())
         if damage := home.lake.checksums.damage(RAW_DATA):
-            repairs += derive_raw_files(home, damage, accept_loss=False)
+            repairs += derive_raw_files(home, damage, home.backups(), accept_loss=False)
     home.note_repairs(repairs)
 
 
-def derive_raw_files(home: Home, damage: dict[str, str], accept_loss: bool) -> Iterator[Repair]:
+def derive_raw_files(
+    home: Home, damage: dict[str, str], backups: Sequence[Path], accept_loss: bool
+) -> Iterator[Repair]:
     """Writes the damaged files again, and any that the imports give but the home lacks. For use under the lock."""
     try:
         sources = Sources(home.root, home.lake, home.mode)
         sources.derive({entry.kind for entry in sources.stored.values()}, clock.now())
-    except DamagedFileError:
-        if import_store.INDEX not in home.lake.checksums.listed():
-            yield Repair(import_store.INDEX, "missing", False, "Without it, the imports cannot be read.")
+    except DamagedFileError:  # That file is what is reported.
         return
-    listed, arrived_at = home.lake.checksums.listed(), clock.now() if home.mode == "paper" else None
+    listed = home.lake.checksums.listed()
     for table in (KINDS[kind].table for kind in sources.raw):
-        for file, rows in split_into_files(table, raw_rows(table, sources.raw[table.name])):
-            name = f"lake/{table.name}/{file}"
-            if not (what := damage.get(name, "missing" if len(rows) and name not in listed else None)):
-                continue
-            if arrived_at and not accept_loss:
-                # A later arrival would hide these rows from every session that was planned on them.
-                yield Repair(name, what, False, "The imports hold its rows, but the times when they arrived are lost.")
-                continue
-            stamps = pa.repeat(pa.scalar(arrived_at, table.schema.field("arrived_at").type), len(rows))
-            keep_aside(home.root, name)
-            home.lake.put({f"{table.name}/{file}": rows.append_column("arrived_at", stamps).select(table.schema.names)})
-            late = " Its rows count as arriving now, so earlier sessions no longer reproduce." * bool(arrived_at)
-            yield Repair(name, what, True, f"Rebuilt from the imports.{late}")
+        folder = f"lake/{table.name}/"
+        derived = {
+            folder + file: rows
+            for file, rows in split_into_files(table, raw_rows(table, sources.raw[table.name]))
+            if len(rows)
+        }
+        for name, rows in derived.items():
+            if what := damage.get(name, None if name in listed else "missing"):
+                yield Repair(name, what, *_write_again(home, table, name, rows, backups, accept_loss))
+        for name in damage.keys() - derived.keys():
+            if name.startswith(folder) and listed.get(name) == [UNKNOWN] and not (home.root / name).exists():
+                forget(home.root, name)  # All that was imported for it had been set aside, so it never existed.
+
+
+def _write_again(
+    home: Home, table: Table, name: str, rows: pa.Table, backups: Sequence[Path], accept_loss: bool
+) -> tuple[bool, str]:
+    """Only a copy has the times when a paper home's rows arrived. Later ones would hide them from planned sessions."""
+    is_paper, path = home.mode == "paper", home.root / name
+    for place, content in copies_of(home.root, name, backups) if is_paper else ():
+        with suppress(DamagedFileError, ValueError, IndexError, pa.ArrowException):
+            if table.conform(parse_rows(content, path)).drop_columns("arrived_at").equals(rows):
+                put_back(home.root, name, content)
+                return True, f"Restored from {place}, which has the rows of the imports."
+    if is_paper and not accept_loss:
+        return False, "The imports hold its rows, but the times when they arrived are lost."
+    stamp = pa.scalar(clock.now() if is_paper else None, table.schema.field("arrived_at").type)
+    keep_aside(home.root, name)
+    stamped = rows.append_column("arrived_at", pa.repeat(stamp, len(rows))).select(table.schema.names)
+    home.lake.put({name.removeprefix("lake/"): stamped})
+    late = " Its rows count as arriving now, so earlier sessions no longer reproduce." * is_paper
+    return True, f"Rebuilt from the imports.{late}"

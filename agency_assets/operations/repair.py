@@ -9,6 +9,7 @@ from pathlib import Path
 from agency_assets.compliance.tax_report import store_tax_report, tax_history
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, DamagedFileError
+from agency_assets.core.kept_conditions import keep_conditions
 from agency_assets.core.schema import Table
 from agency_assets.decision.shadow_cio.assets import LEAVES
 from agency_assets.decision.shadow_cio.war_room import rebuilt_rows
@@ -21,8 +22,9 @@ from agency_assets.reporting.kpis import store_kpis
 from resources.models.call_log_recovery import CALLS_FOLDER, mend_call_log
 from resources.storage import import_store, locks, staging
 from resources.storage.checksums import SPARE_FOLDER, has_spare
-from resources.storage.copies import forget, keep_aside, mend_lists, renew_spares, restore_from_copies
+from resources.storage.copies import forget, keep_aside, renew_spares, restore_from_copies
 from resources.storage.damage import Repair
+from resources.storage.first_checksums import mend_lists, restore_without_checksums
 from resources.storage.home import Home
 from resources.storage.import_store import give_up_imports
 from resources.storage.layout import FORMAT_VERSION, read_settings
@@ -45,10 +47,13 @@ def repair_home(
     with locks.WRITING.held(root):
         if read_settings(root).format_version == FORMAT_VERSION:
             repairs += mend_lists(root)
-        repairs += mend_ledger(root, accept_loss)
-        if any(not repair.is_mended for repair in repairs):
+        repairs += (of_ledger := mend_ledger(root, accept_loss))
+        if any(not repair.is_mended for repair in of_ledger):
             return repairs
         home = Home(root, read_only=True)
+        if of_ledger and accept_loss:  # If the kept policies are lost, today's may be one of them.
+            with suppress(AgencyError), home.ledger.transaction():
+                keep_conditions(home.ledger, home.conditions())
         repairs += mend_schema_files(home.lake)
         staging.settle(root, home.ledger)
         repairs += mend_lake(home, backups, accept_loss, is_thorough=True)
@@ -71,14 +76,18 @@ def mend_lake(
 
     A thorough repair also looks for damage that is older than the checksums.
     """
-    checksums, backups = home.lake.checksums, [*backups, *home.backups()]
-    repairs = restore_from_copies(home.root, checksums.damage(), backups)
+    # Other homes may share the nightly folder, so its files count only where a checksum or hash proves them.
+    checksums, named, backups = home.lake.checksums, backups, [*backups, *home.backups()]
+    repairs = [
+        *restore_from_copies(home.root, checksums.damage(), backups),
+        *restore_without_checksums(home.root, named),
+    ]
     if is_thorough or checksums.damage(CALLS_FOLDER):
         repairs += mend_call_log(home.root)
     if accept_loss:
         repairs += give_up_imports(home.root, checksums.damage(f"{import_store.FOLDER}/"))
     if (damage := checksums.damage(RAW_DATA)) or is_thorough:
-        repairs += derive_raw_files(home, damage, accept_loss)
+        repairs += derive_raw_files(home, damage, backups, accept_loss)
     repairs += _give_up(home, repairs, accept_loss, [name for name in checksums.damage() if _is_source(name)])
     builds = {stage: stage.build for stage in CHAIN} | {stage: partial(rebuilt_rows, home, stage) for stage in LEAVES}
     repairs += mend_stages(home, builds, backups, accept_loss, is_thorough)

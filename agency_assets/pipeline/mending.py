@@ -36,7 +36,8 @@ def mend_stages(
     judged = {path.stem for path in home.lake.files(tables.VERDICTS)}
     damage |= {_file(tables.VERDICTS, month): "missing" for month in planned - judged}
     for month in sorted({Path(name).stem for name in damage} | (judged if is_thorough else set())):
-        yield from _Month(home, month, builds, backups, accept_loss).mend(damage)
+        with suppress(AgencyError):  # Such as a lost policy. The month's damaged files are then named as lost.
+            yield from _Month(home, month, builds, backups, accept_loss).mend(damage)
 
 
 def _file(table: Table, month: str) -> str:

@@ -1,6 +1,5 @@
 """Other copies of a home's files: its spare folder, the copy made before an upgrade, and its backups."""
 
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -11,13 +10,10 @@ from agency_assets.core.errors import DamagedFileError
 from resources.storage.checksums import REMEDY, SPARE_FOLDER, Checksums, checksum, checksum_of, has_spare
 from resources.storage.damage import Repair, set_aside
 from resources.storage.files import replacing, scratch_beside
-from resources.storage.lake import parse_rows
 from resources.storage.layout import EARLIER_FORMATS
 from resources.storage.spare_settings import damaged_settings
 
 _FILES_NAMED = 5
-_UNREADABLE = "0-unreadable"
-"""Listed for a file that was damaged before it had a checksum. No content has it."""
 
 
 def copies_of(root: Path, name: str, backups: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
@@ -25,6 +21,10 @@ def copies_of(root: Path, name: str, backups: Sequence[Path]) -> Iterator[tuple[
     for folder in (root / SPARE_FOLDER, *sorted((root / EARLIER_FORMATS).glob("format-*"), reverse=True)):
         with suppress(OSError):
             yield f"its copy in {folder.relative_to(root)}/", (folder / name).read_bytes()
+    yield from copies_in_backups(name, backups)
+
+
+def copies_in_backups(name: str, backups: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
     for backup in backups:
         with suppress(OSError, KeyError, EOFError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(backup) as archive:
             yield f"the backup {backup.name}", archive.read(name)
@@ -69,36 +69,10 @@ def renew_spares(root: Path) -> list[str]:
     for name, expected in checksums.listed().items():
         is_due = has_spare(name) and checksum_of(root / SPARE_FOLDER / name) not in expected
         if is_due and checksum_of(root / name) in expected:
+            keep_aside(root, f"{SPARE_FOLDER}/{name}")
             checksums.keep_spare(name, root / name)
             renewed.append(name)
     return renewed
-
-
-def list_as_found(root: Path) -> None:
-    """For a home without checksums. Each file that can be read is taken to be whole."""
-    checksums = Checksums(root)
-    checksums.begin({name: [_checksum_if_readable(root / name)] for name in checksums.on_disk()})
-
-
-def _checksum_if_readable(path: Path) -> str:
-    content = path.read_bytes()
-    try:
-        json.loads(content) if path.suffix == ".json" else parse_rows(content, path)
-    except (ValueError, DamagedFileError):
-        return _UNREADABLE
-    return checksum(content)
-
-
-def mend_lists(root: Path) -> list[Repair]:
-    checksums = Checksums(root)
-    damage, outcome = checksums.damaged_lists(), "Written again from the other list."
-    try:
-        if damage:
-            checksums.begin(checksums.listed())
-    except DamagedFileError:
-        list_as_found(root)
-        outcome = "With both lists gone, the imports and other sources were taken as they are, unchecked."
-    return [Repair(name, what, True, outcome) for name, what in damage.items()]
 
 
 def require_whole_files(root: Path, consequence: str = "") -> None:

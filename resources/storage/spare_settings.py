@@ -8,6 +8,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+import yaml
+
 from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.policy.bundle import Policy
 from resources.storage.checksums import SPARE_FOLDER
@@ -24,6 +26,7 @@ from resources.storage.layout import (
 from resources.storage.policy_files import read_yaml
 from resources.tools.settings import TOOLS_FILE
 
+_MISTYPED = "not valid YAML"
 _FILES = (
     *(SETTINGS_FILE, PROVIDERS_FILE, OPERATIONS_FILE, RESEARCH_FILE, SHADOW_FILE, TOOLS_FILE, DAGSTER_FILE),
     *(f"policy/{section}.yaml" for section in Policy.model_fields),
@@ -44,8 +47,9 @@ def _damage(path: Path) -> str | None:
         read_yaml(path)
     except DamagedFileError:
         return "truncated"
-    except AgencyError:
-        return "unreadable" if path.exists() else "missing"
+    except AgencyError as error:
+        is_mistyped = isinstance(error.__cause__, yaml.MarkedYAMLError) and path.name != SETTINGS_FILE
+        return _MISTYPED if is_mistyped else "unreadable" if path.exists() else "missing"
     return None
 
 
@@ -65,6 +69,10 @@ def damaged_settings(root: Path) -> dict[str, str]:
 def mend_settings(root: Path) -> Iterator[Repair]:
     for name, what in damaged_settings(root).items():
         spare = root / SPARE_FOLDER / name
+        if what == _MISTYPED:  # Going back would undo the rest of that edit, which may have tightened a limit.
+            advice = "agency doctor names the line. Correct it, or move the file away to get its last readable version."
+            yield Repair(name, what, False, advice)
+            continue
         if (root / name).exists():
             set_aside(root, root / name)
         _copy(spare.read_bytes(), root / name)

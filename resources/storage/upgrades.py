@@ -21,7 +21,8 @@ from resources.runtime import clock
 from resources.storage import locks, policy_files, staging
 from resources.storage.archive import copy_home
 from resources.storage.checksums import LIST_FILES
-from resources.storage.copies import list_as_found, renew_spares
+from resources.storage.copies import renew_spares
+from resources.storage.first_checksums import list_as_found
 from resources.storage.lake import ParquetLake
 from resources.storage.layout import (
     DAGSTER_FILE,

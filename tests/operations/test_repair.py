@@ -7,24 +7,27 @@ from datetime import date
 import pyarrow.compute as pc
 import pytest
 
+from agency_assets.compliance.cards import Cards
 from agency_assets.core import tables
 from agency_assets.core.errors import BusyError, DamagedFileError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Notice
 from agency_assets.execution.assets import TRADES
+from agency_assets.execution.day.paper import perform
 from agency_assets.execution.planning.sessions import store_sessions
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations.health import health
 from agency_assets.operations.housekeeping import Housekeeper
 from agency_assets.operations.repair import mending_first, repair_home
 from resources.storage.checksums import LIST_FILES, Checksums
-from resources.storage.copies import list_as_found
+from resources.storage.first_checksums import list_as_found
 from resources.storage.home import Home
 from resources.storage.lake import write_file
 from resources.storage.queries import Views
 from tests.support.damage.cases import Case, cases, run_case
 from tests.support.damage.homes import FIRST, LAST, saved_home
 from tests.support.homes import bars, differing_tables, load
+from tests.support.released_homes import unpack
 
 MARCH = "2024-03.parquet"
 
@@ -157,9 +160,43 @@ def test_losing_both_lists_of_checksums_loses_no_row(agency, home):
     before = all_rows(home)
     for name in LIST_FILES:
         (home.root / name).unlink()
+    path = home.lake.root / "bars" / MARCH
+    write_file(path, before["bars"].slice(0, 5))
+    next((home.lake.root / "trials").glob("[!_]*")).unlink()
     assert "agency repair" in agency("status").err
-    assert "unchecked" in agency("repair").out
+    assert "both lists gone" in agency("repair").out
     assert differing_tables(before, all_rows(home)) == []
+
+
+def test_an_upgrade_notices_missing_raw_data_and_a_backup_mends_it(agency, tmp_path):
+    root, whole = unpack("paper", tmp_path), unpack("paper", tmp_path / "whole")
+    agency("backup", backup := tmp_path / "kept.zip", "--home", whole)
+    for name in ("imports/index.json", "lake/bars/2024-01.parquet"):
+        shutil.rmtree(root)
+        ((root := unpack("paper", tmp_path)) / name).unlink()
+        assert f"{name} is missing" in agency("verify", "--home", root).err
+        assert agency("repair", "--home", root).code == 4
+        assert agency("repair", "--home", root, "--from", backup).code == 0
+        assert (root / name).read_bytes() == (whole / name).read_bytes()
+
+
+def test_accepting_the_loss_of_the_kept_policies_ends_the_repair(agency, home):
+    for path in (*home.root.glob("ledger.sqlite*"), home.root / "stash.jsonl"):
+        path.unlink()
+    assert (agency("repair").code, agency("repair", "--accept-loss").code, agency("repair").code) == (4, 0, 0)
+
+
+def test_a_typing_error_is_named_and_the_edit_stays(agency, home):
+    path = home.policy_folder / "risk.yaml"
+    path.write_text(edited := path.read_text() + "a: [\n")
+    assert ("risk.yaml is not valid YAML" in agency("repair").out, path.read_text()) == (True, edited)
+
+
+def test_no_entry_is_proposed_while_the_industry_codes_cannot_be_read(planned):
+    (planned.home.lake.root / "companies/all.parquet").unlink()
+    with pytest.raises(DamagedFileError):
+        perform(planned.home, "request_approvals")
+    assert Cards(planned.home.ledger).open() == []
 
 
 def test_a_stray_copy_of_a_month_is_not_counted_and_is_moved_out(agency, home):

@@ -50,6 +50,8 @@ class StoredPlans:
         # Unlike an exit, an entry does wait for a broken file to be mended.
         self._home.policy()
         self._home.operations()
+        for table in (tables.SPLITS, tables.COMPANIES, tables.TICKER_CHANGES):
+            self._home.lake.everything(table)
         return proposals_of(self._batch(session))
 
     def closes(self, session: date) -> dict[str, float]:
