@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 
 from agency_assets.core import tables
-from tests.support.homes import day, edit_stored_row, fingerprint, rewrite
+from tests.support.homes import day, edit_stored_row, fingerprint, rewrite, unmake
 
 
 def test_the_demo_runs_says_that_it_is_synthetic_and_gives_way_to_a_real_home(agency):
@@ -158,7 +158,7 @@ def test_verify_finds_a_changed_table_and_changed_raw_data(agency, traded_home):
 def test_damage_is_named_and_nothing_is_traded_over_it(agency, traded_home):
     traded_home.lake.files(tables.HEALTH)[-1].write_text("junk")
     assert "2025-12.parquet" in agency("status").err
-    traded_home.lake.files(tables.BARS)[-3].unlink()
+    unmake(traded_home, traded_home.lake.files(tables.BARS)[-3:-2])
     assert (
         "no prices from 2025-10-01 to 2025-10-31"
         in agency("replay", "--from", "2025-09-02", "--to", "2025-12-01", "--yes").err

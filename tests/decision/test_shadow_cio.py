@@ -13,7 +13,7 @@ from resources.storage import locks
 from resources.storage.layout import SHADOW_FILE
 from resources.storage.policy_files import write_section
 from tests.support.daemon import Daemon
-from tests.support.homes import chain_rows, day, differing_tables, edit_stored_row, replay, set_policy, sql
+from tests.support.homes import chain_rows, day, differing_tables, edit_stored_row, replay, set_policy, sql, unmake
 from tests.support.paper_world import TUESDAY, WEDNESDAY
 
 FIRST, LAST = day("2024-01-02"), day("2024-01-19")
@@ -116,8 +116,7 @@ def test_a_session_alone_keeps_its_weights_and_profile_without_the_sessions_befo
     stored = traded_home.lake.read(tables.CIO_SHADOW, [session])
     assert stored["votes_breakdown"][0][0]["weight"].as_py() != 1
     assert "Shadow CIO" in agency("why", stored["ticker"][0], "--session", session).out
-    for path in traded_home.lake.files(tables.CIO_SHADOW):
-        path.unlink()
+    unmake(traded_home, traded_home.lake.files(tables.CIO_SHADOW))
     set_profile(traded_home, min_consensus=0.99, agent_version=2)
     assert rebuilt(traded_home, session).equals(stored)
 

@@ -130,7 +130,7 @@ def test_a_broken_policy_leaves_the_holdings_and_the_halt(desk, traded_home):
 
 def test_a_damaged_file_is_named_and_a_bug_shows_no_traceback(desk, traded_home, monkeypatch):
     traded_home.lake.files(tables.UNIVERSE)[-1].write_bytes(b"torn")
-    assert "is missing or damaged" in desk.words("/")
+    assert "is truncated. Run agency repair" in desk.words("/")
     monkeypatch.setattr(today, "overview", lambda _: 1 / 0)
     page = desk.get("/")
     assert (page.status_code, "ZeroDivision" in page.text, "logs folder" in page.text) == (500, False, True)

@@ -211,7 +211,7 @@ def test_a_message_that_cannot_be_delivered_is_logged(planned, monkeypatch):
     planned.telegram.faults["sendMessage"] = [502]
     stopping = threading.Event()
     monkeypatch.setattr(stopping, "wait", lambda _: stopping.set())
-    background_threads._repeat(planned.root, background_threads.notifier(0, planned.home), 0, stopping)
+    background_threads.repeat(planned.root, background_threads.notifier(0, planned.home), 0, stopping)
     last = json.loads((planned.root / "logs" / f"{TUESDAY}.jsonl").read_text().splitlines()[-1])
     assert (last["event"], last["level"], "502" in last["problem"]) == ("attendant_failed", "error", True)
 

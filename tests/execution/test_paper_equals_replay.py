@@ -1,20 +1,18 @@
 """One trading day: a replay and a paper home at the loopback Alpaca trade the same bars alike."""
 
-import shutil
 from collections import Counter
 
 import numpy as np
 
 from agency_assets.cli.main import app
 from agency_assets.compliance.cards import Cards
-from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Mark, Posting
 from agency_assets.execution.day.paper import perform
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations import controls
 from resources.storage.home import Home
-from tests.support.homes import plan_without_dagster, replay, set_policy
+from tests.support.homes import copy_raw_tables, plan_without_dagster, replay, set_policy
 from tests.support.paper_world import MONDAY, TICKERS, TUESDAY
 
 SESSIONS = nyse().between(TUESDAY, nyse().shift(TUESDAY, 9))
@@ -74,8 +72,7 @@ def test_ten_sessions_give_the_same_fills(paper, tmp_path):
     sync(home, paper.now(), lambda _: None)
 
     replayed = Home.create(tmp_path / "replayed", "replay", home.policy())
-    for table in tables.RAW_TABLES:
-        shutil.copytree(home.lake.root / table.name, replayed.lake.root / table.name, dirs_exist_ok=True)
+    copy_raw_tables(home, replayed)
     assert replay(replayed, SESSIONS[0], SESSIONS[-1]) == []
 
     assert fills(home) == fills(replayed)

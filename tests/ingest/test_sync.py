@@ -24,7 +24,18 @@ from resources.providers.settings import ProviderSettings
 from resources.storage.home import Home
 from tests.support.fake_models import good_reply
 from tests.support.fake_providers import ARK_HEADER, KEYS, OPTIONAL_KEYS, FakeProviders
-from tests.support.homes import analysed, chain_rows, day, differing_tables, load, review, set_policy, set_reviews, sql
+from tests.support.homes import (
+    analysed,
+    chain_rows,
+    day,
+    differing_tables,
+    load,
+    review,
+    set_policy,
+    set_reviews,
+    sql,
+    unmake,
+)
 
 REVIEWED = ("AAA", "BBB", "BRK-B", "ARMS")
 FRIDAY, MONDAY = day("2024-03-01"), day("2024-03-04")
@@ -293,7 +304,7 @@ def test_a_correction_or_restatement_does_not_change_a_planned_session(agency, h
     assert agency("run", "--session", MONDAY).code == 0
     planned, archived = chain_rows(home), sql(home, "select ticker, last_price from universe_archive")
     world.closes, world.restated = {("AAA", FRIDAY): 61.0}, {"AAA"}
-    (home.root / "imports" / "sync-progress.json").unlink()
+    unmake(home, [home.root / "imports" / "sync-progress.json"])
     synced(home, world)
     load(home, "splits.csv", "ticker,date,ratio\nBBB,2024-02-01,1.1\n")
     assert sql(home, "select close from bars where ticker = 'AAA' and date = '2024-03-01'") == [(61,)]

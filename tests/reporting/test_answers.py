@@ -1,6 +1,5 @@
 """The typed answers that the terminal, the desk and MCP render."""
 
-import shutil
 from datetime import timedelta
 from math import nan
 
@@ -19,7 +18,7 @@ from agency_assets.reporting.plan import plan_of
 from agency_assets.reporting.replay import replay_report
 from agency_assets.reporting.story import story_of
 from resources.storage.queries import Views
-from tests.support.homes import edit_stored_row, sql
+from tests.support.homes import edit_stored_row, sql, unmake
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +61,7 @@ def test_a_story_ends_at_the_stage_that_stopped_it(demo_history, rows, stage):
 
 def test_a_story_needs_only_its_month_and_the_ledger(traded_home, trade):
     whole = story(traded_home, trade.ticker, trade.entry_session)
-    for path in traded_home.lake.files(tables.TRADES):
-        path.unlink()
+    unmake(traded_home, traded_home.lake.files(tables.TRADES))
     for table in (*tables.CHAIN_TABLES, tables.VERDICTS):
         for path in traded_home.lake.files(table):
             if path.stem != f"{trade.entry_session:%Y-%m}":
@@ -81,8 +79,7 @@ def test_a_row_that_breaks_its_contract_is_still_told(traded_home, trade):
 
 
 def test_a_plan_has_its_orders_before_the_lake_does(traded_home, trade):
-    shutil.rmtree(traded_home.lake.root / tables.EXECUTION.name)
-    traded_home.lake.create([tables.EXECUTION])
+    unmake(traded_home, traded_home.lake.files(tables.EXECUTION))
     plan = plan_of(traded_home, trade.entry_session)
     bought = {idea.ticker: idea.filled_qty for idea in plan.ideas if idea.filled_qty}
     assert (bought[trade.ticker], plan.passed("Filled")) == (trade.shares, len(bought))

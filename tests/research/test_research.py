@@ -28,7 +28,7 @@ from resources.storage.watchlists import read_watchlists, remove_watchlist, set_
 from resources.tools import mcp_client
 from tests.pipeline.test_dagster import materialize
 from tests.resources.test_outside_tools import Site, make_pdf, server
-from tests.support.homes import bars, day, load, rewrite, set_policy, sql
+from tests.support.homes import bars, day, load, rewrite, set_policy, sql, unmake
 
 SESSION, TICKER = day("2024-03-11"), "DEMO-01"
 RULE = {"entry": "breakout", "level": 20, "trailing_stop_pct": 0.05, "take_profit_pct": None, "max_hold_sessions": None}
@@ -128,7 +128,7 @@ def test_nothing_after_that_morning_is_used(home):
         rewrite(home, table, lambda rows: rows.filter(pc.field("available_at") <= as_of(SESSION)))
         for path in home.lake.files(table):
             if not len(home.lake.read_files(table, [path])):
-                home.lake.checksums.move_in({home.lake.name_of(path): None})
+                unmake(home, [path])
     assert run_research(home, [TICKER, "DEMO-SPLIT"], SESSION) == before
 
 

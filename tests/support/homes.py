@@ -96,6 +96,17 @@ def rewrite(home, table, change):
         home.lake.put({f"{table.name}/{path.name}": change(home.lake.read_files(table, [path]))})
 
 
+def unmake(home, paths):
+    """As if those files had never been written."""
+    home.lake.checksums.move_in(dict.fromkeys(map(home.lake.name_of, paths)))
+
+
+def copy_raw_tables(source, target):
+    for table in tables.RAW_TABLES:
+        files = source.lake.files(table)
+        target.lake.put({f"{table.name}/{path.name}": source.lake.read_files(table, [path]) for path in files})
+
+
 def edit_stored_row(home, table, session, change, where=lambda _: True):
     """Changes the first matching row of a session behind the pipeline's back."""
     rows = home.lake.read(table, [session]).to_pylist()
@@ -104,8 +115,9 @@ def edit_stored_row(home, table, session, change, where=lambda _: True):
 
 
 def fingerprint(home):
-    ignored = ("ledger.sqlite", ".lock", ".sync-lock", ".audit.lock", ".ledger-checked")
+    ignored = ("ledger.sqlite", ".lock", ".sync-lock", ".audit.lock", ".ledger-checked", "stash.jsonl")
     files = [path for path in home.root.rglob("*") if path.is_file() and not path.name.startswith(ignored)]
+    files = [path for path in files if not path.match("spare/policy/*")]  # They follow the user's edits.
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}, home.ledger.head()
 
 

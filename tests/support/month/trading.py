@@ -1,7 +1,6 @@
 """Sets a paper home up, lets it trade, and reads the figures off the loopback services."""
 
 import os
-import shutil
 from bisect import bisect_right
 from collections import Counter
 from datetime import date, timedelta
@@ -11,14 +10,13 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from agency_assets.cli.main import app
-from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Posting
 from resources.runtime import clock
 from resources.runtime.secrets import FOLDERS_VARIABLE, VARIABLES
 from resources.storage.home import Home
 from tests.support.fake_providers import OPTIONAL_KEYS
-from tests.support.homes import set_policy, set_reviews
+from tests.support.homes import copy_raw_tables, set_policy, set_reviews
 from tests.support.month.daemon import TimedDaemon
 from tests.support.month.world import Gap, Message, MonthWorld, moment
 
@@ -78,8 +76,7 @@ def replayed_fills(folder, sessions):
     """Of `agency replay`, with the data and the policy of the paper home in that folder."""
     paper = Home(folder / "home")
     home = Home.create(folder / "replay", "replay", paper.policy())
-    for table in tables.RAW_TABLES:
-        shutil.copytree(paper.lake.root / table.name, home.lake.root / table.name, dirs_exist_ok=True)
+    copy_raw_tables(paper, home)
     app(
         ["--home", str(home.root), "replay", "--from", str(sessions[0]), "--to", str(sessions[-1])],
         standalone_mode=False,
