@@ -34,11 +34,19 @@ def on_closed_sessions(rows: pd.DataFrame, rejected: RejectedRows, now: datetime
     return rejected.drop(rows, is_open, "the session has not closed yet")
 
 
+def _with_stated_adjustments(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keeps those of the optional columns that the file fills. CRSP gives a split as the new shares per old one."""
+    if rows["facpr"].notna().any():
+        rows = rows.assign(split_ratio=rows["split_ratio"].fillna(rows["facpr"] + 1))
+    optional = ("adj_close", "raw_close", "dividend", "split_ratio")
+    return rows.drop(columns=["facpr", *(name for name in optional if rows[name].isna().all())])
+
+
 def clean_bars(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
     def prices() -> Array:
         return np.array([rows[name].to_numpy() for name in ("open", "high", "low", "close")])
 
-    rows = on_closed_sessions(rows, rejected, now)
+    rows = on_closed_sessions(_with_stated_adjustments(rows), rejected, now)
     rows = rejected.drop(rows, (prices() <= 0).any(axis=0), "a price is zero or negative")
     volume = rows["volume"].to_numpy()
     rows = rejected.drop(rows, (volume < 0) | (volume > _LARGEST_VOLUME), "volume is negative or absurd")

@@ -124,21 +124,12 @@ class _Reading:
         digest = hashlib.sha256(file.content + said.encode(errors="replace")).hexdigest()[:32]
         known = [name for name in KINDS if f"{digest}-{name}" in stored or f"{digest}-{name}" in self._fresh]
         self.kinds.update(known)
-        if known and not any((options.replace, options.basis, options.date_order, options.decimal)):
+        if known and not any((options.replace, options.states_adjustment, options.date_order, options.decimal)):
             self.reports.append(FileReport(file.name, "already imported"))
             return
         for parsed in parse_file(file, options, self._now, self._tickers_by_cik):
             layout, source_id = parsed.layout, f"{digest}-{parsed.kind.name}"
-            source = Source(
-                file.name,
-                parsed.kind,
-                parsed.rows,
-                options.basis,
-                layout.basis,
-                layout.is_net_of_dividends,
-                family,
-                rejected=parsed.rejected,
-            )
+            source = Source.of_file(file.name, parsed, options, family, self._now.date())
             self.reports.append(FileReport(file.name, None, layout.vendor, parsed.rows_read, source))
             if len(parsed.rows):
                 rank = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from agency_assets.ingest.options import Basis, DateOrder
+from agency_assets.ingest.options import Basis, DateOrder, Quirk
 from agency_assets.ingest.table_reader import RawTable, plain_name
 
 
@@ -18,6 +18,7 @@ class Layout:
     basis: Basis | None = None
     is_net_of_dividends: bool = False
     date_order: DateOrder | None = None
+    quirk: Quirk | None = None
 
     def renamed(self, header: list[str]) -> list[str]:
         return [self.renames.get(name, name) for name in header]
@@ -25,14 +26,20 @@ class Layout:
 
 _ADJUSTED, _US = Basis.ADJUSTED, DateOrder.MONTH_FIRST
 PLAIN = Layout("plain table", "")
-STOOQ = Layout("Stooq", "per openint", basis=_ADJUSTED, is_net_of_dividends=True)
+STOOQ = Layout("Stooq", "per openint", basis=_ADJUSTED, is_net_of_dividends=True, quirk=Quirk.VOLUME_NET_OF_DIVIDENDS)
 LAYOUTS = (
     Layout("yfinance", "price adjclose close open", {"price": "date"}, _ADJUSTED),
     Layout("yfinance", "price close open volume", {"price": "date"}, _ADJUSTED, is_net_of_dividends=True),
-    Layout("Yahoo", "adjclose", basis=_ADJUSTED),
+    Layout("Tiingo", "adjclose divcash splitfactor", basis=Basis.AS_TRADED),
+    Layout("Alpha Vantage", "adjustedclose splitcoefficient", basis=Basis.AS_TRADED),
+    Layout("EODHD", "date open adjustedclose", quirk=Quirk.VOLUME_ADJUSTED),
+    # Others use this heading too, so the values settle the basis.
+    Layout("Yahoo", "adjclose"),
     Layout("yfinance", "open dividends stocksplits", basis=_ADJUSTED, is_net_of_dividends=True),
     Layout("Nasdaq", "closelast", {"closelast": "close"}, _ADJUSTED, date_order=_US),
-    Layout("Investing.com", "price open vol", {"price": "close"}, _ADJUSTED, date_order=_US),
+    Layout(
+        "Investing.com", "price open vol", {"price": "close"}, _ADJUSTED, date_order=_US, quirk=Quirk.ROUNDS_TO_CENTS
+    ),
     STOOQ,
     Layout("ARK", "fund company cusip", date_order=_US),
     Layout("iShares", "assetclass marketvalue weight", date_order=_US),
@@ -41,6 +48,8 @@ LAYOUTS = (
     Layout("First Trust", "identifier weighting", {"identifier": "ticker"}, date_order=_US),
 )
 _STOOQ_HEADER = ["date", "open", "high", "low", "close", "volume"]
+_YFINANCE_HEADER = ["date", "close", "high", "low", "open", "volume"]
+"""yfinance sorts its columns by name, and by default leaves prices net of dividends."""
 
 
 def layout_of(header: list[str]) -> Layout:
@@ -53,16 +62,12 @@ def layout_of(header: list[str]) -> Layout:
 def recognise(sheet: RawTable, file_name: str) -> tuple[Layout, RawTable]:
     header = list(sheet.cells.columns)
     layout = layout_of(header)
-    if layout is PLAIN and header[:6] == _STOOQ_HEADER and _is_from_stooq(sheet.cells, file_name):
+    if layout is PLAIN and header[:6] == _STOOQ_HEADER and re.search(r"(?i)stooq|[._]us(_d)?\.", file_name):
         layout = STOOQ
+    if layout is PLAIN and header == _YFINANCE_HEADER:
+        layout = Layout("yfinance", "", basis=_ADJUSTED, is_net_of_dividends=True)
     sheet = replace(sheet, cells=sheet.cells.set_axis(layout.renamed(header), axis=1))
     return layout, _ticker_row_as_column(sheet) if layout.renames.get("price") == "date" else sheet
-
-
-def _is_from_stooq(cells: pd.DataFrame, file_name: str) -> bool:
-    """Its header is the plainest there is, but its adjustment leaves fractions of shares in the volume."""
-    has_fractions = cells.iloc[:50, 5].astype("str").str.contains(r"[.,]\d{4,}$").mean() > 0.5
-    return bool(re.search(r"(?i)stooq|[._]us(_d)?\.", file_name) or has_fractions)
 
 
 def _ticker_row_as_column(sheet: RawTable) -> RawTable:

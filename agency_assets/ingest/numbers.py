@@ -61,5 +61,7 @@ def _parse_decorated(texts: pd.Series, mark: DecimalMark) -> pd.Series:
 
 def parse_ratios(texts: pd.Series, mark: DecimalMark) -> pd.Series:
     """A split as 4, 4:1, 4/1 or 4-for-1."""
-    parts = texts.str.lower().str.extract(r"^(.+?)(?:\s*(?::|/|-?\s*for\s*-?)\s*(.+))?$").astype("str")
-    return parse_numbers(parts[0], mark) / parse_numbers(parts[1].fillna("1"), mark)
+    codes, spellings = texts.factorize(use_na_sentinel=False)
+    parts = pd.Series(spellings).str.lower().str.extract(r"^(.+?)(?:\s*(?::|/|-?\s*for\s*-?)\s*(.+))?$").astype("str")
+    ratios = parse_numbers(parts[0], mark) / parse_numbers(parts[1].fillna("1"), mark)
+    return ratios.take(codes).set_axis(texts.index)

@@ -10,6 +10,14 @@ class Basis(StrEnum):
     AS_TRADED = "as-traded"
 
 
+class Quirk(StrEnum):
+    """What a vendor does to its values that they do not show themselves."""
+
+    ROUNDS_TO_CENTS = "rounds to cents"
+    VOLUME_NET_OF_DIVIDENDS = "scales volume for dividends"
+    VOLUME_ADJUSTED = "adjusts volume beside raw prices"
+
+
 class DateOrder(StrEnum):
     DAY_FIRST = "dmy"
     MONTH_FIRST = "mdy"
@@ -30,3 +38,9 @@ class ImportOptions:
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     replace: bool = False
+    adjusted_through: date | None = None
+    net_of_dividends: bool | None = None
+
+    @property
+    def states_adjustment(self) -> bool:
+        return bool(self.basis or self.adjusted_through) or self.net_of_dividends is not None

@@ -174,6 +174,8 @@ def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder
         return (cells.dt.normalize() if column.type == "date" else cells).astype("datetime64[us]")
     if column.type in _TEMPORAL:
         return (dates.parse_dates if column.type == "date" else dates.parse_moments)(cells, order)
+    if cells.isna().all():
+        return pd.Series(np.full(len(cells), np.nan))
     parse = numbers.parse_ratios if column.type == "ratio" else numbers.parse_numbers
     amounts = np.asarray(cells.astype(float) if types.is_numeric_dtype(cells) else parse(cells, mark))
     is_valid = np.abs(amounts) < 1e18
@@ -186,5 +188,7 @@ def _without_repeats(rows: pd.DataFrame, kind: Kind, rejected: RejectedRows) -> 
     key = list(kind.table.key)
     if not rows.duplicated(key).any():
         return rows
-    rows = rejected.drop(rows, rows.duplicated(), "repeats an earlier row", is_harmless=True)
+    # Two downloads of one bar differ in their adjusted close.
+    is_repeat = rows.duplicated(list(rows.columns.difference(["adj_close"])))
+    rows = rejected.drop(rows, is_repeat, "repeats an earlier row", is_harmless=True)
     return rejected.drop(rows, rows.duplicated(key, keep=False), f"rows with the same {' and '.join(key)} disagree")

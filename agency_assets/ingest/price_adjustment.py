@@ -122,7 +122,10 @@ def bars_as_traded(bars: pd.DataFrame, factor: Array) -> pd.DataFrame:
     # Vendors keep about seven digits; past the fourth decimal there is only their rounding.
     prices = {name: (bars[name].to_numpy() * factor).round(4).clip(1e-4) for name in ("open", "high", "low", "close")}
     volume = (bars["volume"].to_numpy() / factor).round().astype("int64")
-    return pd.DataFrame({name: bars[name].array for name in bars} | prices | {"volume": volume}, bars.index)
+    return pd.DataFrame(
+        {name: bars[name].array for name in ("ticker", "date", "available_at")} | prices | {"volume": volume},
+        bars.index,
+    )
 
 
 def shares_as_filed(

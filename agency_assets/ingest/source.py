@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import Kind
-from agency_assets.ingest.options import Basis
+from agency_assets.ingest.options import Basis, ImportOptions
+from agency_assets.ingest.parse import ParsedTable
 from agency_assets.ingest.rejected_rows import RejectedRows
 
 _TICKERS_NAMED = 20
@@ -41,6 +42,20 @@ class Source:
     basis_doubt: str | None = None
     doubted_tickers: set[str] = field(default_factory=set)
     """Set aside, since it is unclear whether their values are adjusted for splits."""
+
+    @classmethod
+    def of_file(cls, name: str, parsed: ParsedTable, options: ImportOptions, family: str | None, _: date) -> Self:
+        layout = parsed.layout
+        return cls(
+            name,
+            parsed.kind,
+            parsed.rows,
+            options.basis,
+            layout.basis,
+            layout.is_net_of_dividends,
+            family,
+            rejected=parsed.rejected,
+        )
 
     def set_aside(self, rows: pd.DataFrame, is_bad: Any, reason: str) -> pd.DataFrame:
         """Also notes whose rows these are, as they may have been in use until now."""

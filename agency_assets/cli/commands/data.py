@@ -30,6 +30,14 @@ def import_(
         date | None, typer.Option(parser=parse_day, metavar="DATE", help="The day of such a file.")
     ] = None,
     basis: Annotated[Basis | None, typer.Option(help="Whether prices are adjusted for splits.")] = None,
+    adjusted_through: Annotated[
+        date | None,
+        typer.Option(parser=parse_day, metavar="DATE", help="The day up to which prices are adjusted."),
+    ] = None,
+    net_of_dividends: Annotated[
+        bool | None,
+        typer.Option("--net-of-dividends/--not-net-of-dividends", help="Whether prices are adjusted for dividends."),
+    ] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2024.")] = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Let these files win over stored rows.")] = False,
@@ -42,9 +50,10 @@ def import_(
     if forget:
         forget_paths(open_home(home), paths)
     else:
-        import_paths(
-            open_home(home), paths, ImportOptions(kind, ticker, fund, as_of, basis, date_order, decimal, replace)
+        options = ImportOptions(
+            kind, ticker, fund, as_of, basis, date_order, decimal, replace, adjusted_through, net_of_dividends
         )
+        import_paths(open_home(home), paths, options)
 
 
 @app.command(epilog=examples("sync"))
