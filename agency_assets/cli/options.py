@@ -23,6 +23,7 @@ def parse_day(text: str) -> date:
         raise typer.BadParameter(f"{text!r} is not a date. Write it as YYYY-MM-DD, such as 2024-03-04.") from None
 
 
+BY = "the operator at the command line"
 HomeOption = Annotated[
     Path | None, typer.Option("--home", metavar="DIR", help="The home. Default: $AGENCY_HOME, else ./agency-home.")
 ]

@@ -5,24 +5,26 @@ from collections.abc import Sequence
 
 import typer
 
+from agency_assets.cli.options import BY
 from agency_assets.cli.terminal import heading, plain, say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import listed_tickers
 from agency_assets.core.policy.universe import Answers
 from agency_assets.reporting.universe import newest_drift
-from agency_assets.universe.candidates import checked_themes, confirm_together, current_universe, save_reviews
+from agency_assets.universe.candidates import NO_THEME, checked_themes, confirm_together, current_universe, save_reviews
 from agency_assets.universe.reviewing import (
     ANSWERS,
     QUESTIONS,
     Proposals,
     Waiting,
     answers_of,
-    concerns,
     open_proposals,
     own_review,
     queue_of,
     routine_reviews,
+    themes_of,
 )
+from agency_assets.universe.trail import changes_of
 from resources.storage.home import Home
 
 _NEW_NAMES_SHOWN = 25
@@ -49,17 +51,17 @@ def review_all(home: Home, confirm: bool) -> None:
         show_table(
             ["Ticker", "Themes", "Why it waits", "Business"],
             [
-                [one.ticker, " ".join(one.themes), one.why, routine[one.ticker].reason]
+                [one.ticker, " ".join(themes_of(one.draft, one)), one.why, routine[one.ticker].reason]
                 for one in queue
                 if one.ticker in routine
             ],
         )
         say(
-            "Each says that its theme is its core business, and no to:\n"
+            "Each says that its theme, if it has one, is its core business, and no to:\n"
             + "\n".join(f"  {field.description}" for field in Answers.model_fields.values())
         )
         if confirm or (is_asking and typer.confirm("Confirm them together?")):
-            say(confirm_together(home, routine))
+            say(confirm_together(home, routine, BY))
         elif not is_asking:
             say("To confirm them together: agency universe review --confirm")
     if single:
@@ -83,7 +85,8 @@ def _show_single(single: list[Waiting]) -> None:
     new = [one for one in single if not one.draft and "proposes" not in one.why]
     shown = [one for one in single if one not in new] + new[:_NEW_NAMES_SHOWN]
     rows = [
-        [one.ticker, " ".join(one.themes), one.why, " ".join(concerns(one.draft)) if one.draft else ""] for one in shown
+        [one.ticker, " ".join(themes_of(one.draft, one)), one.why, " ".join(one.draft.concerns) if one.draft else ""]
+        for one in shown
     ]
     show_table(["Ticker", "Themes", "Why it waits", "Concerns"], rows)
     if len(shown) < len(single):
@@ -97,13 +100,14 @@ def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
     if not typer.confirm("Review it?", default=True):
         return
     reason = typer.prompt("What does it do?", plain(waiting.draft.reason) if waiting.draft else None)
-    themes = checked_themes([typer.prompt("Themes", ",".join(waiting.themes) or None)], home.policy())
+    usual = ",".join(themes_of(waiting.draft, waiting)) or None
+    themes = checked_themes([typer.prompt(f"Themes, or {NO_THEME}", usual)], home.policy())
     answers = answers_of(waiting.draft)
-    for topic, field in QUESTIONS.items():
+    for topic, field in (QUESTIONS if themes else Answers.model_fields).items():
         while (given := typer.prompt(f"{field.description} (yes, no, unknown)", answers[topic]).lower()) not in ANSWERS:
             say("Answer yes, no or unknown.")
         answers[topic] = given
-    save_reviews(home, {waiting.ticker: own_review(themes, reason, answers)})
+    save_reviews(home, {waiting.ticker: own_review(themes, reason, answers)}, BY)
 
 
 def review_tickers(
@@ -117,16 +121,18 @@ def review_tickers(
         waiting = waiting_by_ticker.get(ticker)
         draft = waiting.draft if waiting else policy.candidates.reviews.get(ticker)
         current = answers_of(draft) | changes
-        heading(f"{ticker}: {draft.reason if draft else 'no review yet'}")
+        is_saved = changes or themes or reason or confirm
+        if is_saved:
+            own_themes = checked_themes(themes or themes_of(draft, waiting), policy)
+            reviews[ticker] = draft = own_review(own_themes, reason or (draft.reason if draft else ""), current)
+            current = answers_of(draft)
+        heading(f"{ticker}: {f'{draft.reason} ({draft.theme_words})' if draft else 'no review yet'}")
         say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in QUESTIONS.items()))
         _show_proposals(proposals, ticker)
-        if changes or themes or reason or confirm:
-            own_themes = checked_themes(
-                themes or (draft.themes if draft else waiting.themes if waiting else []), policy
-            )
-            reviews[ticker] = own_review(own_themes, reason or (draft.reason if draft else ""), current)
+        for change in [] if is_saved else changes_of(home.ledger, ticker):
+            say(f"  {change.at:%Y-%m-%d %H:%M %Z}, by {change.by}: {change.text}")
     if reviews:
-        save_reviews(home, reviews)
+        save_reviews(home, reviews, BY)
     say(
         "Recorded as your review."
         if reviews

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from agency_assets.cli import facts
+from agency_assets.cli.options import BY
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
 from agency_assets.core.ids import listed_tickers
@@ -12,7 +13,7 @@ from agency_assets.core.policy.universe import Answers
 from agency_assets.universe.candidates import checked_themes, current_universe, exclude_tickers, save_reviews
 from agency_assets.universe.checks import size_alarm
 from agency_assets.universe.ethics import EthicsScreen
-from agency_assets.universe.reviewing import concerns, own_review
+from agency_assets.universe.reviewing import own_review
 from resources.storage.home import Home
 
 
@@ -40,15 +41,17 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
     tickers, policy = listed_tickers(given), home.policy()
     before, themes = policy.candidates, checked_themes(themes, policy)
     review = own_review(themes, reason, {"theme_is_core": "yes", **dict(Answers.clean())})
-    save_reviews(home, dict.fromkeys(tickers, review), lifts_exclusions=True)
+    save_reviews(home, dict.fromkeys(tickers, review), BY, lifts_exclusions=True)
     ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
     refused = {ticker: objection for ticker in tickers if (objection := ethics.list_or_code(ticker))}
     if accepted := [ticker for ticker in tickers if ticker not in refused]:
-        say(f"Recorded your review of {', '.join(accepted)} under {', '.join(themes)}. You answered no to:")
+        say(f"Recorded your review of {', '.join(accepted)} under {review.theme_words}. You answered no to:")
         for field in Answers.model_fields.values():
             say(f"  {field.description}")
+        if not themes:
+            say("Without a theme, a company counts as clean and is never bought itself.")
     for ticker in accepted:
-        if ticker in before.reviews and (doubts := concerns(before.reviews[ticker])):
+        if ticker in before.reviews and (doubts := before.reviews[ticker].concerns):
             say(
                 f"This overturns {ticker}'s earlier review: {', '.join(doubts)} ({before.reviews[ticker].reason}).",
                 "yellow",
@@ -60,7 +63,7 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
 
 
 def exclude(home: Home, given: Sequence[str], reason: str) -> None:
-    done, *warnings = exclude_tickers(home, given, reason)
+    done, *warnings = exclude_tickers(home, given, reason, BY)
     say(done)
     for warning in warnings:
         say(warning, "yellow")

@@ -9,6 +9,7 @@ from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, Exit
 from agency_assets.core.contracts.council import Action, Signal
 from agency_assets.core.money import ZERO
 from agency_assets.core.policy.trading import ExitPolicy
+from agency_assets.core.policy.universe import Exclusion, Review
 from agency_assets.core.schema import Model
 
 ADOPTED = "adopted"
@@ -273,6 +274,17 @@ class Control(Record):
     at: datetime
     detail: str = ""
     away_until: date | None = None
+
+
+class CandidateChange(Record):
+    """A ticker's review or exclusion was changed. Both are given as they stood afterwards."""
+
+    ticker: str
+    by: str
+    at: datetime
+    text: str
+    review: Review | None
+    exclusion: Exclusion | None
 
 
 class Notice(Record):

@@ -38,6 +38,8 @@ def _gist(kind: str, body: dict[str, Any]) -> str:
             return f"{body['id']}: {body['status']}" + f" by {body['answered_by']}" * bool(body["answered_by"])
         case "Control":
             return f"{body['action']} by {body['by']}"
+        case "CandidateChange":
+            return f"By {body['by']}: {body['text']}"[:160]
         case "Mark":
             return f"NAV {dollars(float(body['nav_usd']))}, {len(body['holdings'])} held"
         case "Plan":

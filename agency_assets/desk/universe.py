@@ -6,10 +6,10 @@ from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH
 from agency_assets.desk.cache import policy_of, standing_of
-from agency_assets.desk.request import CurrentRequest
+from agency_assets.desk.request import BY, CurrentRequest
 from agency_assets.universe import candidates, reviewing
 from agency_assets.universe.checks import size_alarm
-from agency_assets.universe.reviewing import concerns
+from agency_assets.universe.trail import changes_of
 
 routes = APIRouter()
 
@@ -35,7 +35,7 @@ def universe(request: CurrentRequest, find: str = "") -> Response:
         inside=[entry for entry in found if entry["status"] == "APPROVED"],
         outside=[entry for entry in found if entry["status"] != "APPROVED"],
         routine=reviewing.routine_reviews(standing.queue),
-        single=[(one, concerns(one.draft) if one.draft else []) for one in standing.queue if not one.is_routine],
+        single=[(one, one.draft.concerns if one.draft else []) for one in standing.queue if not one.is_routine],
         questions=reviewing.QUESTIONS,
     )
 
@@ -54,7 +54,8 @@ def review_form(request: CurrentRequest, ticker: str = "", find: str = "") -> Re
         draft=draft,
         exclusion=policy.candidates.exclusions.get(ticker),
         themes=policy.universe.themes,
-        chosen=draft.themes if draft else waiting.themes if waiting else [],
+        chosen=reviewing.themes_of(draft, waiting),
+        changes=changes_of(request.home.ledger, ticker),
         questions=reviewing.QUESTIONS,
         answers=reviewing.answers_of(draft),
         proposals=standing.proposals.get(ticker, {}),
@@ -67,14 +68,14 @@ def review(request: CurrentRequest) -> Response:
     # A refusal is a page of its own, so that going back finds the form as it was filled in.
     [ticker] = ids.checked_tickers([request.field("ticker")])
     if not request.fields("theme"):
-        raise AgencyError("A review needs at least one theme. Go back, and tick one.")
+        raise AgencyError("Go back, and tick a theme, or none of the themes.")
     themes = candidates.checked_themes(request.fields("theme"), policy_of(request.home))
     own = reviewing.own_review(
         themes, request.field("reason"), {one: request.field(one) for one in reviewing.QUESTIONS}
     )
 
     def save() -> str:
-        candidates.save_reviews(request.home, {ticker: own})
+        candidates.save_reviews(request.home, {ticker: own}, BY)
         entry = standing_of(request.home).entry(ticker)
         outcome = f" It is excluded: {entry['detail']}" if entry and entry["status"] != "APPROVED" else ""
         return f"Recorded your review of {ticker}.{outcome}"
@@ -86,7 +87,7 @@ def review(request: CurrentRequest) -> Response:
 def confirm(request: CurrentRequest) -> Response:
     def confirm_those_shown() -> str:
         shown, routine = request.field("tickers").split(), reviewing.routine_reviews(standing_of(request.home).queue)
-        return candidates.confirm_together(request.home, {one: routine[one] for one in shown if one in routine})
+        return candidates.confirm_together(request.home, {one: routine[one] for one in shown if one in routine}, BY)
 
     return request.act(confirm_those_shown, "/universe")
 
@@ -94,4 +95,4 @@ def confirm(request: CurrentRequest) -> Response:
 @routes.post("/universe/exclude")
 def exclude(request: CurrentRequest) -> Response:
     ticker, reason = request.field("ticker"), request.field("reason")
-    return request.act(lambda: " ".join(candidates.exclude_tickers(request.home, [ticker], reason)), "/universe")
+    return request.act(lambda: " ".join(candidates.exclude_tickers(request.home, [ticker], reason, BY)), "/universe")

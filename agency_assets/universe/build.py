@@ -141,6 +141,9 @@ def _theme_gate(
     """The funds' consensus admits only at a quarter's start, but its loss counts at once."""
     reviews = conditions.policy.candidates.reviews
     by_review = _per_ticker([_theme_objection(reviews.get(name)) for name in market.tickers], cells)
+    # A ticker without a theme would be under no theme's cap, so the funds cannot admit it.
+    is_themeless = np.isin(market.tickers, [name for name, review in reviews.items() if not review.themes])
+    has_consensus = has_consensus & ~is_themeless[cells.ticker]
     waits = Objection("awaits_admission", "the funds agree on it; it joins next quarter, or by agency universe add")
     waiting = _where({waits: (by_review.codes >= 0) & has_consensus & ~had_consensus})
     return _first_of(waiting, by_review._replace(codes=np.where(has_consensus, -1, by_review.codes)))
@@ -180,6 +183,8 @@ def _trades_again(market: Market, cells: Cells, delisted: Array) -> Array:
 
 
 def _theme_objection(review: Review | None) -> Objection | None:
+    if review and not review.themes:
+        return Objection("no_theme", "its review places it in none of the themes")
     if review and review.theme_is_core == "yes":
         return None
     if review and review.theme_is_core == "no":

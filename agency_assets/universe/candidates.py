@@ -1,5 +1,6 @@
 """The universe as it stands, and changes to the candidates. The command line and the desk both call these."""
 
+import sqlite3
 from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Any
@@ -13,9 +14,12 @@ from agency_assets.core.policy.universe import MAX_REASON_LENGTH, Candidates, Ex
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable
 from agency_assets.universe.assets import UNIVERSE
+from agency_assets.universe.trail import notice_hand_edits, record_changes
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.policy_files import write_section
+
+NO_THEME = "none"
 
 
 def current_universe(home: Home, session: date | None) -> tuple[Batch, list[dict[str, Any]]]:
@@ -36,35 +40,51 @@ def checked_reason(text: str) -> str:
 
 def checked_themes(given: Sequence[str], policy: Policy) -> list[str]:
     themes = sorted({theme.strip().lower() for text in given for theme in text.split(",")})
-    for theme in themes or [""]:
-        if theme not in policy.universe.themes:
-            raise AgencyError(f"{theme!r} is not a --theme. Use one of {', '.join(policy.universe.themes)}.")
-    return themes
+    if not (unknown := [theme for theme in themes or [""] if theme not in policy.universe.themes]):
+        return themes
+    if unknown != [NO_THEME]:
+        wrong = next(theme for theme in unknown if theme != NO_THEME)
+        raise AgencyError(f"{wrong!r} is not a --theme. Use one of {', '.join(policy.universe.themes)}, or {NO_THEME}.")
+    if themes != unknown:
+        raise AgencyError(f"Give either themes or {NO_THEME}, not both.")
+    return []
 
 
-def save_reviews(home: Home, reviews: dict[str, Review], lifts_exclusions: bool = False) -> None:
-    _save(home, reviews, {}, lifted=reviews if lifts_exclusions else ())
+def save_reviews(home: Home, reviews: dict[str, Review], by: str, lifts_exclusions: bool = False) -> None:
+    _save(home, reviews, {}, by, lifted=reviews if lifts_exclusions else ())
 
 
-def _save(home: Home, reviews: dict[str, Review], excluded: dict[str, Exclusion], lifted: Collection[str] = ()) -> None:
+def _save(
+    home: Home, reviews: dict[str, Review], excluded: dict[str, Exclusion], by: str, lifted: Collection[str] = ()
+) -> None:
     with home.locked():
         before = home.policy().candidates
         kept = {ticker: why for ticker, why in before.exclusions.items() if ticker not in lifted}
         changed = Candidates(reviews=before.reviews | reviews, exclusions=kept | excluded)
         write_section(home.policy_folder / "candidates.yaml", changed)
+        # The file comes first, since an exclusion must work when the ledger does not.
+        try:
+            with home.ledger.transaction():
+                if home.mode == "paper":
+                    notice_hand_edits(home.ledger, before)
+                record_changes(home.ledger, before, changed, by)
+        except (AgencyError, OSError, sqlite3.Error) as error:
+            raise AgencyError(
+                f"The change is saved and counts, but may be missing from the audit trail: {error}"
+            ) from error
 
 
-def exclude_tickers(home: Home, given: Sequence[str], reason: str) -> list[str]:
+def exclude_tickers(home: Home, given: Sequence[str], reason: str, by: str) -> list[str]:
     """What was done, and then any warning."""
     tickers, (_, entries) = listed_tickers(given), current_universe(home, None)
-    _save(home, {}, dict.fromkeys(tickers, Exclusion(reason=checked_reason(reason))))
+    _save(home, {}, dict.fromkeys(tickers, Exclusion(reason=checked_reason(reason))), by)
     said = [f"Excluded {', '.join(tickers)}. A holding is sold at the next open that is traded."]
     if strangers := sorted(set(tickers) - {entry["ticker"] for entry in entries}):
         said.append(f"{', '.join(strangers)} has neither a review nor recent prices. Check the spelling.")
     return said
 
 
-def confirm_together(home: Home, routine: dict[str, Review]) -> str:
+def confirm_together(home: Home, routine: dict[str, Review], by: str) -> str:
     mine = {"reviewed_by": "operator", "reviewed_on": clock.today(), "confirmed_in_bulk": True}
-    save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()})
+    save_reviews(home, {ticker: review.model_copy(update=mine) for ticker, review in routine.items()}, by)
     return f"Confirmed {len(routine)} reviews."

@@ -11,7 +11,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers, Review
 from agency_assets.pipeline.batch import Batch
 from agency_assets.universe.assets import ethics_of
-from agency_assets.universe.candidates import checked_reason
+from agency_assets.universe.candidates import NO_THEME, checked_reason
 from agency_assets.universe.ethics import EthicsScreen
 from resources.runtime import clock
 from resources.storage.lake import ParquetLake
@@ -29,11 +29,6 @@ class Waiting(NamedTuple):
     themes: list[str]
     is_routine: bool
     """Every answer is a clean one, so it can be confirmed together with others."""
-
-
-def concerns(review: Review) -> list[str]:
-    found = [f"{topic}={answer}" for topic, answer in review.answers if answer != "no"]
-    return found + [f"theme_is_core={review.theme_is_core}"] * (review.theme_is_core != "yes")
 
 
 def review_queue(
@@ -60,7 +55,7 @@ def _waiting(entry: Mapping[str, Any], policy: Policy, ethics: EthicsScreen, tod
         why = _why_again(
             review, entry["next_review"], today + timedelta(days=policy.universe.review_notice_days), today
         )
-        return Waiting(ticker, why, review, review.themes, not concerns(review)) if why else None
+        return Waiting(ticker, why, review, review.themes, not review.concerns) if why else None
     for former in ethics.former_tickers(ticker):
         if review := reviews.get(former):
             return Waiting(ticker, f"formerly {former}", review, review.themes, False)
@@ -118,7 +113,13 @@ def answers_of(draft: Review | None) -> dict[str, str]:
     )
 
 
+def themes_of(draft: Review | None, waiting: Waiting | None) -> list[str]:
+    """The themes to start from, as the operator would give them."""
+    return draft.themes or [NO_THEME] if draft else waiting.themes if waiting else []
+
+
 def own_review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Review:
+    answers = answers if themes else answers | {"theme_is_core": "no"}
     if wrong := [topic for topic in QUESTIONS if answers.get(topic) not in ANSWERS]:
         raise AgencyError(f"Answer yes, no or unknown to {', '.join(wrong)}.")
     ethics = {topic: answers[topic] for topic in Answers.model_fields}

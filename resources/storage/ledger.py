@@ -16,7 +16,7 @@ from typing import Any
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.protocols import R
-from agency_assets.core.records import Record
+from agency_assets.core.records import CandidateChange, Record
 from resources.runtime import clock
 from resources.storage import database
 from resources.storage.audit import (
@@ -254,13 +254,16 @@ class SqliteLedger:
         return [kind.model_validate_json(body) for (body,) in self._current().execute(query, (kind.__name__,))]
 
     def erase_history(self) -> None:
-        """For a simulated account that is about to be replayed afresh."""
+        """For a simulated account that is about to be replayed afresh. Who reviewed what begins the new history."""
+        reviews = self._select(CandidateChange, "true order by seq")
         first = next(stash_rows(self._db), NO_LINK)
         self._db.execute(_STASH_LOG)
         for table in ("audit", "stash", "stash_log"):
             self._db.execute(f"delete from {table}")
         self._head = None
         self.remember(REPLACED_KEY, first.hash)
+        for change in reviews:
+            self.append(change, change.at)
 
     def remember(self, key: str, value: str) -> None:
         """A value that has not changed writes nothing."""

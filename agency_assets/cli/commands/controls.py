@@ -8,11 +8,10 @@ import typer
 
 from agency_assets.cli import facts
 from agency_assets.cli.help import examples
-from agency_assets.cli.options import HomeOption, open_home, parse_day, with_json
+from agency_assets.cli.options import BY, HomeOption, open_home, parse_day, with_json
 from agency_assets.core.errors import AgencyError
 
 app = typer.Typer()
-BY = "the operator at the command line"
 CardId = Annotated[str, typer.Argument(metavar="ID", help="As agency approvals shows it.")]
 Why = Annotated[str, typer.Option(help="For the record.")]
 

@@ -28,7 +28,7 @@ def universe_review(
     answer: Annotated[
         list[str] | None, typer.Option(metavar="TOPIC=ANSWER", help="yes, no or unknown. May be repeated.")
     ] = None,
-    theme: Annotated[list[str] | None, typer.Option(help="A theme of the policy. May be repeated.")] = None,
+    theme: Annotated[list[str] | None, typer.Option(help="A theme of the policy, or none. May be repeated.")] = None,
     reason: Annotated[str | None, typer.Option(help="What the company does, in a sentence.")] = None,
     confirm: Annotated[
         bool, typer.Option("--confirm", help="Confirm these tickers' reviews, or all clean ones.")
@@ -49,7 +49,7 @@ def universe_review(
 @app.command("add", epilog=examples('universe add NVDA --theme ai --reason "Designs chips for machine learning"'))
 def universe_add(
     tickers: Tickers,
-    theme: Annotated[list[str], typer.Option(help="A theme of the policy. May be repeated.")],
+    theme: Annotated[list[str], typer.Option(help="A theme of the policy, or none. May be repeated.")],
     reason: Reason,
     home: HomeOption = None,
 ) -> None:

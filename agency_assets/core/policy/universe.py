@@ -151,13 +151,23 @@ class Answers(Model):
 
 
 class Review(Model):
-    themes: list[str] = Field(min_length=1)
+    themes: list[str]
+    """Empty for none of the themes: the company may be clean, and is never bought itself."""
     reason: str = Field(min_length=1, max_length=MAX_REASON_LENGTH)
     theme_is_core: Answer = setting("unknown", "Is at least 20 % of revenue from these themes?")
     answers: Answers = Answers()
     reviewed_by: Literal["operator", "model-labelled", "demo"] = "operator"
     reviewed_on: date
     confirmed_in_bulk: bool = False
+
+    @property
+    def theme_words(self) -> str:
+        return ", ".join(self.themes) or "none of the themes"
+
+    @property
+    def concerns(self) -> list[str]:
+        found = [f"{topic}={answer}" for topic, answer in self.answers if answer != "no"]
+        return found + [f"theme_is_core={self.theme_is_core}"] * bool(self.themes and self.theme_is_core != "yes")
 
 
 class Exclusion(Model):
@@ -172,5 +182,5 @@ class Candidates(Model):
         {}, "Excluded by the operator, whatever a review says."
     )
     reviews: Annotated[dict[Ticker, Review], EACH_TICKER_ONCE] = setting(
-        {}, "One per ticker. An answer of yes or unknown excludes it."
+        {}, "One per ticker. An answer of yes or unknown excludes it, and so does themes: []."
     )

@@ -23,6 +23,7 @@ from agency_assets.execution.planning.sizing import Decision, decisions_by_sessi
 from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.pipeline.batch import Batch, Stage, per_batch, verdict_table
 from agency_assets.pipeline.batches import batches, store_stage
+from agency_assets.universe.trail import notice_hand_edits
 from resources.runtime import clock
 from resources.runtime.build_info import current_build
 from resources.storage.home import Home
@@ -68,6 +69,7 @@ def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> 
         recalibrate(ledger, conditions, sessions[0], [home.lake.everything(tables.OUTCOME)])
     now, last = clock.now(), ledger.last(Plan)
     with ledger.transaction():
+        notice_hand_edits(ledger, conditions.policy.candidates)
         keep_conditions(ledger, conditions)
         for session in wanted:
             ledger.append(Pin(session=session, arrived_by=now, **conditions.terms), now)
