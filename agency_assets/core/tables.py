@@ -8,6 +8,7 @@ from agency_assets.core.ids import digest
 from agency_assets.core.schema import Columns, Table
 
 BARS = Table("bars", raw.Bar, ("date", "ticker"), month_column="date")
+SUSPECT_BARS = Table("suspect_bars", raw.SuspectBar, ("date", "ticker"), month_column=None)
 SPLITS = Table("splits", raw.Split, ("ticker", "date"), month_column=None)
 DIVIDENDS = Table("dividends", raw.Dividend, ("ticker", "date"), month_column=None)
 COMPANIES = Table("companies", raw.Company, ("ticker",), month_column=None)
@@ -72,7 +73,7 @@ RESEARCH_DOCUMENTS = Table(
 
 RAW_TABLES = (
     *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
-    *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES, SYNC_STATUS),
+    *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES, SYNC_STATUS, SUSPECT_BARS),
 )
 CHAIN_TABLES = (
     *(UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS),

@@ -17,6 +17,13 @@ from agency_assets.market.market import is_out_of_range
 EARNINGS_NOTICE = pd.Timedelta(days=EARNINGS_NOTICE_DAYS)
 """How far ahead a release is taken to be known, when the file does not say."""
 _MACRO_SPELLINGS = {"FOMC": "FOMC|^FED", "CPI": "CPI|CONSUMER PRICE", "PAYROLLS": "NFP|PAYROLL|JOBS|EMPLOYMENT SIT"}
+_DELISTING_CAUSES = {
+    "failure": r"fail|bankrupt|chapter|insolv|receiver|worthless|delinquen|complian|regulatory|involuntary|"
+    r"^(?:500|5[2-7]\d|58[0-4])(?:\.0)?$",
+    "takeover": r"takeover|merge|acqui|buyout|private|^2\d\d(?:\.0)?$",
+    "other": r"^other$|voluntary|redemption|^(?:3\d\d|5[01]\d)(?:\.0)?$",
+}
+"""The numbers are CRSP's codes, of which Shumway (1997) counts 500 and 520 to 584 as poor performance."""
 _LARGEST_VOLUME = 1e15
 _NEW_YORK_TIME = r"(?i)^(?:[0-9-]{10}[ T])?([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: ?[AP]\.?M\.?)?)(?: ?E[SD]?T)?$"
 
@@ -95,7 +102,12 @@ def clean_companies(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> 
     rejected.flag(
         rows, rows["sic"].isna() & rows["gics_sub_industry"].isna(), "no industry code; its review alone decides"
     )
-    return rows.assign(available_at=np.datetime64(0, "us"))
+    said = rows["delisting_cause"].str.lower().fillna("")
+    cause = pd.Series(index=rows.index, dtype="str")
+    for name, spellings in reversed(_DELISTING_CAUSES.items()):
+        cause = cause.mask(said.str.contains(spellings), name)
+    rejected.flag(rows, cause.isna() & ~said.isin(["", "100", "unknown"]), "its delisting cause counts as unknown")
+    return rows.assign(delisting_cause=cause, available_at=np.datetime64(0, "us"))
 
 
 def clean_fundamentals(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:

@@ -62,7 +62,8 @@ def import_files(
         joined = [remark for source in derived for remark in source.joined]
         reading.drop_what_adds_nothing()
         with home.change() as change:
-            return ImportResult(reading.reports, reading.sources.save(change, now), joined)
+            changed = reading.sources.save(change, now)
+            return ImportResult(reading.reports, changed, joined + reading.sources.new_suspects)
 
 
 def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:

@@ -85,6 +85,7 @@ COMPANIES = Kind(
         *_optional("whole", "cik"),
         *_optional("number", "market_cap last_sale"),
         Column("delisted", "date", is_required=False, aliases="delistingdate"),
+        Column("delisting_cause", "text", is_required=False, aliases="delistingreason delistreason dlstcd"),
     ),
     cleaning.clean_companies,
     is_strict=True,

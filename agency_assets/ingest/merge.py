@@ -51,6 +51,7 @@ def merge(kind: Kind, parts: list[Part]) -> pd.DataFrame:
 def _aligned(kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rival's values beside the rows, and which of the rows' values differ from them."""
     key = list(source.kind.table.key)
+    kept = kept.reindex(columns=kept.columns.union(rows.columns, sort=False))  # It may predate a column.
     theirs = rows[key].merge(kept.assign(is_there=True), on=key, how="left").set_axis(rows.index)
     differs = {}
     for name in rows.columns.difference(key):

@@ -9,8 +9,7 @@ import pyarrow as pa
 from agency_assets.core import tables
 from agency_assets.core.errors import DamagedFileError
 from agency_assets.core.schema import Table
-from agency_assets.ingest.kinds import KINDS
-from agency_assets.ingest.source_store import Sources, raw_rows
+from agency_assets.ingest.source_store import Sources
 from resources.runtime import clock
 from resources.storage import import_store
 from resources.storage.copies import copies_of, forget, keep_aside, put_back, restore_from_copies
@@ -44,13 +43,9 @@ def derive_raw_files(
     except DamagedFileError:  # That file is what is reported.
         return
     listed = home.lake.checksums.listed()
-    for table in (KINDS[kind].table for kind in sources.raw):
+    for table, whole in sources.raw_tables().items():
         folder = f"lake/{table.name}/"
-        derived = {
-            folder + file: rows
-            for file, rows in split_into_files(table, raw_rows(table, sources.raw[table.name]))
-            if len(rows)
-        }
+        derived = {folder + file: rows for file, rows in split_into_files(table, whole) if len(rows)}
         for name, rows in derived.items():
             if what := damage.get(name, None if name in listed else "missing"):
                 yield Repair(name, what, *_write_again(home, table, name, rows, backups, accept_loss))
@@ -63,7 +58,7 @@ def _write_again(
     home: Home, table: Table, name: str, rows: pa.Table, backups: Sequence[Path], accept_loss: bool
 ) -> tuple[bool, str]:
     """Only a copy has the times when a paper home's rows arrived. Later ones would hide them from planned sessions."""
-    is_paper, path = home.mode == "paper", home.root / name
+    is_paper, path = home.mode == "paper" and table is not tables.SUSPECT_BARS, home.root / name
     for place, content in copies_of(home.root, name, backups) if is_paper else ():
         with suppress(DamagedFileError, ValueError, IndexError, pa.ArrowException):
             if table.conform(parse_rows(content, path)).drop_columns("arrived_at").equals(rows):

@@ -28,6 +28,7 @@ _KIND_AND_SYMBOL = {
     "redemptions": ("ending", "symbol"),
     "worthless_removals": ("ending", "symbol"),
 }
+_DELISTING_CAUSES = {"worthless_removals": "failure", "redemptions": "other"}
 _LARGEST_RATIO, _PLAUSIBLE_YEARS = 1e4, range(1990, 2100)
 
 
@@ -38,6 +39,7 @@ class Action(NamedTuple):
     size: float | None
     """A split's ratio, a dividend's amount, or the shares spun off per share. None if the row cannot be read."""
     new_ticker: str = ""
+    delisting_cause: str | None = None
 
 
 def _table(rows: Iterable[tuple[Any, ...]], columns: str) -> pd.DataFrame:
@@ -99,7 +101,9 @@ def actions(reply: Actions, seen_on: date) -> list[Action]:
                 "ending": _ticker(row.get("acquirer_symbol")) == ticker,
             }
             if ticker and not is_void.get(kind):
-                found.append(Action(ticker, day or processed or seen_on, kind, size if day else None, new_ticker))
+                cause = _DELISTING_CAUSES.get(group, "takeover") if kind == "ending" else None
+                day, size = day or processed or seen_on, size if day else None
+                found.append(Action(ticker, day, kind, size, new_ticker, cause))
     return found
 
 
@@ -124,7 +128,7 @@ def company_actions(known: Sequence[Action], ticker: str, on: date) -> list[Acti
 def _of_kinds(known: Iterable[Action], size_name: str, *wanted: str) -> pd.DataFrame:
     """An action that is filed under both an old and a new ticker counts once."""
     columns = f"ticker date kind {size_name}"
-    rows = _table((one for one in known if one.kind in wanted and one.size is not None), f"{columns} new_ticker")
+    rows = _table((one for one in known if one.kind in wanted and one.size is not None), f"{columns} new_ticker cause")
     return rows.drop_duplicates(columns.split()).astype({"date": "str"}).sort_values("date", kind="stable")
 
 
@@ -151,7 +155,7 @@ def dividends(known: Iterable[Action]) -> pd.DataFrame:
 
 def delistings(known: Iterable[Action]) -> pd.DataFrame:
     newest = _of_kinds(known, "size", "ending").drop_duplicates("ticker", keep="last")
-    return newest[["ticker", "date"]].rename(columns={"date": "delisted"})
+    return newest[["ticker", "date", "cause"]].rename(columns={"date": "delisted", "cause": "delisting_cause"})
 
 
 def ticker_changes(known: Iterable[Action]) -> pd.DataFrame:

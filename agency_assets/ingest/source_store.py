@@ -7,8 +7,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from agency_assets.core import tables
 from agency_assets.core.gates import Mode
 from agency_assets.core.schema import Table
+from agency_assets.core.suspect_bars import judge_bars
+from agency_assets.core.suspect_wording import new_suspects
 from agency_assets.ingest.assemble import INTERDEPENDENT, assemble
 from agency_assets.ingest.kinds import KINDS
 from agency_assets.ingest.options import Basis
@@ -30,6 +33,7 @@ class Sources:
         self.stored = {entry.id: entry for entry in self._store.entries()}
         self._entries, self._loaded, self._fresh = dict(self.stored), dict[str, Source](), set[str]()
         self.raw: dict[str, pd.DataFrame] = {}
+        self.new_suspects: list[str] = []
 
     @property
     def top_rank(self) -> int:
@@ -77,7 +81,22 @@ class Sources:
         ]
         rows = {key: _as_arrow(self._loaded[key].rows) for key in self._fresh}
         self._store.save(change, entries, rows)
-        return [name for name, frame in self.raw.items() if self.write_raw(change, KINDS[name].table, frame, now)]
+        derived, arrived_at = self.raw_tables(), now if self._keeps_arrivals else None
+        if (suspects := derived.get(tables.SUSPECT_BARS)) is not None:
+            self.new_suspects = new_suspects(self._lake.everything(tables.SUSPECT_BARS), suspects)
+        return [
+            table.name
+            for table, rows in derived.items()
+            if replace_raw_table(self._lake, change, table, rows, arrived_at)
+        ]
+
+    def raw_tables(self) -> dict[Table, pa.Table]:
+        """Those that were derived, with the verdicts on their bars."""
+        derived = {KINDS[name].table: raw_rows(KINDS[name].table, frame) for name, frame in self.raw.items()}
+        if tables.BARS in derived:
+            judged = (derived[table] for table in (tables.BARS, tables.SPLITS, tables.DIVIDENDS))
+            derived[tables.SUSPECT_BARS] = judge_bars(*judged)
+        return derived
 
     def write_raw(self, change: Staging, table: Table, rows: pd.DataFrame, now: datetime) -> bool:
         return replace_raw_table(

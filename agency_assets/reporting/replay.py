@@ -14,6 +14,7 @@ from agency_assets.execution.day.approver import AUTOMATIC_RESUME
 from agency_assets.reporting.models import usage
 from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, win_rate
 from agency_assets.reporting.plan import FunnelStep, funnel
+from agency_assets.reporting.price_caveats import price_caveats
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
 
@@ -68,6 +69,7 @@ def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, 
     notes = [row["note"] for row in views.rows("select unnest(exceptions) as note from position_health")]
     if unpriced := sum(f"{NO_PRICE}, sold" in note for note in notes):
         yield f"Holdings that had no bar on their last day, and were sold at the price before: {unpriced}"
+    yield from price_caveats(views, first, last)
     if resumes := notes.count(AUTOMATIC_RESUME):
         yield f"Drawdown halts that the automatic operator ended, as a person might not have: {resumes}"
     if halted := views.value("select count(distinct session) from cio_decision where reason = 'kill_switch'"):

@@ -37,6 +37,7 @@ class Prices:
     def __init__(self, lake: Lake, session: date) -> None:
         self._market = Market(lake, [nyse().shift(session, -BACKTEST_SESSIONS), session])
         self._dividends = self._market.known(tables.DIVIDENDS)
+        self._wrong = self._market.known(tables.SUSPECT_BARS).filter(pc.field("verdict") == "wrong")
 
     def of(self, ticker: str) -> Bars | None:
         """Only since the last long pause, before which the ticker may have been another company's."""
@@ -44,7 +45,9 @@ class Prices:
         if (column := market.column_of.get(ticker)) is None:
             return None
         rows = market.bar_row[column][market.bar_index[column] >= 0]
-        kept = slice(max(np.flatnonzero(np.diff(rows) > QUIET_SESSIONS) + 1, default=0), len(rows))
+        kept = np.arange(max(np.flatnonzero(np.diff(rows) > QUIET_SESSIONS) + 1, default=0), len(rows))
+        wrong = values(self._wrong.filter(pc.field("ticker") == ticker), "date")
+        kept = kept[~np.isin(market.window[rows[kept]], wrong)]
         days, basis = market.window[rows[kept]], market.cells(np.array([1]), np.array([column])).price_factor[0]
         paid = self._dividends.filter(pc.field("ticker") == ticker)
         dividends = (days[:, None] == values(paid, "date")) @ values(paid, "amount") * market.bar_factor[column, kept]

@@ -12,6 +12,7 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, is_among, positions_in, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.protocols import Lake
+from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
 from agency_assets.decision.assets import DECISION, debate_alone
 from agency_assets.features.assets import SNAPSHOT, look_ahead_faults
 from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
@@ -89,7 +90,7 @@ def adjusted_prices(lake: Lake, sessions: Sequence[date], tickers: list[str]) ->
         lake.known(one, end, sessions[0]) for one in (tables.BARS, tables.SPLITS, tables.DIVIDENDS)
     )
     bars, factor = (
-        bars.filter(pc.field("volume") > 0),
+        without_wrong_bars(bars.filter(pc.field("volume") > 0), lake.known(tables.SUSPECT_BARS, HINDSIGHT)),
         spread_out(splits, "ratio", axis, tickers, 1, "date").cumprod(axis=0),
     )
     prices = {

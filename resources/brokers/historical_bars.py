@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core import tables
@@ -13,6 +15,9 @@ from agency_assets.core.arrays import positions_in, values
 from agency_assets.core.calendar import LAST_TRADES, as_of, nyse
 from agency_assets.core.money import tick_nearest
 from agency_assets.core.protocols import Lake
+from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
+
+_SUSPENSION = timedelta(days=90)
 
 
 class DayBar(NamedTuple):
@@ -38,7 +43,7 @@ class HistoricalBars:
         sessions = calendar.between(new_year, min(date(year, 12, 31), self._last_session))
         end, eve = calendar.close_of(sessions[-1]), calendar.shift(sessions[0], -1)
         bars = self._lake.known(tables.BARS, end, since=new_year)
-        bars = bars.filter(pc.field("volume") > 0)
+        bars = without_wrong_bars(bars.filter(pc.field("volume") > 0), self._suspects)
         tickers = pc.unique(bars["ticker"]).to_pylist()
         self._row = {session: index for index, session in enumerate(sessions)}
         self._column = {ticker: index for index, ticker in enumerate(tickers)}
@@ -54,13 +59,24 @@ class HistoricalBars:
                 self._actions[calendar.on_or_after(row["date"])].append(action)
         companies = self._lake.known(tables.COMPANIES, end)
         self._delisted = dict(zip(companies["ticker"].to_pylist(), companies["delisted"].to_pylist(), strict=True))
+        self._failed = set(companies.filter(pc.field("delisting_cause") == "failure")["ticker"].to_pylist())
         self._year = year
 
+    @cached_property
+    def _suspects(self) -> pa.Table:
+        return self._lake.known(tables.SUSPECT_BARS, HINDSIGHT)
+
     def last_complete_session(self, needed: Collection[str], now: datetime) -> date | None:
-        """A session waits for the bars of these tickers, but only until the next plan is due."""
+        """A session waits for the bars of these tickers, but only until the next plan is due.
+
+        If one of those bars is suspect, the session waits until later bars have settled it.
+        """
         if (span := self._lake.span(tables.BARS)) is None:
             return None
         last = min(nyse().on_or_before(span[1]), nyse().last_closed(now))
+        suspects = self._suspects.filter(pc.field("verdict") == "undecided").to_pylist()
+        if waiting := [one["date"] for one in suspects if one["ticker"] in needed and one["date"] <= last]:
+            return nyse().shift(min(waiting), -1)
         if needed and now < as_of(nyse().shift(last, 1)):
             priced = self._lake.known(tables.BARS, nyse().close_of(last), last)["ticker"]
             return last if set(needed) <= set(pc.unique(priced).to_pylist()) else nyse().shift(last, -1)
@@ -79,6 +95,13 @@ class HistoricalBars:
             return False
         later = [row for session, row in self._row.items() if ended + LAST_TRADES < session <= self._session]
         return ticker not in self._column or bool(np.isnan(self._prices[later, self._column[ticker], 0]).all())
+
+    def has_failed(self, ticker: str) -> bool:
+        """Whether it has had its last bar, and is delisted for failure. The formal date may follow weeks later."""
+        if ticker not in self._failed or (self._delisted[ticker] or date.max) > self._session + _SUSPENSION:
+            return False
+        later = self._prices[self._row[self._session] :, self._column[ticker], 0] if ticker in self._column else []
+        return self.is_delisted(ticker) or bool(np.isnan(later).all())
 
     def bar(self, ticker: str) -> DayBar | None:
         """None if nothing traded."""

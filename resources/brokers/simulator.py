@@ -77,7 +77,7 @@ class SimulatedBroker:
             if action.ticker in self._shares:
                 self._apply(action)
         for ticker in [ticker for ticker in self._shares if self._bars.is_delisted(ticker)]:
-            qty, price = self._shares[ticker], self._prices[ticker]
+            qty, price = self._shares[ticker], self._price_without_a_bar(ticker)
             self._record("delisting", worth(qty, price), ticker, -qty, price=price)
         stops = [order for order in self._orders.working() if order.type == "stop"]
         if stops and session in self._policy.lost_stop_drills:
@@ -99,6 +99,11 @@ class SimulatedBroker:
             if order.placed_at and order.placed_at > opened:
                 self._fill_if_marketable(order)
         self._update_prices()
+
+    def _price_without_a_bar(self, ticker: str) -> float:
+        if self.is_waiting or not self._bars.has_failed(ticker):
+            return self._prices[ticker]
+        return round(self._prices[ticker] * (1 - self._policy.failed_delisting_loss_pct), 4)
 
     def _is_live(self, order: Order) -> bool:
         """Who orders after the open has seen part of the bar, so that order meets only the close."""
@@ -142,7 +147,7 @@ class SimulatedBroker:
     def _fill_if_marketable(self, order: Order) -> None:
         quote = self.quote(order.ticker)
         if order.price is None:
-            self._fill(order, quote.price if quote else self._prices[order.ticker])
+            self._fill(order, quote.price if quote else self._price_without_a_bar(order.ticker))
         elif quote and self._is_live(order):
             is_target = order.side == "sell" and order.type == "limit"
             if quote.price >= order.price if is_target else quote.price <= order.price:

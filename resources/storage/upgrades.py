@@ -8,15 +8,16 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from agency_assets.core import tables
-from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.errors import AgencyError, BusyError, DamagedFileError
 from agency_assets.core.kept_conditions import keep_columns
 from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.records import Terms
 from agency_assets.core.schema import Columns, Table, covers
+from agency_assets.core.suspect_bars import judge_bars
 from resources.runtime import clock
 from resources.storage import locks, policy_files, staging
 from resources.storage.archive import copy_home
@@ -36,6 +37,7 @@ from resources.storage.layout import (
 )
 from resources.storage.ledger import SqliteLedger
 from resources.storage.ledger_recovery import open_ledger
+from resources.storage.raw_writer import replace_raw_table
 from resources.storage.staging import Staging
 
 _RUN_QUEUE = {"agency_assets.run_coordinator": "agency_assets.pipeline.run_queue", "AtOnce": "BackfillQueue"}
@@ -43,14 +45,21 @@ _THESE_RULES = {"rules_version": RULES_VERSION}
 
 
 def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
-    """It has no checksums, its hashes cover the columns that its tables had, and its dagster.yaml is outdated."""
+    """It lacks checksums and judged bars, its hashes cover fewer columns, and its dagster.yaml is outdated."""
     list_as_found(root)
     lake = ParquetLake(root / "lake")
+    _judge_bars(lake, change)
     stored = {table.name: lake.first_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
     keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)
     path = root / DAGSTER_FILE
     text = (path if path.exists() else TEMPLATES / path.name).read_text("utf-8")
     change.put_text(path, re.sub("|".join(_RUN_QUEUE), lambda found: _RUN_QUEUE[found[0]], text))
+
+
+def _judge_bars(lake: ParquetLake, change: Staging) -> None:
+    with suppress(DamagedFileError):  # The repair of those files judges them.
+        suspects = judge_bars(*map(lake.everything, (tables.BARS, tables.SPLITS, tables.DIVIDENDS)))
+        replace_raw_table(lake, change, tables.SUSPECT_BARS, suspects, None)
 
 
 _STEP_FROM = {1: _from_format_1}

@@ -30,6 +30,17 @@ class Bar(RawRow, TickerRow):
     volume: int = col("Shares traded.")
 
 
+class SuspectBar(RawRow, TickerRow):
+    """One bar that lies far from its neighbours. It is judged with hindsight, so no feature reads this."""
+
+    date: dt.date = col("The session.")
+    verdict: Literal["wrong", "undecided", "lasting"] = col(
+        "The simulator skips a wrong bar, and one that awaits its successor. It trades a lasting move."
+    )
+    cause: Literal["missing_split", "factor_100", "bad_field", "unknown"] = col("The likely cause.")
+    factor: float = col("The price divided by that of the bars around it; for a lasting move, by the close before.")
+
+
 class Split(RawRow, TickerRow):
     """One split or spin-off."""
 
@@ -57,6 +68,7 @@ class Company(RawRow, TickerRow):
     market_cap: float | None = col("Today's market cap in USD. Only settles share counts; never a feature.")
     last_sale: float | None = col("The price behind market_cap.")
     delisted: dt.date | None = col("The first day without trading.")
+    delisting_cause: Literal["failure", "takeover", "other"] | None = col("Why it was delisted; null if unknown.")
 
 
 class Report(RawRow, TickerRow):

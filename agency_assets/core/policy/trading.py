@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from agency_assets.core.policy.setting import fraction, setting
+from agency_assets.core.policy.setting import added_setting, fraction, setting
 from agency_assets.core.schema import Model
 
 
@@ -118,5 +118,11 @@ class SimulationPolicy(Model):
     slippage_bps: float = setting(5.0, "Half the spread plus market impact, charged on each fill.", ge=0, le=100)
     auto_resume_sessions: int = setting(
         20, "An account in cash cannot recover, so a drawdown halt ends.", ge=1, le=2500
+    )
+    failed_delisting_loss_pct: float = added_setting(
+        0.3,
+        "A company that is delisted for failure pays this much less than its last close (Shumway, 1997).",
+        ge=0,
+        le=1,
     )
     lost_stop_drills: list[date] = setting([], "Sessions before which the broker drops one stop, as a rehearsal.")

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core import tables
@@ -11,6 +12,7 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.records import Plan, Position
+from agency_assets.core.suspect_bars import without_wrong_bars
 from agency_assets.execution.planning.proposals import Proposal, proposals_of
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
@@ -54,9 +56,14 @@ class StoredPlans:
             self._home.lake.everything(table)
         return proposals_of(self._batch(session))
 
+    def _believable_bars(self, until: datetime, since: date) -> pa.Table:
+        """For marks and stops that are made up later, when the bars after them are known."""
+        lake = self._home.lake
+        return without_wrong_bars(lake.known(tables.BARS, until, since), lake.everything(tables.SUSPECT_BARS))
+
     def closes(self, session: date) -> dict[str, float]:
         with suppress(AgencyError):
-            bars = self._home.lake.known(tables.BARS, nyse().close_of(session), session)
+            bars = self._believable_bars(nyse().close_of(session), session)
             return dict(zip(bars["ticker"].to_pylist(), bars["close"].to_pylist(), strict=True))
         return {}
 
@@ -96,7 +103,7 @@ class StoredPlans:
         if not (held := self._home.ledger.still_open(Position)):
             return {}
         since = min(position.entry_session for position in held) + timedelta(days=1)
-        bars = self._home.lake.known(tables.BARS, as_of(session), since)
+        bars = self._believable_bars(as_of(session), since)
         since_entry = {
             one.ticker: bars.filter((pc.field("ticker") == one.ticker) & (pc.field("date") > one.entry_session))
             for one in held

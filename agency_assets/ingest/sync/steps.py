@@ -178,7 +178,7 @@ def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skip
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
                     tables.REPLIES.from_rows(received),
                 )
-    return [remark for source in derived for remark in _remarks(source)]
+    return [remark for source in derived for remark in _remarks(source)] + sources.new_suspects
 
 
 def _remarks(source: Source) -> Iterator[str]:
