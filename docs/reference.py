@@ -108,8 +108,8 @@ def tables_page():
         "texts as comments. `trace_id` joins a decision to its order, fills and trade. A day with nothing to say has\n"
         f"no rows. {_GENERATED}"
     )
-    index = ", ".join(f"[{table.name}](#{table.name})" for table in tables.ALL_TABLES)
-    return "\n\n".join(["# Table reference", introduction, index, *map(_columns, tables.ALL_TABLES)]) + "\n"
+    index = ", ".join(f"[{table.name}](#{table.name})" for table in tables.ALL_VIEWS)
+    return "\n\n".join(["# Table reference", introduction, index, *map(_columns, tables.ALL_VIEWS)]) + "\n"
 
 
 PAGES = {"policy.md": policy_page, "tables.md": tables_page}

@@ -40,10 +40,18 @@ class _Reader:
     def __init__(self, root: Path) -> None:
         self._root = root
 
-    def prices(self, ticker: Ticker, start: date | None = None, end: date | None = None, limit: Limit = 60) -> str:
-        """Daily bars as traded, not adjusted for splits or dividends."""
+    def prices(
+        self,
+        ticker: Ticker,
+        start: date | None = None,
+        end: date | None = None,
+        limit: Limit = 60,
+        adjusted: bool = False,
+    ) -> str:
+        """Daily bars as traded. To compare prices across days, set adjusted: they are then adjusted for splits and
+        spin-offs, and total_return_index counts dividends too."""
         absent = f"{ticker} has no prices in that range. Load them with agency import, or agency sync."
-        return self._answer(lambda lake: lookups.prices(lake, ticker, start, end, limit + 1), absent, limit)
+        return self._answer(lambda lake: lookups.prices(lake, ticker, start, end, limit + 1, adjusted), absent, limit)
 
     def snapshot(self, ticker: Ticker, session: Session = None) -> str:
         """A ticker's indicators, fundamentals and data quality, as known on the morning of a session."""

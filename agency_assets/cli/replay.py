@@ -39,7 +39,7 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     load_kpis = partial(import_module, "agency_assets.reporting.kpis")  # It imports Dagster, which takes a while.
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council, load_kpis)
-    show_report(replay_report(home.lake, home.mode, home.policy().data.benchmark), home.mode)
+    show_report(replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark), home.mode)
     facts.record(failed_checks=failed)
 
     from agency_assets.reporting.kpis import store_kpis

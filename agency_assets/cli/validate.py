@@ -1,5 +1,6 @@
 """`agency validate` and `agency compare`."""
 
+from collections import defaultdict
 from datetime import date
 
 from agency_assets.cli import facts
@@ -74,13 +75,23 @@ def show_comparison(home: Home, changes: list[str]) -> None:
         results = compare.run_variants(home.lake, variants, steps.advance)
     sessions = [day.session for day in results[compare.BASELINE].days]
     facts.record(first_session=sessions[0], last_session=sessions[-1])
-    rows = []
+    rows, caveats = [], defaultdict[str, list[str]](list)
+    bias_of = compare.survivorship_of(home.lake, variants, sessions)
     for name, trial in results.items():
         measured = performance(name, name, trials.run_on(trial, sessions), cost_rates(variants[name]).expected)
-        facts.append("variants", dict(measured) | {"trades": trial.trades, "run_id": trial.run_id})
+        bias = bias_of[name]
+        counts = {"members": bias.members, "members_without_prices": bias.members_without_prices}
+        own = bias.caveats(home.mode)
+        facts.append(
+            "variants", dict(measured) | counts | {"trades": trial.trades, "run_id": trial.run_id, "caveats": own}
+        )
+        for caveat in own:
+            caveats[caveat].append(name)
         rows.append([name, *_measures(measured), f"{trial.trades:,}", trial.run_id])
     heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, after costs")
     show_table(["Variant", *_MEASURES, "Trades", "Run"], rows)
+    for caveat, names in caveats.items():
+        say(f"  {caveat}" if len(names) == len(results) else f"  For {', '.join(names)}: {caveat}", "yellow")
     say(
         "\nThe policy files and the account are unchanged. Each run is kept in the view trials, with its daily returns."
     )

@@ -17,6 +17,7 @@ from dateutil.easter import easter
 
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.reports import TaxLine
+from agency_assets.core.ids import decision_session
 from agency_assets.core.money import ZERO, cents
 from agency_assets.core.records import MissedSplit, Posting
 
@@ -133,6 +134,7 @@ def _line(posting: Posting, pool: _Pool, missed_ratio: float, rates: Mapping[dat
             "average_cost_eur": pool.cost_eur / pool.shares if pool.shares and pool.cost_eur is not None else None,
             "status": status,
             "note": note,
+            "entry_session": decision_session(posting.trace_id, posting.ticker, posting.session),
         }
     )
 

@@ -43,7 +43,10 @@ class Worksheet:
             *(total | {"note": label, "e1kv_field": field, "total_eur": eur} for field, label, eur in self.summary),
             *({"year": self.year, "kind": "remark", "note": remark} for remark in remarks),
         ]
-        columns, text = [*TaxLine.model_fields, "e1kv_field", "total_eur"], StringIO()
+        columns, text = (
+            [*(name for name in TaxLine.model_fields if name != "entry_session"), "e1kv_field", "total_eur"],
+            StringIO(),
+        )
         write_csv(text, [columns, *(map(row.get, columns) for row in rows)])
         return text.getvalue()
 

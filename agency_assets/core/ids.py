@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, timedelta
 from hashlib import sha256
 from uuid import UUID
 
 from agency_assets.core.errors import AgencyError
 
 TICKER_PATTERN = r"^[A-Z][A-Z0-9-]{0,9}$"
+_LONGEST_TRACE_DAYS = 3660
 
 
 def digest(text: str) -> str:
@@ -36,6 +37,12 @@ def listed_tickers(texts: Iterable[str]) -> list[str]:
 
 def trace_id(session: date, ticker: str) -> str:
     return str(UUID(digest(f"trace/{session}/{ticker}")[:32], version=5))
+
+
+def decision_session(trace: str | None, ticker: str | None, latest: date) -> date | None:
+    """The session that a trace began in, which is seldom more than a few days back."""
+    days = (latest - timedelta(days=back) for back in range(_LONGEST_TRACE_DAYS))
+    return next((day for day in days if trace_id(day, ticker) == trace), None) if trace and ticker else None
 
 
 def client_order_id(account_id: str, entry_session: date, ticker: str, intent: str) -> str:

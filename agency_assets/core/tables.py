@@ -23,6 +23,7 @@ FX = Table("fx", raw.EuroRate, ("date",), month_column=None)
 MACRO_EVENTS = Table("macro_events", raw.MacroEvent, ("date", "event"), month_column=None)
 LISTINGS = Table("listings", raw.Listing, ("ticker", "date"), month_column=None)
 TICKER_CHANGES = Table("ticker_changes", raw.TickerChange, ("ticker", "date"), month_column=None)
+MEMBERSHIPS = Table("memberships", raw.IndexMembership, ("index_name", "ticker", "start_date"), month_column=None)
 REFERENCE_CLOSES = Table("reference_closes", raw.ReferenceClose, ("date", "ticker"), month_column="date")
 QUOTES = Table("quotes", raw.StoredQuote, ("ticker", "feed", "quoted_at"), month_column=None)
 SYNC_STATUS = Table("sync_status", raw.SyncStatus, ("date", "dataset"), month_column=None)
@@ -74,6 +75,7 @@ RESEARCH_DOCUMENTS = Table(
 RAW_TABLES = (
     *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
     *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES, SYNC_STATUS, SUSPECT_BARS),
+    MEMBERSHIPS,
 )
 CHAIN_TABLES = (
     *(UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS),
@@ -84,6 +86,8 @@ ALL_TABLES = (
     *(*RAW_TABLES, *CHAIN_TABLES, *WAR_ROOM_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS),
     *(RESEARCH, TOOL_CALLS, RESEARCH_DOCUMENTS, BACKTEST, GO_NO_GO, TRIALS, TAX, KPIS),
 )
+ADJUSTED_BARS = Table("adjusted_bars", raw.AdjustedBar, BARS.key, month_column=None)
+ALL_VIEWS = (BARS, ADJUSTED_BARS, *(table for table in ALL_TABLES if table is not BARS))
 
 
 @cache

@@ -13,6 +13,7 @@ from agency_assets.reporting.lookups import research_list
 from agency_assets.reporting.models import usage_by_model
 from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades
 from agency_assets.reporting.plan import DayPlan, plan_of
+from agency_assets.reporting.replay import replayed_survivorship
 from agency_assets.reporting.universe import standing
 from resources.runtime import clock
 from resources.storage.home import Home
@@ -58,6 +59,10 @@ policy_of = _cached(Home.policy)
 newest_plan = _cached(_newest_plan, *tables.CHAIN_TABLES, tables.VERDICTS, tables.LLM_CALLS, reads_ledger=True)
 performance_of = _cached(
     _performance, tables.HEALTH, tables.CASH_FLOWS, tables.BARS, tables.SPLITS, tables.DIVIDENDS, tables.BACKTEST
+)
+survivorship_of = _cached(
+    lambda home: [] if home.mode == "paper" else replayed_survivorship(home.lake, home.ledger).caveats(home.mode),
+    *(tables.UNIVERSE, tables.MEMBERSHIPS, tables.BARS),
 )
 trades_of = _cached(lambda home: closed_trades(home.lake), tables.TRADES)
 usage_of = _cached(lambda home: usage_by_model(home.lake), tables.LLM_CALLS)

@@ -16,6 +16,7 @@ from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest import kinds
 from agency_assets.ingest import price_adjustment as split_basis
+from agency_assets.ingest.memberships import periods_of
 from agency_assets.ingest.merge import merge
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.price_adjustment import Evidence, SplitIndex, shares_as_filed
@@ -31,7 +32,7 @@ def assemble(sources: Sequence[Source], today: date) -> dict[str, pd.DataFrame]:
     built = {
         name: merge(kind, [(source, source.rows) for source in of_kind[name]])
         for name, kind in kinds.KINDS.items()
-        if kind not in (kinds.BARS, kinds.DIVIDENDS, kinds.FUNDAMENTALS)
+        if kind not in (kinds.BARS, kinds.DIVIDENDS, kinds.FUNDAMENTALS, kinds.MEMBERSHIPS)
     }
     prices, as_dated = of_kind["bars"], SplitIndex(built["splits"])
     evidence = {source: as_dated.evidence(source.rows, "close") for source in prices}
@@ -50,6 +51,7 @@ def assemble(sources: Sequence[Source], today: date) -> dict[str, pd.DataFrame]:
     ]
     return built | {
         "bars": bars,
+        "memberships": periods_of(of_kind["memberships"]),
         "dividends": merge(kinds.DIVIDENDS, paid),
         "fundamentals": merge(kinds.FUNDAMENTALS, filed),
     }

@@ -48,6 +48,8 @@ def import_files(
 ) -> ImportResult:
     if options.kind and options.kind.lower() not in KINDS:
         raise AgencyError(f"{options.kind!r} is not a kind of file. Use one of {', '.join(KINDS)}.")
+    if options.index and not options.kind and not any(path.is_dir() for path in paths):
+        options = replace(options, kind="memberships")
     files = list(_files_in(paths))
     with home.locked():
         mend_raw_data(home)
@@ -121,7 +123,7 @@ class _Reading:
     def _read(self, file: InputFile, family: str | None) -> None:
         options, stored = self._options, self.sources.stored
         # The name can give the ticker, so the same bytes under another name are another source.
-        said = f"{file.name}/{options.kind}/{options.ticker}/{options.fund}/{options.as_of}"
+        said = f"{file.name}/{options.kind}/{options.ticker}/{options.fund}/{options.as_of}{options.index or ''}"
         digest = hashlib.sha256(file.content + said.encode(errors="replace")).hexdigest()[:32]
         known = [name for name in KINDS if f"{digest}-{name}" in stored or f"{digest}-{name}" in self._fresh]
         self.kinds.update(known)

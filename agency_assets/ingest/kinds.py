@@ -9,7 +9,7 @@ import pandas as pd
 
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
-from agency_assets.ingest import cleaning
+from agency_assets.ingest import cleaning, memberships
 from agency_assets.ingest.holdings import clean_holdings
 from agency_assets.ingest.rejected_rows import RejectedRows
 
@@ -199,10 +199,28 @@ QUOTES = Kind(
     cleaning.clean_quotes,
 )
 
+
+class _Memberships(Kind):
+    def is_told_by(self, header: Sequence[str]) -> bool:
+        return memberships.is_told_by(header)
+
+
+MEMBERSHIPS = _Memberships(
+    tables.MEMBERSHIPS,
+    tuple(
+        Column(name, "date" if name in memberships.DATES else "ticker" if name == "ticker" else "text", False, aliases)
+        for name, aliases in memberships.HEADINGS.items()
+    ),
+    memberships.clean_memberships,
+    file_names="membership",
+    is_strict=True,
+)
+
 KINDS = {
     kind.name: kind
     for kind in (
         *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
         *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES),
+        MEMBERSHIPS,
     )
 }

@@ -40,6 +40,7 @@ class ImportOptions:
     replace: bool = False
     adjusted_through: date | None = None
     net_of_dividends: bool | None = None
+    index: str | None = None
 
     @property
     def states_adjustment(self) -> bool:

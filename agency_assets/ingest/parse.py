@@ -15,7 +15,7 @@ from agency_assets.core.arrays import Array
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
 from agency_assets.ingest import dates, numbers
-from agency_assets.ingest.kinds import Column, Kind
+from agency_assets.ingest.kinds import MEMBERSHIPS, Column, Kind
 from agency_assets.ingest.layouts import PLAIN, Layout
 from agency_assets.ingest.options import DateOrder, DecimalMark, ImportOptions
 from agency_assets.ingest.rejected_rows import RejectedRows
@@ -186,7 +186,7 @@ def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder
 
 def _without_repeats(rows: pd.DataFrame, kind: Kind, rejected: RejectedRows) -> pd.DataFrame:
     key = list(kind.table.key)
-    if not rows.duplicated(key).any():
+    if kind is MEMBERSHIPS or not rows.duplicated(key).any():  # Its rows are statements, not yet periods.
         return rows
     # Two downloads of one bar differ in their adjusted close.
     is_repeat = rows.duplicated(list(rows.columns.difference(["adj_close"])))

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import kinds, layouts, naming, sec_submissions
+from agency_assets.ingest import kinds, layouts, memberships, naming, sec_submissions
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
@@ -40,6 +40,10 @@ def parse_file(
     sheet = read_table(file.content, lambda header: _score(header, [stated] if stated else KINDS.values(), named))
     layout, sheet = layouts.recognise(sheet, file.name)
     kind = stated or _kind_of(list(sheet.cells.columns), named)
+    if kind is kinds.MEMBERSHIPS:
+        if not named and memberships.has_other_actions(sheet):
+            raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
+        sheet = memberships.plain_sheet(sheet, file.name, options.index)
     context = _context(kind, sheet, file.name, options)
     parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name))
     parsed.layout = layout
@@ -85,6 +89,8 @@ def _kind_of(header: list[str], named: Kind | None) -> Kind:
 
 def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions) -> dict[str, str]:
     """Values for required columns that the table lacks."""
+    if kind is kinds.MEMBERSHIPS:
+        return {}
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
     as_of = options.as_of or naming.date_in_title(sheet.title) or naming.date_in_name(file_name)
     known = (

@@ -161,12 +161,20 @@ def _html_tables(text: str) -> list[list[Sequence[str]]]:
     page = lxml.html.document_fromstring(f"<div>{re.sub(r'<[?]xml.*?>', '', text)}</div>")
     title = re.findall(r"(?i)holdings[^.]{0,40}?as of.{0,30}", " ".join(" ".join(page.itertext()).split()))[:1]
     tables = [
-        [title, *([" ".join(cell.text_content().split()) for cell in row.xpath("td|th")] for row in table.iter("tr"))]
-        for table in page.xpath("//table[not(.//table)]")
+        [title, *(_html_cells(row) for row in table.iter("tr"))] for table in page.xpath("//table[not(.//table)]")
     ]
     if not tables:
         raise AgencyError("it is a web page without a table. Download the file itself.")
     return [list(table) for table in tables]
+
+
+def _html_cells(row: lxml.html.HtmlElement) -> list[str]:
+    """A cell that spans columns is followed by empty ones, so that the others stay under their headings."""
+    found = []
+    for cell in row.xpath("td|th"):
+        span = int(text) if re.fullmatch(r"[0-9]{1,2}", text := cell.get("colspan", "")) else 1
+        found += [" ".join(cell.text_content().split()), *[""] * (span - 1)]
+    return found
 
 
 def _best_header(candidates: Iterable[Sequence[str]], score: HeaderScore) -> tuple[int, int, list[str]]:

@@ -56,7 +56,7 @@ class Market:
 
     def __init__(self, lake: Lake, sessions: Sequence[date], also_tickers: Iterable[str] = ()) -> None:
         calendar = nyse()
-        self._lake, self.sessions = lake, sessions
+        self.lake, self.sessions = lake, sessions
         start = calendar.position[calendar.window_start(sessions[0])]
         self.window = calendar.days[start : calendar.position[sessions[-1]] + 1]
         positions = np.array([calendar.position[session] for session in sessions])
@@ -70,7 +70,7 @@ class Market:
         self._pack_bars()
 
     def known(self, table: Table, since: date | None = None) -> pa.Table:
-        return self._lake.known(table, as_of(self.sessions[-1]), since)
+        return self.lake.known(table, as_of(self.sessions[-1]), since)
 
     def known_for_tickers(self, table: Table) -> pa.Table:
         rows = self.known(table)

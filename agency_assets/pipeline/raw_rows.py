@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core.arrays import Array, days, values
-from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.calendar import as_of, new_york_moments, nyse
 from agency_assets.core.hashing import sparse_row_hashes
 from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Columns, Table
-from agency_assets.core.tables import BARS, REFERENCE_CLOSES, VIX
+from agency_assets.core.tables import BARS, MEMBERSHIPS, REFERENCE_CLOSES, VIX
 
 _NO_FACTS = {"source", "arrived_at", "market_cap", "last_sale"}
 """Where and when a row came, and a company's figures of today, which only an import reads."""
@@ -28,6 +28,14 @@ _remembered: dict[Hashable, Array] = {}
 
 def fact_hashes(rows: pa.Table, columns: Columns) -> Array:
     return sparse_row_hashes(rows, [name for name in columns if name not in _NO_FACTS])
+
+
+def _starts_and_ends(periods: pa.Table) -> pa.Table:
+    """A period's end is a fact of its own day, so learning of it changes no earlier session."""
+    ended, end, known = periods.filter(periods["end_date"].is_valid()), "end_date", "available_at"
+    moments = pa.array(new_york_moments(values(ended, end)), periods[known].type)
+    starts = periods.set_column(periods.column_names.index(end), end, pa.nulls(len(periods), pa.date32()))
+    return pa.concat_tables([starts, ended.set_column(ended.column_names.index(known), known, moments)])
 
 
 class ReadOnce:
@@ -77,10 +85,12 @@ class RawRows:
         calendar, sessions = nyse(), self._sessions
         since = calendar.window_start(sessions[0]) if table in _DAILY_CLOSES else None
         rows = self._lake.known(table, as_of(sessions[-1]), since)
+        if table is MEMBERSHIPS:
+            rows = _starts_and_ends(rows)
         as_ofs = calendar.as_ofs[[calendar.position[session] for session in sessions]]
         first_knowing = np.searchsorted(as_ofs, values(rows, "available_at"))
         if table.month_column:
             first_knowing = np.maximum(first_knowing, np.searchsorted(days(sessions), values(rows, table.month_column)))
-        new = np.zeros(len(sessions), np.uint64)
+        new = np.zeros(len(sessions) + 1, np.uint64)
         np.add.at(new, first_knowing, fact_hashes(rows, columns))
-        return np.cumsum(new, dtype=np.uint64)
+        return np.cumsum(new[:-1], dtype=np.uint64)

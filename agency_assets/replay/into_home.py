@@ -25,6 +25,7 @@ from agency_assets.pipeline.batch import Batch, CheckResult
 from agency_assets.pipeline.batches import new_batch
 from agency_assets.replay.sessions import Analysis, Replay, SimulatedAccount, analyse
 from agency_assets.replay.trials import keep_replay
+from agency_assets.universe.survivorship import require_members
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
 from resources.runtime.helper_process import running_ahead
@@ -80,6 +81,7 @@ def replay_into(
 ) -> list[CheckResult]:
     """Returns the checks that failed."""
     conditions, ledger = home.conditions(council), home.ledger
+    require_members(home.lake, conditions.policy, sessions)
     if what := damaged_settings(home.root).get(SHADOW_FILE):  # Every session would be stored without an opinion.
         raise DamagedFileError(f"{home.root / SHADOW_FILE} is {what}. {REMEDY}")
     with home.change() as change:

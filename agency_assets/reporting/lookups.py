@@ -47,8 +47,11 @@ def user_query(lake: ParquetLake, query: str) -> Iterator[tuple[list[str], Itera
         raise AgencyError(str(error)) from error
 
 
-def prices(lake: ParquetLake, ticker: str, first: date | None, last: date | None, limit: int) -> list[Row]:
-    query = "select date, open, high, low, close, volume from bars where ticker = ? and date between ? and ?"
+def prices(
+    lake: ParquetLake, ticker: str, first: date | None, last: date | None, limit: int, is_adjusted: bool = False
+) -> list[Row]:
+    rest = ", total_return_index from adjusted_bars" if is_adjusted else " from bars"
+    query = f"select date, open, high, low, close, volume{rest} where ticker = ? and date between ? and ?"
     return Views(lake).rows(f"{query} order by date desc limit ?", ticker, first or date.min, last or date.max, limit)
 
 

@@ -8,13 +8,16 @@ from typing import NamedTuple
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.gateway import OWN_BUDGETS
+from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.money import dollars
+from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import NO_PRICE
 from agency_assets.execution.day.approver import AUTOMATIC_RESUME
 from agency_assets.reporting.models import usage
 from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, win_rate
 from agency_assets.reporting.plan import FunnelStep, funnel
 from agency_assets.reporting.price_caveats import price_caveats
+from agency_assets.universe.survivorship import Survivorship, survivorship
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
 
@@ -42,14 +45,23 @@ class ReplayReport(NamedTuple):
     funnel: list[FunnelStep]
     fills_not_evaluated: dict[str, int]
     caveats: list[str]
+    members: int | None
+    members_without_prices: int | None
 
 
-def replay_report(lake: ParquetLake, mode: Mode, benchmark: str) -> ReplayReport:
+def replayed_survivorship(lake: ParquetLake, ledger: Ledger) -> Survivorship:
+    """By the policies that the sessions were replayed under, whatever the files say now."""
+    runs = Views(lake).rows("select policy_hash, list(distinct session) as sessions from universe_db group by 1")
+    return survivorship(lake, [(kept_policy(ledger, run["policy_hash"]), run["sessions"]) for run in runs])
+
+
+def replay_report(lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str) -> ReplayReport:
     views, trades = Views(lake), closed_trades(lake)
     if not (performance := account_performance(views, mode, benchmark)):
         raise AgencyError("Nothing has been traded. First use agency replay.")
     first, last = performance.sessions[0], performance.sessions[-1]
     gates = {row["gate"]: row["fills"] for row in views.rows(_NOT_EVALUATED)}
+    bias = replayed_survivorship(lake, ledger)
     return ReplayReport(
         performance=performance,
         councils=[row["council"] for row in views.rows("select distinct council from screen_result order by 1")],
@@ -59,7 +71,9 @@ def replay_report(lake: ParquetLake, mode: Mode, benchmark: str) -> ReplayReport
         exits=dict(Counter[str](sorted(trade.exit_reason for trade in trades)).most_common()),
         funnel=funnel(views, first, last),
         fills_not_evaluated=gates,
-        caveats=[*caveats(views, mode, first, last, gates)],
+        caveats=[*caveats(views, mode, first, last, gates), *bias.caveats(mode)],
+        members=bias.members,
+        members_without_prices=bias.members_without_prices,
     )
 
 
@@ -82,5 +96,3 @@ def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, 
     yield "Every order was approved automatically; escalations went unanswered, and so were holds."
     if mode == "demo":
         yield "All tickers and prices are invented, so the result says nothing about real markets."
-    else:
-        yield "Survivorship-biased: today's tickers, reviews and industry codes are applied to every session."

@@ -71,7 +71,7 @@ UNIVERSE = Stage(
     tables.UNIVERSE,
     "market",
     _build,
-    sources=(tables.BARS, tables.SPLITS, *_COMPANY_FACTS),
+    sources=(tables.BARS, tables.SPLITS, tables.MEMBERSHIPS, *_COMPANY_FACTS),
     checks=(ethics_check("status", "APPROVED"),),
     alarms=(Alarm("minimum_size", "Enough tickers are approved. It warns, and blocks nothing.", _minimum_size),),
     archive=tables.ARCHIVE,

@@ -17,6 +17,7 @@ from agency_assets.market.indicators import liquidity_figures
 from agency_assets.market.market import QUIET_SESSIONS, Cells, Market
 from agency_assets.universe.ethics import EthicsScreen, Objection
 from agency_assets.universe.funds import ReferenceFunds, period_starts
+from agency_assets.universe.membership import Membership
 
 _PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
 _FEATURE_BARS = 252
@@ -49,7 +50,11 @@ def build_universe(
 
     ethical = _ethics_gate(market, cells, ethics, conditions, profile["next_review"])
     thematic = _theme_gate(market, cells, conditions, has_consensus, had_consensus)
-    liquid = _first_of(_listing_gate(market, cells, ethics, conditions), _liquidity_gate(figures, conditions))
+    liquid = _first_of(
+        _listing_gate(market, cells, ethics, conditions),
+        *_index_gate(market, cells, conditions),
+        _liquidity_gate(figures, conditions),
+    )
     first = _first_of(ethical, thematic, liquid)
     reasons = [_PASSED, *first.objections]
 
@@ -169,6 +174,14 @@ def _listing_gate(market: Market, cells: Cells, ethics: EthicsScreen, conditions
             Objection("not_tradable", "the broker does not trade it"): ~is_tradable.astype(bool),
         }
     )
+
+
+def _index_gate(market: Market, cells: Cells, conditions: Conditions) -> list[_Findings]:
+    if not (name := conditions.policy.universe.member_of):
+        return []
+    index = Membership(market.lake, name)
+    outside = Objection("not_in_index", f"not a member of {index.name} on this day")
+    return [_where({outside: ~cells.of(index.on(market.days, market.tickers))})]
 
 
 def _trades_again(market: Market, cells: Cells, delisted: Array) -> Array:

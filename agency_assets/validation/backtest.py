@@ -27,7 +27,9 @@ from agency_assets.pipeline.batches import batches
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
 from agency_assets.universe.assets import UNIVERSE
+from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import harness, history
+from agency_assets.validation.archive import planned_versions, stretches
 from agency_assets.validation.harness import Configuration
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
 from agency_assets.validation.signals import AnalysedYear, adjusted_prices, analysed_year, panel_of
@@ -56,6 +58,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
     span, priced = paper_span(home, policy, session), home.lake.span(tables.BARS)
     planned = [day for day in span.planned if priced and day <= priced[1]]
     sessions = planned if is_forward else history.judgeable_sessions(home.lake, session)
+    require_members(home.lake, policy, [] if is_forward else sessions)
     years = stored_years(home.lake, sessions, policy) if is_forward else analyse_history(home, sessions, policy)
     if not any(len(year.eligible) for year in years):
         return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
@@ -65,7 +68,9 @@ def backtest(home: Home, session: date) -> BacktestReport:
         account_history(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
     )
     sweep = stored_sweep(home.root, panel, policy)
-    run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake))
+    # A comparison takes a stored run for its own, and must not take one on another universe.
+    versions = "".join(f"/{len(year.sessions)}/{year.policy.model_dump_json()}" for year in years if year.archived)
+    run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake) + versions)
     trials.keep(home.lake, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
     trials.keep_sweep(home.lake, (configuration.label for configuration in sweep), policy, panel.sessions[-1])
     tried = trials.all_trials(home.lake)
@@ -83,16 +88,25 @@ def backtest(home: Home, session: date) -> BacktestReport:
 
     decisions = pa.concat_tables([year.decisions.cast(tables.DECISION.schema) for year in years])
     buys = sum(len(year.buys["C"]) for year in years)
-    peeks = [] if is_forward else history.look_ahead_faults(home.lake, years, policy)
+    peeks = [] if is_forward else history.look_ahead_faults(home.lake, years)
     tested = [day for day, is_test in zip(panel.sessions, study.is_test, strict=True) if is_test]
+    archived = (
+        len(planned_versions(home, sessions).keys() & set(sessions))
+        if is_forward
+        else sum(year.intact_sessions for year in years)
+    )
+    bias = survivorship(home.lake, [(year.policy, year.sessions) for year in years], archived)
     return BacktestReport(
         **head,
         **figures,
         **calibration_figures(decisions, panel),
         **_lockbox(tried, strategy_hash(policy), tested, is_forward),
         n_trials_logged=count,
-        survivorship_free=is_forward,
-        caveats=list(_caveats(home, study, years, is_forward)),
+        survivorship_free=bias.is_free,
+        archived_sessions=archived,
+        members=bias.members,
+        members_without_prices=bias.members_without_prices,
+        caveats=list(_caveats(home, study, years, is_forward, bias)),
         ethics_faults=sum(year.ethics_faults for year in years),
         look_ahead_faults=[*(fault for year in years for fault in year.look_ahead_faults[:3]), *peeks],
         cost_per_signal_usd=(model_spend_usd(home, sessions) if is_forward else 0) / buys if buys else None,
@@ -115,8 +129,8 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
 
 def analyse_history(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
     return [
-        history.analyse_under(home.lake, year, policy, _has_stored_features(home, year, policy), with_rivals=True)
-        for year in by_year(sessions)
+        history.analyse_under(home.lake, run, own, _has_stored_features(home, run, own), True, archived)
+        for run, own, archived in stretches(home, sessions, policy)
     ]
 
 
@@ -153,7 +167,9 @@ def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: 
     return {"lockbox_uses": len(users), "unseen_sessions": len(set(tested) - seen)}
 
 
-def _caveats(home: Home, study: Study, years: Sequence[AnalysedYear], is_forward: bool) -> list[str]:
+def _caveats(
+    home: Home, study: Study, years: Sequence[AnalysedYear], is_forward: bool, bias: Survivorship
+) -> list[str]:
     policy, panel, limits = study.policy, study.panel, study.policy.validation
     needed = limits.train_sessions + limits.purge_sessions + limits.embargo_sessions + limits.test_sessions
     lacking = [
@@ -165,8 +181,11 @@ def _caveats(home: Home, study: Study, years: Sequence[AnalysedYear], is_forward
     found = {
         f"A walk-forward fold needs {needed} sessions; {len(panel.sessions)} can be judged.": not study.is_test.any(),
         "The market is synthetic, so the result says nothing about real ones.": home.mode == "demo",
-        "Survivorship-biased: today's tickers, reviews and industry codes are applied to every session. "
-        "That flatters momentum and the strategy alike.": not is_forward,
+        f"{bias.label} That flatters momentum and the strategy alike.": not (is_forward or bias.is_free),
+        **dict.fromkeys(bias.index_notes, True),
+        "Some tickers of the archived universe no longer have prices, so their sessions do not count as archived.": any(
+            year.archived and year.intact_sessions < len(year.sessions) for year in years
+        ),
         f"The home has no {', no '.join(lacking)}.": bool(lacking),
         f"Fundamentals begin on {min(filed, default=None)}; before that, the council judged on prices alone.": bool(
             filed

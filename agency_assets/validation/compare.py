@@ -12,10 +12,12 @@ from agency_assets.core.contracts.validation import Trial
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.ranges import slips
+from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Model
 from agency_assets.decision.strategy import signal_hash
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import AccountHistory
+from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import history
 from agency_assets.validation.signals import AnalysedYear
 from resources.runtime import clock
@@ -65,6 +67,8 @@ def run_variants(lake: ParquetLake, variants: dict[str, Policy], on_each: Callab
         raise AgencyError(f"A comparison needs more than {history.MOMENTUM_SESSIONS} sessions of prices. Import more.")
     if variants[BASELINE].models.council == "llm":
         raise AgencyError("Models may know the past, so only the rule council is compared on it. Set council: rules.")
+    for policy in variants.values():
+        require_members(lake, policy, sessions)
     data = history.data_hash(lake)
     run_ids = {name: history.run_id(policy, sessions, data) for name, policy in variants.items()}
     found = {name: trial for name, run_id in run_ids.items() if (trial := trials.stored_trial(lake, run_id))}
@@ -77,6 +81,13 @@ def run_variants(lake: ParquetLake, variants: dict[str, Policy], on_each: Callab
         trials.keep(lake, found[name])
         on_each()
     return {name: found[name] for name in variants}
+
+
+def survivorship_of(lake: Lake, variants: dict[str, Policy], sessions: Sequence[date]) -> dict[str, Survivorship]:
+    """A comparison asks what other settings would have done, so it never takes a universe from the archive."""
+    by_index = {policy.universe.member_of: policy for policy in variants.values()}
+    found = {index: survivorship(lake, [(policy, sessions)]) for index, policy in by_index.items()}
+    return {name: found[policy.universe.member_of] for name, policy in variants.items()}
 
 
 @dataclass

@@ -20,6 +20,8 @@ from agency_assets.pipeline.raw_rows import fact_hashes
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.sessions import SimulatedAccount
+from agency_assets.universe.assets import ethics_of
+from agency_assets.validation.archive import Archived
 from agency_assets.validation.signals import AnalysedYear, analyse
 from resources.runtime.build_info import current_build
 from resources.storage.lake import ParquetLake
@@ -47,18 +49,28 @@ def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterato
 
 
 def analyse_under(
-    lake: Lake, sessions: Sequence[date], policy: Policy, has_stored_features: bool = False, with_rivals: bool = False
+    lake: Lake,
+    sessions: Sequence[date],
+    policy: Policy,
+    has_stored_features: bool = False,
+    with_rivals: bool = False,
+    archived: Archived | None = None,
 ) -> AnalysedYear:
     with batch_under(lake, sessions, policy) as batch:
-        return analyse(batch, has_stored_features, with_rivals)
+        if archived:
+            batch.shared[ethics_of] = ethics_of(Batch(sessions, batch.conditions, archived.lake, batch.ledger))
+        return analyse(batch, has_stored_features, with_rivals, archived)
 
 
-def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear], policy: Policy) -> Iterator[str]:
+def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Iterator[str]:
     """Analyses a few sessions again, each with nothing that came after it. Any difference came from the future."""
     sessions = [(year, session) for year in years for session in year.sessions]
     for place in sorted(set(np.linspace(0, len(sessions) - 1, _PROBED_SESSIONS + 2).astype(int)[1:-1])):
         year, session = sessions[place]
-        alone = analyse_under(lake, [session], policy)
+        archived = year.archived and year.archived._replace(
+            rows=year.archived.rows.filter(pc.field("session") == session)
+        )
+        alone = analyse_under(lake, [session], year.policy, archived=archived)
         for name, used, rebuilt in (
             ("features", year.eligible, alone.eligible),
             ("buys", year.buys["C"], alone.buys["C"]),
@@ -69,11 +81,12 @@ def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear], policy: 
 
 def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> AccountHistory:
     """With its sizing, order gate and exits, on a ledger that is thrown away."""
-    conditions, sessions = replay_conditions(policy), [session for year in years for session in year.sessions]
+    sessions = [session for year in years for session in year.sessions]
     with scratch_ledger() as ledger:
         account = SimulatedAccount(lake, ledger, policy, sessions[-1])
         for year in years:
             decisions = decisions_by_session(year.decisions)
+            conditions = replay_conditions(year.policy if year.archived else policy)
             for context in (SessionContext(session, conditions, year.facts, year.ethics) for session in year.sessions):
                 account.trade(account.plan(decisions[context.session], context)[1], context)
         return account_history(ledger, sessions)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, is_among, positions_in, values
 from agency_assets.core.calendar import nyse
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
 from agency_assets.decision.assets import DECISION, debate_alone
@@ -23,6 +24,7 @@ from agency_assets.portfolio.session_context import FactBook
 from agency_assets.universe.assets import UNIVERSE, ethics_of
 from agency_assets.universe.checks import ethics_faults
 from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.validation.archive import Archived
 
 _KEY = ["session", "ticker"]
 FEATURES = ["atr_pct", "momentum_12_1", "trend_strength", "rsi_14", "last_price"]
@@ -39,16 +41,29 @@ class AnalysedYear(NamedTuple):
     ethics: EthicsScreen
     ethics_faults: int
     look_ahead_faults: list[str]
+    policy: Policy
+    archived: Archived | None = None
+    intact_sessions: int = 0
+    """Archived sessions whose approved tickers all still have their prices."""
 
 
-def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool) -> AnalysedYear:
+def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool, archived: Archived | None) -> AnalysedYear:
     """With the rule council, which can be asked about any past session."""
-    for stage in (UNIVERSE, SNAPSHOT):
-        batch.assume(stage, batch.rows(stage.table) if has_stored_features else None)
+    universe, snapshot = (batch.rows(stage.table) if has_stored_features else None for stage in (UNIVERSE, SNAPSHOT))
+    batch.assume(UNIVERSE, archived.rows if archived else universe)
+    batch.assume(SNAPSHOT, snapshot)
     for stage in (SCREEN, SENTIMENT, DEBATE, DECISION):
         batch.assume(stage)
     rivals = {"B": _buys(debate_alone(batch))} if with_rivals else {}
-    return analysed_year(batch, rivals)
+    year = analysed_year(batch, rivals)
+    return year._replace(archived=archived, intact_sessions=_intact_sessions(batch)) if archived else year
+
+
+def _intact_sessions(batch: Batch) -> int:
+    universe = batch.rows(UNIVERSE.table)
+    approved = universe.filter(is_among(universe["status"], "APPROVED"))
+    is_lost = batch.finder(SNAPSHOT).matching(approved) < 0
+    return len(batch.sessions) - len(np.unique(values(approved, "session")[is_lost]))
 
 
 def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
@@ -64,6 +79,7 @@ def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
         ethics=ethics_of(batch),
         ethics_faults=len(list(ethics_faults(snapshot, is_tradable, ethics_of(batch)))),
         look_ahead_faults=[f"{fault.session}: {fault.detail}" for fault in look_ahead_faults(snapshot)],
+        policy=batch.policy,
     )
 
 

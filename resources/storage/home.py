@@ -128,7 +128,7 @@ class Home:
 
     def _point_views_here(self) -> None:
         """Views hold absolute paths and name every column, so a home that was moved or upgraded needs new ones."""
-        columns = digest(json.dumps({table.name: table.columns for table in tables.ALL_TABLES}))
+        columns = digest(json.dumps({table.name: table.columns for table in tables.ALL_VIEWS}))
         marker, wanted = self.root / _VIEWS_OF, f"{self.root} {columns}"
         if not (self.database.exists() and marker.exists() and marker.read_text("utf-8") == wanted):
             from resources.storage.views import write_database

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from agency_assets.core import tables
 from agency_assets.core.errors import BusyError, DamagedFileError
 from agency_assets.core.schema import Model, Table, split_optional
-from resources.storage import views
+from resources.storage import adjusted_bars, views
 from resources.storage.checksums import REMEDY, Listed
 from resources.storage.lake import ParquetLake
 
@@ -31,8 +31,10 @@ CHANGED_MEANWHILE = "The tables changed while they were read. Ask again when the
 
 
 def _named_in(query: str) -> list[Table]:
+    """With adjusted_bars last, after the tables that it reads."""
     words = set(re.findall(r"\w+", query.lower()))
-    return [table for table in tables.ALL_TABLES if table.name in words]
+    named = [table for table in tables.ALL_TABLES if table.name in words]
+    return [*named, *adjusted_bars.READS, tables.ADJUSTED_BARS] if tables.ADJUSTED_BARS.name in words else named
 
 
 class Views:
@@ -57,7 +59,10 @@ class Views:
         if (files := self._files(table, listed)) != self._shown.get(table):
             for name in files:
                 self._lake.checksums.read(name, listed)
-            views.create_view(self.connection, self._lake.root, table, (name.rpartition("/")[2] for name in files))
+            if table is tables.ADJUSTED_BARS:
+                self.connection.execute(adjusted_bars.CREATE)
+            else:
+                views.create_view(self.connection, self._lake.root, table, (name.rpartition("/")[2] for name in files))
             self._shown[table] = files
 
     def has_changed(self, query: str) -> bool:
@@ -98,7 +103,7 @@ class Views:
             with suppress(duckdb.CatalogException):
                 return self._streamed(query)
         listed = self._lake.checksums.settled()
-        for table in tables.ALL_TABLES:
+        for table in (*tables.ALL_TABLES, tables.ADJUSTED_BARS):
             with suppress(DamagedFileError, duckdb.Error):  # It fails only the queries that name it.
                 self._create(table, listed)
         return self._streamed(query)

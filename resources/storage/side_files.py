@@ -40,7 +40,7 @@ def has_every_view(database: Path) -> bool:
             names = connection.execute("select view_name from duckdb_views()").fetchall()
     except duckdb.Error as error:
         return "lock" in str(error)  # An analyst has it open.
-    return {(table.name,) for table in tables.ALL_TABLES} <= set(names)
+    return {(table.name,) for table in tables.ALL_VIEWS} <= set(names)
 
 
 def _is_reply(content: bytes, body_hash: str) -> bool:

@@ -11,6 +11,7 @@ import duckdb
 from agency_assets.core import tables
 from agency_assets.core.ids import digest
 from agency_assets.core.schema import Table
+from resources.storage import adjusted_bars
 from resources.storage.checksums import SCHEMA_FILE
 from resources.storage.files import replacing
 
@@ -65,7 +66,7 @@ def _guard(path: Path) -> tuple[str, str]:
 def write_database(path: Path, lake: Path) -> bool:
     """Returns whether every view could unite its files."""
     with (
-        connect(lake) as in_memory,
+        connect(lake, tables.ALL_TABLES) as in_memory,
         replacing(path) as scratch,
         duckdb.connect(scratch, config=_FOR_OLDER_CLIENTS) as connection,
     ):
@@ -75,15 +76,19 @@ def write_database(path: Path, lake: Path) -> bool:
         connection.execute(f"create schema {mark}")
         for view in made:
             connection.execute(f"{view.rstrip().removesuffix(';')} where {is_the_original}")
-        connection.execute(";".join(comment for table in tables.ALL_TABLES for comment in _comments(table)))
+        connection.execute(adjusted_bars.CREATE)
+        connection.execute(";".join(comment for table in tables.ALL_VIEWS for comment in _comments(table)))
         connection.commit()
     return all("union_by_name" in view for view in made)
 
 
-def connect(lake: Path, wanted: Iterable[Table] = tables.ALL_TABLES) -> duckdb.DuckDBPyConnection:
+def connect(lake: Path, wanted: Iterable[Table] = tables.ALL_VIEWS) -> duckdb.DuckDBPyConnection:
     """The same views in memory, since an analyst's shell may hold the file's lock."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("set timezone = 'UTC'")
-    for table in wanted:
-        create_view(connection, lake, table, ["*.parquet"])
+    for table in sorted(wanted, key=lambda table: table is tables.ADJUSTED_BARS):  # It reads the others.
+        if table is tables.ADJUSTED_BARS:
+            connection.execute(adjusted_bars.CREATE)
+        else:
+            create_view(connection, lake, table, ["*.parquet"])
     return connection

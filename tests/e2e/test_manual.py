@@ -109,9 +109,9 @@ def test_the_operators_commands_run_on_a_paper_home(agency, planned, tmp_path, m
     assert (tmp_path / "restored" / "home.yaml").exists()
 
 
-def test_the_ten_queries_give_rows_on_the_demo(agency, demo_history, tmp_path, monkeypatch):
+def test_the_example_queries_give_rows_on_the_demo(agency, demo_history, tmp_path, monkeypatch):
     queries = blocks("queries.md", "sql")
-    assert len(queries) == 10
+    assert len(queries) == 11
     with duckdb.connect(demo_history.database, read_only=True) as analyst:
         assert [query for query in queries if not analyst.execute(query).fetchall()] == []
     for query in queries[1:]:

@@ -62,8 +62,8 @@ def test_an_analyst_in_any_folder_finds_a_comment_on_every_view_and_column(trade
         views = analyst.sql("select view_name, comment from duckdb_views() where not internal").fetchall()
         columns = analyst.sql("select column_name, comment from duckdb_columns() where not internal").fetchall()
         assert len(analyst.sql("from trades").df()) == len(traded_home.lake.everything(tables.TRADES)) > 0
-    assert len(views) == len(tables.ALL_TABLES)
-    assert len(columns) == sum(len(table.schema) for table in tables.ALL_TABLES)
+    assert len(views) == len(tables.ALL_VIEWS)
+    assert len(columns) == sum(len(table.schema) for table in tables.ALL_VIEWS)
     assert [name for name, comment in (*views, *columns) if not (comment or "").strip()] == []
 
 

@@ -87,7 +87,7 @@ def test_a_plan_has_its_orders_before_the_lake_does(traded_home, trade):
 
 def test_a_replays_report_agrees_with_the_ledger(demo_history):
     policy = demo_history.policy()
-    report = replay_report(demo_history.lake, "demo", policy.data.benchmark)
+    report = replay_report(demo_history.lake, demo_history.ledger, "demo", policy.data.benchmark)
     gain = float(demo_history.ledger.last(Mark).nav_usd) / policy.simulation.starting_cash_usd - 1
     agency = report.performance.agency
     assert agency.total_return == agency.outcome.total_return == pytest.approx(gain)
@@ -126,8 +126,15 @@ def test_a_query_creates_only_the_views_that_it_names(empty_home):
 )
 def test_a_query_of_the_catalogue_sees_every_view(empty_home, query):
     with user_query(empty_home.lake, query) as (_, rows):
-        assert len([*rows]) == len(tables.ALL_TABLES)
+        assert len([*rows]) == len(tables.ALL_VIEWS)
 
 
 def test_a_misspelt_view_is_offered_its_name(agency, empty_home):
     assert 'Did you mean "cio_decision"' in agency("sql", "from trades, cio_decisio", "--home", empty_home.root).err
+
+
+@pytest.mark.parametrize("view", ["cash_flows", "tax_report"])
+def test_a_booking_names_the_session_of_its_decision(demo_history, view):
+    query = f"""select bool_and(booked.entry_session is not distinct from decided.session),
+        bool_or(booked.session > decided.session) from {view} booked left join cio_decision decided using (trace_id)"""
+    assert Views(demo_history.lake).execute(query)[1] == [(True, True)]

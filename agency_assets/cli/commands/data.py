@@ -29,6 +29,7 @@ def import_(
     as_of: Annotated[
         date | None, typer.Option(parser=parse_day, metavar="DATE", help="The day of such a file.")
     ] = None,
+    index: Annotated[str | None, typer.Option(help="The index whose members the files list.")] = None,
     basis: Annotated[Basis | None, typer.Option(help="Whether prices are adjusted for splits.")] = None,
     adjusted_through: Annotated[
         date | None,
@@ -51,7 +52,17 @@ def import_(
         forget_paths(open_home(home), paths)
     else:
         options = ImportOptions(
-            kind, ticker, fund, as_of, basis, date_order, decimal, replace, adjusted_through, net_of_dividends
+            kind,
+            ticker,
+            fund,
+            as_of,
+            basis,
+            date_order,
+            decimal,
+            replace,
+            adjusted_through,
+            net_of_dividends,
+            index=index,
         )
         import_paths(open_home(home), paths, options)
 

@@ -140,7 +140,8 @@ class PositionHealthReport(SessionRow):
 class Trade(TracedRow):
     """One position from entry to its last share, stored in its exit session."""
 
-    entry_session: date = col("When it was bought.")
+    session: date = col("The exit session, not the day of the decision: that is entry_session.")
+    entry_session: date = col("The session in which it was decided on and bought.")
     exit_session: date = col("When the last share left.")
     holding_sessions: int = col("Sessions from entry to exit; 0 is the same day.", ge=0)
     exit_reason: ExitReason = col("Why the last share left.")
@@ -159,6 +160,7 @@ class Trade(TracedRow):
 class CashFlow(SessionRow):
     """One change of cash or shares: a deposit, a fill or a corporate action."""
 
+    session: date = col("When it was booked, not the day of the decision: that is entry_session.")
     activity_id: str = col("The broker's id.")
     order_id: str | None = col("The order that was filled.")
     ticker: str | None = col("The symbol; null for a deposit.")
@@ -171,3 +173,4 @@ class CashFlow(SessionRow):
     cost_usd: float = col("Commission and slippage.", ge=0)
     cash_after_usd: float = col("Cash afterwards.")
     exit_reason: ExitReason | None = col("Why shares were sold.")
+    entry_session: date | None = col("When its position was decided on and bought; null without one.", default=None)

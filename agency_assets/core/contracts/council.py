@@ -113,6 +113,7 @@ class Sentiment(TickerSessionRow):
 class DecisionOutcome(TracedRow):
     """What the price did in the five sessions from a decision on, traded or not. Stored when it became known."""
 
+    session: date = col("When the outcome became known, not the day of the decision: that is decision_session.")
     decision_session: date = col("The session of the decision.")
     council: str = col("Who decided.")
     model_set: str = col("The debaters together.")

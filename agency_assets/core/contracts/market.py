@@ -25,7 +25,7 @@ class UniverseEntry(Liquidity):
     in_etf_consensus_core: bool = col("Whether funds of enough different issuers hold it.")
     ethics_verdict: Outcome = col("Lists, industry codes and the review's answers.")
     theme_verdict: Outcome = col("Whether a theme is its core business, or the funds agree on it.")
-    liquidity_verdict: Outcome = col("Listing, price, dollar volume and market cap.")
+    liquidity_verdict: Outcome = col("Listing, index membership, price, dollar volume and market cap.")
     not_evaluated: list[str] = col("What there was no data for.")
     sic: int | None = col("SIC code.")
     gics_sub_industry: str | None = col("GICS sub-industry.")

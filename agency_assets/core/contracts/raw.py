@@ -41,6 +41,20 @@ class SuspectBar(RawRow, TickerRow):
     factor: float = col("The price divided by that of the bars around it; for a lasting move, by the close before.")
 
 
+class AdjustedBar(Bar):
+    """One row of bars, adjusted for every split and spin-off that is known today. No plan reads it: a later split
+    changes its past. It is computed when asked, and has no asset or folder."""
+
+    open: float = col("First price, in USD per share of today.")
+    high: float = col("Highest price, in USD per share of today.")
+    low: float = col("Lowest price, in USD per share of today.")
+    close: float = col("Last price, in USD per share of today. Dividends are not taken out.")
+    volume: int = col("Shares traded, in shares of today. A spin-off does not change it.")
+    total_return_index: float = col(
+        "What 1 USD at the ticker's first close has become, with dividends and spin-offs reinvested."
+    )
+
+
 class Split(RawRow, TickerRow):
     """One split or spin-off."""
 
@@ -169,6 +183,14 @@ class TickerChange(RawRow, TickerRow):
 
     new_ticker: str = col("The symbol from that day on.")
     date: dt.date = col("The first day under the new symbol.")
+
+
+class IndexMembership(RawRow, TickerRow):
+    """One unbroken period in which a ticker belonged to an index. A session knows neither date before it comes."""
+
+    index_name: str = col("The index, as universe.member_of names it.")
+    start_date: dt.date | None = col("The first day as a member; null if that was before the imported changes begin.")
+    end_date: dt.date | None = col("The first day on which it was no longer a member; null if it still is.")
 
 
 class ReferenceClose(RawRow, TickerRow):

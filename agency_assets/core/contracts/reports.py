@@ -14,6 +14,7 @@ Unit = Literal["share", "count", "usd", "seconds", "bps", "score"]
 class TaxLine(TracedRow):
     """One of the agency's fills, corporate actions or payments, in euros at its own day's ECB rate."""
 
+    session: date = col("When it was booked, not the day of the decision: that is entry_session.")
     year: int = col("The tax year, from traded_on.")
     traded_on: date = col("When it happened. After downtime it is booked in a later session.")
     activity_id: str = col("The broker's id, as in cash_flows.")
@@ -28,6 +29,7 @@ class TaxLine(TracedRow):
     gain_eur: float | None = col("amount_eur less cost_eur, for a disposal. A loss is negative.")
     shares_after: int = col("The agency's shares of this ticker afterwards.")
     average_cost_eur: float | None = col("Their cost per share.", ge=0)
+    entry_session: date | None = col("When its position was decided on and bought.", default=None)
     status: Literal["OK", "EUR_RATE_MISSING", "COST_PROVISIONAL"] = col(
         "COST_PROVISIONAL: a purchase behind this sale lacks its rate. Only OK lines enter the totals."
     )

@@ -62,6 +62,7 @@ class ShadowDecision(TracedRow):
 class ShadowOutcome(TracedRow):
     """How one proposal of the war room would have ended, accepted or not. Stored when it became known."""
 
+    session: date = col("When the outcome became known, not the day of the proposal: that is decision_session.")
     decision_session: date = col("The session of the proposal, at whose open it enters.")
     exit_session: date = col("The session of its exit.")
     final_decision: FinalDecision = col("What the war room decided.")

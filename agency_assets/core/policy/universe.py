@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agency_assets.core.policy.setting import EACH_TICKER_ONCE, Ticker, setting
+from agency_assets.core.policy.setting import EACH_TICKER_ONCE, Ticker, added_setting, setting
 from agency_assets.core.schema import Model
 
 Answer = Literal["yes", "no", "unknown"]
@@ -101,6 +101,11 @@ class UniversePolicy(Model):
             )
         },
         "Their holdings are candidates, never approvals: thematic funds hold arms makers too.",
+    )
+    member_of: str = added_setting(
+        "",
+        "An index whose memberships you have imported. A ticker is then admitted only while it is a member. "
+        "Leaving the index sells nothing. Empty means no index.",
     )
     consensus_issuers: int = setting(
         2,

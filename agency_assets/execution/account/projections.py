@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 from statistics import fmean
 
+from agency_assets.core import ids
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import CashFlow, ExecutionResult, PositionHealthReport, Trade
 from agency_assets.core.protocols import Ledger
@@ -85,4 +86,9 @@ def _trade(position: Position, missed: list[MissedSplit]) -> Trade:
 
 def cash_flows(ledger: Ledger, sessions: Sequence[date]) -> list[CashFlow]:
     postings = ledger.between(Posting, sessions[0], sessions[-1])
-    return [CashFlow.model_validate(vars(posting)) for posting in postings]
+    return [
+        CashFlow.model_validate(
+            vars(one) | {"entry_session": ids.decision_session(one.trace_id, one.ticker, one.session)}
+        )
+        for one in postings
+    ]
