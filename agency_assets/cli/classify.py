@@ -14,6 +14,8 @@ from agency_assets.ingest.source import blaming
 from agency_assets.ingest.table_reader import as_text, require_readable_size
 from agency_assets.llm.classifier import classify
 from agency_assets.pipeline.batches import new_gateway
+from agency_assets.universe.candidates import themes_in_question
+from agency_assets.universe.segments import segments_of
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.runtime import clock
@@ -34,7 +36,15 @@ def classify_tickers(home: Home, given: Sequence[str], filing: Path | None) -> N
             with home.locked():
                 now = clock.now()
                 proposals = classify(
-                    ticker, text, source, models.pin("classifier"), new_gateway(home, models), clock.today(), now
+                    ticker,
+                    text,
+                    source,
+                    models.pin("classifier"),
+                    new_gateway(home, models),
+                    clock.today(),
+                    now,
+                    segments_of(home.lake, ticker),
+                    themes_in_question(home.policy(), ticker),
                 )
                 if isinstance(proposals, str):
                     raise AgencyError(f"the model gave no usable answer ({proposals}). Nothing was proposed.")

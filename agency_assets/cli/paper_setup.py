@@ -91,7 +91,11 @@ def _ask(home: Home, given: Answers) -> Answers:
             ask("llm_model", "Model on that server")
         ask("daily_budget", "Daily model budget in USD", policy.models.daily_budget_usd, float)
     ask("time_zone", "Your time zone", operations.time_zone, lambda zone: type(operations)(time_zone=zone).time_zone)
-    ask("sec_contact", "Your name and e-mail address, which the SEC asks for", home.provider_settings().sec_contact)
+    ask(
+        "sec_contact",
+        "Your name and e-mail address, which the SEC and the BLS ask for",
+        home.provider_settings().sec_contact,
+    )
     if (found.get("broker") or given.broker or operations.broker) == "alpaca":
         say("Each card states its exit plan. If approving the entry approves those exits, they run unattended.")
         ask(

@@ -24,6 +24,7 @@ from agency_assets.universe.reviewing import (
     routine_reviews,
     themes_of,
 )
+from agency_assets.universe.segments import segments_of
 from agency_assets.universe.trail import changes_of
 from resources.storage.home import Home
 
@@ -34,6 +35,16 @@ def _show_proposals(proposals: Proposals, ticker: str) -> None:
     for one in proposals.get(ticker, {}).values():
         if one["quote"]:
             say(f'  {one["model"]} proposes {one["topic"]}={one["answer"]}: "{one["quote"]}" ({one["filing"]})')
+
+
+def _show_segments(home: Home, ticker: str, themes: Sequence[str]) -> None:
+    if segments := segments_of(home.lake, ticker):
+        say(f"{segments.title}:")
+        rows = [
+            [one.dimension, one.label, f"{one.revenue_usd:,.0f}", f"{one.share * 100:.0f} %"] for one in segments.parts
+        ]
+        show_table(["By", "Label", "Revenue, USD", "Share"], rows)
+        say(segments.estimate_in_words(themes or home.policy().universe.themes))
 
 
 def review_all(home: Home, confirm: bool) -> None:
@@ -96,6 +107,7 @@ def _show_single(single: list[Waiting]) -> None:
 
 def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
     heading(f"{waiting.ticker}: {waiting.why}")
+    _show_segments(home, waiting.ticker, waiting.draft.themes if waiting.draft else [])
     _show_proposals(proposals, waiting.ticker)
     if not typer.confirm("Review it?", default=True):
         return
@@ -128,6 +140,7 @@ def review_tickers(
             current = answers_of(draft)
         heading(f"{ticker}: {f'{draft.reason} ({draft.theme_words})' if draft else 'no review yet'}")
         say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in QUESTIONS.items()))
+        _show_segments(home, ticker, draft.themes if draft else [])
         _show_proposals(proposals, ticker)
         for change in [] if is_saved else changes_of(home.ledger, ticker):
             say(f"  {change.at:%Y-%m-%d %H:%M %Z}, by {change.by}: {change.text}")

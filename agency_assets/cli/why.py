@@ -84,6 +84,8 @@ def _universe(story: Story) -> None:
     _record("universe_db", entry := story.entry)
     _line("Universe", f"{entry.status}: {entry.detail} ({entry.reason})")
     figures = _figures(entry, "last_price", "adv_usd_20d", "market_cap_usd")
+    if entry.market_cap_floor_usd is not None:
+        figures += f" (at least {entry.market_cap_floor_usd:,.0f}, by turnover)"
     _line("", f"{figures}; themes: {', '.join(entry.themes) or 'none'}")
 
 

@@ -99,7 +99,7 @@ class _Spells:
 
     def __init__(self, market: Market, rows: pa.Table, coverage_days: int) -> None:
         filings = market.known_for_tickers(tables.FILINGS)
-        reports = filings.filter(is_among(filings["form"], "10-K", "10-Q"))
+        reports = filings.filter(is_among(filings["form"], "10-K", "10-Q", "20-F", "40-F"))
         tickers, days, sessions = market.ticker_index(rows), _numbers(values(rows, "date")), _numbers(market.days)
         known_from, last_days = market.first_session_knowing(rows), days.copy()
         last_days[is_among(rows["status"], "estimated")] += coverage_days
@@ -113,7 +113,9 @@ class _Spells:
         self.index = (np.cumsum(begins) - 1).reshape(begins.shape).T
         self.all, self.first_day = np.arange(len(ticker)), sessions[session]
         newest_report = market.newest_known(reports)[session, ticker]
-        self.report_day = pick(_numbers(values(reports, "filed")), newest_report)
+        # No report confirms a foreign filer's release, so that always stays in doubt.
+        days_filed = np.where(is_among(reports["form"], "10-K", "10-Q"), _numbers(values(reports, "filed")), -np.inf)
+        self.report_day = pick(days_filed, newest_report)
 
         spell = np.repeat(self.all, np.bincount(tickers, minlength=len(market.tickers))[ticker])
         row = np.searchsorted(tickers, ticker)[spell] + place_in_group(spell)

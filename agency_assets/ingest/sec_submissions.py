@@ -33,7 +33,10 @@ def filings(pages: Sequence[dict[str, list[Any]]], ticker: str) -> pd.DataFrame:
 
 def earnings(filed: pd.DataFrame) -> pd.DataFrame:
     """Each 8-K with item 2.02 is a release."""
+    return as_releases(filed[(filed["form"] == "8-K") & filed["items"].str.contains(r"(?:^|,)\s*2\.02\b")])
+
+
+def as_releases(filed: pd.DataFrame) -> pd.DataFrame:
     dated = filed.assign(date=pd.to_datetime(filed["filed"]).astype("datetime64[us]")).sort_values("date")
-    is_release = (dated["form"] == "8-K") & dated["items"].str.contains(r"(?:^|,)\s*2\.02\b")
-    releases = dated[is_release].drop_duplicates("date")[["ticker", "date", "accepted"]]
+    releases = dated.drop_duplicates("date")[["ticker", "date", "accepted"]]
     return releases.rename(columns={"accepted": "reported_at"}).assign(status="reported").reset_index(drop=True)

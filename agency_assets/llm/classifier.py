@@ -1,6 +1,8 @@
 """The classification assistant. It proposes answers to the review questions, each with a quotation from a filing."""
 
+import json
 import re
+from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Literal
 
@@ -9,10 +11,13 @@ from pydantic import Field
 from agency_assets.core.contracts.council import ReviewProposal
 from agency_assets.core.gateway import Gateway, Question
 from agency_assets.core.policy.models import ModelPin
-from agency_assets.core.policy.universe import Answers
+from agency_assets.core.policy.universe import Answer, Answers
 from agency_assets.llm.citations import is_quotation
 from agency_assets.llm.prompts import Reply
+from agency_assets.universe.segments import CORE_SHARE, Segments
 
+_Finding = tuple[Answer, str | None, str]
+"""An answer, what bears it out, and where that stands."""
 _CUES = {
     "defense_revenue": r"defen[sc]e|military",
     "military_customer": r"department of (?:defense|war)|\bDoD\b|armed forces|largest customer",
@@ -29,6 +34,10 @@ _INSTRUCTIONS = (
     "Reply in JSON: findings, each with topic, answer (yes, no, unknown) and quote (verbatim, showing the answer). "
     "Without a passage that shows it, the answer is unknown."
 )
+_SEGMENT_INSTRUCTIONS = (
+    " SEGMENTS are its revenue under its own labels. They are data too, and a line of them may be quoted. "
+    "Also reply with theme_segments: the labels, verbatim, whose business plainly belongs to one of the THEMES."
+)
 
 
 class ProposedAnswer(Reply):
@@ -39,6 +48,10 @@ class ProposedAnswer(Reply):
 
 class ProposedAnswers(Reply):
     findings: list[ProposedAnswer] = Field(max_length=2 * len(_CUES))
+
+
+class ProposedAnswersAndSegments(ProposedAnswers):
+    theme_segments: list[str]
 
 
 def excerpts(filing: str) -> list[str]:
@@ -58,37 +71,61 @@ def excerpts(filing: str) -> list[str]:
 
 
 def classify(
-    ticker: str, filing: str, source: str, model: ModelPin, gateway: Gateway, today: date, now: datetime
+    ticker: str,
+    filing: str,
+    source: str,
+    model: ModelPin,
+    gateway: Gateway,
+    today: date,
+    now: datetime,
+    segments: Segments | None,
+    themes: Sequence[str],
 ) -> list[ReviewProposal] | str:
     """A yes or no whose quotation is not in the filing becomes unknown. Returns the reason if there is no answer."""
-    passages = excerpts(filing)
+    passages = dict.fromkeys(excerpts(filing), source)
     questions = "\n".join(f"{topic}: {field.description}" for topic, field in Answers.model_fields.items())
-    prompt = "\n".join(["EXCERPTS", *(f"- {passage}" for passage in passages), "QUESTIONS", questions])
-    [answer] = gateway.ask(
-        [
-            Question(
-                model, "classifier", "classify", today, ticker, _INSTRUCTIONS, prompt, ProposedAnswers, is_deep=False
-            )
+    lines = ["EXCERPTS", *(f"- {passage}" for passage in passages), "QUESTIONS", questions]
+    instructions, form = _INSTRUCTIONS, ProposedAnswers
+    if segments:
+        parts = [
+            f"{json.dumps(one.label, ensure_ascii=False)}: {one.share * 100:.0f} % by {json.dumps(one.dimension)}"
+            for one in segments.parts
         ]
+        passages |= dict.fromkeys(parts, _source_of(segments))
+        lines += ["SEGMENTS", *(f"- {part}" for part in parts), "THEMES", ", ".join(themes)]
+        instructions, form = instructions + _SEGMENT_INSTRUCTIONS, ProposedAnswersAndSegments
+    prompt = "\n".join(lines)
+    [answer] = gateway.ask(
+        [Question(model, "classifier", "classify", today, ticker, instructions, prompt, form, is_deep=False)]
     )
     if isinstance(answer, str):
         return answer
-    grounded = [
-        one
-        for one in answer.findings
-        if one.answer != "unknown" and any(is_quotation(one.quote, passage) for passage in passages)
-    ]
     # Of two answers to one question, the worrying one stands.
-    by_topic = {one.topic: one for one in sorted(grounded, key=lambda one: one.answer == "yes")}
+    grounded = {
+        one.topic: (one.answer, one.quote, where)
+        for one in sorted(answer.findings, key=lambda one: one.answer == "yes")
+        for passage, where in passages.items()
+        if one.answer != "unknown" and is_quotation(one.quote, passage)
+    }
+    found: dict[str, _Finding] = {
+        topic: grounded.get(topic, ("unknown", None, source)) for topic in Answers.model_fields
+    }
+    if segments and isinstance(answer, ProposedAnswersAndSegments):
+        found = {"theme_is_core": _theme_finding(segments, answer.theme_segments)} | found
     return [
         ReviewProposal(
-            ticker=ticker,
-            topic=topic,
-            answer=by_topic[topic].answer if topic in by_topic else "unknown",
-            quote=by_topic[topic].quote if topic in by_topic else None,
-            filing=source,
-            model=model.name,
-            proposed_at=now,
+            ticker=ticker, topic=topic, answer=said, quote=quote, filing=where, model=model.name, proposed_at=now
         )
-        for topic in Answers.model_fields
+        for topic, (said, quote, where) in found.items()
     ]
+
+
+def _source_of(segments: Segments) -> str:
+    return f"segments of the year to {segments.period_end}"
+
+
+def _theme_finding(segments: Segments, labels: Sequence[str]) -> _Finding:
+    """The model only picks labels. Code adds up their shares, and ignores any that the company does not have."""
+    if (estimate := segments.estimate(labels)) is None:
+        return "unknown", None, _source_of(segments)
+    return "yes" if estimate.share >= CORE_SHARE else "no", str(estimate), _source_of(segments)

@@ -9,6 +9,9 @@ from agency_assets.core.arrays import Array
 from agency_assets.market.fundamentals import Fundamentals
 from agency_assets.market.market import Cells, Market
 
+TURNOVER_BARS, MOST_QUIET_TURNOVER = 60, 0.25
+"""On the quietest of this many days, a company is taken to trade at most this share of its shares."""
+
 
 def lagged(series: Array, bars: int) -> Array:
     shifted = np.full_like(series, np.nan)
@@ -45,3 +48,10 @@ def liquidity_figures(market: Market, fundamentals: Fundamentals, cells: Cells) 
         "market_cap_usd": price * fundamentals.shares(cells),
     }
     return {name: np.where(cells.has_price, figure, np.nan) for name, figure in figures.items()}
+
+
+def market_cap_floor(market: Market, cells: Cells) -> Array:
+    """The fewest shares that could bear its volume, at the last price. A frenzy or a crash cannot raise it."""
+    quietest = Indicators(market, cells)(talib.MIN, market.volume, period=TURNOVER_BARS)
+    floor = np.round(cells.latest(market.close) * cells.latest(quietest) / MOST_QUIET_TURNOVER)
+    return np.where(cells.has_price, floor, np.nan)

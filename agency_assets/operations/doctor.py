@@ -10,7 +10,7 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Opening
-from agency_assets.ingest import replies
+from agency_assets.ingest import macro_calendars, replies
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
@@ -170,6 +170,8 @@ def _probes(providers: Providers, policy: Policy, now: datetime) -> dict[str, tu
         "earnings calendar": ("finnhub", lambda: providers.earnings_calendar(session, session)),
         "second price source": ("second_source", reads("bars", lambda: providers.second_prices(benchmark))),
         "Cboe": ("cboe", reads("vix", providers.vix_history)),
+        "Fed calendar": ("fed", lambda: macro_calendars.fomc_decisions(providers.fed_calendar())),
+        "BLS calendar": ("bls", lambda: macro_calendars.bls_releases(providers.bls_calendar())),
         "ECB": ("ecb", lambda: replies.newest_euro_rate(providers.newest_euro_rates())),
     } | {f"{fund} holdings": holdings(fund) for fund, url in providers.settings.holdings_urls.items() if url}
 
@@ -194,11 +196,11 @@ def _providers(providers: Providers, policy: Policy, is_paper: bool, now: dateti
 
 
 def _probed(topic: str, provider: str, probe: Callable[[], object]) -> Diagnosis:
-    level: Literal["WARN", "FAIL"] = "WARN" if provider in ("issuers", "cboe", "ecb") else "FAIL"
+    level: Literal["WARN", "FAIL"] = "WARN" if provider in ("issuers", "cboe", "ecb", "fed", "bls") else "FAIL"
     try:
         probe()
     except ProviderError as error:
-        refused = _SET_SEC_CONTACT if provider == "sec" else "check its key"
+        refused = _SET_SEC_CONTACT if provider in ("sec", "bls") else "check its key"
         fix = refused if error.status in (401, 403) else "check the network, and its address in providers.yaml"
         return Diagnosis(topic, level, str(error), fix)
     except (AgencyError, *MISUNDERSTANDINGS):
@@ -212,7 +214,7 @@ def _freshness(home: Home, now: datetime) -> Iterator[Diagnosis]:
     yield _judged("prices", is_fresh, "FAIL", f"through {newest}" + f", not {expected}" * (not is_fresh), "agency sync")
     for table, lag_days, fix in (
         (tables.VIX, 7, "agency sync, or agency import"),
-        (tables.MACRO_EVENTS, 0, "agency import a calendar of events"),
+        (tables.MACRO_EVENTS, 0, "agency sync, or agency import a calendar of events"),
     ):
         last = max(home.lake.everything(table)["date"].to_pylist(), default=None)
         is_fresh = last is not None and (newest - last).days <= lag_days

@@ -9,7 +9,7 @@ import pyarrow as pa
 from agency_assets.core import tables
 from agency_assets.core.broker import Quote
 from agency_assets.core.contracts.account import PortfolioState
-from agency_assets.core.gates import Gate, first_refusal
+from agency_assets.core.gates import Gate, blocks_when_unknown, first_refusal
 from agency_assets.execution.entries.order_gate import spread_gate
 from agency_assets.execution.planning.sizing import size
 from agency_assets.features.assets import SNAPSHOT
@@ -28,8 +28,7 @@ FIXES = {
     "provider_failed": "agency sync",
     "short_history": "import or sync more history",
     "market_cap_usd_unknown": (
-        "for a foreign filer, agency import a companies.csv with ticker, market_cap and last_sale; "
-        "see Market cap in docs/universe.md"
+        "agency import a companies.csv with ticker, market_cap and last_sale; see Market cap in docs/universe.md"
     ),
     "earnings_window": "agency sync, or set FINNHUB_API_KEY",
     "kill_switch": "agency resume",
@@ -73,7 +72,12 @@ def rehearse(batch: Batch, quotes: pa.Table) -> Iterator[Diagnosis]:
         yield Diagnosis("universe size", "WARN", alarm.partition(". See")[0], "agency universe review")
     unknown = "market_cap_usd_unknown"
     if unsized := [entry["ticker"] for entry in universe if entry["reason"] == unknown]:
-        yield Diagnosis("market cap", "WARN", f"no usable share count for {' '.join(unsized)}", FIXES[unknown])
+        text = f"no usable share count for {' '.join(unsized)}, and too little turnover to prove the size"
+        yield Diagnosis("market cap", "WARN", text, FIXES[unknown])
+    if undated := [row["ticker"] for row in snapshot if row["ticker"] in tradable and not row["has_earnings_calendar"]]:
+        text = f"no release is known or can be estimated for {' '.join(undated)}, which blocks entry"
+        if blocks_when_unknown(batch.conditions.mode):
+            yield Diagnosis("earnings dates", "WARN", text, "set FINNHUB_API_KEY, or agency import an earnings.csv")
 
     spreads = _spreads(quotes, buyable, batch.policy.risk.max_spread_pct)
     if failed:

@@ -13,13 +13,14 @@ from agency_assets.core.gates import blocks_when_unknown
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.universe import Review, UniversePolicy
 from agency_assets.market.fundamentals import Fundamentals
-from agency_assets.market.indicators import liquidity_figures
+from agency_assets.market.indicators import liquidity_figures, market_cap_floor
 from agency_assets.market.market import QUIET_SESSIONS, Cells, Market
 from agency_assets.universe.ethics import EthicsScreen, Objection
 from agency_assets.universe.funds import ReferenceFunds, period_starts
 from agency_assets.universe.membership import Membership
 
 _PASSED = Objection("all_gates_passed", "passed the ethics, theme and liquidity gates")
+_PASSED_BY_TURNOVER = _PASSED._replace(detail=f"{_PASSED.detail}; its size is a lower bound from turnover")
 _FEATURE_BARS = 252
 
 
@@ -46,6 +47,8 @@ def build_universe(
         for moments in (market.as_ofs, period_starts(market.days, months=3))
     )
     figures = liquidity_figures(market, fundamentals, cells)
+    floor = np.where(np.isnan(figures["market_cap_usd"]), market_cap_floor(market, cells), np.nan)
+    is_large = floor >= conditions.policy.universe.min_market_cap_usd
     profile = _profile(market, cells, ethics, conditions)
 
     ethical = _ethics_gate(market, cells, ethics, conditions, profile["next_review"])
@@ -53,10 +56,11 @@ def build_universe(
     liquid = _first_of(
         _listing_gate(market, cells, ethics, conditions),
         *_index_gate(market, cells, conditions),
-        _liquidity_gate(figures, conditions),
+        _liquidity_gate(figures, is_large, conditions),
     )
     first = _first_of(ethical, thematic, liquid)
-    reasons = [_PASSED, *first.objections]
+    reasons = [_PASSED_BY_TURNOVER, _PASSED, *first.objections]
+    reason = np.where((first.codes < 0) & is_large, 0, first.codes + 2)
 
     unknown = {name: np.isnan(figure) for name, figure in figures.items()} | {
         "sic": np.isnan(profile["sic"]),
@@ -68,8 +72,8 @@ def build_universe(
         | profile
         | {
             "status": first_label({"EXCLUDED": first.codes >= 0}, "APPROVED"),
-            "reason": labels(first.codes + 1, [objection.reason for objection in reasons]),
-            "detail": labels(first.codes + 1, [objection.detail for objection in reasons]),
+            "reason": labels(reason, [objection.reason for objection in reasons]),
+            "detail": labels(reason, [objection.detail for objection in reasons]),
             "etf_sources": all_labels(
                 {"": np.zeros(len(cells), bool)} | {fund: cells.of(holds) for fund, holds in holders.items()}
             ),
@@ -77,6 +81,7 @@ def build_universe(
             "ethics_verdict": ethical.verdicts(),
             "theme_verdict": thematic.verdicts(),
             "liquidity_verdict": liquid.verdicts(),
+            "market_cap_floor_usd": floor,
             "not_evaluated": all_labels(unknown),
             "policy_hash": constant(conditions.policy_hash, len(cells)),
         }
@@ -205,7 +210,8 @@ def _theme_objection(review: Review | None) -> Objection | None:
     return Objection("theme_unknown", "no review says that a theme is its core business", "not_evaluated")
 
 
-def _liquidity_gate(figures: dict[str, Array], conditions: Conditions) -> _Findings:
+def _liquidity_gate(figures: dict[str, Array], is_large: Array, conditions: Conditions) -> _Findings:
+    """`is_large` is where a lower bound already reaches the least market cap."""
     rules: UniversePolicy = conditions.policy.universe
     no_bars = Objection("no_price_data", f"no bar in the last {QUIET_SESSIONS} sessions", "not_evaluated")
     found = {no_bars: np.isnan(figures["last_price"])}
@@ -216,5 +222,6 @@ def _liquidity_gate(figures: dict[str, Array], conditions: Conditions) -> _Findi
     ):
         found[Objection(reason, f"{name} is below {minimum:,.2f}")] = figures[name] < minimum
         if blocks_when_unknown(conditions.mode):
-            found[Objection(f"{name}_unknown", f"{name} is not known", "not_evaluated")] = np.isnan(figures[name])
+            is_unknown = np.isnan(figures[name]) & ~(is_large & (name == "market_cap_usd"))
+            found[Objection(f"{name}_unknown", f"{name} is not known", "not_evaluated")] = is_unknown
     return _where(found)

@@ -50,6 +50,12 @@ def checked_themes(given: Sequence[str], policy: Policy) -> list[str]:
     return []
 
 
+def themes_in_question(policy: Policy, ticker: str) -> list[str]:
+    """Those of its review, or else any."""
+    review = policy.candidates.reviews.get(ticker)
+    return (review.themes if review else []) or policy.universe.themes
+
+
 def save_reviews(home: Home, reviews: dict[str, Review], by: str, lifts_exclusions: bool = False) -> None:
     _save(home, reviews, {}, by, lifted=reviews if lifts_exclusions else ())
 

@@ -97,7 +97,7 @@ def open_proposals(lake: ParquetLake, policy: Policy) -> Proposals:
                 review.reviewed_on > one["proposed_at"].date()
                 or (
                     review.reviewed_on == one["proposed_at"].date()
-                    and one["answer"] in ("unknown", getattr(review.answers, one["topic"]))
+                    and one["answer"] in ("unknown", answers_of(review)[one["topic"]])
                 )
             )
         )

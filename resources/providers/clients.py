@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from resources.providers.alpaca import Alpaca
 
 _MAX_PAGES = 20
+_SUBMISSION_BYTES = 500_000
 _NEEDED_KEYS = {"alpaca": ALPACA_KEYS, "financialdatasets": ("financialdatasets",), "finnhub": ("finnhub",)}
 
 
@@ -26,11 +27,11 @@ class Providers:
         self, settings: ProviderSettings, secrets: Secrets, replies: ReplyStore | None, root: Path | None = None
     ) -> None:
         self.settings, self._secrets = settings, secrets
-        names = ("alpaca", "sec", "financialdatasets", "finnhub", "public_files", "second_source")
+        names = ("alpaca", "sec", "bls", "financialdatasets", "finnhub", "public_files", "second_source")
         self.sessions = {name: ProviderSession(name, settings, replies) for name in names}
         self.sessions["alpaca"].pace = Pace(root, FETCHING) if root else None
         for name, session in self.sessions.items():
-            contact = settings.sec_contact if name == "sec" else ""
+            contact = settings.sec_contact if name in ("sec", "bls") else ""
             session.headers["User-Agent"] = f"Agency/{metadata.version('agency')} {contact}".strip()
 
     def why_off(self, provider: str) -> str | None:
@@ -44,10 +45,14 @@ class Providers:
             "second_source": [settings.second_price_url],
             "ecb": [settings.ecb_url],
             "cboe": [settings.vix_url],
+            "fed": [settings.fed_url],
+            "bls": [settings.bls_url],
             "issuers": ["".join(settings.holdings_urls.values())],
         }[provider]
         if not all(addresses):
             return "no address in providers.yaml"
+        if provider == "bls" and "@" not in settings.sec_contact:
+            return "set sec_contact in providers.yaml to your name and email address"
         keys = _NEEDED_KEYS.get(provider, ())
         return None if self._secrets.has(*keys) else f"set {' and '.join(VARIABLES[key][0] for key in keys)}"
 
@@ -72,6 +77,11 @@ class Providers:
     def sec_document(self, cik: int, accession: str, name: str) -> bytes:
         path = f"{cik}/{quote(accession.replace('-', ''), safe='')}/{quote(name, safe='')}"
         return self.sessions["sec"].fetch(f"{self.settings.sec_url}/Archives/edgar/data/{path}").content
+
+    def sec_submission_start(self, cik: int, accession: str) -> bytes:
+        """The form and its first exhibits. Megabytes of pictures may follow."""
+        url = f"{self.settings.sec_url}/Archives/edgar/data/{cik}/{quote(accession, safe='')}.txt"
+        return self.sessions["sec"].request("GET", url, first_bytes=_SUBMISSION_BYTES).content
 
     def financial_datasets(self, path: str, ticker: str, period: str, limit: int) -> Iterator[Any]:
         base, headers = self.settings.financialdatasets_url, {"X-API-KEY": self._secrets.get("financialdatasets") or ""}
@@ -102,6 +112,12 @@ class Providers:
 
     def vix_history(self) -> bytes:
         return self.sessions["public_files"].fetch(self.settings.vix_url).content
+
+    def fed_calendar(self) -> bytes:
+        return self.sessions["public_files"].fetch(f"{self.settings.fed_url}/json/calendar.json").content
+
+    def bls_calendar(self) -> bytes:
+        return self.sessions["bls"].fetch(f"{self.settings.bls_url}/schedule/news_release/bls.ics").content
 
     def holdings(self, fund: str, session: date) -> bytes:
         url = self.settings.holdings_urls[fund].replace("{date}", f"{session:%Y%m%d}")

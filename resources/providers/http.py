@@ -30,7 +30,7 @@ _ADVICE = {
 }
 _REFUSALS = (401, 403)
 _ADVICE_WITHOUT_KEY = {
-    "sec": "set sec_contact to your name and email address in the home's providers.yaml",
+    **dict.fromkeys(("sec", "bls"), "set sec_contact to your name and email address in the home's providers.yaml"),
     "public_files": "check its address in the home's providers.yaml",
 }
 
@@ -94,7 +94,7 @@ class ProviderSession(requests.Session):
         if self.pace:
             self.pace.take()
         self._next_request = time.monotonic() + self._interval
-        host = urlsplit(address).netloc
+        host, first_bytes = urlsplit(address).netloc, options.pop("first_bytes", None)
         try:
             with super().request(method, url, timeout=self._timeout, stream=True, **options) as response:
                 with suppress(ValueError, TypeError):
@@ -104,7 +104,7 @@ class ProviderSession(requests.Session):
                     if status == 400:
                         refusal.complaint = response.raw.read1(4096, decode_content=True).decode(errors="replace")
                     raise refusal
-                return self._read(response, host)
+                return self._read(response, host, first_bytes)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             problem = "did not answer in time" if "timed out" in str(error).lower() else "could not be reached"
             raise ProviderError(f"{host} {problem}", is_outage=True) from None
@@ -114,10 +114,12 @@ class ProviderSession(requests.Session):
         is_outage = status in (*_REFUSALS, 408, 429) or status >= 500
         return ProviderError(f"{host} answered {status}" + f": {advice}" * bool(advice), status, is_outage=is_outage)
 
-    def _read(self, response: requests.Response, host: str) -> bytes:
+    def _read(self, response: requests.Response, host: str, first_bytes: int | None) -> bytes:
         body, deadline = bytearray(), time.monotonic() + self._timeout * _TIMEOUTS_PER_REPLY
         while chunk := response.raw.read1(1 << 20, decode_content=True):
             body += chunk
+            if first_bytes and len(body) >= first_bytes:
+                return bytes(body[:first_bytes])
             if len(body) > MAX_REPLY_BYTES or time.monotonic() > deadline:
                 raise ProviderError(f"{host} sent a reply that does not end", is_outage=True)
         return bytes(body)

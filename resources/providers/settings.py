@@ -45,7 +45,9 @@ class ProviderSettings(Model):
     here: set ALPACA_API_KEY and ALPACA_SECRET_KEY, and optionally FINNHUB_API_KEY and FINANCIAL_DATASETS_API_KEY."""
 
     sec_contact: str = setting(
-        "", "Your name and email address. The SEC may refuse requests without them.", pattern=r"^[ -~]*$"
+        "",
+        "Your name and email address. The SEC and the BLS get them, and refuse requests without.",
+        pattern=r"^[ -~]*$",
     )
     history_years: int = setting(
         5, "How far back a new ticker's bars are fetched. The validator needs almost four.", ge=2, le=30
@@ -73,6 +75,8 @@ class ProviderSettings(Model):
     vix_url: Url = setting(
         "https://cdn.cboe.com/api/global/us_indices/daily_prices/VIX_History.csv", "Cboe's public file."
     )
+    fed_url: Url = setting("https://www.federalreserve.gov", "The Fed's calendar, for the FOMC's decisions.")
+    bls_url: Url = setting("https://www.bls.gov", "The BLS's calendar, for CPI and payrolls. It needs sec_contact.")
     second_price_url: Url = setting(
         "",
         "Any price file that agency import reads, to check closes against. {ticker} and {key}, from "

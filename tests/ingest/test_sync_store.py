@@ -156,11 +156,12 @@ def test_a_fund_list_stops_counting_at_its_stated_age(agency, empty_home):
 
 
 @pytest.mark.parametrize("shares_per_receipt", [1, 5])
-def test_doctor_names_a_foreign_filer_and_an_import_approves_it(agency, home, world, shares_per_receipt):
+def test_doctor_names_a_thinly_traded_foreign_filer_and_an_import_approves_it(agency, home, world, shares_per_receipt):
     world.session, facts = last_closed_session(datetime.now(UTC)), world._facts
     world._facts = lambda path, query: json.loads(
         json.dumps(facts(path, query)).replace("10-Q", "20-F" if "0001." in path else "10-Q")
     )
+    set_policy(home, "universe", min_market_cap_usd=1e7 * world.close("AAA", world.session))
     synced(home, world)
     report = " ".join(agency("doctor").out.split())
     assert ("no usable share count for AAA" in report, "companies.csv" in report) == (True, True)

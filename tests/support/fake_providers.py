@@ -26,6 +26,7 @@ OPTIONAL_KEYS = {
     "FINANCIAL_DATASETS_API_KEY": "fd-012",
     "SECOND_PRICE_API_KEY": "2nd/345",
 }
+CONTACT = "Test test@example.com"
 ARK_HEADER = 'date,fund,company,ticker,cusip,shares,"market value ($)","weight (%)"\n'
 
 
@@ -44,6 +45,9 @@ class FakeProviders(Loopback):
         self.faults, self.requests, self.clock_error = {}, [], timedelta()
         self.closes, self.second_closes, self.actions, self.unlisted, self.restated = {}, {}, {}, set(), set()
         self.funds, self.calendar, self.page_size = {}, [], 10_000
+        self.foreign, self.six_ks = set(), {}
+        """The foreign filers, and by day the exhibit of each 6-K that they all file."""
+        self.macro = {"FOMC": [date(2020, 1, 29)], "CPI": [date(2020, 1, 14)], "PAYROLLS": [date(2020, 1, 10)]}
         self.is_hanging = threading.Event()
         super().__init__()
 
@@ -55,7 +59,7 @@ class FakeProviders(Loopback):
     def configure(self, home, **changes):
         urls = {name: self.url for name in ProviderSettings.model_fields if name.endswith("_url")}
         urls |= {"vix_url": f"{self.url}/vix.csv", "second_price_url": ""}
-        quick = {"timeout_seconds": 5, "retries": 1, "backoff_seconds": 0, "history_years": 2, "sec_contact": "test"}
+        quick = {"timeout_seconds": 5, "retries": 1, "backoff_seconds": 0, "history_years": 2, "sec_contact": CONTACT}
         rates = dict.fromkeys(ProviderSettings().requests_per_minute, 100_000)
         funds = {fund: f"{self.url}/funds/{fund}" for fund in self.funds}
         settings = ProviderSettings(**urls | quick | {"requests_per_minute": rates, "holdings_urls": funds} | changes)
@@ -69,6 +73,8 @@ class FakeProviders(Loopback):
         query = dict(parse_qsl(address.query))
         self.requests.append((address.path, query))
         try:
+            if address.path.startswith("/schedule/") and "@" not in handler.headers.get("User-Agent", ""):
+                raise RefusalError(403, "Access Denied")
             status, body = 200, self._answer(address.path, query, handler.headers)
         except RefusalError as refusal:
             status, body = (
@@ -126,6 +132,9 @@ class FakeProviders(Loopback):
             "/vix.csv": lambda *_: (
                 "DATE,OPEN,HIGH,LOW,CLOSE\n" + "".join(f"{day:%m/%d/%Y},15,16,14,15.5\n" for day in self._days(40))
             ),
+            "/json/calendar.json": self._fed_calendar,
+            "/schedule/news_release/bls.ics": self._bls_calendar,
+            "/Archives/edgar/data/": self._six_k,
             "/funds/": self._holdings,
             "/second": self._second_prices,
         }
@@ -224,6 +233,9 @@ class FakeProviders(Loopback):
         ticker, filed = self.tickers[cik - 1], [day for _, day in self._reports(cik)]
         rows = [(day, form, items) for day in filed for form, items in (("8-K", "2.02,9.01"), ("10-Q", ""), ("4", ""))]
         rows += [(self.session, "10-Q/A", "")] * (ticker in self.restated)
+        if ticker in self.foreign:
+            reports = [(day, "6-K", "") for day in self.six_ks if day <= self.session]
+            rows = sorted(reports + [(day, "20-F", "") for day in filed[::4]])
 
         def page(part):
             return {
@@ -259,6 +271,10 @@ class FakeProviders(Loopback):
             for end, filed in self._reports(cik)
         ]
         counts = [{"end": row["end"], "filed": row["filed"], "form": "10-Q", "val": 1e8} for row in rows]
+        if self.tickers[cik - 1] in self.foreign:
+            years, counts = ([row | {"form": "20-F"} for row in part[::4]] for part in (rows, counts))
+            shares = {"EntityCommonStockSharesOutstanding": {"units": {"shares": counts}}}
+            return {"cik": cik, "facts": {"ifrs-full": {"Revenue": {"units": {"TWD": years}}}, "dei": shares}}
         if self.tickers[cik - 1] in self.restated:
             rows.append(rows[-1] | {"filed": str(self.session), "form": "10-Q/A", "val": 5e8})
         return {
@@ -268,6 +284,43 @@ class FakeProviders(Loopback):
                 "dei": {"EntityCommonStockSharesOutstanding": {"units": {"shares": counts}}},
             },
         }
+
+    def _six_k(self, path, _):
+        day = re.search(r"/\d+-([\d-]+)-6-K\.txt$", path)
+        if not day or not (exhibit := self.six_ks[date.fromisoformat(day[1])]):
+            raise RefusalError(404)
+        cover = "<p>FORM 6-K</p><p>Indicate whether the registrant files annual reports under Form 20-F.</p>"
+        documents = {"6-K": cover, "EX-99.1": f"<p style='margin:0'>{exhibit}</p>", "GRAPHIC": "M_]C_X" * 100_000}
+        return "<SEC-DOCUMENT>\n" + "".join(
+            f"<DOCUMENT>\n<TYPE>{kind}\n<SEQUENCE>1\n<TEXT>\n{text}\n</TEXT>\n</DOCUMENT>\n"
+            for kind, text in documents.items()
+        )
+
+    def _fed_calendar(self, *_):
+        def entry(day, title, time):
+            return {"title": title, "time": time, "month": f"{day:%Y-%m}", "days": str(day.day), "type": "FOMC"}
+
+        events = [
+            entry(day + timedelta(days=later), title, time)
+            for day in self.macro["FOMC"]
+            for later, title, time in (
+                (0, "FOMC Meeting", "2:00 p.m."),
+                (0, "FOMC Press Conference", "2:30 p.m."),
+                (21, "FOMC Minutes", "2:00 p.m."),
+            )
+        ]
+        return "\ufeff" + json.dumps({"events": [*events, {}], "announcement": []})
+
+    def _bls_calendar(self, *_):
+        releases = [(day, "Consumer Price \r\n Index") for day in self.macro["CPI"]]
+        releases += [(day, "Employment Situation") for day in self.macro["PAYROLLS"]]
+        releases += [(self.session + timedelta(days=4), "Employment Situation of Veterans")]
+        zone = "BEGIN:VTIMEZONE\r\nTZID:US-Eastern\r\nDTSTART:20070311T020000\r\nEND:VTIMEZONE\r\n"
+        events = "".join(
+            f"BEGIN:VEVENT\r\nDTSTART;TZID=US-Eastern:{day:%Y%m%d}T083000\r\nSUMMARY:{title}\r\nEND:VEVENT\r\n"
+            for day, title in releases
+        )
+        return f"BEGIN:VCALENDAR\r\n{zone}{events}END:VCALENDAR\r\n"
 
     def _financials(self, _, query):
         end = str(self.session - timedelta(days=400 if "cursor" in query else 500))

@@ -58,7 +58,7 @@ class Answers:
     heartbeat_url: Annotated[str | None, _option("URL", "Fetched each minute while the health is good.")] = None
     time_zone: Annotated[str | None, _option("ZONE", "Yours, such as Europe/Vienna.")] = None
     exits: Annotated[Exits | None, _option(None, "automatic: approving an entry approves its exits.")] = None
-    sec_contact: Annotated[str | None, _option("TEXT", "Your name and e-mail address, for the SEC.")] = None
+    sec_contact: Annotated[str | None, _option("TEXT", "Your name and e-mail address, for the SEC and the BLS.")] = None
     alpaca_url: Annotated[str | None, _option("URL", "A stand-in for Alpaca on this machine.")] = None
     telegram_url: Annotated[str | None, _option("URL", "A Bot API server of your own.")] = None
 

@@ -170,7 +170,7 @@ class ReviewProposal(Model):
     ticker: str = col("The symbol.")
     topic: str = col("The question.")
     answer: Literal["yes", "no", "unknown"] = col("unknown unless a quotation bears it out.")
-    quote: str | None = col("The words of the filing, as code found them there.")
+    quote: str | None = col("The words of the filing, as code found them there; for theme_is_core, the estimate.")
     filing: str = col("The document.")
     model: str = col("Who proposed it.")
     proposed_at: datetime = col("When.")

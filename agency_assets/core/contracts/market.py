@@ -26,6 +26,7 @@ class UniverseEntry(Liquidity):
     ethics_verdict: Outcome = col("Lists, industry codes and the review's answers.")
     theme_verdict: Outcome = col("Whether a theme is its core business, or the funds agree on it.")
     liquidity_verdict: Outcome = col("Listing, index membership, price, dollar volume and market cap.")
+    market_cap_floor_usd: float | None = col("A lower bound from turnover, only where market_cap_usd is null.", ge=0)
     not_evaluated: list[str] = col("What there was no data for.")
     sic: int | None = col("SIC code.")
     gics_sub_industry: str | None = col("GICS sub-industry.")

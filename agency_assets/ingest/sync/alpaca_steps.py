@@ -174,7 +174,7 @@ def fetch_news(downloads: Downloads) -> None:
         downloads.deliver(kinds.NEWS, replies.headlines(stories), tickers)
         downloads.done(*(f"news/{ticker}" for ticker in tickers))
 
-    _for_reviewed(downloads, fetch)
+    _for_valid(downloads, downloads.researched, fetch)
 
 
 def fetch_quotes(downloads: Downloads) -> None:
@@ -184,8 +184,8 @@ def fetch_quotes(downloads: Downloads) -> None:
                 kinds.QUOTES, replies.quotes(downloads.providers.alpaca.latest_quotes(tickers, feed), feed), tickers
             )
 
-    _for_reviewed(downloads, fetch)
+    _for_valid(downloads, downloads.reviewed, fetch)
 
 
-def _for_reviewed(downloads: Downloads, fetch: Callable[[Sequence[str]], None]) -> None:
-    downloads.each(in_batches(downloads.reviewed), lambda batch: downloads.ask_for_valid(batch, fetch))
+def _for_valid(downloads: Downloads, tickers: Sequence[str], fetch: Callable[[Sequence[str]], None]) -> None:
+    downloads.each(in_batches(tickers), lambda batch: downloads.ask_for_valid(batch, fetch))

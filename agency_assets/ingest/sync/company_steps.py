@@ -8,6 +8,7 @@ import pandas as pd
 from agency_assets.core.calendar import nyse
 from agency_assets.ingest import kinds, replies, sec_submissions
 from agency_assets.ingest.sec_facts import company_facts
+from agency_assets.ingest.sec_results import announces_results
 from agency_assets.ingest.sync.downloads import Downloads
 from resources.providers.http import ProviderError
 
@@ -15,14 +16,19 @@ _REPORT_SEASON = range(75, 135)
 """Days after a quarterly report in which the next is expected, and EDGAR is asked daily."""
 _KEPT_FORMS = (*sec_submissions.PERIODIC_REPORTS, "8-K", "6-K")
 _CALENDAR_WEEKS = 6
+_RECENT, _SAME_RESULTS = timedelta(days=500), timedelta(days=45)
 _QUARTERS, _YEARS = 12, 2
 
 
 def fetch_filings(downloads: Downloads) -> None:
+    researched = set(downloads.researched)
+
     def is_due(ticker: str) -> bool:
         reported = downloads.reached(f"reported/{ticker}")
-        if reported and ticker in downloads.reviewed:
-            is_expected = (downloads.session - reported).days in _REPORT_SEASON
+        if reported and ticker in researched:
+            # A foreign filer's only periodic report is the annual one.
+            since = (downloads.session - (downloads.reached(f"results/{ticker}") or reported)).days
+            is_expected = since in _REPORT_SEASON or (downloads.session - reported).days in _REPORT_SEASON
             if downloads.reached(f"facts/{ticker}") != reported or (
                 is_expected and downloads.reached(f"sec/{ticker}") != downloads.session
             ):
@@ -45,11 +51,11 @@ def _fetch_filer(downloads: Downloads, ticker: str, cik: int) -> None:
     document = downloads.providers.sec_submissions(f"CIK{cik:010d}.json")
     since = str(downloads.session - timedelta(days=366 * (downloads.providers.settings.history_years + 1)))
     # A busy filer's newest page may not reach back to its last reports, so later syncs need older pages too.
-    pages_since = str(downloads.session - timedelta(days=500)) if downloads.reached(f"sec/{ticker}") else since
+    pages_since = str(downloads.session - _RECENT) if downloads.reached(f"sec/{ticker}") else since
     older = [
         page["name"]
         for page in document["filings"].get("files", [])
-        if page["filingTo"] >= pages_since and ticker in downloads.reviewed
+        if page["filingTo"] >= pages_since and ticker in downloads.researched
     ]
     filings = sec_submissions.filings(
         [document["filings"]["recent"], *map(downloads.providers.sec_submissions, older)], ticker
@@ -61,12 +67,32 @@ def _fetch_filer(downloads: Downloads, ticker: str, cik: int) -> None:
     reports = filings[filings["form"].str.startswith(sec_submissions.PERIODIC_REPORTS)]
     if len(reports):
         downloads.progress[f"reported/{ticker}"] = reports["filed"].max()
-    if ticker in downloads.reviewed:
+    if ticker in downloads.researched:
         downloads.deliver(kinds.FILINGS, filings)
         downloads.deliver(kinds.EARNINGS, sec_submissions.earnings(filings))
         if len(reports) and downloads.progress.get(f"facts/{ticker}") != reports["filed"].max():
             _fetch_facts(downloads, ticker, cik, since, reports["filed"].max())
+        _find_foreign_releases(downloads, ticker, cik, filings[filings["form"] == "6-K"])
     downloads.done(f"sec/{ticker}")
+
+
+def _find_foreign_releases(downloads: Downloads, ticker: str, cik: int, filings: pd.DataFrame) -> None:
+    """Reads each new 6-K, but for those so soon after a release that they could only repeat it."""
+    read, results = f"6-K/{ticker}", f"results/{ticker}"
+    unread = filings[filings["filed"] >= str(downloads.reached(read) or downloads.session - _RECENT)]
+    for _, filing in unread.sort_values("accepted").iterrows():
+        downloads.progress[read], last = filing["filed"], downloads.reached(results)
+        if last and filing["filed"] < str(last + _SAME_RESULTS):
+            continue
+        try:
+            is_release = announces_results(downloads.providers.sec_submission_start(cik, filing["accession"]))
+        except ProviderError as error:
+            if error.status != 404:  # A filing that was taken down. If it was a release, its estimate stays pending.
+                raise
+            continue
+        if is_release:
+            downloads.deliver(kinds.EARNINGS, sec_submissions.as_releases(unread.loc[[filing.name]]))
+            downloads.progress[results] = filing["filed"]
 
 
 def _fetch_facts(downloads: Downloads, ticker: str, cik: int, since: str, newest_report: str) -> None:
@@ -111,13 +137,13 @@ def fetch_statements(downloads: Downloads) -> None:
         downloads.done(f"financialdatasets/{ticker}")
 
     downloads.each_ticker(
-        [ticker for ticker in downloads.reviewed if downloads.is_due(f"financialdatasets/{ticker}")], fetch
+        [ticker for ticker in downloads.researched if downloads.is_due(f"financialdatasets/{ticker}")], fetch
     )
 
 
 def fetch_earnings_calendar(downloads: Downloads) -> None:
     """A week at a time, since a long reply is cut off without notice."""
-    with downloads.attempt(downloads.reviewed):
+    with downloads.attempt(downloads.researched):
         first = nyse().shift(downloads.session, 1)
         weeks = [first + timedelta(weeks=week) for week in range(_CALENDAR_WEEKS)]
         entries = [
@@ -128,11 +154,11 @@ def fetch_earnings_calendar(downloads: Downloads) -> None:
         if not entries:
             raise ProviderError("the earnings calendar is empty")
         releases = replies.earnings_dates(entries)
-        for ticker in sorted(set(releases["ticker"][releases["date"].isna()]) & set(downloads.reviewed)):
+        for ticker in sorted(set(releases["ticker"][releases["date"].isna()]) & set(downloads.researched)):
             downloads.outcome.fail([ticker], f"{ticker}'s release has no readable date")
         downloads.deliver(
             kinds.EARNINGS,
             releases.dropna(),
-            downloads.reviewed,
+            downloads.researched,
             lambda stored: stored["date"] >= pd.Timestamp(first),
         )

@@ -60,10 +60,12 @@ class Downloads:
     funds: list[str]
     reviewed: list[str]
     priced: list[str]
-    """The reviewed tickers, the holdings, the benchmark and the funds' constituents."""
+    """The reviewed tickers, the holdings, the watchlists, the benchmark and the funds' constituents."""
     on_item: Callable[[str], None]
     imported_splits: Collection[tuple[str, date]] = ()
     """The tickers and days for which a file gives the ratio."""
+    watched: Collection[str] = ()
+    """The watchlists' tickers. They get what research needs, and no review."""
     excluded: Collection[str] = ()
     """The tickers that the operator has excluded, and that are not held."""
     invalid_symbols: set[str] = field(default_factory=set)
@@ -74,6 +76,10 @@ class Downloads:
     deliveries: dict[tuple[str, str], list[tuple[pd.DataFrame, Forget | None]]] = field(
         default_factory=lambda: defaultdict(list)
     )
+
+    @property
+    def researched(self) -> list[str]:
+        return sorted({*self.reviewed, *self.watched})
 
     def deliver(
         self, kind: Kind, records: pd.DataFrame, only: Sequence[str] | None = None, forget: Forget | None = None

@@ -1,12 +1,13 @@
 """What a sync fetches as whole files. They go through the same reader as imported ones."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import kinds, replies
+from agency_assets.ingest import kinds, macro_calendars, replies
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
@@ -44,6 +45,23 @@ def fetch_vix(downloads: Downloads) -> None:
         with downloads.attempt([]):
             rows = downloads.deliver_parsed(kinds.VIX, _rows(downloads, kinds.VIX, downloads.providers.vix_history()))
             downloads.progress["vix"] = str(rows["date"].max().date())
+
+
+def fetch_fed_calendar(downloads: Downloads) -> None:
+    _fetch_calendar(downloads, "fed", lambda: macro_calendars.fomc_decisions(downloads.providers.fed_calendar()))
+
+
+def fetch_bls_calendar(downloads: Downloads) -> None:
+    _fetch_calendar(downloads, "bls", lambda: macro_calendars.bls_releases(downloads.providers.bls_calendar()))
+
+
+def _fetch_calendar(downloads: Downloads, key: str, read: Callable[[], pd.DataFrame]) -> None:
+    """It replaces the stored dates from its first one on, and all that are ahead. So a moved date is withdrawn."""
+    if downloads.reached(key) != downloads.session:
+        with downloads.attempt([]):
+            first = min(pd.Timestamp((events := read())["date"].min()), pd.Timestamp(downloads.session + timedelta(1)))
+            downloads.deliver(kinds.MACRO_EVENTS, events, forget=lambda stored: stored["date"] >= first)
+            downloads.done(key)
 
 
 def fetch_euro_rates(downloads: Downloads) -> None:

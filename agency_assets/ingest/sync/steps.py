@@ -28,6 +28,7 @@ from resources.storage import locks
 from resources.storage.home import Home
 from resources.storage.import_store import ImportStore
 from resources.storage.lake import ParquetLake
+from resources.storage.watchlists import read_watchlists
 
 SIP_DELAY = timedelta(minutes=16)
 
@@ -53,6 +54,8 @@ STEPS = (
     Step("alpaca", "news", alpaca_steps.fetch_news, "news", blocks_tickers=False),
     Step("alpaca", "quotes", alpaca_steps.fetch_quotes, "quotes", blocks_tickers=False),
     Step("cboe", "vix", file_steps.fetch_vix, "vix", blocks_tickers=False),
+    Step("fed", "fomc_dates", file_steps.fetch_fed_calendar, "macro_events", blocks_tickers=False),
+    Step("bls", "release_dates", file_steps.fetch_bls_calendar, "macro_events", blocks_tickers=False),
     Step("ecb", "euro_rates", file_steps.fetch_euro_rates, "fx", blocks_tickers=False),
 )
 _RANKS = {step.provider: rank for rank, step in reversed(list(enumerate(STEPS, 1)))}
@@ -81,21 +84,32 @@ def sync(
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode paper")
     with locks.SYNCING.held(home.root):
         mend_raw_data(home)
-        downloads = _start(home, now)
+        watched, remarks = _watched(home)
+        downloads = _start(home, now, watched)
         outcomes, skipped = _fetch(
             downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
         )
         on_step("Storing")
-        remarks = _invalid_symbol_remarks(downloads) + _store(home, downloads, outcomes, skipped)
+        remarks += _invalid_symbol_remarks(downloads) + _store(home, downloads, outcomes, skipped)
         downloads.replies.finish()
     return SyncResult(downloads.session, outcomes, skipped, remarks)
 
 
-def _start(home: Home, now: datetime) -> Downloads:
+def _watched(home: Home) -> tuple[set[str], list[str]]:
+    """The watchlists' tickers, and any remark. Research's file must not keep trading from its data."""
+    try:
+        return {ticker for one in read_watchlists(home.root).values() for ticker in one.tickers}, []
+    except AgencyError as error:
+        return set(), [f"The watchlists were not synced: {error}"]
+
+
+def _start(home: Home, now: datetime, watched: set[str]) -> Downloads:
     policy, session = home.policy(), last_closed_session(now)
     replies = ReplyStore(home.root, str(session))
     ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
     reviewed = [ticker for ticker in policy.candidates.reviews if not ethics.list_or_code(ticker)]
+    # Without a theme a company is never bought, so it needs only its industry code.
+    themed = [ticker for ticker in reviewed if policy.candidates.reviews[ticker].themes]
     funds = ReferenceFunds(home.lake.everything(tables.HOLDINGS), policy.universe)
     # Today's lists count only from tomorrow, New York time.
     holders = funds.holders(np.array([np.datetime64(now.date() + timedelta(days=2), "us")]), funds.tickers)
@@ -111,8 +125,9 @@ def _start(home: Home, now: datetime) -> Downloads:
         session=session,
         now=now,
         funds=list(policy.universe.reference_funds),
-        reviewed=sorted({*reviewed, *held}),
-        priced=sorted({*reviewed, *held, *constituents, *renamed, policy.data.benchmark}),
+        watched=watched,
+        reviewed=sorted({*themed, *held}),
+        priced=sorted({*reviewed, *held, *watched, *constituents, *renamed, policy.data.benchmark}),
         on_item=lambda _: None,
         excluded=set(policy.candidates.exclusions) - set(held),
         imported_splits={
@@ -152,7 +167,7 @@ def _invalid_but_wanted(downloads: Downloads) -> set[str]:
 def _invalid_symbol_remarks(downloads: Downloads) -> list[str]:
     """What could not be bought anyway is no failure, since a failure is tried again all day."""
     return [
-        f"Set aside {ticker}: Alpaca does not accept that symbol. It is excluded or has no review, so no trade is lost."
+        f"Set aside {ticker}: Alpaca does not accept that symbol. It could not be bought anyway, so no trade is lost."
         for ticker in sorted(downloads.invalid_symbols.intersection(downloads.priced) - _invalid_but_wanted(downloads))
     ]
 
