@@ -15,7 +15,7 @@ from agency_assets.ingest.table_reader import as_text, require_readable_size
 from agency_assets.llm.classifier import classify
 from agency_assets.pipeline.batches import new_gateway
 from agency_assets.universe.candidates import themes_in_question
-from agency_assets.universe.segments import segments_of
+from agency_assets.universe.reviewing import segments_of
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.runtime import clock

@@ -22,9 +22,9 @@ from agency_assets.universe.reviewing import (
     own_review,
     queue_of,
     routine_reviews,
+    segments_of,
     themes_of,
 )
-from agency_assets.universe.segments import segments_of
 from agency_assets.universe.trail import changes_of
 from resources.storage.home import Home
 

@@ -9,7 +9,6 @@ from agency_assets.desk.cache import policy_of, standing_of
 from agency_assets.desk.request import BY, CurrentRequest
 from agency_assets.universe import candidates, reviewing
 from agency_assets.universe.checks import size_alarm
-from agency_assets.universe.segments import segments_of
 from agency_assets.universe.trail import changes_of
 
 routes = APIRouter()
@@ -60,7 +59,7 @@ def review_form(request: CurrentRequest, ticker: str = "", find: str = "") -> Re
         questions=reviewing.QUESTIONS,
         answers=reviewing.answers_of(draft),
         proposals=standing.proposals.get(ticker, {}),
-        segments=(segments := segments_of(request.home.lake, ticker)),
+        segments=(segments := reviewing.segments_of(request.home.lake, ticker)),
         estimate=segments and segments.estimate_in_words(candidates.themes_in_question(policy, ticker)),
         longest=MAX_REASON_LENGTH,
     )

@@ -85,7 +85,8 @@ def classify(
     passages = dict.fromkeys(excerpts(filing), source)
     questions = "\n".join(f"{topic}: {field.description}" for topic, field in Answers.model_fields.items())
     lines = ["EXCERPTS", *(f"- {passage}" for passage in passages), "QUESTIONS", questions]
-    instructions, form = _INSTRUCTIONS, ProposedAnswers
+    form: type[ProposedAnswers] = ProposedAnswersAndSegments if segments else ProposedAnswers
+    instructions = _INSTRUCTIONS + _SEGMENT_INSTRUCTIONS * bool(segments)
     if segments:
         parts = [
             f"{json.dumps(one.label, ensure_ascii=False)}: {one.share * 100:.0f} % by {json.dumps(one.dimension)}"
@@ -93,7 +94,6 @@ def classify(
         ]
         passages |= dict.fromkeys(parts, _source_of(segments))
         lines += ["SEGMENTS", *(f"- {part}" for part in parts), "THEMES", ", ".join(themes)]
-        instructions, form = instructions + _SEGMENT_INSTRUCTIONS, ProposedAnswersAndSegments
     prompt = "\n".join(lines)
     [answer] = gateway.ask(
         [Question(model, "classifier", "classify", today, ticker, instructions, prompt, form, is_deep=False)]

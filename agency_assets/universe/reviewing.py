@@ -13,6 +13,7 @@ from agency_assets.pipeline.batch import Batch
 from agency_assets.universe.assets import ethics_of
 from agency_assets.universe.candidates import NO_THEME, checked_reason
 from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.segments import Segments, newest_segments
 from resources.runtime import clock
 from resources.storage.lake import ParquetLake
 
@@ -105,6 +106,11 @@ def open_proposals(lake: ParquetLake, policy: Policy) -> Proposals:
         if not is_reviewed:
             found[one["ticker"]][one["topic"]] = one
     return {ticker: topics for ticker, topics in found.items() if topics}
+
+
+def segments_of(lake: ParquetLake, ticker: str) -> Segments | None:
+    segments = lake.everything(tables.SEGMENTS)
+    return newest_segments(segments, lake.everything(tables.FUNDAMENTALS), ticker) if len(segments) else None
 
 
 def answers_of(draft: Review | None) -> dict[str, str]:

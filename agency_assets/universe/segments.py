@@ -5,10 +5,8 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
-
-from agency_assets.core import tables
-from resources.storage.lake import ParquetLake
 
 CORE_SHARE = 0.2
 """The playbook's rule of thumb, which the review's first question asks about."""
@@ -75,15 +73,15 @@ class Segments(NamedTuple):
         )
 
 
-def segments_of(lake: ParquetLake, ticker: str) -> Segments | None:
+def newest_segments(segments: pa.Table, reports: pa.Table, ticker: str) -> Segments | None:
     """The newest year's products and business segments, the largest first. Regions say nothing about a theme."""
-    rows = lake.everything(tables.SEGMENTS).filter(pc.field("ticker") == ticker).sort_by("filed").to_pylist()
+    rows = segments.filter(pc.field("ticker") == ticker).sort_by("filed").to_pylist()
     if not (rows := [row for row in rows if row["revenue"] > 0 and "geograph" not in row["dimension"].lower()]):
         return None
     end = max(row["period_end"] for row in rows)
     amounts = {(row["dimension"], row["label"]): row["revenue"] for row in rows if row["period_end"] == end}
     is_that_year = (pc.field("ticker") == ticker) & (pc.field("period") == "year") & (pc.field("period_end") == end)
-    years = lake.everything(tables.FUNDAMENTALS).filter(is_that_year & (pc.field("revenue") > 0))
+    years = reports.filter(is_that_year & (pc.field("revenue") > 0))
     filed = years.sort_by("filed")["revenue"].to_pylist()
     sums = {dimension: sum(usd for (own, _), usd in amounts.items() if own == dimension) for dimension, _ in amounts}
     parts = [

@@ -208,7 +208,7 @@ def test_when_everything_fails_no_key_is_stored_or_shown(agency, home, world, fa
 
 
 def test_news_vix_and_rates_degrade_the_batch_but_hold_nobody(home, world):
-    world.faults = {"/news": 500, "/vix.csv": "<html><p>Moved</p></html>", "/eurofxref-hist": "no zip"}
+    world.faults = {"/v1beta1/news": 500, "/vix.csv": "<html><p>Moved</p></html>", "/eurofxref-hist": "no zip"}
     assert set(synced(home, world)) == {"news", "vix", "euro_rates"}
     assert held(home) == (set(), "DEGRADED")
 

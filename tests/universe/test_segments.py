@@ -2,7 +2,7 @@
 
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.universe.assets import UNIVERSE
-from agency_assets.universe.segments import segments_of
+from agency_assets.universe.reviewing import segments_of
 from resources.storage.home import Home
 from tests.support.desk_client import desk_of
 from tests.support.homes import analysed, bars, load, review, set_reviews, sql
