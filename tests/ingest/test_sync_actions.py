@@ -132,7 +132,7 @@ def test_a_garbled_action_blocks_only_its_ticker(home, world, group, fields):
 
 def test_a_garbled_release_blocks_only_its_ticker(home, world, monkeypatch):
     monkeypatch.setenv("FINNHUB_API_KEY", OPTIONAL_KEYS["FINNHUB_API_KEY"])
-    world.faults = {"/calendar": {"earningsCalendar": [{"symbol": None}, {"symbol": "AAA", "date": "soon"}]}}
+    world.faults = {"/calendar/earnings": {"earningsCalendar": [{"symbol": None}, {"symbol": "AAA", "date": "soon"}]}}
     assert list(synced(home, world)) == ["earnings_calendar"]
     assert held(home)[0] == {"AAA"}
 
@@ -189,7 +189,7 @@ def test_undated_statements_are_used_only_where_the_sec_has_no_reports(home, wor
 
 
 def test_a_refusal_names_the_setting_that_mends_it(home, world):
-    world.faults = {"/company_tickers": 403, "/news": 403}
+    world.faults = {"/company_tickers": 403, "/v1beta1/news": 403}
     problems = synced(home, world)
     assert "403: set sec_contact" in problems["filings"]
     assert "403: check its key" in problems["news"]

@@ -56,7 +56,7 @@ def test_switching_a_failed_provider_off_lifts_its_hold(home, world, monkeypatch
 
 
 def test_the_only_status_can_lapse(home, world, monkeypatch):
-    world.faults = {"/news": 403}
+    world.faults = {"/v1beta1/news": 403}
     remarks(home, world, ["news"])
     assert sql(home, "select status from sync_status") == [("FAILED",)]
     for name in KEYS:
