@@ -80,6 +80,16 @@ def test_sync_alone_gets_a_foreign_filer_through_every_gate(home, world):
     assert sum("/Archives/" in path for path, _ in world.requests) <= 2
 
 
+def test_doctor_names_a_filer_whose_releases_cannot_be_found(home, world):
+    world.foreign, world.six_ks = {"TSM"}, {day("2024-02-09"): MONTHLY}
+    synced(home, world)
+    found = {
+        one.topic: one.text
+        for one in rehearse(new_batch(home, [MONDAY], home.conditions()), tables.QUOTES.from_rows([]))
+    }
+    assert ("for TSM" in found["earnings dates"], found["sizing"]) == (True, "nothing passes: earnings_window 1")
+
+
 def test_only_lasting_turnover_at_todays_price_proves_a_size(home):
     quiet_day = np.where(np.arange(80) == 30, 100_000, 9_000_000)
     series = {"BIG": ([50] * 80, 500_000), "SMALL": ([50] * 80, 499_000), "YOUNG": ([50] * 59, 9_000_000)}

@@ -248,7 +248,7 @@ class FakeProviders(Loopback):
 
         if "-submissions-" in path:
             return page(rows[:12])
-        older = [{"name": f"CIK{cik:010d}-submissions-001.json", "filingTo": str(rows[11][0])}]
+        older = [{"name": f"CIK{cik:010d}-submissions-001.json", "filingTo": str(rows[:12][-1][0])}]
         sic = "3760" if ticker == "ARMS" else "7372"
         return {
             "cik": str(cik),
