@@ -8,23 +8,24 @@ from agency_assets.cli.terminal import heading, progress, say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Plan
 from agency_assets.ingest.importer import FileReport, forget_files, import_files, name_of
-from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.kinds import BARS
+from agency_assets.ingest.options import Basis, ImportOptions
 from agency_assets.ingest.rejected_rows import RowIssue
 from agency_assets.ingest.source import Source
 from resources.runtime import clock
 from resources.storage.home import Home
 
 _COLUMNS = ("File", "Kind", "Layout", "Rows", "Kept", "Already stored", "Set aside")
-_FILES_LISTED = 40
+_FILES_LISTED, _TICKERS_LISTED = 40, 10
 
 
 def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> None:
     if home.mode == "demo":
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode replay")
-    with progress("Importing") as steps:
+    with progress("Reading" if options.dry_run else "Importing") as steps:
         result = import_files(home, paths, options, clock.now(), steps.describe)
     if len(result.files) > _FILES_LISTED:
-        _summarise(result.files)
+        _summarise(result.files, options.dry_run)
     else:
         if read := [_cells(report.name, [report]) for report in result.files if report.source]:
             show_table(_COLUMNS, read)
@@ -32,7 +33,12 @@ def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> N
             _explain(report, options)
     for remark in result.joined:
         say(remark)
-    _say_what_changed(home, result.changed_tables)
+    if result.refusal:
+        raise AgencyError(f"The import would stop. {result.refusal}")
+    if options.dry_run:
+        say("\nThis was a dry run: nothing was stored.")
+    else:
+        _say_what_changed(home, result.changed_tables)
 
 
 def forget_paths(home: Home, paths: Sequence[Path]) -> None:
@@ -61,7 +67,7 @@ def _cells(name: str, reports: list[FileReport]) -> list[str | None]:
     return [name, sources[0].kind.name, reports[0].vendor, *(f"{count:,}" for count in counts)]
 
 
-def _summarise(reports: list[FileReport]) -> None:
+def _summarise(reports: list[FileReport], is_dry_run: bool) -> None:
     """For many files: a row per kind and layout, and a line per finding."""
     alike, files, rows = defaultdict(list), defaultdict(list), Counter[str]()
     for report in reports:
@@ -72,7 +78,7 @@ def _summarise(reports: list[FileReport]) -> None:
         for verb, finding in _findings(source):
             files[line := f"{verb}: {finding.reason}"].append(report.name)
             rows[line] += finding.rows
-        for note in source.rejected.notes:
+        for note in (*(_how_it_is_read(report) if is_dry_run else ()), *source.rejected.notes):
             files[note].append(report.name)
     if alike:
         show_table(_COLUMNS, [_cells(_some([one.name for one in group]), group) for group in alike.values()])
@@ -86,8 +92,8 @@ def _findings(source: Source) -> list[tuple[str, RowIssue]]:
     return [*(("set aside", one) for one in source.rejected.set_aside), *(("flagged", one) for one in flagged)]
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:2]) + f" and {len(names) - 2:,} more" * (len(names) > 2)
+def _some(names: list[str], most: int = 2) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def _explain(report: FileReport, options: ImportOptions) -> None:
@@ -102,6 +108,28 @@ def _explain(report: FileReport, options: ImportOptions) -> None:
     ]
     if options.replace and report.source.overruled:
         lines.append(f"replaced {report.source.overruled:,} stored rows that differed")
-    if lines or rejected.notes:
+    reading = [*_how_it_is_read(report), *_extent(report.source)] if options.dry_run else []
+    if lines := [*reading, *rejected.notes, *lines]:
         heading(report.name)
-        say("\n".join(f"  {line}" for line in (*rejected.notes, *lines)))
+        say("\n".join(f"  {line}" for line in lines))
+
+
+def _how_it_is_read(report: FileReport) -> list[str]:
+    origins = ", ".join(f"{name} from {origin}" for name, origin in report.origins.items())
+    lines = [f"columns: {origins}"] if origins else []
+    if (source := report.source) and source.kind is BARS:
+        basis = {Basis.ADJUSTED: "adjusted for splits", Basis.AS_TRADED: "as traded", None: "not shown by its values"}
+        lines.append(f"basis: {basis[source.basis]}" + ", and net of dividends" * source.is_net_of_dividends)
+    return lines
+
+
+def _extent(source: Source) -> list[str]:
+    rows, lines = source.rows, []
+    for column in ("fund", "ticker"):
+        if column in rows and (names := sorted(rows[column].dropna().unique())):
+            lines.append(f"{column}{'s' * (len(names) > 1)}: {_some(names, _TICKERS_LISTED)}")
+    dated = [one.name for one in source.kind.columns if one.type in ("date", "moment") and one.name in rows]
+    if dated and len(days := rows[dated[0]].dropna()):
+        span = dict.fromkeys(f"{day:%Y-%m-%d}" for day in (days.min(), days.max()))
+        lines.append(f"{dated[0]}: {' to '.join(span)}")
+    return lines

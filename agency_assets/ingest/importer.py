@@ -10,6 +10,7 @@ from pathlib import Path
 from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import KINDS, SPLITS
+from agency_assets.ingest.layouts import places_of
 from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.rebuild import mend_raw_data
 from agency_assets.ingest.recognise import InputFile, UnknownFileError, parse_file
@@ -29,6 +30,7 @@ class FileReport:
     vendor: str | None = None
     rows_read: int = 0
     source: Source | None = None
+    origins: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -36,6 +38,8 @@ class ImportResult:
     files: list[FileReport] = field(default_factory=list)
     changed_tables: list[str] = field(default_factory=list)
     joined: list[str] = field(default_factory=list)
+    refusal: str | None = None
+    """Why the import would stop, in a dry run that has read every file."""
 
 
 def name_of(path: Path) -> str:
@@ -50,9 +54,11 @@ def import_files(
         raise AgencyError(f"{options.kind!r} is not a kind of file. Use one of {', '.join(KINDS)}.")
     if options.index and not options.kind and not any(path.is_dir() for path in paths):
         options = replace(options, kind="memberships")
+    _require_known_columns(options)
     files = list(_files_in(paths))
     with home.locked():
-        mend_raw_data(home)
+        if not options.dry_run:
+            mend_raw_data(home)
         reading = _Reading(home, replace(options, kind=options.kind and options.kind.lower()), now)
         family = ids.digest(" ".join(name_of(path) for path, _ in files))[:12]
         for path, is_in_folder in files:
@@ -60,12 +66,27 @@ def import_files(
             reading.read(path, is_in_folder, f"{family}/{name_of(path.parent)}" if len(files) > 1 else None)
         if not reading.kinds and not any(report.source for report in reading.reports):
             raise AgencyError(f"No file there is of a known kind. Pass --kind with one of {', '.join(KINDS)}.")
-        reading.refuse_new_doubts(derived := reading.sources.derive(reading.kinds, now))
-        joined = [remark for source in derived for remark in source.joined]
-        reading.drop_what_adds_nothing()
-        with home.change() as change:
-            changed = reading.sources.save(change, now)
-            return ImportResult(reading.reports, changed, joined + reading.sources.new_suspects)
+        reading.refuse_unused_columns()
+        derived = reading.sources.derive(reading.kinds, now)
+        result = ImportResult(reading.reports, joined=[remark for source in derived for remark in source.joined])
+        try:
+            reading.refuse_new_doubts(derived)
+            reading.drop_what_adds_nothing()
+        except AgencyError as error:
+            if not options.dry_run:
+                raise
+            result.refusal = str(error)
+        if not options.dry_run:
+            with home.change() as change:
+                result.changed_tables = reading.sources.save(change, now)
+        return result
+
+
+def _require_known_columns(options: ImportOptions) -> None:
+    kinds = [KINDS[options.kind.lower()]] if options.kind else list(KINDS.values())
+    names = list(dict.fromkeys(column.name for kind in kinds for column in kind.columns))
+    if unknown := options.columns.keys() - names:
+        raise AgencyError(f"--column: no column is named {min(unknown)!r}. Use one of {', '.join(names)}.")
 
 
 def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
@@ -105,6 +126,7 @@ class _Reading:
         self.sources = Sources(home.root, home.lake, home.mode)
         self.reports, self.kinds = list[FileReport](), set[str]()
         self._options, self._now, self._fresh = options, now, dict[str, Source]()
+        self._unused_columns = dict(options.columns)
         companies = home.lake.everything(tables.COMPANIES).select(["cik", "ticker"]).to_pylist()
         self._tickers_by_cik = {company["cik"]: company["ticker"] for company in companies}
 
@@ -118,7 +140,9 @@ class _Reading:
         except UnknownFileError as error:
             if not is_in_folder:
                 raise
-            self.reports.append(FileReport(name_of(path), str(error.__cause__).rstrip(".")))
+            self.reports.append(
+                FileReport(name_of(path), str(error.__cause__).partition(" Its headings")[0].rstrip("."))
+            )
 
     def _read(self, file: InputFile, family: str | None) -> None:
         options, stored = self._options, self.sources.stored
@@ -127,13 +151,17 @@ class _Reading:
         digest = hashlib.sha256(file.content + said.encode(errors="replace")).hexdigest()[:32]
         known = [name for name in KINDS if f"{digest}-{name}" in stored or f"{digest}-{name}" in self._fresh]
         self.kinds.update(known)
-        if known and not any((options.replace, options.states_adjustment, options.date_order, options.decimal)):
+        rereads = options.replace, options.states_adjustment, options.date_order, options.decimal, options.columns
+        if known and not any(rereads) and not options.dry_run:
             self.reports.append(FileReport(file.name, "already imported"))
             return
         for parsed in parse_file(file, options, self._now, self._tickers_by_cik):
             layout, source_id = parsed.layout, f"{digest}-{parsed.kind.name}"
             source = Source.of_file(file.name, parsed, options, family, self._now.date())
-            self.reports.append(FileReport(file.name, None, layout.vendor, parsed.rows_read, source))
+            self.reports.append(FileReport(file.name, None, layout.vendor, parsed.rows_read, source, parsed.origins))
+            for name, heading in options.columns.items():
+                if name in parsed.origins and places_of(heading, parsed.headings):
+                    self._unused_columns.pop(name, None)
             if len(parsed.rows):
                 rank = (
                     self.sources.top_rank
@@ -145,6 +173,14 @@ class _Reading:
                 self.sources.put(source_id, source, rank)
                 self._fresh[source_id] = source
                 self.kinds.add(parsed.kind.name)
+
+    def refuse_unused_columns(self) -> None:
+        """A slip in the option must not pass, since the file would then be read by its usual headings."""
+        for name, heading in self._unused_columns.items():
+            raise AgencyError(
+                f"--column {name}={heading} fits no file: none has both that heading and a use for {name}. "
+                "To see how the files are read, pass --dry-run without it."
+            )
 
     def refuse_new_doubts(self, sources: Sequence[Source]) -> None:
         """A doubt that a sync has left about another file must not block this import."""

@@ -46,6 +46,10 @@ def _optional(kind: Literal["number", "whole", "text"], names: str) -> list[Colu
 _TICKER = Column("ticker", "ticker", aliases="symbol tickersymbol stock")
 _DATE = Column("date", "date", aliases="day session tradedate timestamp datetime")
 _EX_DATE = Column("date", "date", aliases="exdate exdividenddate effectivedate")
+_WEIGHTS = (
+    "weight weighting weightings ofnetassets ofassets portfolioweight marketweight tna offund offunds percentoffund "
+    "ofmarketvalue"
+)
 
 BARS = Kind(
     tables.BARS,
@@ -133,13 +137,16 @@ HOLDINGS = Kind(
     (
         Column("fund", "ticker", aliases="fundticker etf"),
         Column("as_of", "date", aliases="date asofdate"),
-        Column("ticker", "text", is_required=False, aliases="symbol holdingticker stockticker"),
-        Column("weight_pct", "number", aliases="weight weighting weightings ofnetassets ofassets portfolioweight"),
-        Column("name", "text", is_required=False, aliases="company securityname holding description"),
+        Column("ticker", "text", is_required=False, aliases="symbol holdingticker holdingsticker stockticker"),
+        Column("weight_pct", "number", aliases=_WEIGHTS),
+        Column(
+            "name", "text", is_required=False, aliases="company securityname holdingname holding holdings description"
+        ),
         Column("market_currency", "text", is_required=False, aliases="localcurrency currency"),
         Column("country", "text", is_required=False, aliases="countrycode countryname countryofrisk domicile"),
         Column("isin", "text", is_required=False, aliases="isincode"),
-        *_optional("text", "asset_class exchange cusip location"),
+        Column("asset_class", "text", is_required=False, aliases="classofshares"),
+        *_optional("text", "exchange cusip location"),
     ),
     clean_holdings,
 )

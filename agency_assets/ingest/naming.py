@@ -7,11 +7,15 @@ from pathlib import PurePath
 from agency_assets.ingest.table_reader import plain_name
 
 _SYMBOL = r"(?:[A-Z]{1,5}|[a-z]{1,5})(?:[.-][A-Ca-c])?"
+_LETTER = "A-Za-z\u00c0-\u024f\u0300-\u036f"
+_TRADINGVIEW = re.compile(rf"[A-Z]+(?:_DLY)?_({_SYMBOL}), \d*[A-Z]?(?:_\w+)?")
 _NOISE = frozenset(
     [
         "adj",
         "all",
+        "amex",
         "ark",
+        "asof",
         "bars",
         "clean",
         "copy",
@@ -38,6 +42,7 @@ _NOISE = frozenset(
         "new",
         "news",
         "null",
+        "nyse",
         "ohlc",
         "ohlcv",
         "price",
@@ -61,8 +66,8 @@ _NOISE = frozenset(
     ]
 )
 _WRITTEN_DATE = re.compile(
-    r"\d{4}-\d\d-\d\d|\d{1,2}[./-]\d{1,2}[./-]\d{2,4}"
-    r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
+    r"\d{4}[-/年년] ?\d\d?[-/月월] ?\d\d?|\d{1,2}[./-]\d{1,2}[./-]\d{2,4}"
+    r"|\d{1,2}[ ./-]{1,2}[^\W\d_]{3,10}[ ./-]{0,2}\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
 )
 
 
@@ -75,7 +80,13 @@ def symbol_in(file_name: str) -> str | None:
     stem = re.sub(r"(?i)\.us$| ?\(\d+\)$", "", PurePath(file_name).stem)
     if re.fullmatch(_SYMBOL, stem) and (stem.isupper() or stem not in _NOISE):
         return stem.upper()
-    words = re.findall(rf"(?<![A-Za-z]){_SYMBOL}(?![A-Za-z])", stem)
+    if exported := _TRADINGVIEW.fullmatch(stem):
+        return exported[1].upper()
+    # Neither the unit of 5yr nor the "de" of "Datos históricos de Apple" is a ticker.
+    stem = re.sub(rf"(?<!\d)\d{{1,3}}(?i:d|w|wk|m|mo|min|h|y|yr|yrs|years?|days?)(?![{_LETTER}])", "", stem)
+    if re.search(r"[A-Z][a-z]", stem):
+        stem = re.sub(rf"(?<= )[a-z]+(?![{_LETTER}])", "", stem)
+    words = re.findall(rf"(?<![{_LETTER}]){_SYMBOL}(?![{_LETTER}])", stem)
     symbols = {word for word in words if word.lower() not in _NOISE}
     symbols = {word for word in symbols if word.isupper()} or symbols or {word for word in words[:1] if word.isupper()}
     return symbols.pop().upper() if len(symbols) == 1 else None
@@ -89,6 +100,12 @@ def date_in_name(file_name: str) -> str | None:
 def symbol_in_title(title: Sequence[Sequence[str]]) -> str | None:
     labelled = [row[1] for row in title if len(row) > 1 and plain_name(row[0]) in ("ticker", "tickersymbol", "symbol")]
     return next((symbol.strip() for symbol in labelled if symbol.strip()), None)
+
+
+def date_in_footer(last_rows: Sequence[Sequence[str]]) -> str | None:
+    """From a line that says only "as of" and a date. Small print dates other things than the list."""
+    lines = (" ".join(row).strip() for row in last_rows)
+    return date_in_title([[line] for line in lines if re.fullmatch(r"(?i)\W*(holdings )?as of.{6,22}", line)])
 
 
 def date_in_title(title: Sequence[Sequence[str]]) -> str | None:

@@ -47,6 +47,7 @@ def parse_numbers(texts: pd.Series, mark: DecimalMark) -> pd.Series:
 
 def _parse_decorated(texts: pd.Series, mark: DecimalMark) -> pd.Series:
     texts = texts.str.upper().str.replace(_DECORATION, "", regex=True).str.replace("\u2212", "-")
+    texts = texts.str.replace(r"^<0[.,]0+1$", "0", regex=True)  # Vanguard's smallest weights.
     texts = texts.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
     # A spreadsheet leaves text cells such as 155.66M as they were, so a cell that can be read only one way is.
     has_comma, has_point = (texts.str.count(_only_as_decimal(*marks)) > 0 for marks in (",.", ".,"))

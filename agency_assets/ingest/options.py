@@ -1,6 +1,7 @@
 """What a user can say about a file when its content does not."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 
@@ -41,6 +42,9 @@ class ImportOptions:
     adjusted_through: date | None = None
     net_of_dividends: bool | None = None
     index: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A kind's column, and the heading that the file has for it."""
+    dry_run: bool = False
 
     @property
     def states_adjustment(self) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
@@ -14,8 +14,8 @@ from pandas.api import types
 from agency_assets.core.arrays import Array
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
-from agency_assets.ingest import dates, numbers
-from agency_assets.ingest.kinds import MEMBERSHIPS, Column, Kind
+from agency_assets.ingest import dates, intervals, numbers
+from agency_assets.ingest.kinds import BARS, MEMBERSHIPS, Column, Kind
 from agency_assets.ingest.layouts import PLAIN, Layout
 from agency_assets.ingest.options import DateOrder, DecimalMark, ImportOptions
 from agency_assets.ingest.rejected_rows import RejectedRows
@@ -23,7 +23,9 @@ from agency_assets.ingest.table_reader import RawTable, plain_name
 
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
+_BY_SESSION = ("bars", "vix", "splits", "dividends", "reference_closes")
 _REMARK = "a remark or a total, not data"
+_HEADINGS_LISTED = 40
 _OPTIONS = {"ticker": "--ticker", "fund": "--fund", "as_of": "--as-of"}
 
 
@@ -34,6 +36,9 @@ class ParsedTable:
     rows_read: int
     rejected: RejectedRows
     layout: Layout = PLAIN
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where each column came from: a heading, or what stood in for one."""
+    headings: tuple[str, ...] = ()
 
 
 def heading_for(column: Column, header: Sequence[str]) -> str | None:
@@ -54,7 +59,9 @@ def parse_sheet(
     now: datetime,
     context: Mapping[str, str],
     usual_order: DateOrder | None,
+    file_name: str | None = None,
 ) -> ParsedTable:
+    """Without a file's name the rows are a provider's, whose bars were asked for by the day."""
     cells, rejected = _wanted_cells(sheet, kind, context), RejectedRows(kind.is_strict)
     rows_read, cells = len(cells), _data_rows(cells, kind, context, rejected)
 
@@ -64,11 +71,40 @@ def parse_sheet(
 
     mark = options.decimal or numbers.decimal_mark(texts(*_NUMERIC), sheet.separator)
     order = options.date_order or dates.date_order(texts(*_TEMPORAL), usual_order)
-    rows = _without_repeats(kind.clean(_typed_rows(cells, kind, mark, order, rejected), rejected, now), kind, rejected)
+    rows = _typed_rows(cells, kind, mark, order, rejected)
+    if kind is BARS and file_name is not None:
+        rows = _daily_bars(rows, sheet, order, rejected, file_name, "ticker" in context)
+    rows = _without_repeats(kind.clean(rows, rejected, now), kind, rejected)
     if not len(rows) and rejected.set_aside:
         worst = max(rejected.set_aside, key=lambda finding: finding.rows)
         raise AgencyError(f"no row is usable. In line {worst.first_line}, for example: {worst.reason}.")
     return ParsedTable(kind, rows, rows_read, rejected)
+
+
+def _daily_bars(
+    rows: pd.DataFrame, sheet: RawTable, order: DateOrder, rejected: RejectedRows, file_name: str, is_one_ticker: bool
+) -> pd.DataFrame:
+    cells = sheet.cells.loc[:, ~sheet.cells.columns.duplicated()]
+    for name in {"per", "interval", "timeframe"} & set(cells):
+        intervals.refuse_stated_interval(cells[name])
+    column = next(column for column in BARS.columns if column.name == "date")
+    stamps = _tidied(cells[heading_for(column, list(cells))], column)
+    if "time" in cells or dates.has_times(stamps):
+        times = dates.times_of(stamps, cells.get("time"), order).set_axis(cells.index)
+        intervals.refuse_intraday(rows, times[~times.index.duplicated()].reindex(rows.index))
+    if is_one_ticker and (distinct := rows.drop_duplicates(["date", "close"]))["date"].duplicated().mean() >= 0.5:
+        raise AgencyError(
+            f"it has several bars for {distinct['date'].mode().iloc[0]:%Y-%m-%d} and no ticker column, so it holds "
+            f"intraday bars or several tickers. {offer_to_map(sheet, ['ticker'])}"
+        )
+    return intervals.daily_only(rows, rejected, file_name)
+
+
+def offer_to_map(sheet: RawTable, names: Sequence[str]) -> str:
+    found = [repr(heading.strip()[:40]) for heading in sheet.headings if heading.strip()]
+    listed = ", ".join(found[:_HEADINGS_LISTED]) + ", ..." * (len(found) > _HEADINGS_LISTED)
+    options = " ".join(f"--column {name}=HEADING" for name in names)
+    return f"Its headings are {listed or 'empty'}. To name a column by its heading, pass {options}."
 
 
 def _wanted_cells(sheet: RawTable, kind: Kind, context: Mapping[str, str]) -> pd.DataFrame:
@@ -83,11 +119,15 @@ def _wanted_cells(sheet: RawTable, kind: Kind, context: Mapping[str, str]) -> pd
     missing = [column.name for column in kind.columns if column.is_required and column.name not in present]
     if missing and set(missing) <= set(_OPTIONS):
         options = " and ".join(_OPTIONS[name] for name in missing)
-        raise AgencyError(f"neither its columns nor its name give its {' or '.join(missing)}. Pass {options}.")
+        raise AgencyError(
+            f"neither its columns nor its name give its {' or '.join(missing)}. Pass {options}. "
+            + offer_to_map(sheet, missing)
+        )
     if missing or len(present) < 2:
         expected = ", ".join(column.name for column in kind.columns if column.is_required or not missing)
         lacking = f"no {' or '.join(missing)} column" if missing else "only a ticker column"
-        raise AgencyError(f"it has {lacking}. A {kind.name} file has the columns {expected}.")
+        offer = offer_to_map(sheet, missing or ["NAME"])
+        raise AgencyError(f"it has {lacking}. A {kind.name} file has the columns {expected}. {offer}")
     is_filled = np.logical_or.reduce([~pd.isna(column) for column in columns.values()])
     cells = pd.DataFrame(columns | dict(context), index=sheet.cells.index)
     return cells if is_filled.all() else cells[is_filled]
@@ -136,7 +176,9 @@ def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], reje
 def _is_small_print(cells: pd.DataFrame) -> Array:
     """A sentence that is alone in its row, as at the end of an issuer's list."""
     is_alone = cells.notna().to_numpy().sum(axis=1) == 1
-    is_alone[is_alone] = [any(re.match(r"(\S+ +){8}", str(cell)) for cell in row) for row in cells[is_alone].to_numpy()]
+    is_alone[is_alone] = [
+        any(re.match(r"(\S+ +){8}|(?i:.*\bas of )", str(cell)) for cell in row) for row in cells[is_alone].to_numpy()
+    ]
     return np.asarray(is_alone)
 
 
@@ -144,7 +186,9 @@ def _typed_rows(
     cells: pd.DataFrame, kind: Kind, mark: DecimalMark, order: DateOrder, rejected: RejectedRows
 ) -> pd.DataFrame:
     absent = pd.Series(index=cells.index, dtype="str")
-    typed = {column.name: _typed(cells.get(column.name, absent), column, mark, order).array for column in kind.columns}
+    typed = {
+        column.name: _typed(cells.get(column.name, absent), column, mark, order, kind).array for column in kind.columns
+    }
     rows, is_kept = pd.DataFrame(typed, cells.index), np.ones(len(cells), bool)
     for column in (column for column in kind.columns if column.name in cells):
         is_unreadable = pd.isna(typed[column.name]) & ~pd.isna(cells[column.name].array) & is_kept
@@ -161,19 +205,19 @@ def _ticker(text: str) -> str | None:
     return ticker if re.fullmatch(TICKER_PATTERN, ticker) and ticker != "TOTAL" else None
 
 
-def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder) -> pd.Series:
+def _typed(cells: pd.Series, column: Column, mark: DecimalMark, order: DateOrder, kind: Kind) -> pd.Series:
     if column.type == "text":
         return cells
     if column.type == "ticker":
         codes, spellings = cells.factorize()
         return pd.Series([*map(_ticker, spellings), None], dtype="str").take(codes)
+    if column.type == "date":
+        return dates.parse_dates(cells, order, is_session=kind.name in _BY_SESSION)
     if types.is_datetime64_any_dtype(cells):
         cells = dates.within_years(cells)
-        if cells.dt.tz:
-            cells = cells.dt.tz_localize(None) if column.type == "date" else cells.dt.tz_convert(None)
-        return (cells.dt.normalize() if column.type == "date" else cells).astype("datetime64[us]")
-    if column.type in _TEMPORAL:
-        return (dates.parse_dates if column.type == "date" else dates.parse_moments)(cells, order)
+        return (cells.dt.tz_convert(None) if cells.dt.tz else cells).astype("datetime64[us]")
+    if column.type == "moment":
+        return dates.parse_moments(cells, order)
     if cells.isna().all():
         return pd.Series(np.full(len(cells), np.nan))
     parse = numbers.parse_ratios if column.type == "ratio" else numbers.parse_numbers

@@ -5,18 +5,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import kinds, layouts, memberships, naming, sec_submissions
+from agency_assets.ingest import frames, kinds, layouts, memberships, naming, sec_submissions
 from agency_assets.ingest.kinds import KINDS, Kind
+from agency_assets.ingest.languages import HOLDING_TERMS
 from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
-from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
+from agency_assets.ingest.parse import ParsedTable, heading_for, offer_to_map, parse_records, parse_sheet
 from agency_assets.ingest.sec_facts import company_facts
-from agency_assets.ingest.table_reader import COMPLETE, RawTable, read_table
+from agency_assets.ingest.table_reader import COMPLETE, RawTable, plain_name, read_table
 
 _NEARLY_COMPLETE = 12
+_FOOTER_ROWS = 10
+_OF_ONE_TICKER = (kinds.BARS, kinds.SPLITS, kinds.DIVIDENDS, kinds.EARNINGS, kinds.FUNDAMENTALS, kinds.NEWS)
 _FROM_CONTEXT = ("ticker", "fund", "as_of")
 
 
@@ -37,21 +39,57 @@ def parse_file(
         return _parse_sec(file, options, now, tickers_by_cik)
     stated = KINDS[options.kind] if options.kind else None
     named = stated or _kind_named_by(file.name)
-    sheet = read_table(file.content, lambda header: _score(header, [stated] if stated else KINDS.values(), named))
-    layout, sheet = layouts.recognise(sheet, file.name)
-    kind = stated or _kind_of(list(sheet.cells.columns), named)
+    candidates = [stated] if stated else list(KINDS.values())
+    sheet = read_table(file.content, lambda headings: _score(headings, candidates, named, options.columns))
+    layout, sheet = layouts.recognise(sheet, file.name, options.columns)
+    kind = stated or _kind_of(sheet, named)
+    if not options.ticker and "ticker" in _lacking(kind, sheet) and kind in _OF_ONE_TICKER:
+        sheet = frames.with_ticker_column(sheet)
+    if kind is kinds.HOLDINGS:
+        sheet = _with_english_terms(sheet)
+    sheet, midpoints = layouts.without_crsp_signs(sheet) if layout is layouts.CRSP else (sheet, 0)
     if kind is kinds.MEMBERSHIPS:
         if not named and memberships.has_other_actions(sheet):
             raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
         sheet = memberships.plain_sheet(sheet, file.name, options.index)
     context = _context(kind, sheet, file.name, options)
-    parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name))
-    parsed.layout = layout
+    parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name), file.name)
+    parsed.layout, parsed.headings, parsed.origins = layout, sheet.headings, _origins(kind, sheet, context, options)
+    if midpoints:
+        parsed.rejected.notes.append(
+            f"negative prices are taken as midpoints of bid and ask ({midpoints:,} of its rows)"
+        )
     if "ticker" in context and not options.ticker:
         parsed.rejected.notes.append(
             "the ticker is taken from the file's name or title; if that is wrong, pass --ticker"
         )
     return [parsed]
+
+
+def _lacking(kind: Kind, sheet: RawTable) -> list[str]:
+    return [column.name for column in kind.columns if not heading_for(column, list(sheet.cells.columns))]
+
+
+def _with_english_terms(sheet: RawTable) -> RawTable:
+    cells = sheet.cells.copy()
+    for place, name in enumerate(cells.columns):
+        if name in ("assetclass", "location"):
+            terms = cells.iloc[:, place].astype("str")
+            cells.isetitem(place, terms.map(lambda term: HOLDING_TERMS.get(plain_name(term), term), na_action="ignore"))
+    return replace(sheet, cells=cells)
+
+
+def _origins(kind: Kind, sheet: RawTable, context: Mapping[str, str], options: ImportOptions) -> dict[str, str]:
+    written = dict(zip(sheet.cells.columns, sheet.headings, strict=False))
+    origins = {}
+    for column in kind.columns:
+        if name := heading_for(column, list(written)):
+            origins[column.name] = (
+                repr(written[name].strip()) if written[name].strip() else "a column without a heading"
+            )
+        elif column.name in context:
+            origins[column.name] = "your option" if getattr(options, column.name) else "the file's name or title"
+    return origins
 
 
 def _kind_named_by(file_name: str) -> Kind | None:
@@ -72,19 +110,25 @@ def _fit(kind: Kind, header: Sequence[str], is_named: bool) -> int:
     return COMPLETE * is_complete + len(found & needed) * 2 + len(found)
 
 
-def _score(header: Sequence[str], candidates: Any, named: Kind | None) -> int:
-    header = layouts.layout_of(list(header)).renamed(list(header))
-    return max(_fit(kind, header, kind is named) for kind in candidates)
+def _score(headings: Sequence[str], candidates: Sequence[Kind], named: Kind | None, columns: Mapping[str, str]) -> int:
+    header = layouts.as_mapped(headings, columns)
+    header = layouts.layout_of(header).renamed(header)
+    fit = max(_fit(kind, header, kind is named) for kind in candidates)
+    return max(fit, COMPLETE * frames.may_head_a_frame(headings))
 
 
-def _kind_of(header: list[str], named: Kind | None) -> Kind:
+def _kind_of(sheet: RawTable, named: Kind | None) -> Kind:
+    header = list(sheet.cells.columns)
     best = max(KINDS.values(), key=lambda kind: _fit(kind, header, kind is named))
     if named and (_fit(named, header, True) >= COMPLETE or _fit(best, header, False) < COMPLETE):
         return named
     # A table that nearly fits is of that kind, and is told which columns it lacks.
     if _fit(best, header, False) >= _NEARLY_COMPLETE:
         return best
-    raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
+    raise UnknownFileError(
+        f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}. "
+        + offer_to_map(sheet, ["NAME"])
+    )
 
 
 def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions) -> dict[str, str]:
@@ -92,14 +136,15 @@ def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions
     if kind is kinds.MEMBERSHIPS:
         return {}
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
-    as_of = options.as_of or naming.date_in_title(sheet.title) or naming.date_in_name(file_name)
+    footer = sheet.cells.tail(_FOOTER_ROWS).astype("str").fillna("").to_numpy().tolist()
+    written = naming.date_in_title(sheet.title) or naming.date_in_footer(footer)
+    as_of = options.as_of or written or naming.date_in_name(file_name)
     known = (
         {"fund": options.fund or symbol, "as_of": as_of}
         if kind is kinds.HOLDINGS
         else {"ticker": options.ticker or symbol}
     )
-    header = list(sheet.cells.columns)
-    lacking = [column.name for column in kind.columns if not heading_for(column, header)]
+    lacking = _lacking(kind, sheet)
     return {name: str(value) for name, value in known.items() if value and name in lacking}
 
 

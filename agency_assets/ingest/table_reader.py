@@ -3,12 +3,13 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
@@ -30,6 +31,8 @@ _DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError,
 """What reading one from memory can raise."""
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
+_CODE_PAGES = ("cp932", "gb18030", "cp950", "cp949", "cp1250", "cp1251", "cp1254")
+"""What spreadsheets save in outside western Europe and America."""
 _TOP_CHARACTERS = 100_000
 _ROWS_PER_CHUNK = 200_000
 _CELLS_ALWAYS_READ, _CELLS_PER_VALUE = 500_000, 20
@@ -46,11 +49,25 @@ class RawTable:
     separator: str | None = None
     title: tuple[Sequence[str], ...] = ()
     """The rows above the header."""
+    headings: tuple[str, ...] = ()
+    """As the file spells them. The columns of `cells` have their plain names."""
+    level_names: tuple[str, ...] = ()
+    """What a pandas frame calls the levels of its columns, as plain names."""
+
+    def with_table(self, cells: pd.DataFrame, headings: Sequence[str]) -> "RawTable":
+        return replace(self, cells=cells.set_axis(list(map(plain_name, headings)), axis=1), headings=tuple(headings))
+
+    def with_names(self, names: Sequence[str]) -> "RawTable":
+        return replace(self, cells=self.cells.set_axis(list(names), axis=1))
+
+    def renamed(self, place: int, name: str) -> "RawTable":
+        return self.with_names([name if at == place else old for at, old in enumerate(self.cells.columns)])
 
 
 @lru_cache(maxsize=1024)
 def plain_name(heading: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", heading.lower())
+    """Without case, accents, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", heading).casefold().replace("\u0131", "i"))
 
 
 def require_readable_size(size: int) -> None:
@@ -82,7 +99,7 @@ def read_table(content: bytes, score: HeaderScore) -> RawTable:
         return _read_parquet(content)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _best_grid(_worksheets(content), score)
-    text = as_text(content)
+    text = _in_its_code_page(content, score) or as_text(content)
     if not text.strip():
         raise AgencyError("it is empty.")
     if re.match(r"\s*<(!doctype|html|table|\?xml|!--|head|body|div)", text, re.IGNORECASE):
@@ -90,18 +107,38 @@ def read_table(content: bytes, score: HeaderScore) -> RawTable:
     return _read_csv(text, score)
 
 
+def _in_its_code_page(content: bytes, score: HeaderScore) -> str | None:
+    """Nothing marks these encodings, so one is taken only if it turns a line into a header that is known."""
+    with suppress(UnicodeError):
+        (top := content[:_TOP_CHARACTERS].rpartition(b"\n")[0]).decode()
+        return None
+    if b"\0" in top:
+        return None
+    for code_page in ("cp1252", *_CODE_PAGES):
+        with suppress(UnicodeError, AgencyError):
+            if score(_csv_header(top.decode(code_page), score)[0]) >= COMPLETE:
+                return content.decode(code_page)
+    return None
+
+
 def _read_parquet(content: bytes) -> RawTable:
     try:
         with pq.ParquetFile(pa.BufferReader(content)) as file:
             if file.metadata.num_rows > MAX_ROWS:
                 raise AgencyError(f"it has more than {MAX_ROWS:,} rows. Split it into several files.")
-            table = file.read().replace_schema_metadata()
+            table = file.read()
+            levels = re.findall(rb'"name": "(Price|Ticker)"', _column_levels(table.schema.metadata or {}))
+            table = table.replace_schema_metadata()
             table.validate(full=True)
             cells = table.to_pandas(date_as_object=False)
     except (pa.ArrowException, OSError, ValueError, LookupError) as error:
         raise AgencyError("it is not a complete Parquet file. Export or download it again.") from error
-    cells.columns, cells.index = [plain_name(name) for name in cells.columns], cells.index + 1
-    return RawTable(cells)
+    sheet = RawTable(cells, level_names=tuple(plain_name(name.decode()) for name in levels))
+    return sheet.with_table(cells.set_axis(cells.index + 1), list(cells.columns))
+
+
+def _column_levels(metadata: dict[bytes, bytes]) -> bytes:
+    return metadata.get(b"pandas", b"").partition(b'"column_indexes"')[2].partition(b'"columns"')[0]
 
 
 def _worksheets(content: bytes) -> list[list[Sequence[str]]]:
@@ -153,7 +190,13 @@ def _rows_of(sheet: CalamineSheet) -> Sequence[Sequence[object]]:
     if sheet.end and sheet.height * sheet.width > _CELLS_ALWAYS_READ:
         filled = sum(len(row) - row.count("") for row in sheet.iter_rows())
         _refuse_stray_cells(sheet.end[0] + 1, sheet.end[1] + 1, filled)
-    return sheet.to_python()
+    rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    # pandas merges the cells in which an index repeats itself.
+    for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
+        if column == last_column and top <= first < top + len(rows) and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    return rows
 
 
 def _html_tables(text: str) -> list[list[Sequence[str]]]:
@@ -178,12 +221,12 @@ def _html_cells(row: lxml.html.HtmlElement) -> list[str]:
 
 
 def _best_header(candidates: Iterable[Sequence[str]], score: HeaderScore) -> tuple[int, int, list[str]]:
-    """The score, the place and the plain names of the likeliest header."""
-    best = -1, 0, list[str]()
+    """The score, the place and the cells of the likeliest header. Of two that score alike, it has more words."""
+    best, most_words = (-1, 0, list[str]()), 0
     for place, cells in enumerate(candidates):
-        names = [plain_name(cell) for cell in cells]
-        if (points := score(names)) > best[0]:
-            best = points, place, names
+        points, words = score(cells), sum(plain_name(cell).isalpha() for cell in cells)
+        if (points, words) > (best[0], most_words):
+            best, most_words = (points, place, list(cells)), words
         if points >= COMPLETE:
             break
     return best
@@ -197,10 +240,11 @@ def _best_grid(grids: list[list[Sequence[str]]], score: HeaderScore) -> RawTable
         raise AgencyError("it holds several tables. Save each as a file of its own.")
     (_, place, header), grid = max(found, key=lambda one: one[0][0])
     lines = [(number, _fitted(row, len(header))) for number, row in enumerate(grid[place + 1 :], place + 2)]
-    return RawTable(_frame(lines, header), None, tuple(grid[:place]))
+    return RawTable(_frame(lines, header), None, tuple(grid[:place]), tuple(header))
 
 
-def _read_csv(text: str, score: HeaderScore) -> RawTable:
+def _csv_header(text: str, score: HeaderScore) -> tuple[list[str], str, tuple[Sequence[str], ...]]:
+    """The header, its separator, and the rows above it."""
     top = list(islice(io.StringIO(text[:_TOP_CHARACTERS], newline=None), _LINES_BEFORE_HEADER))
     guesses = (next(csv.reader([line], delimiter=separator), []) for line in top for separator in _SEPARATORS)
     try:
@@ -208,16 +252,23 @@ def _read_csv(text: str, score: HeaderScore) -> RawTable:
     except csv.Error as error:
         raise AgencyError("its first lines are not a table. Save it as CSV, XLSX or Parquet.") from error
     above, separator = place // len(_SEPARATORS), _SEPARATORS[place % len(_SEPARATORS)]
-    title = tuple(next(csv.reader([line], delimiter=separator), []) for line in top[:above])
+    return header, separator, tuple(next(csv.reader([line], delimiter=separator), []) for line in top[:above])
+
+
+def _read_csv(text: str, score: HeaderScore) -> RawTable:
+    header, separator, title = _csv_header(text, score)
     # Without a header that fits, the body cannot be judged; the caller says which columns are missing.
-    if score(header) < COMPLETE:
-        return RawTable(_frame([], header), separator, title)
+    cells = _csv_body(text, separator, header, len(title) + 1) if score(header) >= COMPLETE else _frame([], header)
+    return RawTable(cells, separator, title, tuple(header))
+
+
+def _csv_body(text: str, separator: str, header: list[str], offset: int) -> pd.DataFrame:
     if '"' not in text:
         with suppress(pa.ArrowInvalid):
-            return RawTable(_rectangular_body(text, separator, header, above + 1), separator, title)
-    lines = _csv_lines(islice(io.StringIO(text, newline=None), above + 1, None), separator, len(header), above + 1)
+            return _rectangular_body(text, separator, header, offset)
+    lines = _csv_lines(islice(io.StringIO(text, newline=None), offset, None), separator, len(header), offset)
     chunks = [_frame(chunk, header) for chunk in iter(lambda: list(islice(lines, _ROWS_PER_CHUNK)), [])]
-    return RawTable(pd.concat(chunks or [_frame([], header)]), separator, title)
+    return pd.concat(chunks or [_frame([], header)])
 
 
 def _rectangular_body(text: str, separator: str, header: list[str], offset: int) -> pd.DataFrame:
@@ -265,4 +316,4 @@ def _frame(lines: Sequence[Line], header: list[str]) -> pd.DataFrame:
 
 def _text_frame(columns: Sequence[pa.Array], lines: Sequence[int], header: list[str]) -> pd.DataFrame:
     arrays = {place: pd.array(column, "str") for place, column in enumerate(columns)}
-    return pd.DataFrame(arrays, lines).set_axis(header, axis=1)
+    return pd.DataFrame(arrays, lines).set_axis(list(map(plain_name, header)), axis=1)

@@ -1,5 +1,6 @@
 """Getting data in and out."""
 
+import dataclasses
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
@@ -18,6 +19,18 @@ class Format(StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
+
+
+def _mapped(pairs: list[str]) -> dict[str, str]:
+    columns = dict[str, str]()
+    for pair in pairs:
+        name, _, heading = (part.strip() for part in pair.partition("="))
+        if not name or not heading:
+            raise typer.BadParameter(f"Write --column {pair!r} as NAME=HEADING, such as close=Last.")
+        if name.lower() in columns or heading in columns.values():
+            raise typer.BadParameter(f"--column {pair!r} repeats a name or a heading. Give each only once.")
+        columns[name.lower()] = heading
+    return columns
 
 
 @app.command("import", epilog=examples("import ~/market-data", "import prices.csv --ticker NVDA --basis adjusted"))
@@ -41,6 +54,12 @@ def import_(
     ] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2024.")] = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=HEADING", help="Read that column from this heading. Repeatable.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the files would be read; store nothing.")
+    ] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Let these files win over stored rows.")] = False,
     forget: Annotated[bool, typer.Option("--forget", help="Take earlier imports of these files back.")] = False,
     home: HomeOption = None,
@@ -48,6 +67,8 @@ def import_(
     """Load price, holdings and SEC files, and plain tables, as CSV, XLSX or Parquet."""
     from agency_assets.cli.importing import forget_paths, import_paths
 
+    if forget and dry_run:
+        raise typer.BadParameter("--dry-run shows how files are read, so it does not go with --forget.")
     if forget:
         forget_paths(open_home(home), paths)
     else:
@@ -64,7 +85,9 @@ def import_(
             net_of_dividends,
             index=index,
         )
-        import_paths(open_home(home), paths, options)
+        import_paths(
+            open_home(home), paths, dataclasses.replace(options, columns=_mapped(column or []), dry_run=dry_run)
+        )
 
 
 @app.command(epilog=examples("sync"))
