@@ -52,7 +52,7 @@ def _is_stacked_by_field(headings: Sequence[str]) -> bool:
 def may_head_a_frame(headings: Sequence[str]) -> bool:
     """Such a header lacks a date, or hides its fields, until the table is reshaped."""
     names = [plain_name(heading) for heading in headings]
-    is_stacked = _is_stacked_by_field(headings) and "high" not in names
+    is_stacked = _is_stacked_by_field(headings[:3]) and "high" not in names
     return is_stacked or set(names) >= _PRICES or _split(headings) is not None
 
 

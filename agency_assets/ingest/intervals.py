@@ -57,7 +57,7 @@ def _interval(days: pd.Series, fewest_gaps: int, file_name: str) -> str | None:
         )
         if len(gaps) < (1 if is_named else fewest_gaps):
             continue
-        in_period = dates.weekday if interval == "weekly" else dates.day
+        in_period = dates.day_of_week if interval == "weekly" else dates.day
         is_anchored = np.asarray(in_period == np.bincount(in_period).argmax())
         if interval != "weekly":
             is_anchored |= (in_period <= 4) | (in_period >= 26)
