@@ -20,7 +20,7 @@ from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker
 from agency_assets.ingest.rejected_rows import RejectedRows
-from agency_assets.ingest.table_reader import RawTable, plain_name
+from agency_assets.ingest.table_reader import RawTable, offer_to_map, plain_name
 from agency_assets.universe.membership import index_key
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def plain_sheet(sheet: RawTable, file_name: str, index: str | None) -> RawTable:
     ):
         raise AgencyError(
             "a memberships file has the columns ticker, start_date and end_date; or date, added and removed; "
-            "or date, ticker and action; or date and tickers."
+            f"or date, ticker and action; or date and tickers. {offer_to_map(sheet, ['NAME'])}"
         )
     cells = sheet.cells.iloc[:, list(places.values())].set_axis([plain_name(name) for name in places], axis=1)
     for name in cells:

@@ -19,13 +19,12 @@ from agency_assets.ingest.kinds import BARS, MEMBERSHIPS, Column, Kind
 from agency_assets.ingest.layouts import PLAIN, Layout
 from agency_assets.ingest.options import DateOrder, DecimalMark, ImportOptions
 from agency_assets.ingest.rejected_rows import RejectedRows
-from agency_assets.ingest.table_reader import RawTable, plain_name
+from agency_assets.ingest.table_reader import RawTable, offer_to_map, plain_name
 
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
 _BY_SESSION = ("bars", "vix", "splits", "dividends", "reference_closes")
 _REMARK = "a remark or a total, not data"
-_HEADINGS_LISTED = 40
 _OPTIONS = {"ticker": "--ticker", "fund": "--fund", "as_of": "--as-of"}
 
 
@@ -98,13 +97,6 @@ def _daily_bars(
             f"intraday bars or several tickers. {offer_to_map(sheet, ['ticker'])}"
         )
     return intervals.daily_only(rows, rejected, file_name)
-
-
-def offer_to_map(sheet: RawTable, names: Sequence[str]) -> str:
-    found = [repr(heading.strip()[:40]) for heading in sheet.headings if heading.strip()]
-    listed = ", ".join(found[:_HEADINGS_LISTED]) + ", ..." * (len(found) > _HEADINGS_LISTED)
-    options = " ".join(f"--column {name}=HEADING" for name in names)
-    return f"Its headings are {listed or 'empty'}. To name a column by its heading, pass {options}."
 
 
 def _wanted_cells(sheet: RawTable, kind: Kind, context: Mapping[str, str]) -> pd.DataFrame:

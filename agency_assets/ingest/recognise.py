@@ -12,9 +12,9 @@ from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.languages import HOLDING_TERMS
 from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
-from agency_assets.ingest.parse import ParsedTable, heading_for, offer_to_map, parse_records, parse_sheet
+from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
 from agency_assets.ingest.sec_facts import company_facts
-from agency_assets.ingest.table_reader import COMPLETE, RawTable, plain_name, read_table
+from agency_assets.ingest.table_reader import COMPLETE, RawTable, offer_to_map, plain_name, read_table
 
 _NEARLY_COMPLETE = 12
 _FOOTER_ROWS = 10
@@ -48,13 +48,14 @@ def parse_file(
     if kind is kinds.HOLDINGS:
         sheet = _with_english_terms(sheet)
     sheet, midpoints = layouts.without_crsp_signs(sheet) if layout is layouts.CRSP else (sheet, 0)
+    context = _context(kind, sheet, file.name, options)
+    origins = _origins(kind, sheet, context, options)
     if kind is kinds.MEMBERSHIPS:
         if not named and memberships.has_other_actions(sheet):
             raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
         sheet = memberships.plain_sheet(sheet, file.name, options.index)
-    context = _context(kind, sheet, file.name, options)
     parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name), file.name)
-    parsed.layout, parsed.headings, parsed.origins = layout, sheet.headings, _origins(kind, sheet, context, options)
+    parsed.layout, parsed.headings, parsed.origins = layout, sheet.headings, origins
     if midpoints:
         parsed.rejected.notes.append(
             f"negative prices are taken as midpoints of bid and ask ({midpoints:,} of its rows)"
@@ -80,7 +81,7 @@ def _with_english_terms(sheet: RawTable) -> RawTable:
 
 
 def _origins(kind: Kind, sheet: RawTable, context: Mapping[str, str], options: ImportOptions) -> dict[str, str]:
-    written = dict(zip(sheet.cells.columns, sheet.headings, strict=False))
+    written = dict(zip(sheet.cells.columns, sheet.headings, strict=True))
     origins = {}
     for column in kind.columns:
         if name := heading_for(column, list(written)):

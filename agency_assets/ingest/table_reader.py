@@ -33,6 +33,7 @@ _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
 _CODE_PAGES = ("cp932", "gb18030", "cp950", "cp949", "cp1250", "cp1251", "cp1254")
 """What spreadsheets save in outside western Europe and America."""
+_HEADINGS_LISTED = 40
 _TOP_CHARACTERS = 100_000
 _ROWS_PER_CHUNK = 200_000
 _CELLS_ALWAYS_READ, _CELLS_PER_VALUE = 500_000, 20
@@ -68,6 +69,13 @@ class RawTable:
 def plain_name(heading: str) -> str:
     """Without case, accents, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", heading).casefold().replace("\u0131", "i"))
+
+
+def offer_to_map(sheet: RawTable, names: Sequence[str]) -> str:
+    found = [repr(heading.strip()[:40]) for heading in sheet.headings if heading.strip()]
+    listed = ", ".join(found[:_HEADINGS_LISTED]) + ", ..." * (len(found) > _HEADINGS_LISTED)
+    options = " ".join(f"--column {name}=HEADING" for name in names)
+    return f"Its headings are {listed or 'empty'}. To name a column by its heading, pass {options}."
 
 
 def require_readable_size(size: int) -> None:
