@@ -13,7 +13,8 @@ _HEADINGS = _by_spelling(
     {
         "date": "Datum, Fecha, Data, Tarih, Tanggal, Ngày, Дата, 日期, 交易日期, 日付, 日付け, 날짜, 일자",
         "open": "Eröffn., Eröffnung, Eröffnungskurs, Erster, Öffnen, Ouv., Ouverture, Apertura, Abrir, Aperto, "
-        "Abertura, Otwarcie, Opening, Öppen, Açılış, Pembukaan, Mở, Откр., 开盘, 开盘价, 開市, 開盤, 開盤價, 始値, 시가, 오픈",
+        "Abertura, Otwarcie, Opening, Öppen, Açiliş, Pembukaan, Mở, Откр., "
+        "开盘, 开盘价, 開市, 開盤, 開盤價, 始値, 시가, 오픈",
         "high": "Hoch, Höchst, Tageshoch, Plus Haut, Haut, Élevé, Máximo, Máxima, Massimo, Alto, Najwyższy, Hoog, "
         "Högst, Yüksek, Tertinggi, Cao, Макс., 高, 最高, 最高价, 最高價, 高値, 고가, Max.",
         "low": "Tief, Tiefst, Tagestief, Plus Bas, Bas, Faible, Mínimo, Mínima, Baixo, Najniższy, Laag, Lägst, Düşük, "
@@ -39,9 +40,11 @@ _HEADINGS = _by_spelling(
 _RANKS = {heading: rank for rank, heading in enumerate(_HEADINGS)}
 HOLDING_TERMS = _by_spelling(
     {
-        "Equity": "Aktien, Actions, Renta variable, Acciones, Azionario, Azioni, Ações, Akcje, Aandelen, 株式, 股票, 주식",
+        "Equity": "Aktien, Actions, Renta variable, Acciones, Azionario, Azioni, Ações, Akcje, Aandelen, "
+        "株式, 股票, 주식",
         "Cash": "Geldmarkt, Liquidités, Efectivo, Contanti, Liquidità, キャッシュ",
-        "United States": "Vereinigte Staaten, États-Unis, Estados Unidos, Stati Uniti, Verenigde Staten, 米国, 美国, 미국",
+        "United States": "Vereinigte Staaten, États-Unis, Estados Unidos, Stati Uniti, Verenigde Staten, "
+        "米国, 美国, 미국",
     }
 )
 _MONTHS = _by_spelling(

@@ -33,7 +33,7 @@ _INVESTING = Layout("Investing.com", "", basis=_ADJUSTED, quirk=Quirk.ROUNDS_TO_
 _INVESTING_SITES = (
     *("zuletzt eröffn", "dernier ouv", "último apertura vol", "último abertura vol", "ostatnio otwarcie"),
     *(
-        "şimdi açılış",
+        "şimdi açiliş",
         "цена откр",
         "收盘 开盘 高 交易量",
         "收市 開市 升跌",

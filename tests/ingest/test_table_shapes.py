@@ -173,7 +173,7 @@ def test_a_column_of_tickers_wins_over_the_name_but_a_column_of_names_does_not()
 
     assert tickers("big.csv", Name=["AAA", "BBB"] * 2) == {"AAA", "BBB"}
     assert set(read("TSLA.csv", saved(dated(DAYS).assign(Name="TESLA"), "csv")).rows["ticker"]) == {"TSLA"}
-    with pytest.raises(AgencyError, match="several bars for 2024-03-07.*'Papier'.*--column ticker=HEADING"):
+    with pytest.raises(AgencyError, match=r"several bars for 2024-03-07.*'Papier'.*--column ticker=HEADING"):
         tickers("big.csv", Papier=["AAA", "BBB"] * 2, Close=[10, 11, 10, 11])
 
 
@@ -194,13 +194,27 @@ def test_units_and_small_words_in_a_name_are_no_tickers(name, symbol):
 EUROPEAN = '\n"07.03.2024","11,50","10,50","12,50","9,50","1,50K","0,1%"'
 ASIAN = '"11.50","10.50","12.50","9.50","1.50K","0.1%"'
 PRICE_FILES = [
-    ("Barchart", 'Time,Open,High,Low,Last,Change,%Chg,Volume\n03/07/2024,10.5,12.5,9.5,11.5,1,+1%,1500\n"Saved as of now"'),
+    (
+        "Barchart",
+        'Time,Open,High,Low,Last,Change,%Chg,Volume\n03/07/2024,10.5,12.5,9.5,11.5,1,+1%,1500\n"Saved as of now"',
+    ),
     ("TradingView", "time,open,high,low,close,Volume,Volume MA\n1709821800,10.5,12.5,9.5,11.5,1500,NaN"),
-    ("Polygon", "ticker,volume,open,close,high,low,window_start,transactions\nAAA,1500,10.5,11.5,12.5,9.5,1709787600000000000,9"),
+    (
+        "Polygon",
+        "ticker,volume,open,close,high,low,window_start,transactions\n"
+        "AAA,1500,10.5,11.5,12.5,9.5,1709787600000000000,9",
+    ),
     ("Polygon or Alpaca", "T,v,vw,o,c,h,l,t,n\nAAA,1500,11,10.5,11.5,12.5,9.5,1709845200000,9"),
-    ("Alpaca", "symbol,timestamp,open,high,low,close,volume,trade_count,vwap\nAAA,2024-03-07T05:00:00Z,10.5,12.5,9.5,11.5,1500,9,11"),
+    (
+        "Alpaca",
+        "symbol,timestamp,open,high,low,close,volume,trade_count,vwap\n"
+        "AAA,2024-03-07T05:00:00Z,10.5,12.5,9.5,11.5,1500,9,11",
+    ),
     ("EODHD", "Date,Open,High,Low,Close,Adjusted_close,Volume\n2024-03-07,10.5,12.5,9.5,11.5,11,1500"),
-    ("Sharadar", "ticker,date,open,high,low,close,volume,closeadj,closeunadj\nAAA,2024-03-07,10.5,12.5,9.5,11.5,1500,11,11.5"),
+    (
+        "Sharadar",
+        "ticker,date,open,high,low,close,volume,closeadj,closeunadj\nAAA,2024-03-07,10.5,12.5,9.5,11.5,1500,11,11.5",
+    ),
     ("CRSP", "PERMNO,date,TICKER,BIDLO,ASKHI,PRC,VOL,OPENPRC\n1,20240307,AAA,9.5,12.5,11.5,1500,10.5"),
     ("CRSP", "PERMNO,Ticker,DlyCalDt,DlyVol,DlyClose,DlyLow,DlyHigh,DlyOpen\n1,AAA,2024-03-07,1500,11.5,9.5,12.5,10.5"),
     ("Stooq", "Data,Otwarcie,Najwyzszy,Najnizszy,Zamkniecie,Wolumen\n2024-03-07,10.5,12.5,9.5,11.5,1500"),
@@ -209,13 +223,13 @@ PRICE_FILES = [
     ("Investing.com", "Fecha,Último,Apertura,Máximo,Mínimo,Vol.,% var." + EUROPEAN),
     ("Investing.com", "Data,Ultimo,Apertura,Massimo,Minimo,Vol.,Var. %" + EUROPEAN),
     ("Investing.com", "Data,Último,Abertura,Máxima,Mínima,Vol.,Var%" + EUROPEAN),
-    ("Investing.com", "Tarih,Şimdi,Açılış,Yüksek,Düşük,Hac.,Fark %" + EUROPEAN),
+    ("Investing.com", "Tarih,Şimdi,Aç\u0131l\u0131ş,Yüksek,Düşük,Hac.,Fark %" + EUROPEAN),
     ("Investing.com", f"Дата,Цена,Откр.,Макс.,Мин.,Объём,Изм. %{EUROPEAN}\n".encode("cp1251")),
     ("Investing.com", f"日期,收盘,开盘,高,低,交易量,涨跌幅\n2024年3月7日,{ASIAN}\n".encode("gbk")),
     ("Investing.com", f"日付,終値,始値,高値,安値,出来高,変化率 %\n2024/3/7,{ASIAN}\n".encode("cp932")),
     ("Investing.com", f"날짜,종가,시가,고가,저가,거래량,변동 %\n2024- 03- 07,{ASIAN}"),
     ("plain table", "Datum;Eröffnung;Hoch;Tief;Schluss;Volumen\n7. März 2024;10,50;12,50;9,50;11,50;1.500"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("vendor", "content"), PRICE_FILES, ids=[vendor for vendor, _ in PRICE_FILES])
@@ -231,14 +245,44 @@ def test_a_negative_price_of_crsp_is_the_midpoint_of_a_day_without_trades():
 
 
 HOLDINGS_FILES = [
-    ("Invesco", "Ticker,Company,Share/ Par,% TNA,Class of shares\nAAA,A,1,100.00%,Common Stock\n\n# as of 2024-03-07\n"),
+    (
+        "Invesco",
+        "Ticker,Company,Share/ Par,% TNA,Class of shares\nAAA,A,1,100.00%,Common Stock\n\n# as of 2024-03-07\n",
+    ),
     ("Invesco", "Fund Ticker,Security Identifier,Holding Ticker,Weight,Name,Date\nXYZ,99999A109,AAA ,100,A,03/07/2024"),
-    ("VanEck", "Daily Holdings (%)  03/07/2024\n\nTicker,Holding Name,Identifier (FIGI),Asset Class,% of Net Assets\nAAA,A,B,Stock,100%"),
-    ("Vanguard", 'Equity,as of 03/07/2024\n,SEDOL,HOLDINGS,TICKER,% OF FUNDS*,COUNTRY\n,="2379504",A,AAA,100%,US\n,="1",B,BBB,<0.01%,US'),
-    ("iShares", 'Fund Holdings as of,"Mar 07, 2024"\nTicker,Name,Asset Class,Market Weight,Notional Weight\nAAA,A,Equity,100,90'),
-    ("iShares", 'Fondsposition per,"07.März2024"\nEmittententicker,Name,Anlageklasse,Gewichtung (%),Standort\nAAA,A,Aktien,"100,00",Vereinigte Staaten'),
-    ("iShares", 'Al,"07/03/2024"\nTicker dell\'emittente,Nome,Asset Class,Valore di mercato,Ponderazione (%),Area Geografica,Cambio\nAAA,A,Azionario,1,"100,00",Stati Uniti,NASDAQ'),
-]  # fmt: skip
+    (
+        "VanEck",
+        "Daily Holdings (%)  03/07/2024\n"
+        "\n"
+        "Ticker,Holding Name,Identifier (FIGI),Asset Class,% of Net Assets\n"
+        "AAA,A,B,Stock,100%",
+    ),
+    (
+        "Vanguard",
+        "Equity,as of 03/07/2024\n"
+        ",SEDOL,HOLDINGS,TICKER,% OF FUNDS*,COUNTRY\n"
+        ',="2379504",A,AAA,100%,US\n'
+        ',="1",B,BBB,<0.01%,US',
+    ),
+    (
+        "iShares",
+        'Fund Holdings as of,"Mar 07, 2024"\n'
+        "Ticker,Name,Asset Class,Market Weight,Notional Weight\n"
+        "AAA,A,Equity,100,90",
+    ),
+    (
+        "iShares",
+        'Fondsposition per,"07.März2024"\n'
+        "Emittententicker,Name,Anlageklasse,Gewichtung (%),Standort\n"
+        'AAA,A,Aktien,"100,00",Vereinigte Staaten',
+    ),
+    (
+        "iShares",
+        'Al,"07/03/2024"\n'
+        "Ticker dell'emittente,Nome,Asset Class,Valore di mercato,Ponderazione (%),Area Geografica,Cambio\n"
+        'AAA,A,Azionario,1,"100,00",Stati Uniti,NASDAQ',
+    ),
+]
 
 
 @pytest.mark.parametrize(("vendor", "content"), HOLDINGS_FILES, ids=[vendor for vendor, _ in HOLDINGS_FILES])
