@@ -25,7 +25,8 @@ _HEADINGS = _by_spelling(
         "adjclose": "Adj. Schluss, Ber. Schluss, Clôture ajustée, Cours de clôture ajusté, Cierre ajus., "
         "Cierre ajustado, Chiusura aggiustata, Fechamento ajustado, 調整後終値, 終値調整値, 經調整收市價, 수정종가",
         "volume": "Volumen, Wolumen, Volym, Hac., Hacim, KL, Объём, 交易量, 成交量, 出来高, 거래량",
-        "ticker": "Emittententicker, Ticker dell'emittente, Issuer Ticker, Symbole, Símbolo, ティッカー, 티커, 股票代码",
+        "ticker": "Emittententicker, Ticker dell'emittente, Issuer Ticker, Symbole, Símbolo, ティッカー, "
+        "티커, 股票代码",
         "name": "Nom, Nombre, Nome, Nazwa, Naam, 名称, 銘柄名, 종목명",
         "weight": "Gewichtung, Pondération, Peso, Ponderación, Ponderazione, Waga, Weging, 权重, 比重, 保有比率, 비중",
         "assetclass": "Anlageklasse, Classe d'actif, Classe d'actifs, Clase de activo, Classe de ativo, "
