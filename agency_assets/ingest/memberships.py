@@ -33,8 +33,8 @@ HEADINGS = {
     "end_date": "end to todate dateremoved removeddate exitdate optout",
     "last_date": "thru thrudate through ending mbrenddt",
     "date": "effectivedate changedate asof datedate effectivedateeffectivedate",
-    "added": "add additions addedticker addedtickers addticker addedsymbol tickeradded",
-    "removed": "remove removals deleted deletions removedticker removedtickers removeticker removedsymbol tickerremoved",
+    "added": "add additions addedticker addticker addedsymbol tickeradded",
+    "removed": "remove removals deleted deletions removedticker removeticker removedsymbol tickerremoved",
     "tickers": "symbols members constituents components",
     "action": "change changetype event type",
 }

@@ -44,7 +44,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         name: " ".join(sorted(dep.asset_key.to_user_string() for dep in spec.deps)) for name, spec in specs.items()
     }
     assert {name: found for name, found in parents.items() if found} == {
-        "universe_db": "bars companies fundamentals holdings listings splits ticker_changes",
+        "universe_db": "bars companies fundamentals holdings listings memberships splits ticker_changes",
         "universe_drift": "holdings universe_db",
         "feature_snapshot": "bars earnings filings fundamentals macro_events news reference_closes splits "
         "sync_status universe_db vix",
