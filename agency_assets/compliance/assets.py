@@ -17,7 +17,7 @@ def describe_tax_report(lake: ParquetLake) -> Metadata:
     return describe_table(lake, tables.TAX) | {"lines_waiting_for_a_rate": waiting}
 
 
-@table_asset(tables.TAX, [LEDGER, tables.FX.name], "reports")
+@table_asset(tables.TAX, [LEDGER, tables.FX.name, tables.HOLDINGS.name], "reports")
 def tax_report(home: HomeResource) -> dg.MaterializeResult[None]:
     with home.open() as opened, opened.locked():
         store_tax_report(opened.lake, tax_history(opened.lake, opened.ledger))

@@ -34,7 +34,9 @@ def _attributed_postings(lake: ParquetLake, ledger: Ledger) -> list[Posting]:
 def tax_history(lake: ParquetLake, ledger: Ledger) -> TaxHistory:
     rates = {rate["date"]: rate["usd_per_eur"] for rate in lake.everything(tables.FX).to_pylist()}
     postings, missed = _attributed_postings(lake, ledger), ledger.between(MissedSplit, date.min, date.max)
-    mark, lines = ledger.last(Mark), [*tax.tax_lines(postings, missed, rates)]
+    # No fund is bought without a list of its holdings.
+    mark, funds = ledger.last(Mark), set(lake.everything(tables.HOLDINGS)["fund"].unique().to_pylist())
+    lines = [one.model_copy(update={"is_fund": one.ticker in funds}) for one in tax.tax_lines(postings, missed, rates)]
     return TaxHistory(postings, lines, mark.session if mark else None)
 
 

@@ -51,6 +51,16 @@ class Worksheet:
         return text.getvalue()
 
 
+def _funds_apart(lines: Sequence[TaxLine]) -> str:
+    sums = tax.totals(lines)
+    return (
+        f"Funds are set apart, and are in none of the totals: {', '.join(sorted({line.ticker for line in lines}))}. "
+        f"Counted like shares, they had gains of EUR {sums.gains:,.2f}, losses of EUR {sums.losses:,.2f} and "
+        f"distributions of EUR {sums.dividends:,.2f}. Austria taxes funds by other rules, which also reach income that "
+        "a fund does not pay out, and which depend on whether it reports to the OeKB. That tax is not computed here."
+    )
+
+
 def worksheet(history: TaxHistory, mode: Mode, year: int | None = None) -> Worksheet:
     """Of that year, which the history must cover, or else of its last."""
     days = [posting.traded_on for posting in history.postings] + ([history.last_close] if history.last_close else [])
@@ -66,5 +76,7 @@ def worksheet(history: TaxHistory, mode: Mode, year: int | None = None) -> Works
             f"Left out: fills and payments in the account that belong to no position of the agency ({others}). "
             "A tax return would need them too; they are in cash_flows, without a trace_id."
         )
+    if of_funds := [line for line in lines if line.is_fund]:
+        remarks.append(_funds_apart(of_funds))
     provisional = [*tax.why_provisional(year, lines, history.last_close)]
-    return Worksheet(year, lines, tax.totals(lines), provisional, remarks, years)
+    return Worksheet(year, lines, tax.totals([line for line in lines if not line.is_fund]), provisional, remarks, years)

@@ -33,6 +33,7 @@ def build_snapshot(
     features |= technical_features(market, cells)
     features |= fundamentals.features(cells, features["market_cap_usd"])
     features |= earnings_features(market, cells, policy.data)
+    features |= _without_earnings(features, _are_funds(members))
     features |= news_features(market, cells, policy.data)
     features |= vix_features(market, cells)
     features |= _risk_handoff(features, policy)
@@ -51,6 +52,19 @@ def build_snapshot(
         "policy_hash": constant(conditions.policy_hash, len(cells)),
     }
     return tables.SNAPSHOT.from_columns(features)
+
+
+def _are_funds(members: pa.Table) -> Array:
+    return np.asarray(members["is_fund"].fill_null(False))
+
+
+def _without_earnings(features: dict[str, Any], is_fund: Array) -> dict[str, Array]:
+    """That a fund has no release is known, so the earnings gate passes it."""
+    return {
+        "next_earnings_date": np.where(is_fund, np.datetime64("NaT", "D"), features["next_earnings_date"]),
+        "has_earnings_calendar": features["has_earnings_calendar"] | is_fund,
+        **{name: features[name] & ~is_fund for name in ("is_earnings_date_estimated", "is_earnings_overdue")},
+    }
 
 
 def _of_benchmark(feature: Array, market: Market, cells: Cells, benchmark: str) -> Array:
@@ -80,10 +94,11 @@ def _risk_handoff(features: dict[str, Any], policy: Policy) -> dict[str, Any]:
 
 
 def _statuses(members: pa.Table, features: dict[str, Any], failures: dict[str, Array]) -> dict[str, Any]:
+    is_company = ~_are_funds(members)
     warnings = {
-        "no_fundamentals": features["has_no_filing"],
-        "stale_fundamentals": features["has_stale_filing"],
-        "no_market_cap": np.isnan(features["market_cap_usd"]),
+        "no_fundamentals": features["has_no_filing"] & is_company,
+        "stale_fundamentals": features["has_stale_filing"] & is_company,
+        "no_market_cap": np.isnan(features["market_cap_usd"]) & is_company,
         "no_earnings_calendar": ~features["has_earnings_calendar"],
         "estimated_earnings_date": features["is_earnings_date_estimated"],
         "earnings_overdue": features["is_earnings_overdue"],

@@ -1,4 +1,4 @@
-"""A fund's holdings: which rows are US-listed shares, and whether the list is whole."""
+"""A fund's holdings: which rows are US-listed shares, what else it holds, and whether the list is whole."""
 
 import re
 from datetime import datetime
@@ -8,7 +8,9 @@ import pandas as pd
 
 from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.ids import canonical_ticker
+from agency_assets.ingest import fund_rows
 from agency_assets.ingest.rejected_rows import RejectedRows
+from agency_assets.universe.look_through import named
 
 COMPLETE_WEIGHT_PCT = 98, 102
 """Cash, derivatives and rounding keep a whole list's weights within this range."""
@@ -21,6 +23,10 @@ _US_EXCHANGE = (
 _US_COUNTRY = "us|usa|unitedstates(ofamerica)?"
 _SEDOL_WEIGHTS = (1, 3, 1, 7, 3, 9, 1)
 _FEWEST_ROWS_OF_FRACTIONS = 5
+_ACCOUNTED_PCT = 99.5
+"""Rounding does not explain a smaller total, so a fund with such a list may hold something else."""
+_UNLEVERAGED_PCT = 105
+"""Unsettled trades can overdraw a fund's cash by a little."""
 
 
 def _is_sedol(code: object) -> bool:
@@ -53,33 +59,84 @@ def _may_be_foreign(rows: pd.DataFrame) -> pd.Series:
     return is_abroad & ~says_us
 
 
-def clean_holdings(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
-    is_total = rows["ticker"].fillna(rows["name"]).str.contains(r"(?i)^totals?:?$") | (
-        rows["ticker"].isna() & rows["name"].isna()
+def _label(row: pd.Series) -> str:
+    ticker, name = (
+        " ".join(text.split())[:40] if isinstance(text, str) else "" for text in (row["ticker"], row["name"])
     )
-    rows = rejected.drop(rows, is_total, "a total, not a holding")
-    rows = rejected.drop(rows, rows.duplicated(), "repeats an earlier row")
+    return f"{name} ({ticker})" if ticker and name else ticker or name or f"line {row.name}"
+
+
+def _unread(lost: list[pd.DataFrame], last_line: int) -> pd.DataFrame:
+    """The rows that were set aside as unreadable, less cash and the small print."""
+    texts = ["ticker", "name", "cusip", "isin", "weight_pct", "asset_class"]
+    columns = ["fund", "as_of", *texts]
+    rows = pd.concat([part.reindex(columns=columns).astype("str") for part in lost or [pd.DataFrame()]])
+    filled = rows[texts].notna().sum(axis=1)
+    is_prose = rows["ticker"].fillna(rows["name"]).str.match(r"(\S+\s+){8}")
+    is_footer = (rows.index > last_line) & ~rows["ticker"].str.fullmatch(r"[A-Z0-9./-]{1,8}( [A-Z]{2})?")
+    is_small_print = (filled == 0) | ((filled == 1) & rows["weight_pct"].isna() & (is_prose | is_footer))
+    is_heading = rows["weight_pct"].str.contains("(?i)weight|assets|tna") | _is_total(rows)
+    return rows[~(is_small_print | is_heading | fund_rows.is_cash(rows))]
+
+
+def _is_total(rows: pd.DataFrame) -> pd.Series:
+    return rows["ticker"].fillna(rows["name"]).str.contains(r"(?i)^totals?:?$")
+
+
+def _left_out(listed: pd.DataFrame, kept: pd.Index, unread: pd.DataFrame) -> pd.DataFrame:
+    """Per list, what its US shares do not tell of the fund. `listed` has every row that could be read."""
+    listed = listed.assign(is_cash=fund_rows.is_cash(listed), is_derivative=fund_rows.is_derivative(listed))
+    lists, found = listed.groupby(["fund", "as_of"]), []
+    # A row whose own list cannot be told counts against each that it may belong to.
+    fund_of = unread["fund"].str.upper().where(lambda funds: funds.isin(listed["fund"]))
+    day_of = unread["as_of"].str[:10].where(lambda days: days.isin(listed["as_of"].astype("str").str[:10]))
+    for (fund, day), own in lists:
+        held, total = own[~own["is_cash"]].sort_values("weight_pct", ascending=False), own["weight_pct"].sum()
+        is_geared = held["is_derivative"] | (held["weight_pct"] < 0)
+        is_own = (fund_of.isna() | (fund_of == fund)) & (day_of.isna() | (day_of == str(day)[:10]))
+        others = held[~held.index.isin(kept) & ~is_geared], unread[is_own]
+        unscreened = [_label(row) for part in others for _, row in part.iterrows()]
+        derivatives = [_label(row) for _, row in held[is_geared].iterrows()]
+        if COMPLETE_WEIGHT_PCT[0] <= total < _ACCOUNTED_PCT:
+            unscreened.insert(0, f"the {100 - total:.1f} % of the fund that its list lacks")
+        if (invested := held["weight_pct"].sum()) > _UNLEVERAGED_PCT:
+            derivatives.insert(0, f"holdings of {invested:.0f} % of its assets")
+        found.append((fund, day, named(unscreened), named(derivatives)))
+    columns = ["fund", "as_of", "unscreened", "derivatives"]
+    return pd.DataFrame(found, columns=columns).astype(dict.fromkeys(columns, "str") | {"as_of": listed["as_of"].dtype})
+
+
+def _us_shares(rows: pd.DataFrame, rejected: RejectedRows) -> pd.DataFrame:
+    rows = rejected.drop(rows, fund_rows.is_cash(rows), "cash, a currency or a money fund")
+    is_share = (rows["asset_class"].isna() | fund_rows.is_share_class(rows)) & ~fund_rows.is_derivative(rows)
+    rows = rejected.drop(rows, rows["ticker"].isna() | ~is_share, "a derivative, a bond or an unlisted holding")
+    rows = rows.assign(ticker=rows["ticker"].str.normalize("NFKC").str.rstrip("."))
+    rows = rejected.drop(rows, _is_foreign(rows, rows["ticker"].str.upper()), "not listed in the US")
+    return rejected.drop(
+        rows, _may_be_foreign(rows), "its country or ISIN is foreign, and no exchange shows a US listing"
+    )
+
+
+def clean_holdings(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
+    last_line, is_nameless = max(rows.index, default=0), rows["ticker"].isna() & rows["name"].isna()
+    named_weight = rows["weight_pct"].where(~is_nameless).groupby([rows["fund"], rows["as_of"]]).transform("sum")
+    is_total = _is_total(rows) | (is_nameless & (rows["weight_pct"] > named_weight / 3))
+    rows = rejected.drop(rows, is_total, "a total, not a holding", is_harmless=True)
+    rows = rejected.drop(rows, is_nameless[rows.index], "it has neither ticker nor name")
+    rows = rejected.drop(rows, rows.duplicated(), "repeats an earlier row", is_harmless=True)
     rows = rejected.drop(rows, rows["as_of"] > now.replace(tzinfo=None), "dated in the future")
+    unread = _unread(rejected.lost, last_line)
     lists = rows.groupby(["fund", "as_of"])["weight_pct"]
     total = lists.transform("sum")
     # A spreadsheet stores a cell shown as 7.5 % as 0.075.
     are_fractions = (total * 100).between(*COMPLETE_WEIGHT_PCT) & (lists.transform("size") >= _FEWEST_ROWS_OF_FRACTIONS)
     scale = np.where(are_fractions, 100, 1)
-    rows = rows.assign(weight_pct=rows["weight_pct"] * scale, is_complete=(total * scale).between(*COMPLETE_WEIGHT_PCT))
+    listed = rows.assign(
+        weight_pct=rows["weight_pct"] * scale, is_complete=(total * scale).between(*COMPLETE_WEIGHT_PCT)
+    )
 
-    is_share = rows["asset_class"].isna() | rows["asset_class"].str.contains(r"(?i)equity|stock|share|reit|adr")
-    is_cash = (
-        rows["ticker"].isna()
-        | rows["ticker"].str.startswith("$")
-        | rows["name"].str.contains(r"(?i)^(?:us dollar|(?:usd )?cash)$")
-    )
-    rows = rejected.drop(rows, is_cash | ~is_share, "cash, a derivative or an unlisted holding")
-    rows = rows.assign(ticker=rows["ticker"].str.normalize("NFKC").str.rstrip("."))
-    written = rows["ticker"].str.upper()
-    rows = rejected.drop(rows, _is_foreign(rows, written), "not listed in the US")
-    rows = rejected.drop(
-        rows, _may_be_foreign(rows), "its country or ISIN is foreign, and no exchange shows a US listing"
-    )
+    rows = _us_shares(listed, rejected)
+    rows = rows.join(_left_out(listed, rows.index, unread).set_index(["fund", "as_of"]), on=["fund", "as_of"])
     rejected.flag(rows, ~rows["is_complete"], "weights do not add up to 100 %, so this list admits and removes nobody")
     tickers = rows["ticker"].str.upper().str.replace(rf" ({_US_CODES})$", "", regex=True).str.replace(" ", "-")
     rows = rows.assign(ticker=tickers.map(canonical_ticker).astype("str"))
@@ -87,4 +144,4 @@ def clean_holdings(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) ->
     rows = rows.assign(weight_pct=rows.groupby(key)["weight_pct"].transform("sum").round(8))
     rows = rejected.drop(rows, rows.duplicated(key), "a further lot, added to the first")
     known = new_york_moments((rows["as_of"] + pd.Timedelta(days=1)).to_numpy())
-    return rows[[*key, "name", "weight_pct", "is_complete"]].assign(available_at=known)
+    return rows[[*key, "name", "weight_pct", "is_complete", "unscreened", "derivatives"]].assign(available_at=known)

@@ -20,7 +20,7 @@ def merge(kind: Kind, parts: list[Part]) -> pd.DataFrame:
     if not parts:
         return kind.table.schema.empty_table().to_pandas(date_as_object=False)
     if kind is kinds.HOLDINGS:
-        parts = _whole_lists_first(parts)
+        parts = _whole_lists_first([(source, _with_later_columns(rows)) for source, rows in parts])
     accepted: list[Part] = []
     joins: list[Join] = []
     rivals_by_ticker: dict[str, list[int]] = {}
@@ -117,6 +117,12 @@ def _without_echoes(source: Source, splits: pd.DataFrame, earlier: list[pd.DataF
 def is_in_lists(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
     lists = ["fund", "as_of"]
     return np.asarray(pd.MultiIndex.from_frame(rows[lists]).isin(pd.MultiIndex.from_frame(others[lists])))
+
+
+def _with_later_columns(holdings: pd.DataFrame) -> pd.DataFrame:
+    """Format 1 did not note what it left out of a list."""
+    unknown = pd.Series(index=holdings.index, dtype="str")
+    return holdings.assign(**{name: unknown for name in ("unscreened", "derivatives") if name not in holdings})
 
 
 def _whole_lists_first(parts: list[Part]) -> list[Part]:

@@ -24,6 +24,8 @@ class RejectedRows:
     set_aside: list[RowIssue] = field(default_factory=list)
     flagged: list[RowIssue] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    lost: list[pd.DataFrame] = field(default_factory=list)
+    """The rows that were set aside, except the harmless ones."""
 
     def drop(self, rows: pd.DataFrame, is_bad: Any, reason: str, *, is_harmless: bool = False) -> pd.DataFrame:
         is_bad = np.asarray(is_bad)
@@ -33,6 +35,8 @@ class RejectedRows:
         if self.is_strict and not is_harmless:
             raise AgencyError(f"line {first_line}: {reason}. Correct or delete that line.")
         self.set_aside.append(RowIssue(reason, int(is_bad.sum()), first_line))
+        if not is_harmless:
+            self.lost.append(rows[is_bad])
         return rows[~is_bad]
 
     def flag(self, rows: pd.DataFrame, is_odd: Any, reason: str) -> None:

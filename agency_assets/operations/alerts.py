@@ -99,6 +99,7 @@ def due_alerts(home: Home) -> Iterator[Alert]:
             yield problem.key, f"{problem.text} {problem.advice}"
         yield from _models(home, policy := home.policy())
         yield from _small_universe(home, policy)
+        yield from _funds_in_doubt(home)
         yield from _reviews(policy)
         yield from _validation(home, policy)
 
@@ -109,6 +110,16 @@ def _small_universe(home: Home, policy: Policy) -> Iterator[Alert]:
         approved = home.lake.read(tables.UNIVERSE, [today])["status"].to_pylist().count("APPROVED")
         if alarm := size_alarm(approved, policy.universe):
             yield f"universe/{_week_of(today)}", alarm
+
+
+def _funds_in_doubt(home: Home) -> Iterator[Alert]:
+    """Only a fund with a review was meant to be traded."""
+    today = clock.today()
+    if home.ledger.between(Plan, today, today):
+        for entry in home.lake.read(tables.UNIVERSE, [today]).to_pylist():
+            if entry["reason"] == "fund_look_through" and entry["reviewed_by"]:
+                text = f"{entry['ticker']} is {entry['detail']}. It is not bought, and is not sold for that."
+                yield f"fund/{entry['ticker']}/{_week_of(today)}", text
 
 
 def _week_of(day: date) -> str:

@@ -89,8 +89,7 @@ class SessionContext:
         return self._ethics.objection(ticker, self.session) is None
 
     def is_excluded(self, ticker: str) -> bool:
-        """A review that has gone missing blocks an entry, but is no reason to sell."""
-        return (objection := self._ethics.objection(ticker, self.session)) is not None and objection[0] != "no_review"
+        return (objection := self._ethics.objection(ticker, self.session)) is not None and objection.sells
 
     def themes(self, ticker: str) -> list[str]:
         review = self.policy.candidates.reviews.get(ticker)

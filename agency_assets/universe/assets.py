@@ -44,8 +44,11 @@ def prices_of(batch: Batch) -> PriceHistory:
 
 @per_batch
 def ethics_of(batch: Batch) -> EthicsScreen:
-    known = (batch.lake.known(table, as_of(batch.sessions[-1])) for table in (tables.COMPANIES, tables.TICKER_CHANGES))
-    return EthicsScreen(batch.policy, *known)
+    companies, changes, holdings = (
+        batch.lake.known(table, as_of(batch.sessions[-1]))
+        for table in (tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS)
+    )
+    return EthicsScreen(batch.policy, companies, changes, holdings, batch.conditions.mode)
 
 
 def ethics_check(column: str, *advancing: str) -> Check:

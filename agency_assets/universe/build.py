@@ -1,5 +1,6 @@
 """Runs each candidate through the ethics, theme and liquidity gates, in that order."""
 
+from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
@@ -48,15 +49,17 @@ def build_universe(
     )
     figures = liquidity_figures(market, fundamentals, cells)
     floor = np.where(np.isnan(figures["market_cap_usd"]), market_cap_floor(market, cells), np.nan)
-    is_large = floor >= conditions.policy.universe.min_market_cap_usd
     profile = _profile(market, cells, ethics, conditions)
+    is_large = (floor >= conditions.policy.universe.min_market_cap_usd) & ~profile["is_fund"]
 
     ethical = _ethics_gate(market, cells, ethics, conditions, profile["next_review"])
     thematic = _theme_gate(market, cells, conditions, has_consensus, had_consensus)
+    # A fund's price follows its holdings, however small it is, so its price and volume are all that is asked.
+    sized = figures | {"market_cap_usd": np.where(profile["is_fund"], np.inf, figures["market_cap_usd"])}
     liquid = _first_of(
         _listing_gate(market, cells, ethics, conditions),
         *_index_gate(market, cells, conditions),
-        _liquidity_gate(figures, is_large, conditions),
+        _liquidity_gate(sized, is_large, conditions),
     )
     first = _first_of(ethical, thematic, liquid)
     reasons = [_PASSED_BY_TURNOVER, _PASSED, *first.objections]
@@ -100,6 +103,7 @@ def _profile(market: Market, cells: Cells, ethics: EthicsScreen, conditions: Con
     all_themes = pa.array([theme for own in themes for theme in own], pa.string()).dictionary_encode()
     reviewed_on = _dates([review.reviewed_on if review else None for review in reviews])[cells.ticker]
     return {
+        "is_fund": _are_funds(market, cells, ethics),
         "themes": lists(np.array([len(own) for own in themes]), all_themes).take(cells.ticker),
         "sic": np.array([company.get("sic") for company in companies], dtype=float)[cells.ticker],
         "gics_sub_industry": labels(cells.ticker, [company.get("gics_sub_industry") for company in companies]),
@@ -127,15 +131,37 @@ def _first_of(*gates: _Findings) -> _Findings:
     return _Findings(index, objections)
 
 
+def _fund_cells(market: Market, cells: Cells, ethics: EthicsScreen) -> Iterator[tuple[int, str, date]]:
+    for cell in np.flatnonzero(np.isin(market.tickers, list(ethics.funds))[cells.ticker]).tolist():
+        yield cell, market.tickers[cells.ticker[cell]], market.sessions[cells.session[cell]]
+
+
+def _are_funds(market: Market, cells: Cells, ethics: EthicsScreen) -> Array:
+    is_fund = np.zeros(len(cells), bool)
+    for cell, ticker, session in _fund_cells(market, cells, ethics):
+        is_fund[cell] = ethics.is_fund(ticker, session)
+    return is_fund
+
+
+def _fund_gate(market: Market, cells: Cells, ethics: EthicsScreen) -> _Findings:
+    """A fund's standing changes with its lists, so it is asked for each session."""
+    codes, place = np.full(len(cells), -1), dict[Objection, int]()
+    for cell, ticker, session in _fund_cells(market, cells, ethics):
+        if found := ethics.objection(ticker, session):
+            codes[cell] = place.setdefault(found, len(place))
+    return _Findings(codes, list(place))
+
+
 def _ethics_gate(
     market: Market, cells: Cells, ethics: EthicsScreen, conditions: Conditions, review_due: Array
 ) -> _Findings:
     candidates, sessions = conditions.policy.candidates, market.days[cells.session]
     since = _dates([getattr(candidates.exclusions.get(name), "since", None) for name in market.tickers])
     excluded, standing = (
-        _per_ticker([ethics.objection(name, day) for name in market.tickers], cells) for day in (date.max, date.min)
+        _per_ticker([ethics.own_objection(name, day) for name in market.tickers], cells) for day in (date.max, date.min)
     )
-    gates = [excluded._replace(codes=np.where(sessions >= since[cells.ticker], excluded.codes, -1)), standing]
+    excluded = excluded._replace(codes=np.where(sessions >= since[cells.ticker], excluded.codes, -1))
+    gates = [_fund_gate(market, cells, ethics), excluded, standing]
     if conditions.mode == "paper":
         confirmed = [name for name, review in candidates.reviews.items() if review.reviewed_by == "operator"]
         unconfirmed = Objection("review_unconfirmed", "confirm its review: agency universe review", "not_evaluated")

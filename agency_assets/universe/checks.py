@@ -16,10 +16,12 @@ from agency_assets.universe.ethics import EthicsScreen
 def ethics_faults(rows: pa.Table, is_advanced: Array, ethics: EthicsScreen) -> Iterator[Fault]:
     advanced = rows.select(["session", "ticker"]).filter(is_advanced)
     for ticker in pc.unique(advanced["ticker"]).to_pylist():
-        if objection := ethics.objection(ticker, date.max):
+        if ticker in ethics.funds or ethics.objection(ticker, date.max):
             own = advanced.filter(is_among(advanced["ticker"], ticker))
-            applies = [ethics.objection(ticker, session) is not None for session in values(own, "session").tolist()]
-            yield from faults_where(own, np.array(applies), f"let through despite {objection.reason}")
+            found = (ethics.objection(ticker, session) for session in values(own, "session").tolist())
+            reasons = [objection.reason if objection else "" for objection in found]
+            for reason in sorted(set(reasons) - {""}):
+                yield from faults_where(own, np.array(reasons) == reason, f"let through despite {reason}")
 
 
 def size_alarm(approved: int, policy: UniversePolicy) -> str | None:

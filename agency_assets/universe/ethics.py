@@ -1,16 +1,22 @@
 """The ethics gate. The universe, sizing, the order gate and the exits all ask this one class."""
 
 import re
-from datetime import date
+from bisect import bisect_right
+from datetime import date, timedelta
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
+from agency_assets.core import tables
+from agency_assets.core.gates import Mode
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers
+from agency_assets.universe.look_through import FundLists, named
 
 _FUND_NAME = re.compile(r"\b(ETF|ETN|ProShares|Direxion|iShares|SPDR)\b", re.IGNORECASE)
 _FUND_SIC_CODES = (6722, 6726)
+_GEARED_NAME = re.compile(r"\b(\d(\.\d+)?x|ultra(pro|short)?|leveraged?|inverse|bull|bear|short)\b", re.IGNORECASE)
+FUND_IN_DOUBT = "fund_look_through"
 
 
 class Objection(NamedTuple):
@@ -18,15 +24,28 @@ class Objection(NamedTuple):
     detail: str
     outcome: Literal["fail", "not_evaluated"] = "fail"
 
+    @property
+    def sells(self) -> bool:
+        """A missing review, or a doubt about what a fund holds, blocks an entry but is no reason to sell."""
+        return self.reason not in ("no_review", FUND_IN_DOUBT)
+
 
 def _letters(text: str) -> str:
     return re.sub(r"\band\b|[^a-z0-9]", "", text.lower()).replace("defence", "defense")
 
 
 class EthicsScreen:
-    def __init__(self, policy: Policy, companies: pa.Table, ticker_changes: pa.Table) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        companies: pa.Table,
+        ticker_changes: pa.Table,
+        holdings: pa.Table | None = None,
+        mode: Mode = "paper",
+    ) -> None:
+        """Without the holdings, no fund is clean."""
         rules = policy.universe
-        self._candidates, self._funds = policy.candidates, {*rules.funds, *rules.reference_funds}
+        self._candidates, self._mode = policy.candidates, mode
         self._companies: dict[str, dict[str, Any]] = {company["ticker"]: company for company in companies.to_pylist()}
         self._listed = {ticker: cause for cause, names in reversed(rules.excluded_tickers.items()) for ticker in names}
         self._sic = {code: cause for cause, codes in rules.excluded_sic_codes.items() for code in codes}
@@ -36,6 +55,23 @@ class EthicsScreen:
         self.changes = {change["ticker"]: change for change in ticker_changes.sort_by("date").to_pylist()}
         self._former = {change["new_ticker"]: old for old, change in self.changes.items()}
         self._standing: dict[str, Objection | None] = {}
+        self._review_lasts = timedelta(days=rules.review_valid_days)
+        self._evident_funds = {*rules.funds, *rules.reference_funds} | {
+            ticker
+            for ticker, company in self._companies.items()
+            if company["sic"] in _FUND_SIC_CODES or _FUND_NAME.search(company["name"] or "")
+        }
+        self._lists = FundLists(
+            tables.HOLDINGS.schema.empty_table() if holdings is None else holdings, rules.look_through_valid_days
+        )
+        self.funds = self._evident_funds | self._lists.funds
+        """Those that are funds in any session."""
+        self._turning_days = sorted(
+            self._lists.turning_days()
+            | {exclusion.since for exclusion in self._candidates.exclusions.values()}
+            | {one.reviewed_on + self._review_lasts + timedelta(days=1) for one in self._candidates.reviews.values()}
+        )
+        self._looked_through: dict[tuple[str, int], Objection | None] = {}
 
     def company(self, ticker: str) -> dict[str, Any]:
         return self._companies.get(ticker, {})
@@ -49,7 +85,60 @@ class EthicsScreen:
             former.append(earlier)
         return former[1:]
 
+    def is_fund(self, ticker: str, session: date) -> bool:
+        return ticker in self._evident_funds or (ticker in self.funds and bool(self._lists.in_force(ticker, session)))
+
     def objection(self, ticker: str, session: date) -> Objection | None:
+        if ticker not in self.funds:
+            return self.own_objection(ticker, session)
+        # The answer changes only on a turning day, so a replay seldom has to look through a fund.
+        if (key := (ticker, bisect_right(self._turning_days, session))) not in self._looked_through:
+            self._looked_through[key] = self._look_through(ticker, session, ())
+        return self._looked_through[key]
+
+    def unreviewed_holdings(self, session: date) -> dict[str, list[str]]:
+        """With the reviewed funds that wait for each."""
+        waiting: dict[str, list[str]] = {}
+        for fund in sorted(self.funds.intersection(self._candidates.reviews)):
+            if (found := self.objection(fund, session)) and not found.sells:
+                for ticker in self._lists.held(fund, session):
+                    if ticker not in self._candidates.reviews:
+                        waiting.setdefault(ticker, []).append(fund)
+        return waiting
+
+    def _look_through(self, fund: str, session: date, within: tuple[str, ...]) -> Objection | None:
+        """`within` are the funds through which this one is held."""
+        own = self.own_objection(fund, session)
+        if (own and own.outcome == "fail") or not self.is_fund(fund, session):
+            return own
+        within = (*within, fund)
+        found = {
+            ticker: self._look_through(ticker, session, within)
+            for ticker in self._lists.held(fund, session)
+            if ticker not in within
+        }
+        if excluded := [f"{ticker} ({one.reason})" for ticker, one in found.items() if one and one.outcome == "fail"]:
+            return Objection("fund_holding_excluded", f"a fund that holds {named(excluded)}")
+        if own and own.sells:
+            return own
+        doubts = "; ".join(self._lists.doubts(fund, session, lambda one: self._lack(one, found.get(one), session)))
+        return Objection(FUND_IN_DOUBT, f"a fund not known to be clean: {doubts}", "not_evaluated") if doubts else own
+
+    def _lack(self, holding: str, objection: Objection | None, session: date) -> str | None:
+        review = self._candidates.reviews.get(holding)
+        if objection and objection.reason == FUND_IN_DOUBT:
+            return "that are funds not known to be clean"
+        if review is None:
+            return "without a review"
+        if objection:
+            return "with an unknown answer"
+        if self._mode == "paper" and review.reviewed_by != "operator":
+            return "with an unconfirmed review"
+        is_overdue = self._mode == "paper" and session > review.reviewed_on + self._review_lasts
+        return "with an overdue review" if is_overdue else None
+
+    def own_objection(self, ticker: str, session: date) -> Objection | None:
+        """Whatever it may hold."""
         exclusion = self._candidates.exclusions.get(ticker)
         if exclusion and exclusion.since <= session:
             return self.list_or_code(ticker) or Objection("operator_exclusion", exclusion.reason)
@@ -78,8 +167,8 @@ class EthicsScreen:
             return Objection("excluded_sic", f"SIC code {sic} is excluded: {self._sic[sic]}")
         if gics in self._gics:
             return Objection("excluded_gics", f"GICS sub-industry {self._gics[gics]} is excluded")
-        if ticker in self._funds or sic in _FUND_SIC_CODES or _FUND_NAME.search(company.get("name") or ""):
-            return Objection("fund_look_through", "a fund whose holdings are not known to be clean", "not_evaluated")
+        if ticker in self._evident_funds and _GEARED_NAME.search(company.get("name") or ""):
+            return Objection("leveraged_or_inverse_fund", "its name shows a leveraged or inverse fund")
         return None
 
     def _review_objection(self, ticker: str) -> Objection | None:

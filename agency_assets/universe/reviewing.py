@@ -42,6 +42,7 @@ def review_queue(
     hopeless = set(policy.candidates.exclusions) | {
         entry["ticker"] for entry in entries if entry["reason"] in ("delisted", "ticker_changed")
     }
+    hopeless |= {one["ticker"] for one in entries if one["reason"].startswith("fund_") and not one["reviewed_by"]}
     found = (
         _waiting(entry, policy, ethics, today)
         for entry in entries
@@ -79,6 +80,9 @@ def queue_of(batch: Batch, entries: Sequence[dict[str, Any]], proposals: Proposa
     queue = {
         waiting.ticker: waiting for waiting in review_queue(entries, batch.policy, ethics_of(batch), clock.today())
     }
+    for ticker, funds in ethics_of(batch).unreviewed_holdings(batch.sessions[-1]).items():
+        waiting = queue.get(ticker) or Waiting(ticker, "new", None, [], False)
+        queue[ticker] = waiting._replace(why=f"{waiting.why}; in the way of {', '.join(funds)}")
     for ticker in proposals:
         review = batch.policy.candidates.reviews.get(ticker)
         waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)

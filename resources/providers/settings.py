@@ -15,6 +15,12 @@ _ARK = "https://assets.ark-funds.com/fund-documents/funds-etf-csv/ARK_{}_HOLDING
 _GLOBAL_X = "https://assets.globalxetfs.com/funds/holdings/{}_full-holdings_{{date}}.csv"
 _FIRST_TRUST = "https://www.ftportfolios.com/Retail/Etf/EtfHoldings.aspx?Ticker={}"
 _ISHARES = "https://www.ishares.com/us/products/{}/latest-holdings.csv"
+_STATE_STREET = (
+    "https://www.ssga.com/us/en/intermediary/library-content/products/fund-data/etfs/us/holdings-daily-us-en-{}.xlsx"
+)
+_ARKW = _ARK.format("NEXT_GENERATION_TECHNOLOGY_ETF_ARKW")
+_MOVED = {_ARK.format("NEXT_GENERATION_INTERNET_ETF_ARKW"): _ARKW}
+"""Former defaults, which the files of older homes still hold."""
 
 
 def is_loopback(url: str) -> bool:
@@ -91,12 +97,23 @@ class ProviderSettings(Model):
             "CIBR": _FIRST_TRUST.format("CIBR"),
             "QCLN": _FIRST_TRUST.format("QCLN"),
             "ARKK": _ARK.format("INNOVATION_ETF_ARKK"),
-            "ARKW": _ARK.format("NEXT_GENERATION_INTERNET_ETF_ARKW"),
+            "ARKW": _ARKW,
             "ARKG": _ARK.format("GENOMIC_REVOLUTION_ETF_ARKG"),
+            "ARKX": _ARK.format("SPACE_%26_DEFENSE_INNOVATION_ETF_ARKX"),
+            "AIQ": _GLOBAL_X.format("aiq"),
+            "ROBT": _FIRST_TRUST.format("ROBT"),
+            "IBB": _ISHARES.format("239699/ishares-biotechnology-etf"),
+            "XBI": _STATE_STREET.format("xbi"),
+            "ROKT": _STATE_STREET.format("rokt"),
         },
-        "Per reference fund; {date} becomes the last session, as YYYYMMDD. Issuers move these addresses, and "
-        "some have none: download such a file yourself and use agency import.",
+        "Per reference fund or reviewed fund; {date} becomes the last session, as YYYYMMDD. Issuers move these "
+        "addresses, and some have none: download such a file yourself and use agency import.",
     )
+
+    @field_validator("holdings_urls")
+    @classmethod
+    def _follow_moves(cls, urls: dict[str, str]) -> dict[str, str]:
+        return {fund: _MOVED.get(url, url) for fund, url in urls.items()}
 
     @field_validator("alpaca_trading_url")
     @classmethod

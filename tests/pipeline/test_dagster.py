@@ -60,7 +60,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "backtest_report": "bars decision_outcome feature_snapshot ledger",
         "go_no_go": "backtest_report ledger",
         "research_report": "bars dividends feature_snapshot filings fundamentals news screen_result",
-        "tax_report": "fx ledger",
+        "tax_report": "fx holdings ledger",
         "kpis": "cash_flows cio_decision debate_thesis decision_outcome execution_result feature_snapshot ledger "
         "news_sentiment position_health tax_report trades universe_db",
         **dict.fromkeys(["portfolio_state", "execution_result", "position_health", "trades", "cash_flows"], "ledger"),

@@ -127,13 +127,17 @@ class VixClose(RawRow):
 
 
 class FundHolding(RawRow, TickerRow):
-    """One US-listed share in one fund on one day. Cash and foreign listings are left out."""
+    """One US-listed share in one fund on one day. Cash, money funds and foreign listings are left out."""
 
     fund: str = col("The fund's ticker.")
     as_of: dt.date = col("The day of the list.")
     name: str | None = col("The company's name, as the fund writes it.")
     weight_pct: float = col("Share of the fund; 7.5 means 7.5 %.")
     is_complete: bool = col("Whether the list's weights add up. A partial list admits and removes nobody.")
+    unscreened: str | None = col(
+        "The list's foreign, unlisted and unreadable rows. Empty if it has none; null if its import did not note them."
+    )
+    derivatives: str | None = col("The list's derivatives, short positions and borrowing, in the same way.")
 
 
 class Filing(RawRow, TickerRow):

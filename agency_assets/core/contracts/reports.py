@@ -34,6 +34,7 @@ class TaxLine(TracedRow):
         "COST_PROVISIONAL: a purchase behind this sale lacks its rate. Only OK lines enter the totals."
     )
     note: str | None = col("What is unusual about the line.")
+    is_fund: bool | None = col("Whether the ticker is a fund. Its lines stay out of the totals.", default=None)
 
 
 class Kpi(Model):

@@ -77,9 +77,11 @@ class UniversePolicy(Model):
     )
     funds: list[Ticker] = setting(
         _words("AGG DIA IVV IWM QQQ RSP SMH SPY VOO VTI XLK"),
-        "Funds, besides the reference funds and those that their name or SIC code gives away. A fund is "
-        "excluded while its "
-        "holdings cannot be looked through.",
+        "Funds, besides the reference funds and those that a list of holdings, their name or their SIC code gives "
+        "away. A fund is admitted only while all that it holds is reviewed clean.",
+    )
+    look_through_valid_days: int = added_setting(
+        45, "A fund is not bought on an older list of its holdings. Some issuers publish monthly.", gt=0, le=3660
     )
     reference_funds: Annotated[dict[Ticker, ReferenceFund], EACH_TICKER_ONCE] = setting(
         {
@@ -95,8 +97,14 @@ class UniversePolicy(Model):
                 ("CIBR", "First Trust", "peace_cyber"),
                 ("ARKK", "ARK", "tech"),
                 ("ARKW", "ARK", "ai"),
+                ("AIQ", "Global X", "ai"),
+                ("ROBT", "First Trust", "ai"),
                 ("ARKG", "ARK", "biotech"),
+                ("IBB", "iShares", "biotech"),
+                ("XBI", "State Street", "biotech"),
                 ("ARKX", "ARK", "space"),
+                ("ROKT", "State Street", "space"),
+                ("UFO", "Procure", "space"),
                 ("SOXX", "iShares", "tech"),
             )
         },

@@ -12,6 +12,7 @@ from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.records import Plan, Position
+from agency_assets.core.schema import Table
 from agency_assets.core.suspect_bars import without_wrong_bars
 from agency_assets.execution.planning.proposals import Proposal, proposals_of
 from agency_assets.features.assets import SNAPSHOT
@@ -52,7 +53,7 @@ class StoredPlans:
         # Unlike an exit, an entry does wait for a broken file to be mended.
         self._home.policy()
         self._home.operations()
-        for table in (tables.SPLITS, tables.COMPANIES, tables.TICKER_CHANGES):
+        for table in (tables.SPLITS, tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS):
             self._home.lake.everything(table)
         return proposals_of(self._batch(session))
 
@@ -74,12 +75,11 @@ class StoredPlans:
 
     def _context(self, session: date) -> SessionContext:
         """Whatever the lake cannot give is done without."""
-        lake, policy, facts = self._home.lake, self._conditions.policy, None
-        ethics = EthicsScreen(policy, tables.COMPANIES.schema.empty_table(), tables.TICKER_CHANGES.schema.empty_table())
+        policy, facts = self._conditions.policy, None
+        companies, changes, holdings = map(self._readable, (tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS))
+        ethics = EthicsScreen(policy, companies, changes, holdings, self._conditions.mode)
         plans = self._home.ledger.between(Plan, nyse().shift(session, -_FACTS_LAST_SESSIONS), session)
         planned = None
-        with suppress(AgencyError):
-            ethics = EthicsScreen(policy, *map(lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
         for planned in sorted({plan.session for plan in plans}, reverse=True):
             with suppress(AgencyError):
                 if not (batch := next(batches(self._home, [planned])).despite_new_data()).unverified(SNAPSHOT):
@@ -91,6 +91,11 @@ class StoredPlans:
         with suppress(AgencyError):
             context.past_highs = self._past_highs(session)
         return context
+
+    def _readable(self, table: Table) -> pa.Table:
+        with suppress(AgencyError):
+            return self._home.lake.everything(table)
+        return table.schema.empty_table()
 
     def _splits(self) -> dict[str, list[KnownSplit]]:
         """Those ahead too: here, what has arrived is known."""

@@ -35,7 +35,7 @@ def fetch_filings(downloads: Downloads) -> None:
                 return True
         return downloads.is_due(f"sec/{ticker}")
 
-    if not (due := [ticker for ticker in downloads.priced if is_due(ticker)]):
+    if not (due := [ticker for ticker in downloads.priced if ticker not in downloads.known_funds and is_due(ticker)]):
         return
     with downloads.attempt(due):
         if not (filers := downloads.providers.sec_ticker_map()):
@@ -137,13 +137,13 @@ def fetch_statements(downloads: Downloads) -> None:
         downloads.done(f"financialdatasets/{ticker}")
 
     downloads.each_ticker(
-        [ticker for ticker in downloads.researched if downloads.is_due(f"financialdatasets/{ticker}")], fetch
+        [ticker for ticker in downloads.researched_companies if downloads.is_due(f"financialdatasets/{ticker}")], fetch
     )
 
 
 def fetch_earnings_calendar(downloads: Downloads) -> None:
     """A week at a time, since a long reply is cut off without notice."""
-    with downloads.attempt(downloads.researched):
+    with downloads.attempt(downloads.researched_companies):
         first = nyse().shift(downloads.session, 1)
         weeks = [first + timedelta(weeks=week) for week in range(_CALENDAR_WEEKS)]
         entries = [

@@ -68,6 +68,8 @@ class Downloads:
     """The watchlists' tickers. They get what research needs, and no review."""
     excluded: Collection[str] = ()
     """The tickers that the operator has excluded, and that are not held."""
+    known_funds: Collection[str] = ()
+    """They have no statements and no earnings dates to ask for."""
     invalid_symbols: set[str] = field(default_factory=set)
     """The tickers that Alpaca has refused in this sync, and that are left out of its later requests."""
     provider: str = ""
@@ -80,6 +82,10 @@ class Downloads:
     @property
     def researched(self) -> list[str]:
         return sorted({*self.reviewed, *self.watched})
+
+    @property
+    def researched_companies(self) -> list[str]:
+        return [ticker for ticker in self.researched if ticker not in self.known_funds]
 
     def deliver(
         self, kind: Kind, records: pd.DataFrame, only: Sequence[str] | None = None, forget: Forget | None = None

@@ -25,8 +25,10 @@ def _rows(downloads: Downloads, kind: Kind, content: bytes, **stated: str) -> pd
 
 def fetch_holdings(downloads: Downloads) -> None:
     settings = downloads.providers.settings
-    for fund in downloads.funds:
-        if not settings.holdings_urls.get(fund) or not downloads.is_due(f"holdings/{fund}"):
+    for fund in dict.fromkeys([*downloads.funds, *downloads.reviewed]):
+        # A fund that may be traded is asked each day, since an excluded holding sells it.
+        is_traded = fund in downloads.reviewed and downloads.reached(f"holdings/{fund}") != downloads.session
+        if not settings.holdings_urls.get(fund) or not (is_traded or downloads.is_due(f"holdings/{fund}")):
             continue
         downloads.on_item(fund)
         with downloads.attempt([fund]):

@@ -110,12 +110,13 @@ def _start(home: Home, now: datetime, watched: set[str]) -> Downloads:
     reviewed = [ticker for ticker in policy.candidates.reviews if not ethics.list_or_code(ticker)]
     # Without a theme a company is never bought, so it needs only its industry code.
     themed = [ticker for ticker in reviewed if policy.candidates.reviews[ticker].themes]
-    funds = ReferenceFunds(home.lake.everything(tables.HOLDINGS), policy.universe)
+    funds = ReferenceFunds(holdings := home.lake.everything(tables.HOLDINGS), policy.universe)
     # Today's lists count only from tomorrow, New York time.
     holders = funds.holders(np.array([np.datetime64(now.date() + timedelta(days=2), "us")]), funds.tickers)
     constituents = [funds.tickers[place] for holds in holders.values() for place in np.flatnonzero(holds)]
     renamed = [change["new_ticker"] for change in ethics.changes.values()]
     held = [position.ticker for position in home.ledger.still_open(Position)]
+    addresses = home.provider_settings().holdings_urls
     return Downloads(
         providers=Providers(
             home.provider_settings(), home.secrets, replies, home.root if home.mode == "paper" else None
@@ -124,12 +125,13 @@ def _start(home: Home, now: datetime, watched: set[str]) -> Downloads:
         progress=ImportStore(home.root).sync_progress(),
         session=session,
         now=now,
-        funds=list(policy.universe.reference_funds),
+        funds=[*policy.universe.reference_funds, *(one for one in reviewed if one in addresses)],
         watched=watched,
         reviewed=sorted({*themed, *held}),
         priced=sorted({*reviewed, *held, *watched, *constituents, *renamed, policy.data.benchmark}),
         on_item=lambda _: None,
         excluded=set(policy.candidates.exclusions) - set(held),
+        known_funds=ethics.funds.union(addresses, holdings["fund"].unique().to_pylist()),
         imported_splits={
             (split["ticker"], split["date"])
             for split in home.lake.everything(tables.SPLITS).to_pylist()

@@ -1,0 +1,225 @@
+"""A fund is as clean as everything in its issuer's file."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from agency_assets.compliance.tax_report import tax_history
+from agency_assets.compliance.worksheet import worksheet
+from agency_assets.core import tables
+from agency_assets.core.policy.bundle import Conditions, Policy
+from agency_assets.core.policy.universe import Answers, Candidates, Exclusion
+from agency_assets.execution.planning.stored_plans import StoredPlans
+from agency_assets.ingest import kinds
+from agency_assets.ingest.merge import merge
+from agency_assets.ingest.options import ImportOptions
+from agency_assets.ingest.recognise import InputFile, parse_file
+from agency_assets.ingest.source import Source
+from agency_assets.ingest.source_store import raw_rows
+from agency_assets.ingest.sync.steps import sync
+from agency_assets.operations.alerts import due_alerts
+from agency_assets.portfolio.session_context import SessionContext
+from agency_assets.reporting.pages import render
+from agency_assets.reporting.universe import standing
+from agency_assets.universe.ethics import EthicsScreen
+from resources.providers.settings import ProviderSettings
+from resources.runtime import clock
+from resources.storage.home import Home
+from tests.support.fake_providers import KEYS, FakeProviders
+from tests.support.homes import analysed, bars, day, load, plan_without_dagster, replay, review, set_reviews, sql
+from tests.support.scripted_paper import moment
+
+HEADER = "Ticker,Name,Asset Class,Weight\n"
+SHARES = "AAA,Aa Inc,,60\nBBB,Bb Inc,,39\n"
+CLEAN = SHARES + "USD,US Dollar,,1\n"
+FRIDAY, MONDAY = day("2024-03-01"), day("2024-03-04")
+REVIEWS = {"FND": review(), "AAA": review(), "BBB": review(themes=[], theme_is_core="no")}
+
+
+def source(rows, as_of="2024-03-01", fund="FND"):
+    file = InputFile(f"{fund}_holdings_{as_of}.csv", (HEADER + rows).encode())
+    [parsed] = parse_file(file, ImportOptions(), datetime.now(UTC), {})
+    return Source(file.name, kinds.HOLDINGS, parsed.rows)
+
+
+def screen(*sources, mode="replay", name=None, exclusions=(), **reviews):
+    holdings = raw_rows(tables.HOLDINGS, merge(kinds.HOLDINGS, [(one, one.rows) for one in sources]))
+    companies = tables.COMPANIES.schema.empty_table()
+    companies = companies.from_pylist([{"ticker": "FND", "name": name}], companies.schema)
+    policy = Policy(candidates=Candidates(reviews=REVIEWS | reviews, exclusions=dict(exclusions)))
+    return EthicsScreen(policy, companies, tables.TICKER_CHANGES.schema.empty_table(), holdings, mode)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "CHF,SWISS FRANC,,1",
+        "EUR,EURO,,1",
+        "$USD,US Dollar,,1",
+        "KRW,KRW CASH,Cash,1",
+        "ABCXX,Some Government Portfolio,,1",
+        'MMF,Some Fund,"Money Market Fund, Taxable",1',
+        ",DREYFUS GOVT CASH MAN INS,,1",
+        ",OTHER PAYABLE & RECEIVABLES,,1",
+        "EUR,EURO,,n/a\n,Cash,,1\nTotal,,,100\nHoldings may change.",
+    ],
+)
+def test_cash_currencies_and_money_funds_are_not_holdings(row):
+    listed = source(f"{SHARES}{row}\n")
+    assert list(listed.rows["ticker"]) == ["AAA", "BBB"]
+    assert screen(listed).objection("FND", MONDAY) is None
+
+
+def test_a_company_that_only_sounds_like_cash_or_a_derivative_is_a_holding():
+    names = {
+        "COP": "ConocoPhillips",
+        "CASH": "Pathward",
+        "FDO": "Family Dollar",
+        "OPCH": "Option Care",
+        "IDXX": "Idexx",
+    }
+    listed = source("".join(f"{ticker},{name},,20\n" for ticker, name in names.items()))
+    assert list(listed.rows["ticker"]) == list(names)
+
+
+@pytest.mark.parametrize(
+    ("rows", "named"),
+    [
+        ("NEW,New Inc,,1", "holdings without a review: NEW"),
+        ("VAGUE,Vague Inc,,1", "holdings with an unknown answer: VAGUE"),
+        ("HO.FP,Thales,,1", "cannot be reviewed: Thales (HO.FP)"),
+        (",Private Rockets,,1", "cannot be reviewed: Private Rockets"),
+        ("T29,Some Note,Fixed Income,1", "Some Note (T29)"),
+        (",Cash,,1\nLMT,Lockheed,,some", "Lockheed (LMT)"),
+        (",Cash,,1\nLMT,Lockheed,,", "Lockheed (LMT)"),
+        (",Cash,,1\nLMT", "cannot be reviewed: LMT"),
+        (",Cash,,1\n,,,0.4", "line 5"),
+        ("", "the 1.0 % of the fund that its list lacks"),
+        ("AAA,Aa Index Swap,,1", "derivatives or is leveraged: Aa Index Swap (AAA)"),
+        (",Cash,,1\nESH4,Index Mar 24,Futures,0", "derivatives or is leveraged: Index Mar 24"),
+        ("CCC,Cc Inc,,-5\n,Cash,,6", "derivatives or is leveraged: Cc Inc"),
+        ("CCC,Cc Inc,,50\n,Cash,,-49", "holdings of 149 % of its assets"),
+        ("SPY,An Index Trust,,1", "funds not known to be clean: SPY"),
+    ],
+)
+def test_any_row_in_doubt_blocks_the_fund_by_name_and_sells_nothing(rows, named):
+    ethics = screen(source(f"{SHARES}{rows}\n"), VAGUE=review(answers=Answers.clean(tobacco="unknown")), CCC=review())
+    assert named in ethics.objection("FND", MONDAY).detail
+    context = SessionContext(MONDAY, Conditions.of(Policy(), "replay"), None, ethics)
+    assert (context.is_ethical("FND"), context.is_excluded("FND")) == (False, False)
+
+
+def test_each_session_is_judged_by_the_list_and_the_exclusions_that_it_knew():
+    ethics = screen(
+        source(CLEAN),
+        source("AAA,Aa Inc,,60\n", "2024-05-01"),
+        source(SHARES + "XOM,Exxon,,1\n", "2024-05-02"),
+        source("AAA,Aa Inc,,60\n", "2024-05-03"),
+        source(CLEAN, "2024-05-06"),
+        exclusions={"BBB": Exclusion(reason="news", since=day("2024-05-09"))},
+    )
+    expected = {
+        "03-04": None,
+        "04-15": None,
+        "04-16": "over 45 days old",
+        "05-02": "is partial",
+        "05-03": "holds XOM (exclusion_list)",
+        "05-06": "holds XOM (exclusion_list)",
+        "05-07": None,
+        "05-09": "holds BBB (operator_exclusion)",
+    }
+    for session, text in expected.items():
+        found = ethics.objection("FND", day(f"2024-{session}"))
+        assert (text in found.detail and found.sells == ("holds" in text)) if text else found is None, session
+    assert "no list" in screen(source(CLEAN), name="Some ETF").objection("FND", FRIDAY).detail
+
+
+def test_a_fund_within_a_fund_is_looked_through():
+    inner = source("FND,The Outer Fund,,50\nGUN,Guns,,50\n", fund="INN")
+    arms = review(answers=Answers.clean(defense_revenue="yes"))
+    found = screen(source(SHARES + "INN,Inner,,1\n"), inner, INN=review(), GUN=arms).objection("FND", MONDAY)
+    assert (found.reason, found.detail) == ("fund_holding_excluded", "a fund that holds INN (fund_holding_excluded)")
+
+
+@pytest.mark.parametrize("name", ["Direxion Daily Aa Bull 2X Shares", "ProShares UltraShort Aa", "Aa Inverse ETF"])
+def test_a_leveraged_or_inverse_fund_stays_out_whatever_it_lists(name):
+    assert screen(source(CLEAN), name=name).objection("FND", MONDAY).reason == "leveraged_or_inverse_fund"
+
+
+@pytest.mark.parametrize(
+    ("changes", "lack"),
+    [({"reviewed_by": "model-labelled"}, "unconfirmed"), ({"reviewed_on": day("2023-12-02")}, "overdue")],
+)
+def test_in_paper_a_holding_needs_a_current_review_by_the_operator(changes, lack):
+    assert screen(source(CLEAN), AAA=review(**changes)).objection("FND", MONDAY) is None
+    found = screen(source(CLEAN), mode="paper", AAA=review(**changes)).objection("FND", MONDAY)
+    assert f"an {lack} review: AAA" in found.detail
+
+
+def test_a_list_of_format_1_proves_nothing_until_it_is_imported_again():
+    old = source(CLEAN)
+    old.rows = old.rows.drop(columns=["unscreened", "derivatives"])
+    assert "--replace" in screen(old, source(CLEAN)).objection("FND", MONDAY).detail
+    assert screen(source(CLEAN), old).objection("FND", MONDAY) is None
+
+
+def test_the_former_address_of_arkw_is_read_as_the_new_one():
+    new = ProviderSettings().holdings_urls["ARKW"]
+    assert new.endswith("ARK_NEXT_GENERATION_TECHNOLOGY_ETF_ARKW_HOLDINGS.csv")
+    assert ProviderSettings(holdings_urls={"ARKW": new.replace("TECHNOLOGY", "INTERNET")}).holdings_urls["ARKW"] == new
+
+
+def climbing(count):
+    return (30 * np.exp(0.0015 * np.arange(count) + 0.006 * (-1) ** np.arange(count))).round(2)
+
+
+def test_a_clean_fund_is_bought_in_a_replay_and_sold_when_a_holding_is_excluded(empty_home, agency):
+    home = empty_home
+    load(home, "bars.parquet", pd.concat(bars(name, climbing(320), "2024-03-08") for name in ("FND", "SPY")))
+    load(home, "fx.csv", "date,usd_per_eur\n" + "".join(f"2024-03-0{number},1.1\n" for number in range(4, 9)))
+    load(home, "FND_holdings_2024-03-01.csv", HEADER + CLEAN)
+    load(home, "FND_holdings_2024-03-04.csv", HEADER + SHARES + "NEW,New Inc,,1\n")
+    load(home, "FND_holdings_2024-03-06.csv", HEADER + SHARES + "LMT,Lockheed,,1\n")
+    set_reviews(home, **REVIEWS)
+    replay(home, MONDAY, day("2024-03-08"))
+    assert sql(home, "select ticker, entry_session, exit_session, exit_reason from trades") == [
+        ("FND", MONDAY, day("2024-03-07"), "ETHICS_EXCLUSION")
+    ]
+    assert "without a review: NEW" in " ".join(agency("why", "FND", "--session", "2024-03-05").out.split())
+    assert "holds LMT" in " ".join(agency("universe", "list").out.split())
+
+    sheet = worksheet(tax_history(home.lake, home.ledger), home.mode, 2024)
+    assert [(line.kind, line.is_fund) for line in sheet.lines] == [("buy", True), ("sell", True)]
+    assert (bool(sheet.lines[1].gain_eur), sheet.totals.gains, sheet.totals.losses) == (True, 0, 0)
+    assert f"EUR {abs(sheet.lines[1].gain_eur):.2f}" in sheet.remarks[-1]
+    assert "<h2>Funds, set apart" in render("tax.html", **vars(sheet))
+
+
+def test_a_paper_home_syncs_a_fund_and_plans_to_buy_it_and_alerts_when_it_is_in_doubt(tmp_path, monkeypatch):
+    def plan(session):
+        monkeypatch.setattr(clock, "now", lambda: moment(session, "07:00"))
+        assert not sync(home, clock.now(), lambda _: None).is_degraded
+        monkeypatch.setattr(clock, "now", lambda: moment(session, "08:05"))
+        plan_without_dagster(home, session)
+        return [text for key, text in due_alerts(home) if key.startswith("fund/")]
+
+    for name, secret in KEYS.items():
+        monkeypatch.setenv(name, secret)
+    home = Home.create(tmp_path / "home", "paper", Policy(candidates=Candidates(reviews=REVIEWS)))
+    with FakeProviders([*REVIEWS, "SPY", "NEW"], FRIDAY) as world:
+        world.funds = {"FND": {"AAA": 60, "BBB": 40}}
+        for bar in bars("FND", climbing(1500), "2024-03-04").itertuples():
+            world.closes["FND", bar.date] = world.closes["SPY", bar.date] = bar.close
+        world.configure(home)
+        assert plan(MONDAY) == []
+        assert sql(home, "select action, rejection_reason from sized_order where ticker = 'FND'") == [("buy", None)]
+        row = analysed(home, "2024-03-04")["FND"]
+        assert (row["next_earnings_date"], row["market_cap_usd"], row["warnings"]) == (None, None, [])
+        assert StoredPlans(home, home.conditions()).context(MONDAY).is_ethical("FND")
+
+        world.session, world.funds = MONDAY, {"FND": {"AAA": 60, "NEW": 40}}
+        [alert] = plan(day("2024-03-05"))
+    assert "FND is a fund not known to be clean: holdings without a review: NEW" in alert
+    assert "in the way of FND" in {one.ticker: one.why for one in standing(home).queue}["NEW"]
