@@ -8,12 +8,14 @@ from agency_assets.cli import facts
 from agency_assets.cli.options import BY
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
+from agency_assets.core.calendar import nyse
 from agency_assets.core.ids import listed_tickers
 from agency_assets.core.policy.universe import Answers
 from agency_assets.universe.candidates import checked_themes, current_universe, exclude_tickers, save_reviews
 from agency_assets.universe.checks import size_alarm
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.reviewing import own_review
+from resources.runtime import clock
 from resources.storage.home import Home
 
 
@@ -42,7 +44,8 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
     before, themes = policy.candidates, checked_themes(themes, policy)
     review = own_review(themes, reason, {"theme_is_core": "yes", **dict(Answers.clean())})
     save_reviews(home, dict.fromkeys(tickers, review), BY, lifts_exclusions=True)
-    ethics = EthicsScreen(policy, *map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES)))
+    companies, changes, holdings = map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS))
+    ethics = EthicsScreen(home.policy(), companies, changes, holdings, home.mode)
     refused = {ticker: objection for ticker in tickers if (objection := ethics.list_or_code(ticker))}
     if accepted := [ticker for ticker in tickers if ticker not in refused]:
         say(f"Recorded your review of {', '.join(accepted)} under {review.theme_words}. You answered no to:")
@@ -51,6 +54,8 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
         if not themes:
             say("Without a theme, a company counts as clean and is never bought itself.")
     for ticker in accepted:
+        if ticker in ethics.funds and (found := ethics.objection(ticker, nyse().on_or_after(clock.today()))):
+            say(f"{ticker} is not admitted today, as it is {found.detail}.", "yellow")
         if ticker in before.reviews and (doubts := before.reviews[ticker].concerns):
             say(
                 f"This overturns {ticker}'s earlier review: {', '.join(doubts)} ({before.reviews[ticker].reason}).",
