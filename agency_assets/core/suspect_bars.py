@@ -182,6 +182,4 @@ def _lasting_moves(series: _Series, prices: Array, kept: Array, may_go_on: bool)
             yield from (_Finding(later, "undecided", cause, gap, later) for later in kept[index + 1 :])
             return
         if cause != "unknown" or not 0.5 < np.exp(move) < 1.5:
-            yield _Finding(
-                place, "lasting", cause, move if cause == "unknown" else gap, kept[min(index + 2, len(kept) - 1)]
-            )
+            yield _Finding(place, "lasting", cause, move if cause == "unknown" else gap, kept[: index + 3][-1])

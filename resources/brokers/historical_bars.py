@@ -100,8 +100,9 @@ class HistoricalBars:
         """Whether it has had its last bar, and is delisted for failure. The formal date may follow weeks later."""
         if ticker not in self._failed or (self._delisted[ticker] or date.max) > self._session + _SUSPENSION:
             return False
-        later = self._prices[self._row[self._session] :, self._column[ticker], 0] if ticker in self._column else []
-        return self.is_delisted(ticker) or bool(np.isnan(later).all())
+        if self.is_delisted(ticker) or ticker not in self._column:
+            return True
+        return bool(np.isnan(self._prices[self._row[self._session] :, self._column[ticker], 0]).all())
 
     def bar(self, ticker: str) -> DayBar | None:
         """None if nothing traded."""

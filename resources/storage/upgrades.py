@@ -37,7 +37,6 @@ from resources.storage.layout import (
 )
 from resources.storage.ledger import SqliteLedger
 from resources.storage.ledger_recovery import open_ledger
-from resources.storage.raw_writer import replace_raw_table
 from resources.storage.staging import Staging
 
 _RUN_QUEUE = {"agency_assets.run_coordinator": "agency_assets.pipeline.run_queue", "AtOnce": "BackfillQueue"}
@@ -57,6 +56,8 @@ def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
 
 
 def _judge_bars(lake: ParquetLake, change: Staging) -> None:
+    from resources.storage.raw_writer import replace_raw_table  # It loads pandas, which most commands do without.
+
     with suppress(DamagedFileError):  # The repair of those files judges them.
         suspects = judge_bars(*map(lake.everything, (tables.BARS, tables.SPLITS, tables.DIVIDENDS)))
         replace_raw_table(lake, change, tables.SUSPECT_BARS, suspects, None)
