@@ -119,7 +119,7 @@ def _how_it_is_read(report: FileReport) -> list[str]:
     lines = [f"columns: {origins}"] if origins else []
     if (source := report.source) and source.kind is BARS:
         basis = {Basis.ADJUSTED: "adjusted for splits", Basis.AS_TRADED: "as traded", None: "not shown by its values"}
-        lines.append(f"basis: {basis[source.basis]}" + ", and net of dividends" * source.is_net_of_dividends)
+        lines.append(f"basis: {basis[source.basis]}")
     return lines
 
 

@@ -42,7 +42,11 @@ def date_order(columns: Sequence[pd.Series], usual: DateOrder | None) -> DateOrd
     doubtful = [(line, match[0]) for line, match in found if int(match[1]) != int(match[3])]
     if not doubtful or (not month_first and all(match[2] == "." for _, match in found)):
         return DateOrder.DAY_FIRST
-    if usual and not day_first:
+    # One day of several months is more likely several days of one month, which a spreadsheet has turned.
+    days, months = (
+        {int(match[part]) for _, match in found} for part in ((1, 3) if usual is DateOrder.DAY_FIRST else (3, 1))
+    )
+    if usual and not day_first and not (len(days) == 1 < len(months) and days != {1}):
         return usual
     line, text = doubtful[0]
     problem = "the file mixes day-first and month-first dates" if day_first else "day and month cannot be told apart"

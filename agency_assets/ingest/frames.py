@@ -23,8 +23,7 @@ _DAY = r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}\b.*|\d{9,10}|\d{12,13}"
 _MAY_HOLD_TICKERS = (
     rf"{_UNNAMED}|name|names|code|tic|tickers|symbols|ric|instrument|security|asset|company|stockname|id"
 )
-_TICKER = r"[A-Z]{1,5}([./-][A-Z]{1,2})?"
-_USUAL_SHARE = 0.9
+_TICKER = r"[A-Z]{1,5}([./-][A-Z]{1,2})?[.]?"
 
 Levels = tuple[Sequence[str], Sequence[str]]
 """Each column's field, and its ticker."""
@@ -153,10 +152,19 @@ def with_date_column(sheet: RawTable) -> RawTable:
 
 def with_ticker_column(sheet: RawTable) -> RawTable:
     """Tickers under a heading such as Name, or under none. TESLA and INTEL, alone in a column, are names."""
+    several = []
     for place, name in enumerate(sheet.cells.columns):
-        if re.fullmatch(_MAY_HOLD_TICKERS, name):
-            spellings = _spellings(sheet.cells.iloc[:, place])
-            is_name = not re.fullmatch(_UNNAMED, name) and spellings.str.fullmatch(r"[A-Z]{5}").all()
-            if spellings.str.fullmatch(_TICKER).mean() >= _USUAL_SHARE and not is_name:
-                return sheet.renamed(place, "ticker")
+        if not re.fullmatch(_MAY_HOLD_TICKERS, name) or types.is_numeric_dtype(cells := sheet.cells.iloc[:, place]):
+            continue
+        spellings, is_unnamed = _spellings(cells).str.normalize("NFKC"), re.fullmatch(_UNNAMED, name)
+        is_name = not is_unnamed and spellings.str.fullmatch(r"[A-Za-z]{5}").all()
+        if spellings.str.fullmatch(f"{_TICKER}|{_TICKER.lower()}").mean() >= 0.5 and not is_name:
+            return sheet.renamed(place, "ticker")
+        if name not in ("id", "code") and not is_unnamed and spellings.map(plain_name).nunique() > 1:
+            several.append(sheet.headings[place].strip())
+    if several:
+        raise AgencyError(
+            f"its column {several[0]!r} has several values, but they do not look like tickers. "
+            "Pass --column ticker=HEADING, or --ticker if all its rows are of one."
+        )
     return sheet

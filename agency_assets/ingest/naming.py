@@ -102,10 +102,10 @@ def symbol_in_title(title: Sequence[Sequence[str]]) -> str | None:
     return next((symbol.strip() for symbol in labelled if symbol.strip()), None)
 
 
-def date_in_footer(last_rows: Sequence[Sequence[str]]) -> str | None:
-    """From a line that says only "as of" and a date. Small print dates other things than the list."""
+def as_of_lines(last_rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """The lines that say only "as of" and a date. Small print dates other things than the list."""
     lines = (" ".join(row).strip() for row in last_rows)
-    return date_in_title([[line] for line in lines if re.fullmatch(r"(?i)\W*(holdings )?as of.{6,22}", line)])
+    return [[line] for line in lines if re.fullmatch(r"(?i)\W*(holdings )?as of.{6,22}", line)]
 
 
 def date_in_title(title: Sequence[Sequence[str]]) -> str | None:

@@ -138,7 +138,7 @@ def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions
         return {}
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
     footer = sheet.cells.tail(_FOOTER_ROWS).astype("str").fillna("").to_numpy().tolist()
-    written = naming.date_in_title(sheet.title) or naming.date_in_footer(footer)
+    written = naming.date_in_title([*sheet.title, *naming.as_of_lines(footer)])
     as_of = options.as_of or written or naming.date_in_name(file_name)
     known = (
         {"fund": options.fund or symbol, "as_of": as_of}

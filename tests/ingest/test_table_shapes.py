@@ -172,6 +172,9 @@ def test_a_column_of_tickers_wins_over_the_name_but_a_column_of_names_does_not()
         return set(read(name, saved(dated([DAYS[0]] * 2 + [DAYS[1]] * 2).assign(**columns), "csv")).rows["ticker"])
 
     assert tickers("big.csv", Name=["AAA", "BBB"] * 2) == {"AAA", "BBB"}
+    assert tickers("big.csv", Code=["aaa", "BBB."] * 2) == {"AAA", "BBB"}
+    with pytest.raises(AgencyError, match="'Name' has several values"):
+        tickers("big.csv", Name=["Quartz Inc", "Basalt Inc"] * 2)
     assert set(read("TSLA.csv", saved(dated(DAYS).assign(Name="TESLA"), "csv")).rows["ticker"]) == {"TSLA"}
     with pytest.raises(AgencyError, match=r"several bars for 2024-03-07.*'Papier'.*--column ticker=HEADING"):
         tickers("big.csv", Papier=["AAA", "BBB"] * 2, Close=[10, 11, 10, 11])
@@ -236,6 +239,17 @@ PRICE_FILES = [
 def test_a_vendors_headings_are_known(vendor, content):
     parsed = read("aaa_us_d.csv" if vendor == "Stooq" else "AAA.csv", content)
     assert (parsed.layout.vendor, values(parsed)) == (vendor, [("AAA", DAYS[0], *BAR.values())])
+
+
+def test_a_vendors_order_of_day_and_month_is_doubted_when_it_spreads_daily_bars_over_months():
+    content = "Time,Open,High,Low,Last,Volume\n09/04/2024,1,1,1,1,1\n10/04/2024,1,1,1,1,1\n"
+    with pytest.raises(AgencyError, match="--date-order"):
+        read("AAA.csv", content)
+
+
+def test_an_as_of_line_at_the_end_wins_over_another_date_in_the_title():
+    parsed = read("XYZ.csv", "Launched,2015-09-18\nTicker,Weight\nAAA,100\n# as of 2024-03-07\n")
+    assert list(parsed.rows["as_of"]) == [DAYS[0]]
 
 
 def test_a_negative_price_of_crsp_is_the_midpoint_of_a_day_without_trades():
