@@ -185,10 +185,13 @@ class _Reading:
     def refuse_new_doubts(self, sources: Sequence[Source]) -> None:
         """A doubt that a sync has left about another file must not block this import."""
         fresh = set(self._fresh.values())
-        newly_split = {ticker for source in fresh if source.kind is SPLITS for ticker in source.rows["ticker"]}
+        parts = [part for source in fresh for part in (source, *source.actions)]
+        newly_split = {ticker for part in parts if part.kind is SPLITS for ticker in part.rows["ticker"]}
         for source in sources:
             if source.basis_doubt and (source in fresh or source.doubted_tickers & newly_split):
                 raise AgencyError(f"{source.name}: {source.basis_doubt}")
+            if source.new_questions:
+                raise AgencyError(f"{source.name}: {source.new_questions[0]}")
 
     def drop_what_adds_nothing(self) -> None:
         for source_id, source in self._fresh.items():
@@ -197,5 +200,5 @@ class _Reading:
                     f"{source.name}: {source.disputed_code}, and an exclusion may hang on it. "
                     "Correct the file, or pass --replace to let it win."
                 )
-            if not source.added and source_id not in self.sources.stored:
+            if not any(part.added for part in (source, *source.actions)) and source_id not in self.sources.stored:
                 self.sources.drop(source_id)

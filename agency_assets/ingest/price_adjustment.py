@@ -2,6 +2,7 @@
 
 A file is either adjusted for every split up to its last row, or for none. Its values on both
 sides of large splits say which: an adjusted series runs on, and a raw one jumps by the ratio.
+An adjusted close beside the close shows even a small split, since the day's move cancels out.
 """
 
 from collections import Counter, defaultdict
@@ -36,7 +37,7 @@ class Evidence(NamedTuple):
     jump_date: Any = None
 
 
-def _places_by_ticker(rows: pd.DataFrame, tickers: Iterable[str], date_column: str) -> Iterator[tuple[str, Array]]:
+def places_by_ticker(rows: pd.DataFrame, tickers: Iterable[str], date_column: str) -> Iterator[tuple[str, Array]]:
     """For those of the tickers that have rows, the places of these in date order."""
     codes, names = rows["ticker"].factorize()
     days, wanted = rows[date_column].to_numpy(), set(tickers)
@@ -52,33 +53,68 @@ class SplitIndex:
         for split in map(Split, splits.index, splits["ticker"], splits["date"].to_numpy(), splits["ratio"]):
             self._of[split.ticker].append(split)
 
+    def of(self, ticker: str) -> list[Split]:
+        return self._of.get(ticker, [])
+
+    def tickers_after(self, day: pd.Timestamp) -> set[str]:
+        moment = day.to_datetime64()
+        return {ticker for ticker, own in self._of.items() if any(split.date > moment for split in own)}
+
     def evidence(self, rows: pd.DataFrame, column: str) -> list[Evidence]:
         days, amounts = rows["date"].to_numpy(), rows[column].to_numpy()
+        adjusted = rows["adj_close"].to_numpy() if "adj_close" in rows else np.full(len(rows), np.nan)
         return [
             item
-            for ticker, places in _places_by_ticker(rows, self._of, "date")
+            for ticker, places in places_by_ticker(rows, self._of, "date")
             for split in self._of[ticker]
-            if (item := _evidence_at(split, days[places], amounts[places]))
+            if (item := _evidence_at(split, days[places], amounts[places], adjusted[places]))
         ]
+
+    def in_adjusted_close(self, rows: pd.DataFrame, *, inside: bool) -> Array:
+        """Per row, the splits by which its adjusted close is below its raw one. `inside` includes the file's own."""
+        factor, days = np.ones(len(rows)), rows["date"].to_numpy()
+        gaps = (rows["close"] / rows["adj_close"].where(rows["adj_close"] > 0)).fillna(1).to_numpy()
+        for ticker, places in places_by_ticker(rows, self._of, "date"):
+            own, last = sorted(self._of[ticker], key=lambda split: split.date), places[-1]
+            products = np.cumprod([1.0, *(split.ratio for split in own if split.date > days[last])])
+            factor[places] = products[np.abs(np.log(products / gaps[last])).argmin()]
+            for split in own:
+                if inside and split.date <= days[last]:
+                    factor[places[days[places] < split.date]] *= split.ratio
+        return factor
 
     def later_factor(self, rows: pd.DataFrame, date_column: str, through: date) -> Array:
         """Per row, the product of the ratios of its ticker's splits after its date."""
         factor, days = np.ones(len(rows)), rows[date_column].to_numpy()
-        for ticker, places in _places_by_ticker(rows, self._of, date_column):
+        for ticker, places in places_by_ticker(rows, self._of, date_column):
             for split in self._of[ticker]:
                 if split.date <= np.datetime64(through):
                     factor[places[days[places] < split.date]] *= split.ratio
         return factor
 
 
-def _evidence_at(split: Split, days: Array, amounts: Array) -> Evidence | None:
-    after, jump = int(days.searchsorted(split.date)), np.log(split.ratio)
-    if abs(jump) < _TELLING_RATIO or after in (0, len(days)):
+def _evidence_at(split: Split, days: Array, amounts: Array, adjusted: Array) -> Evidence | None:
+    after = int(days.searchsorted(split.date))
+    if after in (0, len(days)):
         return None
-    # Some vendors date a split one session early, so the next move is looked at too.
-    moves = np.diff(np.log(amounts[after - 1 : after + 2]))
+    # Some vendors date a split one session early, so the next move is looked at too, if a dividend cannot explain it.
+    is_telling = abs(np.log(split.ratio)) >= _TELLING_RATIO
+    near = slice(after - 1, after + 1 + is_telling)
+    by_prices = _shown_by(amounts[near], split, days[near]) if is_telling else None
+    if not (adjusted[near] > 0).all():
+        return by_prices
+    gaps = amounts[near] / adjusted[near]
+    by_gaps = _shown_by(gaps, split, days[near])
+    # Both columns jump where one is a mere copy of the other, or where the vendor has missed the split.
+    if by_prices and by_prices.basis is Basis.AS_TRADED and (np.allclose(gaps, 1) or _large([by_prices])):
+        return by_prices
+    return by_gaps or by_prices
+
+
+def _shown_by(amounts: Array, split: Split, days: Array) -> Evidence | None:
+    moves, jump = np.diff(np.log(amounts)), np.log(split.ratio)
     if (is_jump := np.abs(moves + jump) < abs(jump) / 3).any():
-        return Evidence(split, Basis.AS_TRADED, days[after + 1] if is_jump.argmax() else None)
+        return Evidence(split, Basis.AS_TRADED, days[2] if is_jump.argmax() else None)
     return Evidence(split, Basis.ADJUSTED) if abs(moves[0]) < abs(jump) / 3 else None
 
 
@@ -104,12 +140,10 @@ def dissenting_tickers(evidence: list[Evidence], basis: Basis | None) -> list[st
     return [item.split.ticker for item in _large(evidence) if item.basis != basis]
 
 
-def dividend_factor(bars: pd.DataFrame, closes: Array, dividends: pd.DataFrame | None) -> Array:
+def dividend_factor(bars: pd.DataFrame, closes: Array, dividends: pd.DataFrame) -> Array:
     """Undoes, newest first, the vendor's scaling of earlier prices by 1 - dividend / close before."""
     factor, days = np.ones(len(bars)), bars["date"].to_numpy()
-    if dividends is None:
-        return factor
-    for ticker, places in _places_by_ticker(bars, dividends["ticker"].unique(), "date"):
+    for ticker, places in places_by_ticker(bars, dividends["ticker"].unique(), "date"):
         own = dividends[dividends["ticker"] == ticker].sort_values("date", ascending=False)
         for ex_date, amount in zip(own["date"].to_numpy(), own["amount"], strict=True):
             if 0 < (count := int(days[places].searchsorted(ex_date))) < len(places):
@@ -118,14 +152,13 @@ def dividend_factor(bars: pd.DataFrame, closes: Array, dividends: pd.DataFrame |
     return factor
 
 
-def bars_as_traded(bars: pd.DataFrame, factor: Array) -> pd.DataFrame:
+def bars_as_traded(bars: pd.DataFrame, factor: Array, volume_factor: Array, split_factor: Array) -> pd.DataFrame:
     # Vendors keep about seven digits; past the fourth decimal there is only their rounding.
     prices = {name: (bars[name].to_numpy() * factor).round(4).clip(1e-4) for name in ("open", "high", "low", "close")}
-    volume = (bars["volume"].to_numpy() / factor).round().astype("int64")
-    return pd.DataFrame(
-        {name: bars[name].array for name in ("ticker", "date", "available_at")} | prices | {"volume": volume},
-        bars.index,
-    )
+    volume = (bars["volume"].to_numpy() / volume_factor).round().astype("int64")
+    paid = {"dividend": (bars["dividend"].to_numpy() * split_factor).round(6)} if "dividend" in bars else {}
+    kept = {name: bars[name].array for name in ("ticker", "date", "available_at")}
+    return pd.DataFrame(kept | prices | {"volume": volume} | paid, bars.index)
 
 
 def shares_as_filed(

@@ -10,8 +10,9 @@ import pandas as pd
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.kinds import Kind
-from agency_assets.ingest.options import Basis, ImportOptions
+from agency_assets.ingest.options import Basis, ImportOptions, Quirk
 from agency_assets.ingest.parse import ParsedTable
+from agency_assets.ingest.price_adjustment import Split
 from agency_assets.ingest.rejected_rows import RejectedRows
 
 _TICKERS_NAMED = 20
@@ -30,6 +31,11 @@ class Source:
     restated_through: date | None = None
     """Settled once and stored, so that a split or a bar that comes later cannot change the past."""
     rejected: RejectedRows = field(default_factory=RejectedRows)
+    stated_through: date | None = None
+    stated_net: bool | None = None
+    quirk: Quirk | None = None
+    imported_on: date | None = None
+    """A file cannot be adjusted for anything later. Providers and format-1 imports have none."""
 
     basis: Basis | None = None
     added: int = 0
@@ -43,19 +49,37 @@ class Source:
     doubted_tickers: set[str] = field(default_factory=set)
     """Set aside, since it is unclear whether their values are adjusted for splits."""
 
+    is_surely_as_traded: bool = False
+    """Not merely because the other files of its folder are."""
+    actions: list["Source"] = field(default_factory=list)
+    """The splits and dividends in its columns."""
+    later_splits: dict[str, list[Split]] = field(default_factory=dict)
+    """By ticker, the splits after its last row that it is adjusted for."""
+    findings: list[str] = field(default_factory=list)
+    """Why its prices were changed. A later import or sync reports those that are new."""
+    questions: list[str] = field(default_factory=list)
+    """Doubts that leave its prices as written. A new one stops an import, but never a sync."""
+    questioned_tickers: set[str] = field(default_factory=set)
+    new_questions: list[str] = field(default_factory=list)
+
     @classmethod
-    def of_file(cls, name: str, parsed: ParsedTable, options: ImportOptions, family: str | None, _: date) -> Self:
-        layout = parsed.layout
+    def of_file(cls, name: str, parsed: ParsedTable, options: ImportOptions, family: str | None, today: date) -> Self:
+        if options.adjusted_through and options.basis is Basis.AS_TRADED:
+            raise AgencyError("--adjusted-through contradicts --basis as-traded. Pass only one of them.")
+        layout, basis = parsed.layout, Basis.ADJUSTED if options.adjusted_through else options.basis
         return cls(
-            name,
-            parsed.kind,
-            parsed.rows,
-            options.basis,
-            layout.basis,
-            layout.is_net_of_dividends,
-            family,
+            *(name, parsed.kind, parsed.rows, basis, layout.basis, layout.is_net_of_dividends, family),
             rejected=parsed.rejected,
+            stated_through=options.adjusted_through,
+            stated_net=options.net_of_dividends,
+            quirk=layout.quirk,
+            imported_on=today,
         )
+
+    def ask(self, tickers: list[str], question: str) -> None:
+        if tickers:
+            self.questions.append(question)
+            self.questioned_tickers.update(tickers)
 
     def set_aside(self, rows: pd.DataFrame, is_bad: Any, reason: str) -> pd.DataFrame:
         """Also notes whose rows these are, as they may have been in use until now."""
@@ -63,6 +87,12 @@ class Source:
         if len(kept) < len(rows) and {"ticker", "date"} <= set(rows):
             self.rejected.set_aside[-1] = self.rejected.set_aside[-1]._replace(extent=_extent(rows[is_bad]))
         return kept
+
+
+def some_of(names: list[str]) -> str:
+    return ", ".join(names[:_TICKERS_NAMED]) + f" and {len(names) - _TICKERS_NAMED:,} more" * (
+        len(names) > _TICKERS_NAMED
+    )
 
 
 def _extent(rows: pd.DataFrame) -> str:

@@ -14,7 +14,7 @@ from agency_assets.core.suspect_bars import judge_bars
 from agency_assets.core.suspect_wording import new_suspects
 from agency_assets.ingest.assemble import INTERDEPENDENT, assemble
 from agency_assets.ingest.kinds import KINDS
-from agency_assets.ingest.options import Basis
+from agency_assets.ingest.options import Basis, Quirk
 from agency_assets.ingest.source import Source
 from resources.storage.import_store import ImportStore, StoredSource
 from resources.storage.lake import ParquetLake
@@ -51,10 +51,16 @@ class Sources:
                 entry.is_net_of_dividends,
                 entry.family,
                 entry.restated_through,
+                stated_through=entry.stated_through,
+                stated_net=entry.stated_net,
+                quirk=Quirk(entry.quirk) if entry.quirk else None,
+                imported_on=entry.imported_on,
             )
         return self._loaded[source_id]
 
     def put(self, source_id: str, source: Source, rank: int) -> None:
+        if (earlier := self.stored.get(source_id)) and source.imported_on:
+            _keep_answers(earlier, source)
         self._loaded[source_id], self._entries[source_id] = source, _entry(source_id, source, rank)
         self._fresh.add(source_id)
 
@@ -70,6 +76,9 @@ class Sources:
         ranked = sorted(self._entries.values(), key=lambda entry: entry.rank)
         sources = [self.get(entry.id) for entry in ranked if entry.kind in affected]
         raw = assemble(sources, now.date())
+        for entry in ranked:
+            if entry.kind in affected:
+                _tell(self.get(entry.id), entry, is_fresh=entry.id in self._fresh)
         self.raw = {name: raw[name] for name in affected}
         return sources
 
@@ -104,6 +113,24 @@ class Sources:
         )
 
 
+def _keep_answers(earlier: StoredSource, source: Source) -> None:
+    """A file may get one question now and another later, and the second answer must not undo the first."""
+    source.imported_on = earlier.imported_on or source.imported_on
+    if source.stated_basis is not Basis.AS_TRADED:
+        source.stated_through = source.stated_through or earlier.stated_through
+        source.stated_net = earlier.stated_net if source.stated_net is None else source.stated_net
+    source.stated_basis = source.stated_basis or (Basis(earlier.stated_basis) if earlier.stated_basis else None)
+
+
+def _tell(source: Source, entry: StoredSource, *, is_fresh: bool) -> None:
+    source.new_questions = [question for question in source.questions if question not in entry.reported]
+    if is_fresh:
+        source.rejected.notes += source.findings
+    else:
+        source.joined += [f"{source.name}: {found}." for found in source.findings if found not in entry.reported]
+    source.joined += [f"{source.name} is used unchanged, but {question}" for question in source.questions]
+
+
 def raw_rows(table: Table, rows: pd.DataFrame) -> pa.Table:
     """In the table's types, without `arrived_at`."""
     given = (one for one in table.schema if one.name in rows and one.name != "arrived_at")
@@ -116,7 +143,11 @@ def _as_arrow(rows: pd.DataFrame) -> pa.Table:
 
 
 def _entry(source_id: str, source: Source, rank: int) -> StoredSource:
-    kept = ("name", "stated_basis", "likely_basis", "is_net_of_dividends", "family", "restated_through")
+    kept = StoredSource.model_fields.keys() - {"id", "kind", "rank", "reported"}
     return StoredSource(
-        id=source_id, kind=source.kind.name, rank=rank, **{name: getattr(source, name) for name in kept}
+        id=source_id,
+        kind=source.kind.name,
+        rank=rank,
+        reported=(*source.findings, *source.questions),
+        **{name: getattr(source, name) for name in kept},
     )

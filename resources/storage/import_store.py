@@ -29,6 +29,12 @@ class StoredSource(Model):
     is_net_of_dividends: bool
     family: str | None
     restated_through: date | None
+    stated_through: date | None = None
+    stated_net: bool | None = None
+    quirk: str | None = None
+    imported_on: date | None = None
+    reported: tuple[str, ...] = ()
+    """What the user has been told of its adjustments."""
 
     @property
     def file(self) -> str:
