@@ -7,6 +7,7 @@ tell: the join with prices that are already settled, and which candidate gives w
 
 from dataclasses import dataclass
 from fractions import Fraction
+from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,8 @@ class PriceSeries:
     """Oldest first."""
     settled: Closes
     """As traded, from other sources."""
+    is_rounded: bool
+    """By its vendor, so that whole cents show nothing."""
 
     def split_factor(self, days: Array, through: Any) -> Array:
         factor = np.ones(len(days))
@@ -111,6 +114,8 @@ class PriceSeries:
         return self._before_last_dividend() < len(self.days)
 
     def is_net_of_dividends(self) -> bool | None:
+        if self.is_rounded:
+            return None
         end = self._before_last_dividend()
         gross = [self._examined(through, False, end) for through in self.candidates(False)]
         if whole_cents.are_exact(gross[0][0]) or any(whole_cents.are_exact(*reading) for reading in gross):
@@ -126,12 +131,12 @@ class PriceSeries:
     def ends_in_whole_cents(self, through: Any) -> bool:
         return whole_cents.are_near(*self._examined(through, True, len(self.days)))
 
-    def adjusted_through(self, is_net: bool, *, is_rounded: bool, vendor_adjusts: bool) -> Verdict:
+    def adjusted_through(self, is_net: bool, *, vendor_adjusts: bool) -> Verdict:
         candidates = self.candidates(is_net)
         if len(candidates) == 1:
             return Verdict(self.last)
         joining, overlaps = self._joining(candidates, is_net)
-        by_cents = None if is_rounded else self._by_cents(candidates, is_net, vendor_adjusts)
+        by_cents = None if self.is_rounded else self._by_cents(candidates, is_net, vendor_adjusts)
         if by_cents is not None and (by_cents in joining or not joining):
             return Verdict(by_cents)
         if len(joining) == 1:
@@ -189,11 +194,15 @@ class PriceSeries:
 
 def _may_be_adjusted(ratio: float, written: Array, factor: Array, vendor_adjusts: bool) -> bool:
     """Whether prices in whole cents may be adjusted for later splits of this ratio all the same."""
-    if ratio < 1:
-        is_possible = whole_cents.are_exact(written, factor)
-        return is_possible and (vendor_adjusts or whole_cents.prove(written, factor))
-    chance = float(Fraction(ratio).limit_denominator(100).numerator) ** -(len(written) / 2)
-    return vendor_adjusts and chance > _NEGLIGIBLE_CHANCE
+    rows = len(written) / 2
+    if ratio > 1:
+        return vendor_adjusts and float(Fraction(ratio).limit_denominator(100).numerator) ** -rows > _NEGLIGIBLE_CHANCE
+    if not whole_cents.are_exact(written, factor):
+        return False
+    if whole_cents.are_near(written, factor):
+        return vendor_adjusts or whole_cents.prove(written, factor)
+    # The shares would have traded below a dollar, in hundredths of a cent.
+    return vendor_adjusts and (gcd(round(1 / ratio), 100) / 100) ** rows > _NEGLIGIBLE_CHANCE
 
 
 def _eve_of(day: Any) -> Any:

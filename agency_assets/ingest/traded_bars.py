@@ -73,7 +73,7 @@ class TradedBars:
             factor[places[ticker]] = every[ticker].factor(through, is_net)
         _report(source, every, verdicts, is_net)
         volume_factor = split_factor
-        if is_net and (source.quirk is Quirk.VOLUME_NET_OF_DIVIDENDS or (rows["volume"] % 1 > 0).mean() > 0.5):
+        if is_net and _has_scaled_volume(source, np.flatnonzero(factor != split_factor)):
             volume_factor = factor
         elif source.quirk is Quirk.VOLUME_ADJUSTED and "adj_close" in rows and (factor == 1).all():
             volume_factor = self._splits.in_adjusted_close(rows, inside=source.basis is Basis.AS_TRADED)
@@ -96,7 +96,10 @@ class TradedBars:
             dividends |= {days[at]: Dividend(days[at], amounts[at], True) for at in np.flatnonzero(amounts > 0)}
         due = [dividends[day] for day in sorted(dividends) if days[0] < day <= limit]
         opens, closes = (rows[name].to_numpy()[places] for name in ("open", "close"))
-        return PriceSeries(days, opens, closes, last, splits, due, self._settled_closes(ticker))
+        # Stooq keeps six digits, which from a thousand dollars up are whole cents.
+        is_cut = closes.max() >= 1000 and _has_scaled_volume(source, places[closes >= 1000])
+        is_rounded = source.quirk is Quirk.ROUNDS_TO_CENTS or is_cut
+        return PriceSeries(days, opens, closes, last, splits, due, self._settled_closes(ticker), is_rounded)
 
     def _settled_closes(self, ticker: str) -> Closes:
         parts = [(self._bars[number], self._places(number)[ticker]) for number in self._settled.get(ticker, [])]
@@ -105,6 +108,11 @@ class TradedBars:
         days, closes = (np.concatenate([bars[name].to_numpy()[at] for bars, at in parts]) for name in ("date", "close"))
         days, first = np.unique(days, return_index=True)
         return Closes(days, closes[first])
+
+
+def _has_scaled_volume(source: Source, places: Array) -> bool:
+    fractions = np.count_nonzero(source.rows["volume"].to_numpy()[places] % 1)
+    return source.quirk is Quirk.VOLUME_NET_OF_DIVIDENDS or bool(fractions > 0.9 * len(places))
 
 
 def _known_to_be_net(source: Source) -> bool | None:
@@ -144,18 +152,18 @@ def _verdict(source: Source, series: PriceSeries, is_net: bool) -> Verdict:
     has_yahoos_close = "adj_close" in source.rows and source.quirk is not Quirk.VOLUME_ADJUSTED
     return series.adjusted_through(
         is_net,
-        is_rounded=source.quirk is Quirk.ROUNDS_TO_CENTS,
         vendor_adjusts=source.basis is Basis.ADJUSTED or has_yahoos_close,
     )
 
 
 def _report(source: Source, every: dict[str, PriceSeries], verdicts: dict[str, Verdict], is_net: bool) -> None:
-    last, later = f"{source.rows['date'].max():%Y-%m-%d}", []
+    later = []
     unclear = [ticker for ticker, verdict in verdicts.items() if not verdict.is_sure]
     source.ask(
         unclear,
         f"its prices do not show whether they are adjusted for {'dividends or ' * is_net}splits of {some_of(unclear)} "
-        f"after its last row. Import it with --adjusted-through DATE: the day of the download if they are, or {last}.",
+        f"after its last row. Import it with --adjusted-through DATE: "
+        f"the day of the download if they are, or else {source.rows['date'].max():%Y-%m-%d}.",
     )
     for ticker, series in every.items():
         if undone := [split for split in series.splits if series.last < split.date <= verdicts[ticker].through]:

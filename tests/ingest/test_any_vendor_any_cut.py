@@ -74,6 +74,7 @@ def written(true, vendor):
 
 
 WITH_ACTIONS = ("yfinance history", "yfinance unadjusted", "Alpha Vantage", "Tiingo", "CRSP")
+NET_OF_DIVIDENDS = ("plain net", "yfinance download", "yfinance history", "Stooq", "Stooq renamed")
 VENDORS = (
     *("raw", "plain adjusted", "plain net", "Yahoo", "yfinance download", "Stooq", "Stooq renamed", "Nasdaq"),
     *("Investing.com", "EODHD", "Sharadar", *WITH_ACTIONS),
@@ -89,11 +90,14 @@ def outcome(vendor, seed):
     true, rng = true_history(seed), np.random.default_rng([seed, VENDORS.index(vendor)])
     table = written(true, vendor)
     cuts = [0, *sorted(rng.choice(range(1, len(true)), rng.integers(1, 4), replace=False)), len(true)]
+    # The history may also end before the download, unless dividends without prices are then left in it.
+    is_cut_short = seed % 2 and vendor not in NET_OF_DIVIDENDS and cuts[-2] >= 10
+    cuts = cuts[:-1] if is_cut_short else cuts
     files = [
         (f"{start}{'_us_d' * (vendor == 'Stooq')}.csv", table[table.index.isin(range(start, end))])
         for start, end in pairwise(cuts)
     ]
-    if vendor not in WITH_ACTIONS:
+    if vendor not in WITH_ACTIONS or is_cut_short:
         files.append(("splits.csv", true.loc[true["ratio"] != 1, ["date", "ratio"]]))
         files.append(("dividends.csv", true.loc[true["dividend"] > 0, ["date", "dividend"]]))
     sources = []
@@ -103,11 +107,12 @@ def outcome(vendor, seed):
     stored = assemble(sources, NOW.date())
     if any(source.basis_doubt or source.questions for source in sources):
         return "asks"
+    actions, true = true, true[: cuts[-1]]
     rounding = (0.0051 if vendor == "Investing.com" else 0.0001) * true[["splits"]].to_numpy() + 1e-4
     assert (abs(stored["bars"][PRICES] - true[PRICES]) <= rounding + true[PRICES] * 2e-5).all(axis=None), (seed, cuts)
     assert stored["bars"]["volume"].tolist() == pytest.approx(true["volume"].tolist(), rel=2e-4), (seed, cuts)
-    assert stored["splits"]["ratio"].tolist() == pytest.approx(true["ratio"][true["ratio"] != 1].tolist())
-    assert stored["dividends"]["amount"].tolist() == pytest.approx(true["dividend"][true["dividend"] > 0].tolist(), 1e-4)
+    assert stored["splits"]["ratio"].tolist() == pytest.approx(actions["ratio"][actions["ratio"] != 1].tolist())
+    assert stored["dividends"]["amount"].tolist() == pytest.approx(actions["dividend"][actions["dividend"] > 0].tolist(), 1e-4)
     return "true"
 
 
