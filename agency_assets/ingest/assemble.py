@@ -16,8 +16,8 @@ from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest import kinds
 from agency_assets.ingest import price_adjustment as split_basis
-from agency_assets.ingest.memberships import periods_of
 from agency_assets.ingest.action_columns import dividends_in, report_actions, splits_in
+from agency_assets.ingest.memberships import periods_of
 from agency_assets.ingest.merge import merge
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.price_adjustment import Evidence, SplitIndex, shares_as_filed
@@ -124,9 +124,9 @@ def _bars_as_traded(source: Source, evidence: list[Evidence], splits: SplitIndex
         last = pd.Timestamp(source.stated_through)
         evidence = [item for item in evidence if item.split.date <= last]
     factor = split_factor = splits.later_factor(rows, "date", through=last)
-    if "raw_close" in rows and rows["raw_close"].notna().mean() > 0.5:
+    if source.gives_raw_closes:
         source.basis_doubt = None
-        return reader.of(source, factor if source.basis is Basis.ADJUSTED else np.ones(len(rows)))
+        return reader.of(source, factor)
     if source.basis is None and (factor != 1).any():
         ticker = rows["ticker"][factor != 1].iloc[0]
         source.basis_doubt = source.basis_doubt or (

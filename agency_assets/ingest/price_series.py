@@ -123,6 +123,16 @@ class PriceSeries:
         is_net = any(whole_cents.prove(*self._examined(through, True, end)) for through in self.candidates(True))
         return True if is_net and not any(whole_cents.are_near(*reading) for reading in gross) else None
 
+    def skip_dividends_left_in(self) -> None:
+        """Stooq leaves some of the newest dividends out. The prices before those are still whole cents."""
+        within = [one for one in self.dividends if one.date <= self.days[-1]]
+        for place in reversed(range(0 if self.is_rounded else len(within))):
+            written, factor = self._examined(self.last, False, int(self.days.searchsorted(within[place].date)))
+            if not (whole_cents.prove(written, factor) and whole_cents.are_exact(written, factor)):
+                if place + 1 < len(within):
+                    self.dividends = within[: place + 1]
+                return
+
     def belies_being_net(self) -> bool:
         written, _ = self._examined(self.last, False, self._before_last_dividend())
         is_telling = self.spans_dividend and len(np.unique(written)) >= _PRICES_AGAINST_HABIT

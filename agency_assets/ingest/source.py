@@ -76,6 +76,10 @@ class Source:
             imported_on=today,
         )
 
+    @property
+    def gives_raw_closes(self) -> bool:
+        return "raw_close" in self.rows and bool((self.rows["raw_close"] > 0).mean() > 0.5)
+
     def ask(self, tickers: list[str], question: str) -> None:
         if tickers:
             self.questions.append(question)

@@ -41,12 +41,12 @@ class TradedBars:
     def of(self, source: Source, split_factor: Array) -> pd.DataFrame:
         """`split_factor` undoes the splits up to the file's last row."""
         rows = source.rows
-        if "raw_close" in rows:
-            stated = (rows["raw_close"].where(rows["raw_close"] > 0) / rows["close"]).iloc[rows["date"].argsort()]
-            stated = stated.groupby(rows["ticker"]).bfill().reindex(rows.index).to_numpy()
-            factor = np.where(np.isnan(stated), split_factor, stated)
+        if source.gives_raw_closes:
+            stated = (rows["raw_close"].where(rows["raw_close"] > 0) / rows["close"]).to_numpy()
+            factor = np.nan_to_num(stated, nan=1.0)
             source.rejected.notes.append("stored as traded, by its column of unadjusted closes")
-            return bars_as_traded(rows, factor, factor, factor)
+            traded = bars_as_traded(rows, factor, factor, factor)
+            return source.set_aside(traded, np.isnan(stated), "its unadjusted close is missing")
         if source.imported_on is None:
             return self._by_layout(source, split_factor)
         return self._by_values(source, split_factor.copy())
@@ -61,11 +61,14 @@ class TradedBars:
 
     def _by_values(self, source: Source, split_factor: Array) -> pd.DataFrame:
         rows, is_net, factor = source.rows, _known_to_be_net(source), split_factor.copy()
-        tickers = set() if source.is_surely_as_traded else self._splits.tickers_after(rows["date"].max())
+        last = rows["date"].max()
+        tickers = set() if source.is_surely_as_traded else self._splits.tickers_after(last)
         if is_net is not False:
             tickers |= {*self._dividends, *(rows["ticker"][rows["dividend"] > 0] if "dividend" in rows else ())}
         places = dict(places_by_ticker(rows, tickers, "date"))
-        every = {ticker: self._series(source, ticker, own) for ticker, own in places.items()}
+        every = {ticker: self._series(source, ticker, own, last.to_datetime64()) for ticker, own in places.items()}
+        for series in every.values() if is_net else ():
+            series.skip_dividends_left_in()
         is_net = _settle_net(source, is_net, every)
         verdicts = {ticker: _verdict(source, series, is_net) for ticker, series in every.items()}
         for ticker, (through, _) in verdicts.items():
@@ -81,8 +84,8 @@ class TradedBars:
                 source.rejected.notes.append("its vendor adjusts volumes for splits, so they are stored as traded")
         return bars_as_traded(rows, factor, volume_factor, split_factor)
 
-    def _series(self, source: Source, ticker: str, places: Array) -> PriceSeries:
-        rows, last = source.rows, source.rows["date"].to_numpy().max()
+    def _series(self, source: Source, ticker: str, places: Array, last: Any) -> PriceSeries:
+        rows = source.rows
         days, limit = rows["date"].to_numpy()[places], np.datetime64(source.stated_through or source.imported_on)
         splits = [
             split

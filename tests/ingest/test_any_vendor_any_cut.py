@@ -62,7 +62,9 @@ def written(true, vendor):
         "Stooq": lambda: stooq,
         "Stooq renamed": lambda: stooq,
         "Nasdaq": lambda: whole.round(4).assign(date=us_dates).rename(columns={"close": "Close/Last"}),
-        "Investing.com": lambda: whole.round(2).assign(date=us_dates).rename(columns={"close": "Price", "volume": "Vol."}),
+        "Investing.com": lambda: (
+            whole.round(2).assign(date=us_dates).rename(columns={"close": "Price", "volume": "Vol."})
+        ),
         "Alpha Vantage": lambda: raw.assign(
             adjusted_close=adjusted, dividend_amount=true["dividend"], split_coefficient=true["ratio"]
         )[::-1],
@@ -70,7 +72,7 @@ def written(true, vendor):
         "EODHD": lambda: raw.assign(Adjusted_close=adjusted.round(4), volume=whole["volume"]),
         "Sharadar": lambda: whole.round(4).assign(closeadj=adjusted.round(4), closeunadj=true["close"]),
         "CRSP": lambda: raw.assign(DIVAMT=true["dividend"], FACPR=true["ratio"] - 1),
-    }[vendor]()  # fmt: skip
+    }[vendor]()
 
 
 WITH_ACTIONS = ("yfinance history", "yfinance unadjusted", "Alpha Vantage", "Tiingo", "CRSP")
@@ -112,7 +114,9 @@ def outcome(vendor, seed):
     assert (abs(stored["bars"][PRICES] - true[PRICES]) <= rounding + true[PRICES] * 2e-5).all(axis=None), (seed, cuts)
     assert stored["bars"]["volume"].tolist() == pytest.approx(true["volume"].tolist(), rel=2e-4), (seed, cuts)
     assert stored["splits"]["ratio"].tolist() == pytest.approx(actions["ratio"][actions["ratio"] != 1].tolist())
-    assert stored["dividends"]["amount"].tolist() == pytest.approx(actions["dividend"][actions["dividend"] > 0].tolist(), 1e-4)
+    assert stored["dividends"]["amount"].tolist() == pytest.approx(
+        actions["dividend"][actions["dividend"] > 0].tolist(), 1e-4
+    )
     return "true"
 
 
