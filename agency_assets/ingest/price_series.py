@@ -120,6 +120,8 @@ class PriceSeries:
         gross = [self._examined(through, False, end) for through in self.candidates(False)]
         if whole_cents.are_exact(gross[0][0]) or any(whole_cents.are_exact(*reading) for reading in gross):
             return False
+        if whole_cents.are_divided(*gross[0]):
+            return False
         is_net = any(whole_cents.prove(*self._examined(through, True, end)) for through in self.candidates(True))
         return True if is_net and not any(whole_cents.are_near(*reading) for reading in gross) else None
 

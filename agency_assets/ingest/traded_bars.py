@@ -71,6 +71,7 @@ class TradedBars:
             series.skip_dividends_left_in()
         is_net = _settle_net(source, is_net, every)
         verdicts = {ticker: _verdict(source, series, is_net) for ticker, series in every.items()}
+        verdicts |= _as_the_other_tickers(every, verdicts, is_net)
         for ticker, (through, _) in verdicts.items():
             split_factor[places[ticker]] = every[ticker].split_factor(every[ticker].days, through)
             factor[places[ticker]] = every[ticker].factor(through, is_net)
@@ -157,6 +158,22 @@ def _verdict(source: Source, series: PriceSeries, is_net: bool) -> Verdict:
         is_net,
         vendor_adjusts=source.basis is Basis.ADJUSTED or has_yahoos_close,
     )
+
+
+def _as_the_other_tickers(
+    every: dict[str, PriceSeries], verdicts: dict[str, Verdict], is_net: bool
+) -> dict[str, Verdict]:
+    """A file was downloaded on one day. The tickers that show their reading narrow that day down for the rest."""
+    sure = {ticker: verdict.through for ticker, verdict in verdicts.items() if verdict.is_sure}
+    if len(sure) in (0, len(verdicts)):
+        return {}
+    left_out = [day for ticker, through in sure.items() for day in every[ticker].candidates(is_net) if day > through]
+    earliest, too_late, found = max(sure.values()), min(left_out, default=np.datetime64("2200")), {}
+    for ticker in verdicts.keys() - sure.keys() if earliest < too_late else ():
+        possible = [day for day in every[ticker].candidates(is_net) if day < too_late]
+        if possible[-1] <= earliest:
+            found[ticker] = Verdict(possible[-1])
+    return found
 
 
 def _report(source: Source, every: dict[str, PriceSeries], verdicts: dict[str, Verdict], is_net: bool) -> None:

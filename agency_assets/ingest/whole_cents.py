@@ -33,5 +33,10 @@ def are_near(written: Array, factor: Array) -> bool:
     return bool(np.mean(distance(prices) <= np.maximum(prices * 6e-6, factor * 6e-5).clip(2e-4, 2e-3)) >= _NEARLY_ALL)
 
 
+def are_divided(written: Array, factor: Array) -> bool:
+    """Whether they are whole cents divided by the ratio of some split that is not known."""
+    return any(prove(written, factor * ratio) and are_exact(written, factor * ratio) for ratio in range(2, 11))
+
+
 def prove(written: Array, factor: Array) -> bool:
     return len(np.unique(written)) >= _ENOUGH and are_near(written, factor)

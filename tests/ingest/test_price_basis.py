@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from agency_assets.core.errors import AgencyError
@@ -146,3 +147,14 @@ def test_a_series_that_goes_on_raw_after_its_stated_day_is_read_so():
     splits = source("splits.csv", "ticker,date,ratio\nAAA,2024-02-28,2\nAAA,2024-03-01,4\n")
     prices = source("bars.csv", bars("AAA", [40, 40, 40, 10]), adjusted_through=day("2024-02-28"))
     assert closes(prices, splits) == [80, 40, 40, 10]
+
+
+def test_a_ticker_that_shows_nothing_is_read_as_the_others_of_its_file():
+    prices = source("bars.csv", pd.concat([bars("AAA", [0.123456] * 60), bars("BBB", CENTS / 2)]))
+    found = closes(prices, source("splits.csv", f"{LATER_SPLIT}BBB,2024-06-03,2\n"))
+    assert (found[:2], prices.questions) == ([0.4938, CENTS[0]], [])
+
+
+def test_prices_divided_for_an_unknown_split_are_not_taken_for_net_ones():
+    prices = source("bars.csv", bars("AAA", CENTS / 2))
+    assert (closes(prices, source("dividends.csv", DIVIDEND)), prices.questions) == ((CENTS / 2).tolist(), [])
