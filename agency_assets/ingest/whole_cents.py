@@ -34,8 +34,8 @@ def are_near(written: Array, factor: Array) -> bool:
 
 
 def are_divided(written: Array, factor: Array) -> bool:
-    """Whether they are whole cents divided by the ratio of some split that is not known."""
-    return any(prove(written, factor * ratio) and are_exact(written, factor * ratio) for ratio in range(2, 11))
+    """Whether they are whole cents divided for an unknown split. A fifth or a tenth may come from mere rounding."""
+    return any(prove(written, factor * ratio) and are_exact(written, factor * ratio) for ratio in (2, 3, 4))
 
 
 def prove(written: Array, factor: Array) -> bool:
