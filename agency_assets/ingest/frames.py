@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest.table_reader import RawTable, plain_name
+from agency_assets.ingest.table_reader import RawTable, as_texts, plain_name
 
 _PRICES = frozenset({"open", "high", "low", "close"})
 _LEVEL_NAMES = frozenset(
@@ -68,7 +68,7 @@ def one_row_per_bar(sheet: RawTable) -> RawTable:
     above = next((row for row in reversed(sheet.title) if any(row)), [])
     if stacked := _stacked(sheet, (sheet.headings, unmerged(above))):
         return replace(stacked, title=())
-    for place, row in enumerate(sheet.cells.iloc[:3].astype("str").fillna("").to_numpy().tolist()):
+    for place, row in enumerate(as_texts(sheet.cells.iloc[:3]).to_numpy().tolist()):
         if any(row):
             body = replace(sheet, cells=sheet.cells.iloc[place + 1 :])
             return _stacked(body, (unmerged(sheet.headings), row)) or sheet
@@ -94,9 +94,12 @@ def _stacked(sheet: RawTable, levels: Levels) -> RawTable | None:
         return None
     cells = sheet.cells
     # The name of the index stands in a row of its own.
-    top = cells.iloc[:3].astype("str").fillna("").map(plain_name)
-    cells = cells.drop(top.index[top.isin(["", "date", "datetime"]).all(axis=1)])
-    dated = next((place for place, names in index.items() if names & {"date", "datetime"}), None)
+    top = as_texts(cells.iloc[:3]).map(plain_name)
+    top = top[top.isin(["", "date", "datetime"]).all(axis=1)]
+    cells = cells.drop(top.index)
+    dated = next(
+        (place for place, names in index.items() if {*names, *top.iloc[:, place]} & {"date", "datetime"}), None
+    )
     unnamed = ["Date" if place == dated else "" for place in index]
     order = [[own[names.index(name)] for name in fields[0]] for own, names in zip(places.values(), fields, strict=True)]
     parts = [
@@ -114,7 +117,7 @@ def _fields_as_columns(sheet: RawTable) -> RawTable:
         return sheet
     cells = sheet.cells.set_axis(range(len(names)), axis=1)
     day, field = names.index("date"), names.index("price")
-    if not _has_prices(cells[field].dropna().astype("str").unique().tolist()):
+    if not _has_prices(_spellings(cells[field]).tolist()):
         return sheet
     values = [place for place, name in enumerate(names) if name != "ticker" and not re.fullmatch(_UNNAMED, name)]
     values.remove(day)
@@ -136,7 +139,9 @@ def _fields_as_columns(sheet: RawTable) -> RawTable:
 
 
 def _spellings(cells: pd.Series) -> pd.Series:
-    spellings = pd.Series(cells.dropna().unique()).astype("str").str.strip()
+    is_text = isinstance(cells.dtype, pd.StringDtype)
+    spellings = (cells if is_text else cells.astype(object).dropna().map(str)).drop_duplicates().dropna()
+    spellings = spellings.astype("str").str.strip()
     return spellings[spellings != ""]
 
 

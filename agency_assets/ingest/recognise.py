@@ -14,7 +14,7 @@ from agency_assets.ingest.layouts import Layout
 from agency_assets.ingest.options import DateOrder, ImportOptions
 from agency_assets.ingest.parse import ParsedTable, heading_for, parse_records, parse_sheet
 from agency_assets.ingest.sec_facts import company_facts
-from agency_assets.ingest.table_reader import COMPLETE, RawTable, offer_to_map, plain_name, read_table
+from agency_assets.ingest.table_reader import COMPLETE, RawTable, as_texts, offer_to_map, plain_name, read_table
 
 _NEARLY_COMPLETE = 12
 _FOOTER_ROWS = 10
@@ -37,6 +37,13 @@ def parse_file(
 ) -> list[ParsedTable]:
     if re.match(rb"(\xef\xbb\xbf)?\s*[{\[]", file.content) and not re.match(rb"\S*\[[A-Za-z]", file.content):
         return _parse_sec(file, options, now, tickers_by_cik)
+    try:
+        return [_parse_table(file, options, now)]
+    except UnicodeError as error:
+        raise AgencyError("one of its columns is not UTF-8 text. Export it again.") from error
+
+
+def _parse_table(file: InputFile, options: ImportOptions, now: datetime) -> ParsedTable:
     stated = KINDS[options.kind] if options.kind else None
     named = stated or _kind_named_by(file.name)
     candidates = [stated] if stated else list(KINDS.values())
@@ -64,7 +71,7 @@ def parse_file(
         parsed.rejected.notes.append(
             "the ticker is taken from the file's name or title; if that is wrong, pass --ticker"
         )
-    return [parsed]
+    return parsed
 
 
 def _lacking(kind: Kind, sheet: RawTable) -> list[str]:
@@ -137,7 +144,7 @@ def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions
     if kind is kinds.MEMBERSHIPS:
         return {}
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
-    footer = sheet.cells.tail(_FOOTER_ROWS).astype("str").fillna("").to_numpy().tolist()
+    footer = as_texts(sheet.cells.tail(_FOOTER_ROWS)).to_numpy().tolist()
     written = naming.date_in_title([*sheet.title, *naming.as_of_lines(footer)])
     as_of = options.as_of or written or naming.date_in_name(file_name)
     known = (

@@ -71,6 +71,11 @@ def plain_name(heading: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", heading).casefold().replace("\u0131", "i"))
 
 
+def as_texts(cells: pd.DataFrame) -> pd.DataFrame:
+    """For a look at a few cells. Parquet's may be of any type, and its bytes need not be text."""
+    return cells.astype(object).where(cells.notna(), "").map(str).astype("str")
+
+
 def offer_to_map(sheet: RawTable, names: Sequence[str]) -> str:
     found = [repr(heading.strip()[:40]) for heading in sheet.headings if heading.strip()]
     listed = ", ".join(found[:_HEADINGS_LISTED]) + ", ..." * (len(found) > _HEADINGS_LISTED)
