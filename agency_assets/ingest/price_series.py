@@ -17,7 +17,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.ingest import whole_cents
 from agency_assets.ingest.price_adjustment import Split
 
-_ROWS_EXAMINED, _SESSIONS_COMPARED = 30, 5
+ROWS_EXAMINED, _SESSIONS_COMPARED = 30, 5
 _LONGEST_GAP = np.timedelta64(10, "D")
 _ORDINARY_MOVE, _IMPLAUSIBLE_MOVE = 0.15, np.log(1.9)
 _NEGLIGIBLE_CHANCE = 0.01
@@ -56,7 +56,7 @@ class PriceSeries:
     """Oldest first."""
     settled: Closes
     """As traded, from other sources."""
-    is_rounded: bool
+    is_rounded: bool = False
     """By its vendor, so that whole cents show nothing."""
 
     def split_factor(self, days: Array, through: Any) -> Array:
@@ -101,7 +101,7 @@ class PriceSeries:
 
     def _examined(self, through: Any, is_net: bool, end: int) -> tuple[Array, Array]:
         """The opens and closes of the rows before `end`, and their factors."""
-        start = max(end - _ROWS_EXAMINED, 0)
+        start = max(end - ROWS_EXAMINED, 0)
         factor = self.factor(through, is_net, start)[: end - start]
         return np.concatenate([self.opens[start:end], self.closes[start:end]]), np.tile(factor, 2)
 

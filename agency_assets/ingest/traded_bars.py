@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 from agency_assets.core.arrays import Array
 from agency_assets.ingest.options import Basis, Quirk
 from agency_assets.ingest.price_adjustment import SplitIndex, bars_as_traded, dividend_factor, places_by_ticker
-from agency_assets.ingest.price_series import Closes, Dividend, PriceSeries, Verdict
+from agency_assets.ingest.price_series import ROWS_EXAMINED, Closes, Dividend, PriceSeries, Verdict
 from agency_assets.ingest.source import Source, some_of
 
 _NO_CLOSES = Closes(np.array([], "datetime64[us]"), np.array([]))
@@ -100,10 +101,12 @@ class TradedBars:
             dividends |= {days[at]: Dividend(days[at], amounts[at], True) for at in np.flatnonzero(amounts > 0)}
         due = [dividends[day] for day in sorted(dividends) if days[0] < day <= limit]
         opens, closes = (rows[name].to_numpy()[places] for name in ("open", "close"))
-        # Stooq keeps six digits, which from a thousand dollars up are whole cents.
-        is_cut = closes.max() >= 1000 and _has_scaled_volume(source, places[closes >= 1000])
-        is_rounded = source.quirk is Quirk.ROUNDS_TO_CENTS or is_cut
-        return PriceSeries(days, opens, closes, last, splits, due, self._settled_closes(ticker), is_rounded)
+        series = PriceSeries(days, opens, closes, last, splits, due, self._settled_closes(ticker))
+        # Stooq keeps six digits, which are whole cents for any share that traded at a thousand dollars or more.
+        is_dear = np.maximum(closes, closes * series.split_factor(days, limit)) >= 1000
+        matters = is_dear[-ROWS_EXAMINED:] if source.is_net_of_dividends else is_dear
+        is_cut = bool(matters.any()) and _has_scaled_volume(source, places[is_dear])
+        return replace(series, is_rounded=source.quirk is Quirk.ROUNDS_TO_CENTS or is_cut)
 
     def _settled_closes(self, ticker: str) -> Closes:
         parts = [(self._bars[number], self._places(number)[ticker]) for number in self._settled.get(ticker, [])]

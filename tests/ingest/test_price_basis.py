@@ -158,3 +158,9 @@ def test_a_ticker_that_shows_nothing_is_read_as_the_others_of_its_file():
 def test_prices_divided_for_an_unknown_split_are_not_taken_for_net_ones():
     prices = source("bars.csv", bars("AAA", CENTS / 2))
     assert (closes(prices, source("dividends.csv", DIVIDEND)), prices.questions) == ((CENTS / 2).tolist(), [])
+
+
+def test_six_digits_of_a_dear_share_prove_no_whole_cents():
+    prices = source("bars.csv", bars("AAA", (CENTS * 1.91234).round(3), volume=1000.5))
+    closes(prices, source("splits.csv", LATER_SPLIT.replace(",4", ",10")), source("dividends.csv", DIVIDEND))
+    assert "--net-of-dividends" in prices.questions[0]
