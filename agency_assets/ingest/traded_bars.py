@@ -105,7 +105,8 @@ class TradedBars:
         # Stooq keeps six digits, which are whole cents for any share that traded at a thousand dollars or more.
         is_dear = np.maximum(closes, closes * series.split_factor(days, limit)) >= 1000
         matters = is_dear[-ROWS_EXAMINED:] if source.is_net_of_dividends else is_dear
-        is_cut = bool(matters.any()) and _has_scaled_volume(source, places[is_dear])
+        may_be_stooq = source.quirk is Quirk.VOLUME_NET_OF_DIVIDENDS or (rows["volume"].to_numpy()[places] % 1).any()
+        is_cut = bool(may_be_stooq and matters.any())
         return replace(series, is_rounded=source.quirk is Quirk.ROUNDS_TO_CENTS or is_cut)
 
     def _settled_closes(self, ticker: str) -> Closes:
