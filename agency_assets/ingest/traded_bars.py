@@ -103,7 +103,8 @@ class TradedBars:
         opens, closes = (rows[name].to_numpy()[places] for name in ("open", "close"))
         series = PriceSeries(days, opens, closes, last, splits, due, self._settled_closes(ticker))
         # Stooq keeps six digits, which are whole cents for any share that traded at a thousand dollars or more.
-        is_dear = np.maximum(closes, closes * series.split_factor(days, limit)) >= 1000
+        factors = [series.split_factor(days, through) for through in series.candidates(is_net=False)]
+        is_dear = closes * np.max(factors, axis=0).clip(min=1) >= 1000
         matters = is_dear[-ROWS_EXAMINED:] if source.is_net_of_dividends else is_dear
         may_be_stooq = source.quirk is Quirk.VOLUME_NET_OF_DIVIDENDS or (rows["volume"].to_numpy()[places] % 1).any()
         is_cut = bool(may_be_stooq and matters.any())
