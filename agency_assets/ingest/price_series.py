@@ -7,6 +7,7 @@ tell: the join with prices that are already settled, and which candidate gives w
 
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.ingest import whole_cents
 from agency_assets.ingest.price_adjustment import Split
 
-ROWS_EXAMINED, _SESSIONS_COMPARED = 30, 5
+ROWS_EXAMINED, _STRETCHES, _SESSIONS_COMPARED = 30, 2, 5
 _LONGEST_GAP = np.timedelta64(10, "D")
 _ORDINARY_MOVE, _IMPLAUSIBLE_MOVE = 0.15, np.log(1.9)
 _NEGLIGIBLE_CHANCE = 0.01
@@ -123,7 +124,18 @@ class PriceSeries:
         if whole_cents.are_divided(*gross[0]):
             return False
         is_net = any(whole_cents.prove(*self._examined(through, True, end)) for through in self.candidates(True))
-        return True if is_net and not any(whole_cents.are_near(*reading) for reading in gross) else None
+        if is_net and not any(whole_cents.are_near(*reading) for reading in gross):
+            return True
+        return False if self._never_were_cents() else None
+
+    def _never_were_cents(self) -> bool:
+        """Such prices are simulated or averaged. No vendor has adjusted them, so they are taken as written."""
+        if self.is_rounded or len(self.days) < ROWS_EXAMINED:
+            return False
+        readings = (self._examined(through, False, len(self.days)) for through in self.candidates(False))
+        # In short stretches, since an unknown dividend may change the factor.
+        stretches = (np.hsplit(np.multiply(*reading).reshape(2, -1), _STRETCHES) for reading in readings)
+        return not any(whole_cents.may_be_scaled(prices.ravel()) for prices in chain.from_iterable(stretches))
 
     def skip_dividends_left_in(self) -> None:
         """Stooq leaves some of the newest dividends out. The prices before those are still whole cents."""
@@ -156,7 +168,7 @@ class PriceSeries:
             step = abs(np.log(self.factor(joining[0], is_net, -1)[0]))
             if by_cents is None or (by_cents == self.last and (overlaps or step >= _IMPLAUSIBLE_MOVE)):
                 return Verdict(joining[0])
-        return Verdict(self.last, is_sure=False)
+        return Verdict(self.last, is_sure=not (vendor_adjusts or is_net) and self._never_were_cents())
 
     def _joining(self, candidates: list[Any], is_net: bool) -> tuple[list[Any], bool]:
         """The candidates with which these prices run on into the settled ones, and whether the two overlap."""

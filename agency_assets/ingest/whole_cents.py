@@ -6,6 +6,7 @@ from agency_assets.core.arrays import Array
 
 _NEARLY_ALL = 0.9
 """A few trades are made at half a cent."""
+_STEP_ERROR_USD, _WIDEST_SPAN_USD = 0.0012, 100
 _ENOUGH = 12
 """So many different prices do not lie near whole cents by chance."""
 
@@ -40,3 +41,12 @@ def are_divided(written: Array, factor: Array) -> bool:
 
 def prove(written: Array, factor: Array) -> bool:
     return len(np.unique(written)) >= _ENOUGH and are_near(written, factor)
+
+
+def may_be_scaled(prices: Array) -> bool:
+    """Whether some factor from 1 to 2, as years of dividends give, could turn these prices into whole cents."""
+    steps = np.unique(prices) - prices.min()
+    if len(steps) < _ENOUGH or steps[-1] > _WIDEST_SPAN_USD:
+        return True
+    factors = np.arange(1, 2, _STEP_ERROR_USD / steps[-1] / 2)
+    return bool(np.any(np.mean(distance(np.outer(factors, steps)) <= _STEP_ERROR_USD, axis=1) >= _NEARLY_ALL))

@@ -164,3 +164,12 @@ def test_six_digits_of_a_dear_share_prove_no_whole_cents():
     prices = source("bars.csv", bars("AAA", (CENTS * 1.91234).round(3), volume=1000.5))
     closes(prices, source("splits.csv", LATER_SPLIT.replace(",4", ",10")), source("dividends.csv", DIVIDEND))
     assert "--net-of-dividends" in prices.questions[0]
+
+
+@pytest.mark.parametrize(("seed", "decimals"), [(1, 4), (2, 6), (3, 12)])
+def test_simulated_prices_raise_no_question_but_scaled_cents_do(seed, decimals):
+    walk = 50 * np.exp(np.cumsum(np.random.default_rng(seed).normal(0, 0.01, (2, 60)), axis=1))
+    for (opens, own), asks in ((walk, False), (walk.round(2) / 1.0731, True)):
+        prices = source("bars.csv", bars("AAA", own).assign(open=opens, high=99.0, low=9.0).round(decimals))
+        closes(prices, source("dividends.csv", DIVIDEND), source("splits.csv", LATER_SPLIT))
+        assert bool(prices.questions) == asks
