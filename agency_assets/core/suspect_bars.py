@@ -1,8 +1,8 @@
 """Judges each bar by its neighbours, with hindsight. No feature or decision may use the result.
 
 A price is suspect if it lies a factor of 1.5 or more outside the bars before and after it, once splits and
-dividends are allowed for. A real move of that size comes with heavy trading, so a suspect price on ordinary
-volume is wrong. A gap that the next bars confirm is a lasting move, and is only named.
+dividends are allowed for. A real move of that size comes with heavy trading, so a suspect price without
+it is wrong. A gap that the next bars confirm is a lasting move, and is only named.
 """
 
 from collections.abc import Iterator
@@ -21,10 +21,13 @@ from agency_assets.core.calendar import nyse
 HINDSIGHT = datetime(2200, 1, 1, tzinfo=UTC)
 """The moment as of which the simulator reads the verdicts."""
 
+SKIPPED = ("wrong", "undecided")
+"""The verdicts with which a bar counts as missing."""
+
 _FIELDS = ("open", "high", "low", "close")
 _JUMP, _ABSURD, _SMALLEST_SPLIT = np.log(1.5), np.log(5), np.log(1.4)
 _HEAVY_VOLUME, _USUAL_BARS = 2, 20
-_LONGEST_RUN, _LONGEST_RUN_IN_OTHER_UNITS = 3, 250
+_LONGEST_RUN, _LONGEST_ABSURD_RUN = 3, 250
 _SPLIT_RATIOS = np.log([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 35, 40, 50])
 _SPLIT_TOLERANCE, _UNIT_TOLERANCE, _CALM_RANGE = 0.06, 0.2, 0.15
 _WAIT = np.timedelta64(7, "D")
@@ -51,10 +54,14 @@ class _Series(NamedTuple):
     paid_out: Array
     """The logarithm of the share of the price that is left after each day's dividend."""
 
-    def is_heavy(self, place: int, move: float = 0) -> bool:
-        """More than a split by that factor would explain."""
-        usual = np.median(self.volume[max(place - _USUAL_BARS, 0) : place])
-        return bool(self.volume[place] >= _HEAVY_VOLUME * usual * max(1, np.exp(-move)))
+    def relative_volume(self, place: int) -> float:
+        return float(self.volume[place] / np.median(self.volume[max(place - _USUAL_BARS, 0) : place]))
+
+    def confirms(self, place: int, move: float) -> bool:
+        """Twice the usual volume for a factor of 1.5, and 16 times for a factor of 3. None confirms a factor of 5."""
+        return bool(
+            abs(move) < _ABSURD and self.relative_volume(place) >= _HEAVY_VOLUME * np.exp(3 * (abs(move) - _JUMP))
+        )
 
 
 def judge_bars(bars: pa.Table, splits: pa.Table, dividends: pa.Table) -> pa.Table:
@@ -74,7 +81,7 @@ def judge_bars(bars: pa.Table, splits: pa.Table, dividends: pa.Table) -> pa.Tabl
 
 def without_wrong_bars(bars: pa.Table, suspects: pa.Table) -> pa.Table:
     """Also without those that are not yet judged."""
-    doubted = suspects.filter(pc.field("verdict") != "lasting")
+    doubted = suspects.filter(pc.field("verdict").isin(SKIPPED))
     if not len(near := bars.filter(pc.field("date").isin(doubted["date"]))):
         return bars
     wrong = {(one["ticker"], one["date"]) for one in doubted.select(["ticker", "date"]).to_pylist()}
@@ -124,7 +131,9 @@ def _cause_of_gap(series: _Series, place: int, move: float) -> str:
         return "factor_100"
     is_like_a_split = np.abs(abs(move) - _SPLIT_RATIOS).min() < _SPLIT_TOLERANCE
     is_calm = np.ptp(series.prices[:, place]) < _CALM_RANGE
-    return "missing_split" if is_like_a_split and is_calm and not series.is_heavy(place, move) else "unknown"
+    # A loss of a third on heavy trading is far likelier than a split of three for two.
+    is_like_news = abs(move) < _JUMP + _SPLIT_TOLERANCE and series.relative_volume(place) >= 1.5 * _HEAVY_VOLUME
+    return "missing_split" if is_like_a_split and is_calm and not is_like_news else "unknown"
 
 
 def _findings(series: _Series, may_go_on: bool) -> list[_Finding]:
@@ -143,9 +152,10 @@ def _runs(series: _Series, prices: Array) -> Iterator[_Finding]:
     places, resumed = np.flatnonzero((np.abs(gaps) >= _JUMP) & is_overnight).tolist(), 0
     for start, stop in pairwise(places):
         move = gaps[start]
-        longest = _LONGEST_RUN_IN_OTHER_UNITS if _is_other_unit(move) else _LONGEST_RUN
+        is_absurd = abs(move) >= _ABSURD and abs(move + gaps[stop]) < _JUMP
+        longest = _LONGEST_ABSURD_RUN if is_absurd else _LONGEST_RUN
         is_undone = abs(move + gaps[stop]) < abs(move) / 3 and stop - start <= longest
-        if start > resumed and is_undone and (abs(move) >= _ABSURD or not series.is_heavy(start, move)):
+        if start > resumed and is_undone and not series.confirms(start, move):
             cause, resumed = _cause_of_gap(series, start, move), stop
             yield from (_Finding(place, "wrong", cause, move, stop) for place in range(start, stop))
 
@@ -169,7 +179,9 @@ def _single_bars(series: _Series, prices: Array, kept: Array, may_go_on: bool) -
         elif is_newest:  # A company's last day may well be a crash, and nothing follows to confirm it.
             if cause == "factor_100" or (is_alone and abs(move) >= _ABSURD):
                 yield _Finding(place, "wrong", cause, move, place)
-        elif abs(move) >= _ABSURD or not series.is_heavy(place):
+        elif series.confirms(place, move):
+            yield _Finding(place, "confirmed", "unknown", move, kept[index + 2])
+        else:
             yield _Finding(place, "wrong", cause, move, kept[index + 2])
 
 

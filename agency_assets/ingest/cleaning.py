@@ -18,10 +18,10 @@ EARNINGS_NOTICE = pd.Timedelta(days=EARNINGS_NOTICE_DAYS)
 """How far ahead a release is taken to be known, when the file does not say."""
 _MACRO_SPELLINGS = {"FOMC": "FOMC|^FED", "CPI": "CPI|CONSUMER PRICE", "PAYROLLS": "NFP|PAYROLL|JOBS|EMPLOYMENT SIT"}
 _DELISTING_CAUSES = {
-    "failure": r"fail|bankrupt|chapter|insolv|receiver|worthless|delinquen|complian|regulatory|involuntary|"
+    "failure": r"fail|bankrupt|chapter|insolv|receiver|worthless|delinquen|complian|^regulatory|involuntary|"
     r"^(?:500|5[2-7]\d|58[0-4])(?:\.0)?$",
     "takeover": r"takeover|merge|acqui|buyout|private|^2\d\d(?:\.0)?$",
-    "other": r"^other$|voluntary|redemption|^(?:3\d\d|5[01]\d)(?:\.0)?$",
+    "other": r"^other$|\bvoluntary$|redemption|^(?:3\d\d|50[1-9]|51\d)(?:\.0)?$",
 }
 """The numbers are CRSP's codes, of which Shumway (1997) counts 500 and 520 to 584 as poor performance."""
 _LARGEST_VOLUME = 1e15
@@ -103,9 +103,8 @@ def clean_companies(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> 
         rows, rows["sic"].isna() & rows["gics_sub_industry"].isna(), "no industry code; its review alone decides"
     )
     said = rows["delisting_cause"].str.lower().fillna("")
-    cause = pd.Series(index=rows.index, dtype="str")
-    for name, spellings in reversed(_DELISTING_CAUSES.items()):
-        cause = cause.mask(said.str.contains(spellings), name)
+    fits = pd.DataFrame({name: said.str.contains(spellings) for name, spellings in _DELISTING_CAUSES.items()})
+    cause = fits.idxmax(axis=1).astype("str").where(fits.sum(axis=1) == 1)
     rejected.flag(rows, cause.isna() & ~said.isin(["", "100", "unknown"]), "its delisting cause counts as unknown")
     return rows.assign(delisting_cause=cause, available_at=np.datetime64(0, "us"))
 

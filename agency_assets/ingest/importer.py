@@ -68,7 +68,8 @@ def import_files(
             raise AgencyError(f"No file there is of a known kind. Pass --kind with one of {', '.join(KINDS)}.")
         reading.refuse_unused_columns()
         derived = reading.sources.derive(reading.kinds, now)
-        result = ImportResult(reading.reports, joined=[remark for source in derived for remark in source.joined])
+        joined = [remark for source in derived for remark in source.joined]
+        result = ImportResult(reading.reports, joined=joined + reading.sources.new_suspects())
         try:
             reading.refuse_new_doubts(derived)
             reading.drop_what_adds_nothing()

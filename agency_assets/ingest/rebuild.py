@@ -43,7 +43,7 @@ def derive_raw_files(
     except DamagedFileError:  # That file is what is reported.
         return
     listed = home.lake.checksums.listed()
-    for table, whole in sources.raw_tables().items():
+    for table, whole in sources.raw_tables.items():
         folder = f"lake/{table.name}/"
         derived = {folder + file: rows for file, rows in split_into_files(table, whole) if len(rows)}
         for name, rows in derived.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -33,7 +34,6 @@ class Sources:
         self.stored = {entry.id: entry for entry in self._store.entries()}
         self._entries, self._loaded, self._fresh = dict(self.stored), dict[str, Source](), set[str]()
         self.raw: dict[str, pd.DataFrame] = {}
-        self.new_suspects: list[str] = []
 
     @property
     def top_rank(self) -> int:
@@ -90,15 +90,19 @@ class Sources:
         ]
         rows = {key: _as_arrow(self._loaded[key].rows) for key in self._fresh}
         self._store.save(change, entries, rows)
-        derived, arrived_at = self.raw_tables(), now if self._keeps_arrivals else None
-        if (suspects := derived.get(tables.SUSPECT_BARS)) is not None:
-            self.new_suspects = new_suspects(self._lake.everything(tables.SUSPECT_BARS), suspects)
+        derived, arrived_at = self.raw_tables, now if self._keeps_arrivals else None
         return [
             table.name
             for table, rows in derived.items()
             if replace_raw_table(self._lake, change, table, rows, arrived_at)
         ]
 
+    def new_suspects(self) -> list[str]:
+        """Names those that the home does not know yet, so ask before saving."""
+        suspects = self.raw_tables.get(tables.SUSPECT_BARS)
+        return [] if suspects is None else new_suspects(self._lake.everything(tables.SUSPECT_BARS), suspects)
+
+    @cached_property
     def raw_tables(self) -> dict[Table, pa.Table]:
         """Those that were derived, with the verdicts on their bars."""
         derived = {KINDS[name].table: raw_rows(KINDS[name].table, frame) for name, frame in self.raw.items()}

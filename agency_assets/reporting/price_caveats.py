@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from datetime import date
 
 from agency_assets.core.money import dollars
+from agency_assets.core.suspect_bars import SKIPPED
 from agency_assets.core.suspect_wording import describe_suspect
 from resources.storage.queries import Views
 
-_SKIPPED = """
+_SKIPPED = f"""
     with holdings as (select session, unnest(positions).ticker as ticker from position_health),
     days as (select session, lead(session) over (order by session) as next_session from position_health),
     touched as (
@@ -15,18 +16,20 @@ _SKIPPED = """
         union select session, ticker from sized_order where shares > 0
     )
     select ticker, date, verdict, cause, factor, (date, ticker) in (select (date, ticker) from touched) as is_touched
-    from suspect_bars where verdict != 'lasting' and date between ? and ? order by date, ticker
+    from suspect_bars where verdict in {SKIPPED} and date between ? and ? order by date, ticker
 """
-_FILLS_ON_LIKELY_SPLITS = """
+_FILLS_ON_SUSPECTS = f"""
     select ticker, date, verdict, cause, factor, kind, abs(qty) as shares, price,
         amount_usd - amount_usd / factor as effect_usd
     from suspect_bars join cash_flows using (ticker)
-    where verdict = 'lasting' and cause != 'unknown' and traded_on = date and kind in ('buy', 'sell')
+    where verdict not in {SKIPPED} and traded_on = date and kind in ('buy', 'sell')
     order by date, ticker
 """
 _DELISTINGS = """
     select delisting_cause as cause, count(*) as count from trades left join companies using (ticker)
-    where exit_reason = 'DELISTED' group by all
+    where exit_reason = 'DELISTED' or (delisted is not null and not exists (
+        from bars where bars.ticker = trades.ticker and date >= exit_session and volume > 0
+    )) group by all
 """
 
 
@@ -39,11 +42,12 @@ def price_caveats(views: Views, first: date, last: date) -> Iterator[str]:
             "or an order. The view suspect_bars has them all."
         )
         yield from (f"Treated as missing: {describe_suspect(bar)}" for bar in touched)
-    for fill in views.rows(_FILLS_ON_LIKELY_SPLITS):
+    for fill in views.rows(_FILLS_ON_SUSPECTS):
         done = f"{'Bought' if fill['kind'] == 'buy' else 'Sold'} {fill['shares']:,} at {dollars(fill['price'])}"
         effect = f"{dollars(abs(fill['effect_usd']))} too {'low' if fill['effect_usd'] < 0 else 'high'}"
-        yield f"{done}: {describe_suspect(fill)}" + f" If it is no real move, the result is about {effect}." * (
-            fill["kind"] == "sell"
+        has_effect = (fill["kind"], fill["verdict"]) == ("sell", "lasting") and fill["cause"] != "unknown"
+        yield (
+            f"{done}: {describe_suspect(fill)}" + f" If it is no real move, the result is about {effect}." * has_effect
         )
     counts = {row["cause"]: row["count"] for row in views.rows(_DELISTINGS)}
     if failures := counts.get("failure"):

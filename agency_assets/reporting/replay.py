@@ -82,7 +82,7 @@ def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, 
         yield "Fills for which there was no data on: " + ", ".join(f"{gate} {n:,}" for gate, n in gates.items())
     notes = [row["note"] for row in views.rows("select unnest(exceptions) as note from position_health")]
     if unpriced := sum(f"{NO_PRICE}, sold" in note for note in notes):
-        yield f"Holdings that had no bar on their last day, and were sold at the price before: {unpriced}"
+        yield f"Holdings that had no bar on their last day, and were valued from the close before: {unpriced}"
     yield from price_caveats(views, first, last)
     if resumes := notes.count(AUTOMATIC_RESUME):
         yield f"Drawdown halts that the automatic operator ended, as a person might not have: {resumes}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -16,8 +16,6 @@ from agency_assets.core.calendar import LAST_TRADES, as_of, nyse
 from agency_assets.core.money import tick_nearest
 from agency_assets.core.protocols import Lake
 from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
-
-_SUSPENSION = timedelta(days=90)
 
 
 class DayBar(NamedTuple):
@@ -97,12 +95,11 @@ class HistoricalBars:
         return ticker not in self._column or bool(np.isnan(self._prices[later, self._column[ticker], 0]).all())
 
     def has_failed(self, ticker: str) -> bool:
-        """Whether it has had its last bar, and is delisted for failure. The formal date may follow weeks later."""
-        if ticker not in self._failed or (self._delisted[ticker] or date.max) > self._session + _SUSPENSION:
-            return False
-        if self.is_delisted(ticker) or ticker not in self._column:
-            return True
-        return bool(np.isnan(self._prices[self._row[self._session] :, self._column[ticker], 0]).all())
+        """Whether it has had its last bar, and is delisted for failure. The formal date may follow months later."""
+        if ticker not in self._failed or self.is_delisted(ticker):
+            return ticker in self._failed
+        later = self._lake.known(tables.BARS, HINDSIGHT, since=self._session)
+        return not len(later.filter((pc.field("ticker") == ticker) & (pc.field("volume") > 0)))
 
     def bar(self, ticker: str) -> DayBar | None:
         """None if nothing traded."""

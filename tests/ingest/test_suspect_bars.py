@@ -51,10 +51,14 @@ FLAT = bars("AAA", [50.0] * 60)
         (scaled(FLAT, [30, 31], 0.5), dict.fromkeys([30, 31], ("wrong", "missing_split"))),
         *((scaled(FLAT, [30], 10, [field]), {30: ("wrong", "bad_field")}) for field in ("open", "high", "close")),
         (scaled(FLAT, [30], 0.6, ["low"]), {30: ("wrong", "bad_field")}),
-        (scaled(FLAT, [30], 0.6, ["low"], volume=8), {}),
+        (scaled(FLAT, [30], 0.6, ["low"], volume=8), {30: ("confirmed", "unknown")}),
+        (scaled(FLAT, [30], 3, ["open", "high"], volume=3), {30: ("wrong", "unknown")}),
+        (scaled(FLAT, [30], 4, volume=3), {30: ("wrong", "missing_split")}),
+        (scaled(FLAT, range(30, 35), 10), dict.fromkeys(range(30, 35), ("wrong", "missing_split"))),
+        (scaled(FLAT, range(30, 60), 0.5, volume=9), {30: ("lasting", "missing_split")}),
         (scaled(FLAT, range(30, 60), 0.5, volume=2), {30: ("lasting", "missing_split")}),
         (scaled(FLAT, range(30, 60), 10), {30: ("lasting", "missing_split")}),
-        (scaled(FLAT, range(30, 60), 0.25, volume=40), {30: ("lasting", "unknown")}),
+        (scaled(FLAT, range(30, 60), 0.29, volume=40), {30: ("lasting", "unknown")}),
         (scaled(FLAT, [59], 0.3), {59: ("undecided", "unknown")}),
         (scaled(FLAT, [58, 59], 100), dict.fromkeys([58, 59], ("undecided", "factor_100"))),
     ],
@@ -94,7 +98,7 @@ def holding(home, change):
 def replayed(home):
     assert replay(home, MONDAY, LAST) == []
     assert sql(home, "select min(entry_session) from trades") == [(MONDAY,)]
-    return replay_report(home.lake, home.mode, "SPY")
+    return replay_report(home.lake, home.ledger, home.mode, "SPY")
 
 
 @pytest.mark.parametrize(("factor", "fields"), [(100, FIELDS), (0.1, ["low"])])
@@ -136,8 +140,9 @@ def test_a_simulated_session_waits_for_the_successor_of_a_suspect_bar(agency, em
     ("cause", "delisted", "paid", "caveat"),
     [
         ("Chapter 11", "2024-03-06", 0.7, "delisted for failure"),
-        ("574", "2024-03-28", 0.7, "no bar on their last day"),
-        ("", "2024-03-06", 1, "unknown cause, and paid their last close in full: 1"),
+        ("574", "2024-09-03", 0.7, "delisted for failure"),
+        ("Acquired after regulatory approval", "2024-03-06", 1, "Every order"),
+        ("", "2024-03-20", 1, "unknown cause, and paid their last close in full: 1"),
     ],
 )
 def test_a_delisting_for_failure_pays_less_than_the_last_close(empty_home, cause, delisted, paid, caveat):

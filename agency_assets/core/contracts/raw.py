@@ -34,8 +34,8 @@ class SuspectBar(RawRow, TickerRow):
     """One bar that lies far from its neighbours. It is judged with hindsight, so no feature reads this."""
 
     date: dt.date = col("The session.")
-    verdict: Literal["wrong", "undecided", "lasting"] = col(
-        "The simulator skips a wrong bar, and one that awaits its successor. It trades a lasting move."
+    verdict: Literal["wrong", "undecided", "lasting", "confirmed"] = col(
+        "The simulator skips a wrong or undecided bar. It trades a lasting move, and one that its volume confirms."
     )
     cause: Literal["missing_split", "factor_100", "bad_field", "unknown"] = col("The likely cause.")
     factor: float = col("The price divided by that of the bars around it; for a lasting move, by the close before.")

@@ -185,6 +185,7 @@ def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skip
             elif stored is not None:
                 sources.drop(source_id)
         derived = sources.derive((kind_name for _, kind_name in downloads.deliveries), downloads.now)
+        suspects = sources.new_suspects()
         with home.change() as change:
             sources.save(change, stored_at)
             ImportStore(home.root).save_sync_progress(change, downloads.progress)
@@ -195,7 +196,7 @@ def _store(home: Home, downloads: Downloads, outcomes: dict[Step, Outcome], skip
                     home.lake.root / tables.REPLIES.name / f"{stored_at:%Y%m%dT%H%M%S%f}.parquet",
                     tables.REPLIES.from_rows(received),
                 )
-    return [remark for source in derived for remark in _remarks(source)] + sources.new_suspects
+    return [remark for source in derived for remark in _remarks(source)] + suspects
 
 
 def _remarks(source: Source) -> Iterator[str]:
