@@ -33,6 +33,8 @@ _MONEY_FUND_TICKER = "[A-Z]{3}XX"
 _CASH_CLASS = r"(?:cash|money market|(?:foreign )?currenc|fx$|spot$)(?!.*derivative)"
 _DERIVATIVE_CLASS = r"swap|future|option|forward|^derivative|cfd"
 _DERIVATIVE_NAME = r"\b(?:swaps?|trs|cfd|e ?mini|fut|futures|index future|(?:fx|currency) forward)\b"
+_CONTRACT_TICKER = r"[A-Z]{1,4}[FGHJKMNQUVXZ]\d{1,2}(?: INDEX| COMDTY)?"
+_COMPANY_NAME = r"\b(?:inc|corp|corporation|plc|ltd)$"
 
 
 def _words(texts: pd.Series) -> pd.Series:
@@ -44,7 +46,10 @@ def is_share_class(rows: pd.DataFrame) -> pd.Series:
 
 
 def is_derivative(rows: pd.DataFrame) -> pd.Series:
-    by_name = _words(rows["name"]).str.contains(_DERIVATIVE_NAME) & ~_has_cash_class(rows)
+    name, is_classed_cash = _words(rows["name"]), _has_cash_class(rows)
+    is_contract = is_classed_cash & rows["ticker"].fillna("").str.upper().str.fullmatch(_CONTRACT_TICKER)
+    is_collateral = is_classed_cash & name.str.contains(r"\b(?:cash|collateral|margin)\b")
+    by_name = (name.str.contains(_DERIVATIVE_NAME) | is_contract) & ~is_collateral
     return by_name | _words(rows["asset_class"]).str.contains(_DERIVATIVE_CLASS)
 
 
@@ -63,4 +68,5 @@ def is_cash(rows: pd.DataFrame) -> pd.Series:
         (ticker != "USD") | (name == "")
     )
     by_code = rows["cusip"].fillna("").str.match(f"(?:CASH|X9)(?:{_CODES})")
-    return (_has_cash_class(rows) | is_currency | by_name | by_symbol | by_code) & ~is_derivative(rows)
+    by_class = _has_cash_class(rows) & ~name.str.contains(_COMPANY_NAME)
+    return (by_class | is_currency | by_name | by_symbol | by_code) & ~is_derivative(rows)

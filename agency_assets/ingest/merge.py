@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from agency_assets.ingest import kinds
+from agency_assets.ingest.holdings import additions, is_in_lists
 from agency_assets.ingest.joins import Join, joins_of, rescaled
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.source import Source
+from agency_assets.universe.look_through import named
 
 Part = tuple[Source, pd.DataFrame]
 _HALF_A_CENT = 0.0051
@@ -30,6 +32,8 @@ def merge(kind: Kind, parts: list[Part]) -> pd.DataFrame:
             if kind is kinds.COMPANIES:
                 rows = _fill_gaps(*accepted[place], source, rows)
             else:
+                if kind is kinds.HOLDINGS:
+                    _note_disputed_holdings(*accepted[place], source, rows)
                 rows = _yield_to(*accepted[place], source, rows, joins)
         if kind is kinds.SPLITS:
             rows = _without_echoes(source, rows, [kept for _, kept in accepted])
@@ -54,7 +58,7 @@ def _aligned(kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> tuple[pd
     kept = kept.reindex(columns=kept.columns.union(rows.columns, sort=False))  # It may predate a column.
     theirs = rows[key].merge(kept.assign(is_there=True), on=key, how="left").set_axis(rows.index)
     differs = {}
-    for name in rows.columns.difference(key):
+    for name in rows.columns.difference([*key, "is_surely_us"]):
         if pd.api.types.is_float_dtype(rows[name]) or name == "volume":
             rounding = _HALF_A_CENT if source.kind is kinds.BARS else 0
             is_same = np.isclose(rows[name], theirs[name].astype(float), _TOLERANCE.get(name, 1e-9), rounding)
@@ -114,21 +118,30 @@ def _without_echoes(source: Source, splits: pd.DataFrame, earlier: list[pd.DataF
     return source.rejected.drop(splits, is_repeat, "the same split is known under a nearby date", is_harmless=True)
 
 
-def is_in_lists(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
-    lists = ["fund", "as_of"]
-    return np.asarray(pd.MultiIndex.from_frame(rows[lists]).isin(pd.MultiIndex.from_frame(others[lists])))
+def _note_disputed_holdings(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> None:
+    """An import stops on these. A sync cannot, so the list that stays counts them as unscreened."""
+    for (fund, day), added in additions(rows, kept).items():
+        source.disputed_code = f"{fund}'s list of {day:%Y-%m-%d} has {named(added)}, unlike that in {rival.name}"
+        if not (rival.imported_on and source.imported_on):  # Between two files, --replace has settled it.
+            is_own = (kept["fund"] == fund) & (kept["as_of"] == day)
+            noted = kept.loc[is_own, "unscreened"] + f", {named(added)} (only in {source.name})"
+            kept.loc[is_own, "unscreened"] = noted.str.removeprefix(", ")
 
 
 def _with_later_columns(holdings: pd.DataFrame) -> pd.DataFrame:
     """Format 1 did not note what it left out of a list."""
     unknown = pd.Series(index=holdings.index, dtype="str")
-    return holdings.assign(**{name: unknown for name in ("unscreened", "derivatives") if name not in holdings})
+    later = {"unscreened": unknown, "derivatives": unknown, "is_surely_us": False}
+    return holdings.assign(**{name: value for name, value in later.items() if name not in holdings})
 
 
 def _whole_lists_first(parts: list[Part]) -> list[Part]:
     whole = pd.concat([rows[rows["is_complete"]] for _, rows in parts])
-    reason = "the whole list of that day is stored"
-    return [
-        (source, source.rejected.drop(rows, ~rows["is_complete"] & is_in_lists(rows, whole), reason))
-        for source, rows in parts
-    ]
+    kept = []
+    for source, rows in parts:
+        is_covered = ~rows["is_complete"] & is_in_lists(rows, whole)
+        # A partial list that names more than the whole one is no part of it, but disputes it.
+        for fund, day in additions(rows[is_covered], whole):
+            is_covered &= (rows["fund"] != fund) | (rows["as_of"] != day)
+        kept.append((source, source.rejected.drop(rows, is_covered, "the whole list of that day is stored")))
+    return kept

@@ -12,10 +12,9 @@ from agency_assets.core.gates import Mode
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers
 from agency_assets.universe.look_through import FundLists, named
+from agency_assets.universe.names import are_unlike, has_foreign_form, is_fund_name, is_geared_name
 
-_FUND_NAME = re.compile(r"\b(ETF|ETN|ProShares|Direxion|iShares|SPDR)\b", re.IGNORECASE)
 _FUND_SIC_CODES = (6722, 6726)
-_GEARED_NAME = re.compile(r"\b(\d(\.\d+)?x|ultra(pro|short)?|leveraged?|inverse|bull|bear|short)\b", re.IGNORECASE)
 FUND_IN_DOUBT = "fund_look_through"
 
 
@@ -59,12 +58,18 @@ class EthicsScreen:
         self._evident_funds = {*rules.funds, *rules.reference_funds} | {
             ticker
             for ticker, company in self._companies.items()
-            if company["sic"] in _FUND_SIC_CODES or _FUND_NAME.search(company["name"] or "")
+            if company["sic"] in _FUND_SIC_CODES or is_fund_name(company["name"])
         }
         self._lists = FundLists(
             tables.HOLDINGS.schema.empty_table() if holdings is None else holdings, rules.look_through_valid_days
         )
-        self.funds = self._evident_funds | self._lists.funds
+        # A foreign fund may have the ticker of a US company.
+        self._held_funds = {
+            ticker: row
+            for ticker, row in self._lists.held_funds.items()
+            if row["is_surely_us"] or not are_unlike(ticker, row["name"], self.company(ticker).get("name"))
+        }
+        self.funds = self._evident_funds | self._lists.funds | set(self._held_funds)
         """Those that are funds in any session."""
         self._turning_days = sorted(
             self._lists.turning_days()
@@ -86,6 +91,8 @@ class EthicsScreen:
         return former[1:]
 
     def is_fund(self, ticker: str, session: date) -> bool:
+        if ticker in self._held_funds and self._held_funds[ticker]["as_of"] < session:
+            return True
         return ticker in self._evident_funds or (ticker in self.funds and bool(self._lists.in_force(ticker, session)))
 
     def objection(self, ticker: str, session: date) -> Objection | None:
@@ -112,17 +119,38 @@ class EthicsScreen:
         if (own and own.outcome == "fail") or not self.is_fund(fund, session):
             return own
         within = (*within, fund)
+        strangers = self._strangers(fund, session)
         found = {
             ticker: self._look_through(ticker, session, within)
             for ticker in self._lists.held(fund, session)
-            if ticker not in within
+            if ticker not in within and not self._is_foreign_namesake(ticker, strangers.get(ticker))
         }
         if excluded := [f"{ticker} ({one.reason})" for ticker, one in found.items() if one and one.outcome == "fail"]:
             return Objection("fund_holding_excluded", f"a fund that holds {named(excluded)}")
         if own and own.sells:
             return own
-        doubts = "; ".join(self._lists.doubts(fund, session, lambda one: self._lack(one, found.get(one), session)))
-        return Objection(FUND_IN_DOUBT, f"a fund not known to be clean: {doubts}", "not_evaluated") if doubts else own
+        doubts = list(
+            self._lists.doubts(
+                fund, session, lambda one: None if one in strangers else self._lack(one, found.get(one), session)
+            )
+        )
+        if strangers:
+            pairs = [f"{name} ({ticker} is {self.company(ticker)['name']})" for ticker, name in strangers.items()]
+            doubts.append(f"holdings that may be other companies than their US tickers say: {named(pairs)}")
+        detail = f"a fund not known to be clean: {'; '.join(doubts)}"
+        return Objection(FUND_IN_DOUBT, detail, "not_evaluated") if doubts else own
+
+    def _strangers(self, fund: str, session: date) -> dict[str, str]:
+        """The holdings whose names are plainly not those of the companies that have their tickers."""
+        return {
+            ticker: " ".join(name.split())[:40]
+            for ticker, name in self._lists.unproven_names(fund, session).items()
+            if are_unlike(ticker, name, self.company(ticker).get("name"))
+        }
+
+    def _is_foreign_namesake(self, ticker: str, strange_name: str | None) -> bool:
+        """Another name may be a former one, as Raytheon is of RTX, so it alone does not lift an exclusion."""
+        return has_foreign_form(strange_name) and not has_foreign_form(self.company(ticker).get("name"))
 
     def _lack(self, holding: str, objection: Objection | None, session: date) -> str | None:
         review = self._candidates.reviews.get(holding)
@@ -167,7 +195,8 @@ class EthicsScreen:
             return Objection("excluded_sic", f"SIC code {sic} is excluded: {self._sic[sic]}")
         if gics in self._gics:
             return Objection("excluded_gics", f"GICS sub-industry {self._gics[gics]} is excluded")
-        if ticker in self._evident_funds and _GEARED_NAME.search(company.get("name") or ""):
+        name = company.get("name") or self._held_funds.get(ticker, {}).get("name")
+        if ticker in self.funds and is_geared_name(name):
             return Objection("leveraged_or_inverse_fund", "its name shows a leveraged or inverse fund")
         return None
 

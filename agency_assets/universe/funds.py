@@ -12,6 +12,7 @@ from agency_assets.core.arrays import Array, RowFinder, is_among, positions_in, 
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.universe import UniversePolicy
 from agency_assets.market.market import Market
+from agency_assets.universe.look_through import IS_HOLDING
 
 
 def period_starts(days: Array, months: int, periods_back: int = 0) -> Array:
@@ -31,7 +32,7 @@ class ReferenceFunds:
 
     @property
     def tickers(self) -> list[str]:
-        return list(pc.unique(self._rows["ticker"]).to_pylist())
+        return list(pc.unique(self._rows.filter(IS_HOLDING)["ticker"]).to_pylist())
 
     @property
     def newest_lists(self) -> dict[str, date]:
@@ -45,7 +46,8 @@ class ReferenceFunds:
             own = self._rows.filter(is_among(self._rows["fund"], fund))
             published, list_number = np.unique(values(own, "available_at"), return_inverse=True)
             lists = np.zeros((len(published) + 1, len(tickers)), bool)
-            lists[list_number + 1, positions_in(own["ticker"], tickers)] = True
+            is_held = ~np.asarray(is_among(own["ticker"], fund))
+            lists[list_number[is_held] + 1, positions_in(own["ticker"].filter(is_held), tickers)] = True
             newest = np.searchsorted(published, moments, "right")
             is_valid = moments - published[newest - 1] < np.timedelta64(self._policy.fund_list_valid_days, "D")
             held[fund] = lists[np.where(is_valid, newest, 0)]

@@ -7,8 +7,13 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from agency_assets.universe.names import FUND_NAME
 
 _MOST_NAMED = 12
+IS_HOLDING = pc.field("ticker") != pc.field("fund")
+"""A list without a US share is stored as one row under the fund's own ticker."""
 
 
 class FundList(NamedTuple):
@@ -18,6 +23,8 @@ class FundList(NamedTuple):
     derivatives: str | None
     tickers: pa.ListScalar
     """The largest first."""
+    names: pa.ListScalar
+    are_surely_us: pa.ListScalar
 
 
 class FundLists:
@@ -27,13 +34,24 @@ class FundLists:
         self._max_age = timedelta(days=max_age_days)
         self._lists = defaultdict[str, list[FundList]](list)
         ordered = holdings.sort_by([("as_of", "ascending"), ("weight_pct", "descending"), ("ticker", "ascending")])
+        by_row = "ticker", "name", "is_surely_us"
         lists = ordered.group_by(["fund", "as_of"], use_threads=False).aggregate(
-            [("is_complete", "all"), ("unscreened", "max"), ("derivatives", "max"), ("ticker", "list")]
+            [
+                ("is_complete", "all"),
+                ("unscreened", "max"),
+                ("derivatives", "max"),
+                *((name, "list") for name in by_row),
+            ]
         )
         lists = lists.sort_by("as_of")
         facts = (lists[name].to_pylist() for name in ("as_of", "is_complete_all", "unscreened_max", "derivatives_max"))
-        for fund, *fields in zip(lists["fund"].to_pylist(), *facts, lists["ticker_list"], strict=True):
+        for fund, *fields in zip(
+            lists["fund"].to_pylist(), *facts, *(lists[f"{name}_list"] for name in by_row), strict=True
+        ):
             self._lists[fund].append(FundList(*fields))
+        funds = ordered.filter(pc.match_substring_regex(ordered["name"], FUND_NAME))
+        self.held_funds = {row["ticker"]: row for row in reversed(funds.select(["as_of", *by_row]).to_pylist())}
+        """Holdings that an issuer names as funds, each with the first such row."""
 
     @property
     def funds(self) -> set[str]:
@@ -54,7 +72,19 @@ class FundLists:
         return found
 
     def held(self, fund: str, session: date) -> list[str]:
-        return list(dict.fromkeys(ticker for one in self.in_force(fund, session) for ticker in one.tickers.as_py()))
+        tickers = (ticker for one in self.in_force(fund, session) for ticker in one.tickers.as_py())
+        return [ticker for ticker in dict.fromkeys(tickers) if ticker != fund]
+
+    def unproven_names(self, fund: str, session: date) -> dict[str, str]:
+        """The issuer's names for the holdings whose listing in the US its file does not show."""
+        found = {
+            ticker: None if is_surely_us else name
+            for one in reversed(self.in_force(fund, session))
+            for ticker, name, is_surely_us in zip(
+                one.tickers.as_py(), one.names.as_py(), one.are_surely_us.as_py(), strict=True
+            )
+        }
+        return {ticker: name for ticker, name in found.items() if name}
 
     def doubts(self, fund: str, session: date, lacks: Callable[[str], str | None]) -> Iterator[str]:
         """Why the fund is not known to be clean. `lacks` says what keeps one holding from counting as reviewed."""
@@ -62,6 +92,8 @@ class FundLists:
             yield "no list of its holdings is known: agency sync, or agency import its issuer's file"
             return
         newest, lacking = lists[0], defaultdict[str, list[str]](list)
+        if newest.tickers.as_py() == [fund]:
+            yield f"its list of {newest.as_of} has no US share"
         if newest.derivatives:
             yield f"it holds derivatives or is leveraged: {newest.derivatives}"
         if session - newest.as_of > self._max_age:
@@ -71,7 +103,7 @@ class FundLists:
         if newest.unscreened is None:
             yield f"an earlier release kept only a part of its list of {newest.as_of}: import it again with --replace"
         elif newest.unscreened:
-            yield f"foreign, unlisted or unreadable holdings cannot be reviewed: {newest.unscreened}"
+            yield f"foreign, unlisted, disputed or unreadable holdings cannot be reviewed: {newest.unscreened}"
         for ticker in self.held(fund, session):
             if what := lacks(ticker):
                 lacking[what].append(ticker)

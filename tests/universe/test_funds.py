@@ -9,6 +9,7 @@ import pytest
 from agency_assets.compliance.tax_report import tax_history
 from agency_assets.compliance.worksheet import worksheet
 from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.universe import Answers, Candidates, Exclusion
 from agency_assets.execution.planning.stored_plans import StoredPlans
@@ -24,6 +25,8 @@ from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.reporting.pages import render
 from agency_assets.reporting.universe import standing
 from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.funds import ReferenceFunds
+from agency_assets.universe.names import are_unlike
 from resources.providers.settings import ProviderSettings
 from resources.runtime import clock
 from resources.storage.home import Home
@@ -38,16 +41,17 @@ FRIDAY, MONDAY = day("2024-03-01"), day("2024-03-04")
 REVIEWS = {"FND": review(), "AAA": review(), "BBB": review(themes=[], theme_is_core="no")}
 
 
-def source(rows, as_of="2024-03-01", fund="FND"):
-    file = InputFile(f"{fund}_holdings_{as_of}.csv", (HEADER + rows).encode())
+def source(rows, as_of="2024-03-01", fund="FND", header=HEADER):
+    file = InputFile(f"{fund}_holdings_{as_of}.csv", (header + rows).encode())
     [parsed] = parse_file(file, ImportOptions(), datetime.now(UTC), {})
     return Source(file.name, kinds.HOLDINGS, parsed.rows)
 
 
-def screen(*sources, mode="replay", name=None, exclusions=(), **reviews):
+def screen(*sources, mode="replay", name=None, exclusions=(), names=(), **reviews):
     holdings = raw_rows(tables.HOLDINGS, merge(kinds.HOLDINGS, [(one, one.rows) for one in sources]))
     companies = tables.COMPANIES.schema.empty_table()
-    companies = companies.from_pylist([{"ticker": "FND", "name": name}], companies.schema)
+    known = [{"ticker": ticker, "name": text} for ticker, text in {"FND": name, **dict(names)}.items()]
+    companies = companies.from_pylist(known, companies.schema)
     policy = Policy(candidates=Candidates(reviews=REVIEWS | reviews, exclusions=dict(exclusions)))
     return EthicsScreen(policy, companies, tables.TICKER_CHANGES.schema.empty_table(), holdings, mode)
 
@@ -101,6 +105,15 @@ def test_a_company_that_only_sounds_like_cash_or_a_derivative_is_a_holding():
         (",Cash,,1\nESH4,Index Mar 24,Futures,0", "derivatives or is leveraged: Index Mar 24"),
         ("CCC,Cc Inc,,-5\n,Cash,,6", "derivatives or is leveraged: Cc Inc"),
         ("CCC,Cc Inc,,50\n,Cash,,-49", "holdings of 149 % of its assets"),
+        (",Cash,,1\n,Lockheed Martin Corp,,--", "cannot be reviewed: Lockheed Martin Corp"),
+        (",Cash,,1\n,Rheinmetall,,", "cannot be reviewed: Rheinmetall"),
+        (",Cash,,1\n,TOTAL,Equity,0.9", "cannot be reviewed: TOTAL"),
+        (",Cash,,1\n,TOTAL,Equity,", "cannot be reviewed: TOTAL"),
+        (",Cash,,1\nESH4,S&P500 EMINI MAR 24,Cash,0", "derivatives or is leveraged: S&P500 EMINI"),
+        (",Cash,,1\nESH4,S&P500 MAR 24,Cash,0", "derivatives or is leveraged: S&P500 MAR"),
+        ("XOM,Exxon Mobil Corp,Cash,1", "cannot be reviewed: Exxon"),
+        ("AAA,Zenith SpA,,1", "cannot be reviewed: Zenith SpA (AAA)"),
+        ("CCC,Some Total World Stock ETF,,1", "funds not known to be clean: CCC"),
         ("SPY,An Index Trust,,1", "funds not known to be clean: SPY"),
     ],
 )
@@ -143,7 +156,16 @@ def test_a_fund_within_a_fund_is_looked_through():
     assert (found.reason, found.detail) == ("fund_holding_excluded", "a fund that holds INN (fund_holding_excluded)")
 
 
-@pytest.mark.parametrize("name", ["Direxion Daily Aa Bull 2X Shares", "ProShares UltraShort Aa", "Aa Inverse ETF"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Some 2x Long Aa Daily",
+        "Short Aa Short-Term Futures",
+        "Direxion Daily Aa Bull 2X Shares",
+        "ProShares UltraShort Aa",
+        "Aa Inverse ETF",
+    ],
+)
 def test_a_leveraged_or_inverse_fund_stays_out_whatever_it_lists(name):
     assert screen(source(CLEAN), name=name).objection("FND", MONDAY).reason == "leveraged_or_inverse_fund"
 
@@ -160,9 +182,99 @@ def test_in_paper_a_holding_needs_a_current_review_by_the_operator(changes, lack
 
 def test_a_list_of_format_1_proves_nothing_until_it_is_imported_again():
     old = source(CLEAN)
-    old.rows = old.rows.drop(columns=["unscreened", "derivatives"])
+    old.rows = old.rows.drop(columns=["unscreened", "derivatives", "is_surely_us"])
     assert "--replace" in screen(old, source(CLEAN)).objection("FND", MONDAY).detail
     assert screen(source(CLEAN), old).objection("FND", MONDAY) is None
+
+
+@pytest.mark.parametrize(
+    "rows", ["BA/ LN,BAE,,60\nRHM GY,Rheinmetall,,40\n", ",Aa Swap,,200\n,Cash,,-100\n", ",Cash,,100\n"]
+)
+def test_a_newer_list_without_a_us_share_ends_a_clean_standing(rows):
+    ethics = screen(source(CLEAN), source(rows, "2024-03-04"))
+    assert ethics.objection("FND", MONDAY) is None
+    found = ethics.objection("FND", day("2024-03-05"))
+    assert ("has no US share" in found.detail, found.sells) == (True, False)
+
+
+def test_a_list_without_a_us_share_shows_no_holding(empty_home):
+    load(empty_home, "ARKK_holdings_2024-03-01.csv", HEADER + "RHM GY,Rheinmetall,,100\n")
+    assert sql(empty_home, "from holdings") == []
+    funds = ReferenceFunds(empty_home.lake.everything(tables.HOLDINGS), Policy().universe)
+    assert (funds.tickers, funds.newest_lists) == ([], {"ARKK": FRIDAY})
+    assert not funds.holders(np.array(["2024-03-05"], "datetime64[us]"), ["ARKK"])["ARKK"].any()
+
+
+@pytest.mark.parametrize("rows", [SHARES + "XOM,Exxon,,1\n", "XOM,Exxon,,1\n", SHARES + "HO.FP,Thales,,1\n"])
+def test_a_second_list_of_a_day_that_adds_a_holding_stops_an_import_and_is_a_doubt_in_a_sync(empty_home, rows):
+    load(empty_home, "FND_holdings_2024-03-01.csv", HEADER + CLEAN)
+    with pytest.raises(AgencyError, match=r"has (XOM|Thales).*--replace"):
+        load(empty_home, "FND_holdings_2024-03-01_v2.csv", HEADER + rows)
+    found = screen(source(CLEAN), source(rows)).objection("FND", MONDAY)
+    assert ("(only in FND_holdings" in found.detail, found.sells) == (True, False)
+
+
+def test_replace_settles_a_dispute_between_two_files(empty_home, agency, tmp_path):
+    load(empty_home, "FND_holdings_2024-03-01.csv", HEADER + SHARES + "XOM,Exxon,,1\n")
+    (corrected := tmp_path / "FND_holdings_2024-03-01_v2.csv").write_text(HEADER + CLEAN)
+    assert agency("import", corrected, "--replace").code == 0
+    assert sql(empty_home, "select ticker, unscreened from holdings order by 1") == [("AAA", ""), ("BBB", "")]
+
+
+@pytest.mark.parametrize("stray", ["2024-03-01,FND", "2014-03-04,FND", "2024-03-04,FDN"])
+def test_a_row_with_another_date_or_fund_counts_against_the_list_in_its_file(stray):
+    rows = f"2024-03-04,FND,Aa,AAA,60\n2024-03-04,FND,Bb,BBB,39.7\n{stray},Exxon,XOM,0.3\n"
+    found = screen(source(rows, header="date,fund,company,ticker,weight\n")).objection("FND", day("2024-03-05"))
+    assert ("Exxon (XOM)" in found.detail, found.sells) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_fund"),
+    [
+        *((name, True) for name in ("Vanguard Energy Index Fund", "Invesco QQQ Trust, Series 1", "Aa 2x Long Daily")),
+        *((name, False) for name in ("Camden Property Trust", "Invesco Ltd", "American Vanguard", "State Street")),
+        *((name, False) for name in ("10x Genomics", "Ultra Clean Holdings")),
+    ],
+)
+def test_a_name_tells_a_fund_from_a_company(name, is_fund):
+    assert (screen(name=name).objection("FND", MONDAY) is not None) == is_fund
+
+
+@pytest.mark.parametrize("name", ["Aa Short Duration ETF", "Aa Short-Term ETF", "Aa Ultra-Short Income ETF"])
+def test_a_short_maturity_is_no_leverage(name):
+    assert screen(source(CLEAN), name=name).objection("FND", MONDAY) is None
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        ("TER,TERNA SPA,,1", "fund_look_through"),
+        ("TER US,Some Former Name,,1", None),
+        ("TER,TERADYNE INC,,1", None),
+        ("BA,BAE SYSTEMS PLC,,1", "fund_look_through"),
+        ("BA,BAE SYSTEMS PLC,,0.5\nBA,BOEING CO,,0.5", "fund_holding_excluded"),
+        ("TER,TERNA SPA,,0.5\nBA,BOEING CO,,0.5", "fund_holding_excluded"),
+        ("RTX,RAYTHEON TECHNOLOGIES,,1", "fund_holding_excluded"),
+    ],
+)
+def test_another_company_under_a_us_ticker_is_a_doubt_but_a_former_name_still_sells(rows, reason):
+    names = {"TER": "Teradyne", "BA": "Boeing", "RTX": "RTX Corporation"}
+    found = screen(source(f"{SHARES}{rows}\n"), names=names, TER=review()).objection("FND", MONDAY)
+    assert (found and found.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("ticker", "listed", "known"),
+    [
+        ("IBM", "INTL BUSINESS MACHINES CORP", "IBM"),
+        ("AMD", "AMD", "Advanced Micro Devices"),
+        ("MMM", "3M CO", "3M"),
+        ("XOM", "EXXON MOBIL CORP", "ExxonMobil"),
+        ("IFF", "INTL FLVRS", "International Flavors & Fragrances"),
+    ],
+)
+def test_an_abbreviation_is_the_same_company(ticker, listed, known):
+    assert not are_unlike(ticker, listed, known)
 
 
 def test_the_former_address_of_arkw_is_read_as_the_new_one():

@@ -138,6 +138,7 @@ class FundHolding(RawRow, TickerRow):
         "The list's foreign, unlisted and unreadable rows. Empty if it has none; null if its import did not note them."
     )
     derivatives: str | None = col("The list's derivatives, short positions and borrowing, in the same way.")
+    is_surely_us: bool | None = col("Whether an exchange or an ISIN in the file shows a US listing.", default=None)
 
 
 class Filing(RawRow, TickerRow):

@@ -11,8 +11,8 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Position
+from agency_assets.ingest.holdings import is_in_lists
 from agency_assets.ingest.kinds import KINDS, Kind
-from agency_assets.ingest.merge import is_in_lists
 from agency_assets.ingest.options import Basis
 from agency_assets.ingest.rebuild import mend_raw_data
 from agency_assets.ingest.source import Source
