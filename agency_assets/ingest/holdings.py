@@ -200,7 +200,7 @@ def clean_holdings(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) ->
     rows = rows.assign(weight_pct=rows.groupby(_KEY)["weight_pct"].transform("sum").round(8))
     rows = rejected.drop(rows, rows.duplicated(_KEY), "a further lot, added to the first")
     if len(bare := left_out[~is_in_lists(left_out, rows)]):
-        # Without a row the list before would stand. The fund's own ticker marks it, and no reader takes it for a holding.
+        # Without a row the list before would stand. The fund's own ticker marks it.
         rejected.flag(bare, np.ones(len(bare), bool), "the list has no US share, so the fund is not bought on it")
         rows = pd.concat([rows, bare.assign(ticker=bare["fund"], weight_pct=0.0, is_surely_us=False)])
     known = new_york_moments((rows["as_of"] + pd.Timedelta(days=1)).to_numpy())

@@ -25,13 +25,14 @@ def _literal(text: str) -> str:
 def create_view(connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, files: Iterable[str]) -> None:
     """Files that predate a column read as null there. The table's empty file comes first, and sets the order."""
     paths = ", ".join(_literal(f"{glob.escape(str(lake / table.name))}/{name}") for name in (SCHEMA_FILE, *files))
-    view = f"create or replace view {table.name} as from read_parquet([{paths}], hive_partitioning = false"
+    rows = f"read_parquet([{paths}], hive_partitioning = false"
     # A list without a US share is stored as one row under the fund's own ticker, which is no holding.
-    shown = " where ticker <> fund" if table is tables.HOLDINGS else ""
+    before, after = ("(from ", " where ticker <> fund)") if table is tables.HOLDINGS else ("", "")
+    view = f"create or replace view {table.name} as from {before}{rows}"
     try:
-        connection.execute(f"{view}, union_by_name = true){shown}")
+        connection.execute(f"{view}, union_by_name = true){after}")
     except duckdb.Error:  # Uniting opens every file, and a damaged one should fail only the queries that read it.
-        connection.execute(f"{view}){shown}")
+        connection.execute(f"{view}){after}")
 
 
 def create_view_of_months(
