@@ -18,7 +18,8 @@ def splits_in(bars: Source) -> Source | None:
     if "split_ratio" not in bars.rows:
         return None
     rows = bars.rows[(bars.rows["split_ratio"] > 0) & (bars.rows["split_ratio"] != 1)]
-    return _source(bars, kinds.SPLITS, rows[_KEY].assign(ratio=rows["split_ratio"], kind=pd.Series(dtype="str")))
+    kind = rows.get("split_kind", pd.Series(dtype="str")).astype("str")
+    return _source(bars, kinds.SPLITS, rows[_KEY].assign(ratio=rows["split_ratio"], kind=kind))
 
 
 def dividends_in(bars: Source, traded: pd.DataFrame) -> Source | None:

@@ -42,11 +42,9 @@ def on_closed_sessions(rows: pd.DataFrame, rejected: RejectedRows, now: datetime
 
 
 def _with_stated_adjustments(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keeps those of the optional columns that the file fills. CRSP gives a split as the new shares per old one."""
-    if rows["facpr"].notna().any():
-        rows = rows.assign(split_ratio=rows["split_ratio"].fillna(rows["facpr"] + 1))
+    """Keeps those of the optional columns that the file fills."""
     optional = ("adj_close", "raw_close", "dividend", "split_ratio")
-    return rows.drop(columns=["facpr", *(name for name in optional if rows[name].isna().all())])
+    return rows.drop(columns=[name for name in optional if rows[name].isna().all()])
 
 
 def clean_bars(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:

@@ -45,11 +45,13 @@ def _optional(kind: Literal["number", "whole", "text"], names: str) -> list[Colu
 
 _TICKER = Column("ticker", "ticker", aliases="symbol tickersymbol stock")
 _DATE = Column("date", "date", aliases="day session tradedate timestamp datetime")
-_EX_DATE = Column("date", "date", aliases="exdate exdividenddate effectivedate")
+_EX_DATE = Column("date", "date", aliases="exdate exdividenddate effectivedate executiondate")
 _WEIGHTS = (
     "weight weighting weightings ofnetassets ofassets portfolioweight marketweight tna offund offunds percentoffund "
     "ofmarketvalue"
 )
+OLD_SHARES = {"splitto": "splitfrom", "numerator": "denominator", "newrate": "oldrate"}
+"""Some vendors give a split in two columns: by the heading of the new shares, that of the old ones."""
 
 BARS = Kind(
     tables.BARS,
@@ -61,14 +63,18 @@ BARS = Kind(
         Column("raw_close", "number", is_required=False, aliases="closeunadj unadjustedclose unadjclose"),
         Column("dividend", "number", is_required=False, aliases="dividends dividendamount divcash exdividend divamt"),
         Column("split_ratio", "ratio", is_required=False, aliases="stocksplits splitcoefficient splitfactor split"),
-        Column("facpr", "number", is_required=False),
     ),
     cleaning.clean_bars,
     file_names="prices ohlcv",
 )
 SPLITS = Kind(
     tables.SPLITS,
-    (_TICKER, _EX_DATE, Column("ratio", "ratio", aliases="splitratio stocksplits split"), *_optional("text", "kind")),
+    (
+        _TICKER,
+        _EX_DATE,
+        Column("ratio", "ratio", aliases=" ".join(["splitratio stocksplits split", *OLD_SHARES])),
+        *_optional("text", "kind"),
+    ),
     cleaning.clean_splits,
     is_strict=True,
 )

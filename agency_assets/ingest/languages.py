@@ -16,15 +16,15 @@ _HEADINGS = _by_spelling(
         "Abertura, Otwarcie, Opening, Öppen, Açiliş, Pembukaan, Mở, Откр., "
         "开盘, 开盘价, 開市, 開盤, 開盤價, 始値, 시가, 오픈",
         "high": "Hoch, Höchst, Tageshoch, Plus Haut, Haut, Élevé, Máximo, Máxima, Massimo, Alto, Najwyższy, Hoog, "
-        "Högst, Yüksek, Tertinggi, Cao, Макс., 高, 最高, 最高价, 最高價, 高値, 고가, Max.",
+        "Högst, Högsta, Yüksek, Tertinggi, Cao, Макс., 高, 最高, 最高价, 最高價, 高値, 고가, Max.",
         "low": "Tief, Tiefst, Tagestief, Plus Bas, Bas, Faible, Mínimo, Mínima, Baixo, Najniższy, Laag, Lägst, Düşük, "
-        "Terendah, Thấp, Мин., 低, 最低, 最低价, 最低價, 安値, 저가, Min.",
+        "Lägsta, Terendah, Thấp, Мин., 低, 最低, 最低价, 最低價, 安値, 저가, Min.",
         "close": "Schluss, Schlusskurs, Schließen, Clôture, Fermer, Cierre, Cerrar, Chiusura, Fechamento, Fechar, "
         "Zamknięcie, Slot, 收盘, 收盘价, 收市, 收盤, 收盤價, 終値, 종가, Zuletzt, Dernier, Último, Ostatnio, Laatste, "
         "Senaste, Şimdi, Terakhir, Lần cuối, Цена",
         "adjclose": "Adj. Schluss, Ber. Schluss, Clôture ajustée, Cours de clôture ajusté, Cierre ajus., "
         "Cierre ajustado, Chiusura aggiustata, Fechamento ajustado, 調整後終値, 終値調整値, 經調整收市價, 수정종가",
-        "volume": "Volumen, Wolumen, Volym, Hac., Hacim, KL, Объём, 交易量, 成交量, 出来高, 거래량",
+        "volume": "Volumen, Wolumen, Wol., Volym, Hac., Hacim, KL, Объём, 交易量, 成交量, 出来高, 거래량",
         "ticker": "Emittententicker, Ticker dell'emittente, Issuer Ticker, Symbole, Símbolo, ティッカー, "
         "티커, 股票代码",
         "name": "Nom, Nombre, Nome, Nazwa, Naam, 名称, 銘柄名, 종목명",

@@ -31,6 +31,7 @@ STOOQ = Layout("Stooq", "per openint", basis=_ADJUSTED, is_net_of_dividends=True
 _YFINANCE = Layout("yfinance", "", basis=_ADJUSTED)
 _INVESTING = Layout("Investing.com", "", basis=_ADJUSTED, quirk=Quirk.ROUNDS_TO_CENTS)
 _INVESTING_SITES = (
+    *("cierre apertura vol var", "terakhir pembukaan vol", "laatste hoog vol", "senaste öppen vol", "lầncuối mở kl"),
     *("zuletzt eröffn", "dernier ouv", "último apertura vol", "último abertura vol", "ostatnio otwarcie"),
     *(
         "şimdi açiliş",
@@ -43,6 +44,13 @@ _INVESTING_SITES = (
     ),
 )
 _LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_NUMBERED = {"1open": "open", "2high": "high", "3low": "low", "4close": "close"}
+_NUMBERED_ADJUSTED = {
+    "5adjustedclose": "adjclose",
+    "6volume": "volume",
+    "7dividendamount": "dividend",
+    "8splitcoefficient": "splitratio",
+}
 _CRSP = {"openprc": "open", "askhi": "high", "bidlo": "low", "prc": "close"}
 _CRSP_2 = {f"dly{name}": name for name in ("open", "high", "low", "close", "vol")} | {"dlycaldt": "date"}
 CRSP = Layout("CRSP", "askhi bidlo prc", _CRSP, Basis.AS_TRADED, date_order=_US)
@@ -60,6 +68,10 @@ LAYOUTS = (
     Layout("TradingView", "time open close", {"time": "date"}),
     Layout("Tiingo", "adjclose divcash splitfactor", basis=Basis.AS_TRADED),
     Layout("Alpha Vantage", "adjustedclose splitcoefficient", basis=Basis.AS_TRADED),
+    Layout("Alpha Vantage", "1open 4close 8splitcoefficient", _NUMBERED | _NUMBERED_ADJUSTED, Basis.AS_TRADED),
+    Layout("Alpha Vantage", "1open 4close 5volume", _NUMBERED | {"5volume": "volume"}, Basis.AS_TRADED),
+    Layout("Alpha Vantage", "effectivedate splitfactor", {"splitfactor": "ratio"}),
+    Layout("Polygon", "executiondate splitfrom splitto"),
     Layout("EODHD", "date open adjustedclose", quirk=Quirk.VOLUME_ADJUSTED),
     # Others use this heading too, so the values settle the basis.
     Layout("Yahoo", "adjclose"),

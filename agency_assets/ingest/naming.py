@@ -1,6 +1,7 @@
 """What a file's name and title rows say about it."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -65,6 +66,20 @@ _NOISE = frozenset(
         "cik",
     ]
 )
+_LABELS = re.compile(
+    r"(?i)historical|download|prices|quotes|dividends?|splits|earnings|fundamentals|headlines|company|submissions|"
+    r"complete|adjusted|weekly|monthly|nasdaq|investing|yfinance|finance|tiingo|polygon|alpaca|barchart|ishares|"
+    r"vanguard|invesco|vaneck|as|of|from|to"
+)
+"""With the noise, the words that may stand beside a ticker in prose. Any other may be part of a company's name."""
+_VENDORS_PHRASE = re.compile(
+    r"(?i)(?:(?:stock|share|etf) )?price history|(?<![a-z])historical data$|holdings details|historische daten|"
+    r"données historiques|datos históricos(?: del?\b)?|dados históricos|dati storici|dane historyczne(?: dla)?|"
+    r"historische (?:gegevens|data)|historiska data|geçmiş verileri|data historis|dữ liệu lịch sử|прошлые данные|"
+    r"历史数据|歷史數據|過去データ|과거 데이터"
+)
+"""Investing.com and Vanguard put these beside a name, which only sometimes is the ticker."""
+_FUND_IN_TITLE = re.compile(r"(?!.*UCITS).*\b(?:ETF|Fund|Shares|Trust) \((?!USD|EUR|GBP|CAD|ETF)([A-Z]{2,5})\)")
 _WRITTEN_DATE = re.compile(
     r"\d{4}[-/年년] ?\d\d?[-/月월] ?\d\d?|\d{1,2}[./-]\d{1,2}[./-]\d{2,4}"
     r"|\d{1,2}[ ./-]{1,2}[^\W\d_]{3,10}[ ./-]{0,2}\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
@@ -77,19 +92,32 @@ def words_in(file_name: str) -> set[str]:
 
 def symbol_in(file_name: str) -> str | None:
     """A ticker or fund, if exactly one word of the name can be one. Capitals beat lower case."""
-    stem = re.sub(r"(?i)\.us$| ?\(\d+\)$", "", PurePath(file_name).stem)
+    stem = re.sub(r"(?i)\.us$| ?\(\d+\)$", "", unicodedata.normalize("NFC", PurePath(file_name).stem))
     if re.fullmatch(_SYMBOL, stem) and (stem.isupper() or stem not in _NOISE):
         return stem.upper()
     if exported := _TRADINGVIEW.fullmatch(stem):
         return exported[1].upper()
-    # Neither the unit of 5yr nor the "de" of "Datos históricos de Apple" is a ticker.
+    rest, phrases = _VENDORS_PHRASE.subn("", stem.replace("_", " "))
+    if phrases:
+        rest = re.sub(r"\b(?:19|20)\d\d[\d-]*", "", rest).strip(" -")
+        return rest if re.fullmatch(_SYMBOL, rest) and rest[0].isupper() else None
+    # The unit of 5yr is no ticker.
     stem = re.sub(rf"(?<!\d)\d{{1,3}}(?i:d|w|wk|m|mo|min|h|y|yr|yrs|years?|days?)(?![{_LETTER}])", "", stem)
-    if re.search(r"[A-Z][a-z]", stem):
-        stem = re.sub(rf"(?<= )[a-z]+(?![{_LETTER}])", "", stem)
-    words = re.findall(rf"(?<![{_LETTER}]){_SYMBOL}(?![{_LETTER}])", stem)
+    words = re.findall(rf"(?<![{_LETTER}]){_SYMBOL}(?![{_LETTER}]|\d(?!\d))", stem)
     symbols = {word for word in words if word.lower() not in _NOISE}
-    symbols = {word for word in symbols if word.isupper()} or symbols or {word for word in words[:1] if word.isupper()}
-    return symbols.pop().upper() if len(symbols) == 1 else None
+    leading = {word for word in words[:1] if word.isupper() and word != "ETF" and stem.startswith(word)}
+    symbols = {word for word in symbols if word.isupper()} or symbols or leading
+    if len(symbols) != 1 or _is_part_of_a_name(symbol := symbols.pop(), stem):
+        return None
+    return symbol.upper()
+
+
+def _is_part_of_a_name(symbol: str, stem: str) -> bool:
+    """As the A of "Visa A" is. Lower-case words that a program has joined, as in my_export_NVDA, are no prose."""
+    rest = re.sub(rf"(?<![{_LETTER}]){re.escape(symbol)}(?![{_LETTER}])", " ", stem)
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", rest))
+    others = [word for word in words if word.lower() not in _NOISE and not _LABELS.fullmatch(word)]
+    return any(" " in stem or not (word.islower() or word.isupper()) for word in others)
 
 
 def date_in_name(file_name: str) -> str | None:
@@ -99,6 +127,7 @@ def date_in_name(file_name: str) -> str | None:
 
 def symbol_in_title(title: Sequence[Sequence[str]]) -> str | None:
     labelled = [row[1] for row in title if len(row) > 1 and plain_name(row[0]) in ("ticker", "tickersymbol", "symbol")]
+    labelled += [fund[1] for row in title if (fund := _FUND_IN_TITLE.fullmatch(" ".join(row).strip()))]
     return next((symbol.strip() for symbol in labelled if symbol.strip()), None)
 
 

@@ -24,6 +24,8 @@ from agency_assets.ingest.table_reader import RawTable, offer_to_map, plain_name
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
 _BY_SESSION = ("bars", "vix", "splits", "dividends", "reference_closes")
+_NO_COMMON_SHARE = re.compile(r"[A-Z]+(\.[A-Z])?(p[A-Z]?w?|rw?|w)(\.[A-Z]+)?")
+"""The exchanges' tape, and so Polygon, marks these in lower case: TpC is a share of T, and TPC another company."""
 _REMARK = "a remark or a total, not data"
 _OPTIONS = {"ticker": "--ticker", "fund": "--fund", "as_of": "--as-of"}
 
@@ -71,7 +73,7 @@ def parse_sheet(
     mark = options.decimal or numbers.decimal_mark(texts(*_NUMERIC), sheet.separator)
     order = options.date_order or dates.date_order(texts(*_TEMPORAL), usual_order)
     rows = _typed_rows(cells, kind, mark, order, rejected)
-    if kind is BARS and file_name is not None:
+    if kind.table is BARS.table and file_name is not None:
         rows = _daily_bars(rows, sheet, order, rejected, file_name, "ticker" in context)
     rows = _without_repeats(kind.clean(rows, rejected, now), kind, rejected)
     if not len(rows) and rejected.set_aside:
@@ -149,6 +151,9 @@ def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], reje
         written = cells[first.name].dropna().unique()
         if headings := [text for text in written if heading_for(first, [plain_name(text)])]:
             cells = rejected.drop(cells, cells[first.name].isin(headings), "repeats the header", is_harmless=True)
+        if kind.name in _BY_SESSION and (others := list(filter(_NO_COMMON_SHARE.fullmatch, written))):
+            reason = f"a preferred share, a right or a when-issued share, such as {others[0]}"
+            cells = rejected.drop(cells, cells[first.name].isin(others), reason, is_harmless=True)
         if odd := [text for text in written if not _ticker(text)]:
             is_total = cells[first.name].str.fullmatch(r"(?i)(grand )?totals?:?")
             is_remark = (

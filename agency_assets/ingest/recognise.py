@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import frames, kinds, layouts, memberships, naming, sec_submissions
+from agency_assets.ingest import crsp, frames, kinds, layouts, memberships, naming, sec_submissions
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.languages import HOLDING_TERMS
 from agency_assets.ingest.layouts import Layout
@@ -54,15 +54,18 @@ def _parse_table(file: InputFile, options: ImportOptions, now: datetime) -> Pars
         sheet = frames.with_ticker_column(sheet)
     if kind is kinds.HOLDINGS:
         sheet = _with_english_terms(sheet)
+    if kind is kinds.SPLITS:
+        sheet = _with_whole_ratios(sheet)
     sheet, midpoints = layouts.without_crsp_signs(sheet) if layout is layouts.CRSP else (sheet, 0)
     context = _context(kind, sheet, file.name, options)
-    origins = _origins(kind, sheet, context, options)
+    read_as = crsp.BARS if kind is kinds.BARS and crsp.has_distributions(sheet) else kind
+    origins = _origins(read_as, sheet, context, options)
     if kind is kinds.MEMBERSHIPS:
         if not named and memberships.has_other_actions(sheet):
             raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
         sheet = memberships.plain_sheet(sheet, file.name, options.index)
-    parsed = parse_sheet(sheet, kind, options, now, context, _usual_order(layout, sheet, file.name), file.name)
-    parsed.layout, parsed.headings, parsed.origins = layout, sheet.headings, origins
+    parsed = parse_sheet(sheet, read_as, options, now, context, _usual_order(layout, sheet, file.name), file.name)
+    parsed.kind, parsed.layout, parsed.headings, parsed.origins = kind, layout, sheet.headings, origins
     if midpoints:
         parsed.rejected.notes.append(
             f"negative prices are taken as midpoints of bid and ask ({midpoints:,} of its rows)"
@@ -76,6 +79,21 @@ def _parse_table(file: InputFile, options: ImportOptions, now: datetime) -> Pars
 
 def _lacking(kind: Kind, sheet: RawTable) -> list[str]:
     return [column.name for column in kind.columns if not heading_for(column, list(sheet.cells.columns))]
+
+
+def _with_whole_ratios(sheet: RawTable) -> RawTable:
+    """The new shares alone are no ratio, even if --column names them."""
+    header, written = list(sheet.cells.columns), list(map(plain_name, sheet.headings))
+    name = heading_for(next(column for column in kinds.SPLITS.columns if column.name == "ratio"), header)
+    if name is None or (old := kinds.OLD_SHARES.get(written[place := header.index(name)])) is None:
+        return sheet
+    if old not in written:
+        raise AgencyError(
+            f"{sheet.headings[place]!r} gives the new shares, but no column the old ones. Add a ratio column."
+        )
+    cells = sheet.cells.copy()
+    cells.isetitem(place, cells.iloc[:, place].astype("str") + ":" + cells.iloc[:, written.index(old)].astype("str"))
+    return replace(sheet, cells=cells)
 
 
 def _with_english_terms(sheet: RawTable) -> RawTable:
