@@ -69,11 +69,11 @@ _NOISE = frozenset(
 _LABELS = re.compile(
     r"(?i)historical|download|prices|quotes|dividends?|splits|earnings|fundamentals|headlines|company|submissions|"
     r"complete|adjusted|weekly|monthly|nasdaq|investing|yfinance|finance|tiingo|polygon|alpaca|barchart|ishares|"
-    r"vanguard|invesco|vaneck|as|of|from|to"
+    r"vanguard|invesco|vaneck|macro|trends|sheet|as|of|from|to"
 )
 """With the noise, the words that may stand beside a ticker in prose. Any other may be part of a company's name."""
 _VENDORS_PHRASE = re.compile(
-    r"(?i)(?:(?:stock|share|etf) )?price history|(?<![a-z])historical data$|holdings details|historische daten|"
+    r"(?i)(?:stock|share|etf) price history|(?-i:Price History|Historical Data$)|holdings details|historische daten|"
     r"données historiques|datos históricos(?: del?\b)?|dados históricos|dati storici|dane historyczne(?: dla)?|"
     r"historische (?:gegevens|data)|historiska data|geçmiş verileri|data historis|dữ liệu lịch sử|прошлые данные|"
     r"历史数据|歷史數據|過去データ|과거 데이터"

@@ -27,6 +27,8 @@ def test_only_a_ticker_alone_beside_the_vendors_phrase_counts(company, pattern):
         ("Total_Stock_Market_ETF.csv", None),
         ("NVDA Daily Prices 2024.csv", "NVDA"),
         ("iShares_SOXX_Holdings.csv", "SOXX"),
+        ("nvda_historical_data.csv", "NVDA"),
+        ("NVDA - Sheet1.csv", "NVDA"),
         ("ALL_prices.csv", "ALL"),
     ],
 )
