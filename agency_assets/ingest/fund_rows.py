@@ -27,6 +27,7 @@ _CASH = (
 )
 _MONEY_FUND = (
     r"\b(?:money (?:market|mkt|fund)|mmkt|mmf|csh fnd|(?:govt|government|treasury|trsy) (?:cash|oblig\w*|money))\b"
+    r"|^(?:mktliq|slbbh\d*|vanguard market liquidity fund)(?: \d+)*$"
 )
 _MONEY_FUND_TICKER = "[A-Z]{3}XX"
 """Nasdaq keeps these symbols for money funds."""

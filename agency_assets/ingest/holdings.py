@@ -9,6 +9,7 @@ import pandas as pd
 from agency_assets.core.calendar import new_york_moments
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.ingest import fund_rows
+from agency_assets.ingest.naming import with_class_apart
 from agency_assets.ingest.rejected_rows import RejectedRows
 from agency_assets.universe.look_through import named
 from agency_assets.universe.names import are_unlike, has_foreign_form
@@ -155,6 +156,8 @@ def _us_shares(rows: pd.DataFrame, rejected: RejectedRows) -> pd.DataFrame:
     is_share &= ~_says_total(rows)
     rows = rejected.drop(rows, rows["ticker"].isna() | ~is_share, "a derivative, a bond or an unlisted holding")
     rows = rows.assign(ticker=rows["ticker"].str.normalize("NFKC").str.rstrip("."))
+    tickers = map(with_class_apart, rows["ticker"], rows["name"].fillna(""))
+    rows = rows.assign(ticker=pd.Series(tickers, rows.index, "str"))
     rows = rejected.drop(rows, _is_foreign(rows, rows["ticker"].str.upper()), "not listed in the US")
     return rejected.drop(
         rows, _may_be_foreign(rows), "its country or ISIN is foreign, and no exchange shows a US listing"

@@ -80,6 +80,17 @@ _VENDORS_PHRASE = re.compile(
 )
 """Investing.com and Vanguard put these beside a name, which only sometimes is the ticker."""
 _FUND_IN_TITLE = re.compile(r"(?!.*UCITS).*\b(?:ETF|Fund|Shares|Trust) \((?!USD|EUR|GBP|CAD|ETF)([A-Z]{2,5})\)")
+_ISSUERS_OF_CLASSES = {
+    "BRK": "berkshire",
+    "BF": "brownforman",
+    "CRD": "crawford",
+    "CWEN": "clearway",
+    "GEF": "greif",
+    "HEI": "heico",
+    "LEN": "lennar",
+    "MOG": "moog",
+    "UHAL": "uhaul",
+}
 _WRITTEN_DATE = re.compile(
     r"\d{4}[-/年년] ?\d\d?[-/月월] ?\d\d?|\d{1,2}[./-]\d{1,2}[./-]\d{2,4}"
     r"|\d{1,2}[ ./-]{1,2}[^\W\d_]{3,10}[ ./-]{0,2}\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
@@ -103,7 +114,7 @@ def symbol_in(file_name: str) -> str | None:
         return rest if re.fullmatch(_SYMBOL, rest) and rest[0].isupper() else None
     # The unit of 5yr is no ticker.
     stem = re.sub(rf"(?<!\d)\d{{1,3}}(?i:d|w|wk|m|mo|min|h|y|yr|yrs|years?|days?)(?![{_LETTER}])", "", stem)
-    words = re.findall(rf"(?<![{_LETTER}]){_SYMBOL}(?![{_LETTER}]|\d(?!\d))", stem)
+    words: list[str] = re.findall(rf"(?<![{_LETTER}]){_SYMBOL}(?![{_LETTER}]|\d(?!\d))", stem)
     symbols = {word for word in words if word.lower() not in _NOISE}
     leading = {word for word in words[:1] if word.isupper() and word != "ETF" and stem.startswith(word)}
     symbols = {word for word in symbols if word.isupper()} or symbols or leading
@@ -118,6 +129,13 @@ def _is_part_of_a_name(symbol: str, stem: str) -> bool:
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", rest))
     others = [word for word in words if word.lower() not in _NOISE and not _LABELS.fullmatch(word)]
     return any(" " in stem or not (word.islower() or word.isupper()) for word in others)
+
+
+def with_class_apart(ticker: str, company: str) -> str:
+    """iShares writes BRK-B as BRKB. The name must agree, since HEIA is also Heineken."""
+    issuer = _ISSUERS_OF_CLASSES.get(ticker[:-1])
+    is_class = issuer and ticker[-1] in "AB" and plain_name(company).startswith(issuer)
+    return f"{ticker[:-1]}-{ticker[-1]}" if is_class else ticker
 
 
 def date_in_name(file_name: str) -> str | None:

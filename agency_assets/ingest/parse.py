@@ -162,6 +162,10 @@ def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], reje
                 & ~cells[first.name].str.contains(r"(?s)\n.*\d")
             )
             cells = rejected.drop(cells, is_remark | is_total, _REMARK, is_harmless=True)
+    for weight in (column for column in kind.columns if column.name == "weight_pct"):
+        # Each section of a fund's list may have a header, and no column of funds to show it.
+        headings = [text for text in cells[weight.name].unique() if heading_for(weight, [plain_name(str(text))])]
+        cells = rejected.drop(cells, cells[weight.name].isin(headings), "repeats the header", is_harmless=True)
     if not kind.is_strict:
         cells = rejected.drop(cells, _is_small_print(cells.drop(columns=list(context))), _REMARK)
     for column in kind.columns:

@@ -111,3 +111,20 @@ def test_numbered_and_translated_headings_name_their_vendor(vendor, headings):
     parsed = read("AAA.csv", f"{headings}\n2024-03-07,11,10,12,9,1500" + ",1" * (headings.count(",") - 5))
     assert parsed.layout.vendor == vendor
     assert parsed.rows[["open", "high", "low", "close", "volume"]].to_numpy().tolist() == [[10, 12, 9, 11, 1500]]
+
+
+def test_vanguards_reserves_and_their_header_are_no_unscreened_holdings():
+    header = ",SEDOL,HOLDINGS,TICKER,% OF FUNDS*\n"
+    content = (
+        f"Quartz ETF (QZ)\nEquity,as of 03/07/2024\n{header},1,Aaa Inc,AAA,99.6%\n\n"
+        f"Short-term reserves,as of 03/07/2024\n{header},---,MKTLIQ 12/31/2049,---,0.2%\n,---,SLBBH1142,---,0.1%\n"
+    )
+    [row] = read("Holdings_details_Quartz_ETF.csv", content).rows.itertuples()
+    assert (row.fund, row.ticker, row.unscreened) == ("QZ", "AAA", "")
+    [row] = read("Holdings_details_Quartz_ETF.csv", content + ",---,Basalt Note,---,0.1%\n").rows.itertuples()
+    assert "Basalt Note" in row.unscreened
+
+
+def test_a_share_class_joined_to_its_ticker_is_set_apart_if_the_name_agrees():
+    content = "Ticker,Name,Weight\nBRKB,BERKSHIRE HATHAWAY INC CLASS B,50\nHEIA,HEINEKEN,25\nBRKR,BRUKER CORP,25"
+    assert list(read("QZ_holdings_2024-03-07.csv", content).rows["ticker"]) == ["BRK-B", "HEIA", "BRKR"]
