@@ -49,13 +49,13 @@ def assemble(sources: Sequence[Source], today: date) -> dict[str, pd.DataFrame]:
     for rows in as_paid.values():
         reader.add_dividends(rows)
     # An older file is read by its join with a newer one, and any file by prices that need no reading.
-    for source in sorted(prices, key=lambda one: (one.is_surely_as_traded, one.rows["date"].max()), reverse=True):
+    for source in sorted(prices, key=lambda one: (one.shows_traded_prices, one.rows["date"].max()), reverse=True):
         rows = _bars_as_traded(source, evidence[source], splits, reader)
         if column := dividends_in(source, rows):
             reader.add_dividends(column.rows)
         in_columns[source], traded[source] = column, rows.drop(columns="dividend") if "dividend" in rows else rows
         reader.add_settled(source, traded[source])
-    bars = merge(kinds.BARS, [(source, traded[source]) for source in prices])
+    bars = merge(kinds.BARS, [(source, traded[source]) for source in _traded_first(prices)])
     paid = [
         (source, _with_later_splits(source, as_paid[source], prices) if source in as_paid else source.rows)
         for source in _in_order(sources, kinds.DIVIDENDS, in_columns)
@@ -73,6 +73,14 @@ def assemble(sources: Sequence[Source], today: date) -> dict[str, pd.DataFrame]:
         "dividends": dividends,
         "fundamentals": merge(kinds.FUNDAMENTALS, filed),
     }
+
+
+def _traded_first(prices: list[Source]) -> list[Source]:
+    """Among the files of one import, those that are surely as traded win."""
+    starts: dict[str | Source, int] = {}
+    for place, source in enumerate(prices):
+        starts.setdefault(source.batch or source, place)
+    return sorted(prices, key=lambda source: (starts[source.batch or source], not source.shows_traded_prices))
 
 
 def _in_order(sources: Sequence[Source], kind: kinds.Kind, in_columns: dict[Source, Source | None]) -> list[Source]:

@@ -101,7 +101,12 @@ def forget_files(home: Home, names: Sequence[str], now: datetime) -> list[str]:
         forgotten = [entry for entry in files if entry.name in names]
         for entry in forgotten:
             sources.drop(entry.id)
-        sources.derive((entry.kind for entry in forgotten), now)
+        for source in sources.derive((entry.kind for entry in forgotten), now):
+            for question in source.new_questions:
+                raise AgencyError(
+                    f"Nothing was taken back, since {source.name} would be left in doubt: {question} "
+                    "Or take that file back too."
+                )
         with home.change() as change:
             return sources.save(change, now)
 
@@ -127,6 +132,7 @@ class _Reading:
         self.sources = Sources(home.root, home.lake, home.mode)
         self.reports, self.kinds = list[FileReport](), set[str]()
         self._options, self._now, self._fresh = options, now, dict[str, Source]()
+        self._batch = ids.digest(" ".join([now.isoformat(), *self.sources.stored]))[:12]
         self._unused_columns = dict(options.columns)
         companies = home.lake.everything(tables.COMPANIES).select(["cik", "ticker"]).to_pylist()
         self._tickers_by_cik = {company["cik"]: company["ticker"] for company in companies}
@@ -159,6 +165,7 @@ class _Reading:
         for parsed in parse_file(file, options, self._now, self._tickers_by_cik):
             layout, source_id = parsed.layout, f"{digest}-{parsed.kind.name}"
             source = Source.of_file(file.name, parsed, options, family, self._now.date())
+            source.batch = self._batch
             self.reports.append(FileReport(file.name, None, layout.vendor, parsed.rows_read, source, parsed.origins))
             for name, heading in options.columns.items():
                 if name in parsed.origins and places_of(heading, parsed.headings):
@@ -201,5 +208,7 @@ class _Reading:
                     f"{source.name}: {source.disputed_code}, and an exclusion may hang on it. "
                     "Correct the file, or pass --replace to let it win."
                 )
-            if not any(part.added for part in (source, *source.actions)) and source_id not in self.sources.stored:
+            # What lost a conflict comes into force when the winner is taken back.
+            is_needed = source.is_witness or any(part.added or part.outvoted for part in (source, *source.actions))
+            if not is_needed and source_id not in self.sources.stored:
                 self.sources.drop(source_id)

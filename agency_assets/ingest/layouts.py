@@ -61,11 +61,11 @@ LAYOUTS = (
     Layout("Polygon", "windowstart transactions", {"windowstart": "date"}, Basis.AS_TRADED),
     # Their APIs adjust prices or not, as they are asked.
     Layout("Polygon", "open vwap transactions"),
-    Layout("Alpaca", "open vwap tradecount"),
-    Layout("Polygon or Alpaca", "t o h l c", _LETTERS),
-    Layout("Barchart", "time open last", {"time": "date", "last": "close"}, date_order=_US),
-    Layout("Barchart", "time open latest", {"time": "date", "latest": "close"}, date_order=_US),
-    Layout("TradingView", "time open close", {"time": "date"}),
+    Layout("Alpaca", "open vwap tradecount", quirk=Quirk.ADJUSTS_ON_REQUEST),
+    Layout("Polygon or Alpaca", "t o h l c", _LETTERS, quirk=Quirk.ADJUSTS_ON_REQUEST),
+    Layout("Barchart", "time open last", {"time": "date", "last": "close"}, date_order=_US, quirk=Quirk.MAY_ROUND),
+    Layout("Barchart", "time open latest", {"time": "date", "latest": "close"}, date_order=_US, quirk=Quirk.MAY_ROUND),
+    Layout("TradingView", "time open close", {"time": "date"}, quirk=Quirk.MAY_ROUND),
     Layout("Tiingo", "adjclose divcash splitfactor", basis=Basis.AS_TRADED),
     Layout("Alpha Vantage", "adjustedclose splitcoefficient", basis=Basis.AS_TRADED),
     Layout("Alpha Vantage", "1open 4close 8splitcoefficient", _NUMBERED | _NUMBERED_ADJUSTED, Basis.AS_TRADED),
@@ -97,6 +97,7 @@ LAYOUTS = (
     Layout("First Trust", "identifier weighting", {"identifier": "ticker"}, date_order=_US),
 )
 _STOOQ_HEADER = ["date", "open", "high", "low", "close", "volume"]
+_INVESTING_ORDER = ["close", "open", "high", "low"]
 _FRAME_INDEX = ("", "date", "ticker", "level1", "indexlevel1")
 _YFINANCE_FIELDS = ["close", "high", "low", "open", "volume"]
 """yfinance sorts its columns by name, and by default leaves prices net of dividends."""
@@ -140,6 +141,12 @@ def recognise(sheet: RawTable, file_name: str, columns: Mapping[str, str]) -> tu
     is_stooq_name = re.search(r"(?i)stooq|[._]us(_[dwm])?( ?\(\d+\))?\.", file_name)
     if layout is PLAIN and list(sheet.cells.columns[:6]) == _STOOQ_HEADER and is_stooq_name:
         layout = STOOQ
+    # Investing.com's sites differ in their words, but all put the close first and the change in percent last.
+    if layout is PLAIN and list(sheet.cells.columns[1:5]) == _INVESTING_ORDER and "%" in sheet.headings[-1]:
+        layout = _INVESTING
+    # Polygon, which counts time in milliseconds, keeps four decimals and never adjusts for dividends.
+    if layout.renames is _LETTERS and sheet.cells["date"].head().astype("str").str.fullmatch(r"\d{12,}").all(axis=None):
+        layout = replace(layout, quirk=None)
     fields = [name for name in header if name not in _FRAME_INDEX]
     if has_price_level or (layout is PLAIN and fields == _YFINANCE_FIELDS):
         layout = replace(_YFINANCE, is_net_of_dividends="adjclose" not in header)

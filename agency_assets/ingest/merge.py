@@ -7,7 +7,7 @@ from agency_assets.ingest import kinds
 from agency_assets.ingest.holdings import additions, is_in_lists
 from agency_assets.ingest.joins import Join, joins_of, rescaled
 from agency_assets.ingest.kinds import Kind
-from agency_assets.ingest.source import Source
+from agency_assets.ingest.source import Source, some_of
 from agency_assets.universe.look_through import named
 
 Part = tuple[Source, pd.DataFrame]
@@ -76,7 +76,9 @@ def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFr
     theirs, differing = _aligned(kept, source, rows)
     overlaps, differs = theirs["is_there"].notna().to_numpy(), differing.any(axis=1).to_numpy()
     rival.overruled += int(differs.sum())
+    source.outvoted += int(differs.sum())
     if source.kind is kinds.BARS:
+        _ask_which_is_right(rival, source, rows["ticker"][overlaps], differing["close"][overlaps])
         # Joining two series that disagree throughout would fake a jump where one ends.
         share = pd.Series(differs[overlaps]).groupby(rows["ticker"].to_numpy()[overlaps]).mean()
         if (is_at_odds := share.reindex(rows["ticker"]).to_numpy(float) > 0.5).any():
@@ -91,6 +93,18 @@ def _yield_to(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFr
     return source.set_aside(rows, differs, _conflict_with(rival))[~overlaps[~differs]]
 
 
+def _ask_which_is_right(rival: Source, source: Source, tickers: pd.Series, differs: pd.Series) -> None:
+    if not source.batch or source.batch != rival.batch or rival.shows_traded_prices > source.shows_traded_prices:
+        return
+    closes = differs.groupby(tickers).agg(["sum", "size"])
+    disputed = closes.index[(closes["sum"] > closes["size"] / 2) & (closes["sum"] > 1)].tolist()
+    source.ask(
+        disputed,
+        f"most of its closes of {some_of(disputed)} differ from those in {rival.name}, and nothing shows which were "
+        "traded. Import the right file first, by itself. If one is adjusted, import the splits with them.",
+    )
+
+
 def _fill_gaps(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataFrame) -> pd.DataFrame:
     """Companies merge column by column, so that a file without codes cannot erase an exclusion."""
     theirs, differing = _aligned(kept, source, rows)
@@ -101,6 +115,7 @@ def _fill_gaps(rival: Source, kept: pd.DataFrame, source: Source, rows: pd.DataF
             line = disputed[name].idxmax()
             source.disputed_code = f"{rows['ticker'][line]} has another {name} in {rival.name}"
     rival.overruled += int(disputed.any(axis=1).sum())
+    source.outvoted += int(disputed.any(axis=1).sum())
     adds = (rows[facts].notna() & theirs[facts].isna()).any(axis=1) | theirs["is_there"].isna()
     source.rejected.flag(rows, adds & disputed.any(axis=1), f"only fills gaps; otherwise it {_conflict_with(rival)}")
     source.already_stored += int((~adds & ~disputed.any(axis=1)).sum())

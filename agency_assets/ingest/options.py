@@ -15,6 +15,8 @@ class Quirk(StrEnum):
     """What a vendor does to its values that they do not show themselves."""
 
     ROUNDS_TO_CENTS = "rounds to cents"
+    MAY_ROUND = "may round to cents"
+    ADJUSTS_ON_REQUEST = "may round to cents, and is often asked to adjust for dividends"
     VOLUME_NET_OF_DIVIDENDS = "scales volume for dividends"
     VOLUME_ADJUSTED = "adjusts volume beside raw prices"
 

@@ -25,6 +25,7 @@ _NEGLIGIBLE_CHANCE = 0.01
 _MORE_THAN_CHANCE = 0.7
 """Halving prices leaves half of them at whole cents."""
 _PRICES_AGAINST_HABIT = 40
+_ROUNDING_USD = 0.006
 
 
 class Closes(NamedTuple):
@@ -59,6 +60,10 @@ class PriceSeries:
     """As traded, from other sources."""
     is_rounded: bool = False
     """By its vendor, so that whole cents show nothing."""
+    may_be_rounded: bool = False
+    """Its vendor adjusts and then drops digits, so prices that never come out in whole cents are not simulated."""
+    is_gross_by_habit: bool = False
+    """Its vendor seldom adjusts for dividends, which decides where the values do not."""
 
     def split_factor(self, days: Array, through: Any) -> Array:
         factor = np.ones(len(days))
@@ -116,7 +121,7 @@ class PriceSeries:
 
     def is_net_of_dividends(self) -> bool | None:
         if self.is_rounded:
-            return None
+            return self._is_net_though_rounded()
         end = self._before_last_dividend()
         gross = [self._examined(through, False, end) for through in self.candidates(False)]
         if whole_cents.are_exact(gross[0][0]) or any(whole_cents.are_exact(*reading) for reading in gross):
@@ -128,9 +133,43 @@ class PriceSeries:
             return True
         return False if self._never_were_cents() else None
 
+    def _is_net_though_rounded(self) -> bool | None:
+        """Only the traded closes of the same days can show it."""
+        newest = self.candidates(True)[-1]
+        is_scaled = self.factor(newest, True) != self.factor(newest, False)
+        if not is_scaled.any():
+            return False
+        _, ours_at, theirs_at = np.intersect1d(self.days[is_scaled], self.settled.days, return_indices=True)
+        ours_at, traded = np.flatnonzero(is_scaled)[ours_at], self.settled.prices[theirs_at]
+
+        def fits(through: Any, is_net: bool) -> bool:
+            factor = self.factor(through, is_net)[ours_at]
+            return bool(np.mean(np.abs(self.closes[ours_at] - traded / factor) <= _ROUNDING_USD) > _MORE_THAN_CHANCE)
+
+        for is_net in (False, True) if len(traded) else ():
+            if any(fits(through, is_net) for through in self.candidates(is_net)):
+                return is_net
+        return False if self.is_gross_by_habit else None
+
+    def _is_in_cents_before(self, end: int) -> bool:
+        return whole_cents.are_exact(self._examined(self.last, False, end)[0])
+
+    @property
+    def is_in_cents(self) -> bool:
+        """At both ends, since a vendor that keeps its digits shows them before any split or dividend within."""
+        return all(map(self._is_in_cents_before, (min(ROWS_EXAMINED, len(self.days)), len(self.days))))
+
+    @property
+    def is_in_cents_before_dividend(self) -> bool:
+        return self._is_in_cents_before(self._before_last_dividend())
+
+    @property
+    def is_divided_within(self) -> bool:
+        return bool(self.split_factor(self.days[:ROWS_EXAMINED], self.last).min() > 1)
+
     def _never_were_cents(self) -> bool:
         """Such prices are simulated or averaged. No vendor has adjusted them, so they are taken as written."""
-        if self.is_rounded or len(self.days) < ROWS_EXAMINED:
+        if self.is_rounded or self.may_be_rounded or len(self.days) < ROWS_EXAMINED:
             return False
         readings = (self._examined(through, False, len(self.days)) for through in self.candidates(False))
         # In short stretches, since an unknown dividend may change the factor.
@@ -152,8 +191,10 @@ class PriceSeries:
         is_telling = self.spans_dividend and len(np.unique(written)) >= _PRICES_AGAINST_HABIT
         return is_telling and self.is_net_of_dividends() is False
 
-    def ends_in_whole_cents(self, through: Any) -> bool:
-        return whole_cents.are_near(*self._examined(through, True, len(self.days)))
+    def may_still_be_net(self, through: Any) -> bool:
+        if self.is_rounded and self.may_be_rounded:
+            return any(dividend.date > max(self.candidates(True)) for dividend in self.dividends)
+        return not whole_cents.are_near(*self._examined(through, True, len(self.days)))
 
     def adjusted_through(self, is_net: bool, *, vendor_adjusts: bool) -> Verdict:
         candidates = self.candidates(is_net)

@@ -36,12 +36,18 @@ class Source:
     quirk: Quirk | None = None
     imported_on: date | None = None
     """A file cannot be adjusted for anything later. Providers and format-1 imports have none."""
+    batch: str | None = None
+    """The same for all files of one import, among which the order of the names must decide nothing."""
 
     basis: Basis | None = None
     added: int = 0
     already_stored: int = 0
     overruled: int = 0
     """Rows of other sources that lost to this one's."""
+    outvoted: int = 0
+    """Its rows that lost to another source's."""
+    is_witness: bool = False
+    """Another file is read by its join with this one."""
     joined: list[str] = field(default_factory=list)
     """For the report: which of its bars were scaled to meet another source's."""
     disputed_code: str | None = None
@@ -79,6 +85,10 @@ class Source:
     @property
     def gives_raw_closes(self) -> bool:
         return "raw_close" in self.rows and bool((self.rows["raw_close"] > 0).mean() > 0.5)
+
+    @property
+    def shows_traded_prices(self) -> bool:
+        return self.is_surely_as_traded or self.gives_raw_closes
 
     def ask(self, tickers: list[str], question: str) -> None:
         if tickers:

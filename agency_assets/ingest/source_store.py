@@ -55,12 +55,14 @@ class Sources:
                 stated_net=entry.stated_net,
                 quirk=Quirk(entry.quirk) if entry.quirk else None,
                 imported_on=entry.imported_on,
+                batch=entry.batch,
             )
         return self._loaded[source_id]
 
     def put(self, source_id: str, source: Source, rank: int) -> None:
         if (earlier := self.stored.get(source_id)) and source.imported_on:
             _keep_answers(earlier, source)
+            source.batch = earlier.batch if rank == earlier.rank else source.batch
         self._loaded[source_id], self._entries[source_id] = source, _entry(source_id, source, rank)
         self._fresh.add(source_id)
 

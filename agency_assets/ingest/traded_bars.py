@@ -26,6 +26,7 @@ class TradedBars:
         self._payouts: list[pd.DataFrame] = []
         self._dividends: dict[str, dict[Any, float]] = defaultdict(dict)
         self._settled: dict[str, list[int]] = defaultdict(list)
+        self._owners: list[Source] = []
         self._bars: list[pd.DataFrame] = []
         self._places = cache(lambda number: self._bars[number].groupby("ticker").indices)
 
@@ -37,6 +38,7 @@ class TradedBars:
     def add_settled(self, source: Source, traded: pd.DataFrame) -> None:
         for ticker in set(traded["ticker"].unique()) - source.questioned_tickers:
             self._settled[ticker].append(len(self._bars))
+        self._owners.append(source)
         self._bars.append(traded)
 
     def of(self, source: Source, split_factor: Array) -> pd.DataFrame:
@@ -77,6 +79,10 @@ class TradedBars:
             split_factor[places[ticker]] = every[ticker].split_factor(every[ticker].days, through)
             factor[places[ticker]] = every[ticker].factor(through, is_net)
         _report(source, every, verdicts, is_net)
+        for ticker, series in every.items():
+            if len(series.candidates(is_net)) > 1 or (series.is_rounded and series.dividends):
+                for number in self._settled.get(ticker, []):
+                    self._owners[number].is_witness = True
         volume_factor = split_factor
         if is_net and _has_scaled_volume(source, np.flatnonzero(factor != split_factor)):
             volume_factor = factor
@@ -108,7 +114,12 @@ class TradedBars:
         matters = is_dear[-ROWS_EXAMINED:] if source.is_net_of_dividends else is_dear
         may_be_stooq = source.quirk is Quirk.VOLUME_NET_OF_DIVIDENDS or (rows["volume"].to_numpy()[places] % 1).any()
         is_cut = bool(may_be_stooq and matters.any())
-        return replace(series, is_rounded=source.quirk is Quirk.ROUNDS_TO_CENTS or is_cut)
+        return replace(
+            series,
+            is_rounded=is_cut or _is_rounded_to_cents(source, series),
+            may_be_rounded=source.quirk in (Quirk.MAY_ROUND, Quirk.ADJUSTS_ON_REQUEST),
+            is_gross_by_habit=not is_cut and source.quirk is not Quirk.ADJUSTS_ON_REQUEST,
+        )
 
     def _settled_closes(self, ticker: str) -> Closes:
         parts = [(self._bars[number], self._places(number)[ticker]) for number in self._settled.get(ticker, [])]
@@ -117,6 +128,17 @@ class TradedBars:
         days, closes = (np.concatenate([bars[name].to_numpy()[at] for bars, at in parts]) for name in ("date", "close"))
         days, first = np.unique(days, return_index=True)
         return Closes(days, closes[first])
+
+
+def _is_rounded_to_cents(source: Source, series: PriceSeries) -> bool:
+    if source.quirk is Quirk.ROUNDS_TO_CENTS:
+        return True
+    if source.quirk is Quirk.ADJUSTS_ON_REQUEST:
+        return series.is_in_cents_before_dividend
+    # An unknown vendor may round too, if its file is said or seen to be adjusted.
+    is_unknown = source.likely_basis is None and "adj_close" not in source.rows
+    is_adjusted = source.stated_basis is Basis.ADJUSTED or series.is_divided_within
+    return (source.quirk is Quirk.MAY_ROUND or (is_unknown and is_adjusted)) and series.is_in_cents
 
 
 def _has_scaled_volume(source: Source, places: Array) -> bool:
@@ -198,7 +220,7 @@ def _report(source: Source, every: dict[str, PriceSeries], verdicts: dict[str, V
         source.findings.append(f"adjusted for splits after its last row ({some_of(later)}), and stored as traded")
     if is_net:
         source.findings.append("its prices are net of dividends; only those that are imported are added back")
-        left = [name for name, series in every.items() if not series.ends_in_whole_cents(verdicts[name].through)]
+        left = [name for name, series in every.items() if series.may_still_be_net(verdicts[name].through)]
         if left:
             source.rejected.notes.append(
                 f"the prices of {some_of(left)} do not come out in whole cents, so they may still be net of later "

@@ -32,6 +32,7 @@ class StoredSource(Model):
     stated_through: date | None = None
     stated_net: bool | None = None
     quirk: str | None = None
+    batch: str | None = None
     imported_on: date | None = None
     reported: tuple[str, ...] = ()
     """What the user has been told of its adjustments."""

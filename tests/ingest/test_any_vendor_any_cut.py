@@ -65,6 +65,16 @@ def written(true, vendor):
         "Investing.com": lambda: (
             whole.round(2).assign(date=us_dates).rename(columns={"close": "Price", "volume": "Vol."})
         ),
+        "Investing.com México": lambda: (
+            whole.round(2)[["date", "close", "open", "high", "low", "volume"]]
+            .assign(change="0.5%")
+            .set_axis(["Fecha", "Cierre", "Apertura", "Máximo", "Mínimo", "Vol.", "% var."], axis=1)
+        ),
+        "Barchart": lambda: whole.round(2).assign(date=us_dates).rename(columns={"date": "Time", "close": "Last"}),
+        "TradingView": lambda: whole.round(6).rename(columns={"date": "time"}),
+        "TradingView in cents": lambda: whole.round(2).rename(columns={"date": "time"}),
+        "Alpaca split": lambda: whole.round(2).assign(trade_count=5, vwap=whole["close"]),
+        "Alpaca all": lambda: net.round(2).assign(trade_count=5, vwap=adjusted),
         "Alpha Vantage": lambda: raw.assign(
             adjusted_close=adjusted, dividend_amount=true["dividend"], split_coefficient=true["ratio"]
         )[::-1],
@@ -76,10 +86,12 @@ def written(true, vendor):
 
 
 WITH_ACTIONS = ("yfinance history", "yfinance unadjusted", "Alpha Vantage", "Tiingo", "CRSP")
-NET_OF_DIVIDENDS = ("plain net", "yfinance download", "yfinance history", "Stooq", "Stooq renamed")
+NET_OF_DIVIDENDS = ("plain net", "yfinance download", "yfinance history", "Stooq", "Stooq renamed", "Alpaca all")
+ALPACA = ("Alpaca split", "Alpaca all")
+IN_CENTS = ("Investing.com", "Investing.com México", "Barchart", "TradingView in cents", *ALPACA)
 VENDORS = (
     *("raw", "plain adjusted", "plain net", "Yahoo", "yfinance download", "Stooq", "Stooq renamed", "Nasdaq"),
-    *("Investing.com", "EODHD", "Sharadar", *WITH_ACTIONS),
+    *("Investing.com", "EODHD", "Sharadar", *WITH_ACTIONS, "TradingView", *IN_CENTS[1:]),
 )
 
 
@@ -88,7 +100,7 @@ def parsed(name, text):
     return parse_file(InputFile(name, text.encode()), ImportOptions(ticker="AAA"), NOW, {})[0]
 
 
-def outcome(vendor, seed):
+def outcome(vendor, seed, is_net=None):
     true, rng = true_history(seed), np.random.default_rng([seed, VENDORS.index(vendor)])
     table = written(true, vendor)
     cuts = [0, *sorted(rng.choice(range(1, len(true)), rng.integers(1, 4), replace=False)), len(true)]
@@ -104,13 +116,13 @@ def outcome(vendor, seed):
         files.append(("dividends.csv", true.loc[true["dividend"] > 0, ["date", "dividend"]]))
     sources = []
     for name, rows in (files[place] for place in rng.permutation(len(files))):
-        options = ImportOptions(basis=Basis.AS_TRADED if name == "dividends.csv" else None)
+        options = ImportOptions(basis=Basis.AS_TRADED if name == "dividends.csv" else None, net_of_dividends=is_net)
         sources.append(Source.of_file(name, parsed(name, rows.to_csv(index=False)), options, "folder", NOW.date()))
     stored = assemble(sources, NOW.date())
     if any(source.basis_doubt or source.questions for source in sources):
         return "asks"
     actions, true = true, true[: cuts[-1]]
-    rounding = (0.0051 if vendor == "Investing.com" else 0.0001) * true[["splits"]].to_numpy() + 1e-4
+    rounding = (0.0056 if vendor in IN_CENTS else 0.0001) * true[["splits"]].to_numpy() + 1e-4
     assert (abs(stored["bars"][PRICES] - true[PRICES]) <= rounding + true[PRICES] * 2e-5).all(axis=None), (seed, cuts)
     assert stored["bars"]["volume"].tolist() == pytest.approx(true["volume"].tolist(), rel=2e-4), (seed, cuts)
     assert stored["splits"]["ratio"].tolist() == pytest.approx(actions["ratio"][actions["ratio"] != 1].tolist())
@@ -123,4 +135,6 @@ def outcome(vendor, seed):
 @pytest.mark.parametrize("vendor", VENDORS)
 def test_files_give_the_traded_bars_or_ask_and_mostly_do_not_ask(vendor):
     outcomes = Counter(outcome(vendor, seed) for seed in SEEDS)
+    if vendor in ALPACA:  # Its cents never show whether it was asked to adjust for dividends.
+        outcomes = Counter(outcome(vendor, seed, vendor in NET_OF_DIVIDENDS) for seed in SEEDS)
     assert outcomes["true"] >= outcomes["asks"]
