@@ -87,8 +87,7 @@ def written(true, vendor):
 
 WITH_ACTIONS = ("yfinance history", "yfinance unadjusted", "Alpha Vantage", "Tiingo", "CRSP")
 NET_OF_DIVIDENDS = ("plain net", "yfinance download", "yfinance history", "Stooq", "Stooq renamed", "Alpaca all")
-ALPACA = ("Alpaca split", "Alpaca all")
-IN_CENTS = ("Investing.com", "Investing.com México", "Barchart", "TradingView in cents", *ALPACA)
+IN_CENTS = ("Investing.com", "Investing.com México", "Barchart", "TradingView in cents", "Alpaca split", "Alpaca all")
 VENDORS = (
     *("raw", "plain adjusted", "plain net", "Yahoo", "yfinance download", "Stooq", "Stooq renamed", "Nasdaq"),
     *("Investing.com", "EODHD", "Sharadar", *WITH_ACTIONS, "TradingView", *IN_CENTS[1:]),
@@ -100,7 +99,7 @@ def parsed(name, text):
     return parse_file(InputFile(name, text.encode()), ImportOptions(ticker="AAA"), NOW, {})[0]
 
 
-def outcome(vendor, seed, is_net=None):
+def outcome(vendor, seed, is_answered=False):
     true, rng = true_history(seed), np.random.default_rng([seed, VENDORS.index(vendor)])
     table = written(true, vendor)
     cuts = [0, *sorted(rng.choice(range(1, len(true)), rng.integers(1, 4), replace=False)), len(true)]
@@ -116,7 +115,9 @@ def outcome(vendor, seed, is_net=None):
         files.append(("dividends.csv", true.loc[true["dividend"] > 0, ["date", "dividend"]]))
     sources = []
     for name, rows in (files[place] for place in rng.permutation(len(files))):
-        options = ImportOptions(basis=Basis.AS_TRADED if name == "dividends.csv" else None, net_of_dividends=is_net)
+        options = ImportOptions(basis=Basis.AS_TRADED if name == "dividends.csv" else None)
+        if is_answered and name[0].isdigit():
+            options = ImportOptions(adjusted_through=NOW.date(), net_of_dividends=vendor in NET_OF_DIVIDENDS)
         sources.append(Source.of_file(name, parsed(name, rows.to_csv(index=False)), options, "folder", NOW.date()))
     stored = assemble(sources, NOW.date())
     if any(source.basis_doubt or source.questions for source in sources):
@@ -132,9 +133,13 @@ def outcome(vendor, seed, is_net=None):
     return "true"
 
 
-@pytest.mark.parametrize("vendor", VENDORS)
+@pytest.mark.parametrize("vendor", [vendor for vendor in VENDORS if vendor not in IN_CENTS[1:]])
 def test_files_give_the_traded_bars_or_ask_and_mostly_do_not_ask(vendor):
     outcomes = Counter(outcome(vendor, seed) for seed in SEEDS)
-    if vendor in ALPACA:  # Its cents never show whether it was asked to adjust for dividends.
-        outcomes = Counter(outcome(vendor, seed, vendor in NET_OF_DIVIDENDS) for seed in SEEDS)
     assert outcomes["true"] >= outcomes["asks"]
+
+
+@pytest.mark.parametrize("vendor", IN_CENTS[1:])
+def test_rounded_files_give_the_traded_bars_at_once_or_when_their_questions_are_answered(vendor):
+    for seed in SEEDS:
+        assert outcome(vendor, seed) == "true" or outcome(vendor, seed, is_answered=True) == "true"
