@@ -134,3 +134,9 @@ def planned(planned_paper_folder, paper):
 def models():
     with FakeModels() as server:
         yield server
+
+
+def pytest_collection_modifyitems(items):
+    """The files that mostly wait for other processes go first, so that no core idles at the end."""
+    first = ("test_daemon.py", "test_supervision.py", "test_dagit.py", "test_later_releases.py", "test_dagster.py")
+    items.sort(key=lambda item: item.path.name not in first)

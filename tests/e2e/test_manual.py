@@ -70,6 +70,7 @@ def test_the_commands_run_on_a_replay_home(agency, tmp_path, monkeypatch):
     bars = market["bars"].query(f"ticker in {list(_STAND_INS)} and date <= '2024-03-08'")
     bars.replace({"ticker": _STAND_INS}).to_csv(folder / "bars.csv", index=False)
     market["fx"].to_csv(folder / "fx.csv", index=False)
+    (tmp_path / "sp500_ticker_start_end.csv").write_text("ticker,start_date,end_date\nNVDA,2001-11-30,\n")
 
     facts = {}
 

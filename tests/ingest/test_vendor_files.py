@@ -192,9 +192,9 @@ def test_the_whole_list_takes_the_place_of_a_partial_one_but_not_of_another_whol
 
     load(empty_home, "a-holdings.csv", listing(A=60))
     load(empty_home, "b-holdings.csv", listing(A=60, B=40))
-    report = load(empty_home, "c-holdings.csv", listing(A=60, C=40))
+    with pytest.raises(AgencyError, match=r"b-holdings.csv.*--replace"):
+        load(empty_home, "c-holdings.csv", listing(A=60, C=40))
     assert [row[2:] for row in sql(empty_home, HOLDINGS)] == [("A", 60, True), ("B", 40, True)]
-    assert "conflicts with b-holdings.csv" in report.source.rejected.set_aside[0].reason
 
 
 def test_company_facts_give_quarters_as_first_reported_and_as_restated(empty_home):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
+from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.policy.universe import UniversePolicy
 from resources.brokers.historical_bars import HistoricalBars
@@ -24,7 +25,8 @@ MONDAY, TUESDAY = date(2024, 3, 4), date(2024, 3, 5)
     ],
 )
 def test_a_session_waits_for_its_close_and_its_bars_but_only_until_the_next_plan(priced, now, expected):
-    lake = SimpleNamespace(known=lambda *_: pa.table({"ticker": priced}), span=lambda _: (MONDAY, TUESDAY))
+    rows = {tables.BARS: pa.table({"ticker": priced}), tables.SUSPECT_BARS: tables.SUSPECT_BARS.schema.empty_table()}
+    lake = SimpleNamespace(known=lambda table, *_: rows[table], span=lambda _: (MONDAY, TUESDAY))
     moment = datetime.fromisoformat(now).replace(tzinfo=NEW_YORK)
     assert HistoricalBars(lake, TUESDAY).last_complete_session({"HELD", "ORDERED"}, moment) == expected
 

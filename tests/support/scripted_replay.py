@@ -56,6 +56,9 @@ class ScriptedBars:
     def is_delisted(self, ticker):
         return ticker in self.delisted
 
+    def has_failed(self, _ticker):
+        return False
+
     def bar(self, ticker):
         return self.bars.get(ticker, QUIET_DAY)
 
