@@ -23,7 +23,7 @@ from agency_assets.pipeline.metadata import LEDGER_HEAD, ROW_COUNT, Metadata, de
 from agency_assets.pipeline.stored_partitions import StoredPartitions, changed_at, tell_of_staleness
 from agency_assets.reporting.assets import describe_kpis
 from resources.runtime.asset_log import AssetLog
-from resources.runtime.dagster_home import reload_definitions
+from resources.runtime.dagster_home import dagster_instance, reload_definitions
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
@@ -149,10 +149,12 @@ def catching_up(home: Home, port: int, stopping: threading.Event) -> Iterator[No
             one_round()
 
     def work() -> None:
-        stopping.wait(_SECONDS_BETWEEN_ROUNDS)  # By then Dagster's databases have been made.
+        stopping.wait(_SECONDS_BETWEEN_ROUNDS)  # Dagster starts first.
         repeat(home.root, both, _SECONDS_BETWEEN_ROUNDS, stopping)
 
-    (thread := threading.Thread(target=work, name="dagster_catch_up", daemon=True)).start()
+    with dagster_instance(home):  # Two that make a new home's databases at once would break each other's.
+        thread = threading.Thread(target=work, name="dagster_catch_up", daemon=True)
+    thread.start()
     try:
         yield
     finally:
