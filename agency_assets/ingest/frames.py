@@ -68,7 +68,7 @@ def one_row_per_bar(sheet: RawTable) -> RawTable:
     above = next((row for row in reversed(sheet.title) if any(row)), [])
     if stacked := _stacked(sheet, (sheet.headings, unmerged(above))):
         return replace(stacked, title=())
-    for place, row in enumerate(as_texts(sheet.cells.iloc[:3]).to_numpy().tolist()):
+    for place, row in enumerate(as_texts(sheet.cells.iloc[:3])):
         if any(row):
             body = replace(sheet, cells=sheet.cells.iloc[place + 1 :])
             return _stacked(body, (unmerged(sheet.headings), row)) or sheet
@@ -94,7 +94,7 @@ def _stacked(sheet: RawTable, levels: Levels) -> RawTable | None:
         return None
     cells = sheet.cells
     # The name of the index stands in a row of its own.
-    top = as_texts(cells.iloc[:3]).map(plain_name)
+    top = pd.DataFrame(as_texts(cells.iloc[:3]), cells.index[:3], cells.columns, dtype="str").map(plain_name)
     top = top[top.isin(["", "date", "datetime"]).all(axis=1)]
     cells = cells.drop(top.index)
     dated = next(

@@ -68,6 +68,9 @@ def _interval(days: pd.Series, fewest_gaps: int, file_name: str) -> str | None:
 
 def daily_only(rows: pd.DataFrame, rejected: RejectedRows, file_name: str) -> pd.DataFrame:
     """Refuses a file of longer bars. In a file of daily ones, a ticker with longer bars is set aside."""
+    # Most files are one ticker's, and this spares them the grouping.
+    if rows["ticker"].nunique() == 1 and (rows["date"].max() - rows["date"].min()).days <= 2 * len(rows):
+        return rows
     spans = rows.groupby("ticker", sort=False)["date"].agg(["min", "max", "size"])
     spans = spans[spans["size"] > 1]
     sparse = spans.index[(spans["max"] - spans["min"]).dt.days > 2 * spans["size"]]

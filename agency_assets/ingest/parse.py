@@ -85,7 +85,7 @@ def parse_sheet(
 def _daily_bars(
     rows: pd.DataFrame, sheet: RawTable, order: DateOrder, rejected: RejectedRows, file_name: str, is_one_ticker: bool
 ) -> pd.DataFrame:
-    cells = sheet.cells.loc[:, ~sheet.cells.columns.duplicated()]
+    cells = sheet.cells if sheet.cells.columns.is_unique else sheet.cells.loc[:, ~sheet.cells.columns.duplicated()]
     for name in {"per", "interval", "timeframe"} & set(cells):
         intervals.refuse_stated_interval(cells[name])
     column = next(column for column in BARS.columns if column.name == "date")
@@ -93,7 +93,8 @@ def _daily_bars(
     if "time" in cells or dates.has_times(stamps):
         times = dates.times_of(stamps, cells.get("time"), order).set_axis(cells.index)
         intervals.refuse_intraday(rows, times[~times.index.duplicated()].reindex(rows.index))
-    if is_one_ticker and (distinct := rows.drop_duplicates(["date", "close"]))["date"].duplicated().mean() >= 0.5:
+    has_repeats = is_one_ticker and not rows["date"].is_unique
+    if has_repeats and (distinct := rows.drop_duplicates(["date", "close"]))["date"].duplicated().mean() >= 0.5:
         raise AgencyError(
             f"it has several bars for {distinct['date'].mode().iloc[0]:%Y-%m-%d} and no ticker column, so it holds "
             f"intraday bars or several tickers. {offer_to_map(sheet, ['ticker'])}"

@@ -162,7 +162,7 @@ def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions
     if kind is kinds.MEMBERSHIPS:
         return {}
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
-    footer = as_texts(sheet.cells.tail(_FOOTER_ROWS)).to_numpy().tolist()
+    footer = as_texts(sheet.cells.tail(_FOOTER_ROWS)) if kind is kinds.HOLDINGS else []
     written = naming.date_in_title([*sheet.title, *naming.as_of_lines(footer)])
     as_of = options.as_of or written or naming.date_in_name(file_name)
     known = (

@@ -14,6 +14,7 @@ from functools import lru_cache
 from itertools import islice
 
 import lxml.html
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -71,9 +72,10 @@ def plain_name(heading: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", heading).casefold().replace("\u0131", "i"))
 
 
-def as_texts(cells: pd.DataFrame) -> pd.DataFrame:
+def as_texts(cells: pd.DataFrame) -> list[list[str]]:
     """For a look at a few cells. Parquet's may be of any type, and its bytes need not be text."""
-    return cells.astype(object).where(cells.notna(), "").map(str).astype("str")
+    grid = cells.to_numpy(object)
+    return [[*map(str, row)] for row in np.where(pd.isna(grid), "", grid)]
 
 
 def offer_to_map(sheet: RawTable, names: Sequence[str]) -> str:
