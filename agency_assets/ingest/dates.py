@@ -33,7 +33,8 @@ _FIRST_DAY, _LAST_DAY = np.datetime64(f"{_YEARS[0]}-01-01"), np.datetime64(f"{_Y
 
 def date_order(columns: Sequence[pd.Series], usual: DateOrder | None) -> DateOrder:
     """One order for the whole file, from the dates that can be read only one way."""
-    year_last = [column[column.str.match(r"\d{1,2}[./-]")].drop_duplicates() for column in columns]
+    matches = ((column, column.str.match(r"\d{1,2}[./-]")) for column in columns)
+    year_last = [column[is_match].drop_duplicates() for column, is_match in matches if is_match.any()]
     found = [(line, match) for texts in year_last for line, text in texts.items() if (match := _YEAR_LAST.match(text))]
     day_first = sum(int(match[1]) > 12 for _, match in found)
     month_first = sum(int(match[3]) > 12 for _, match in found)

@@ -168,19 +168,19 @@ def _data_rows(cells: pd.DataFrame, kind: Kind, context: Mapping[str, str], reje
         headings = [text for text in cells[weight.name].unique() if heading_for(weight, [plain_name(str(text))])]
         cells = rejected.drop(cells, cells[weight.name].isin(headings), "repeats the header", is_harmless=True)
     if not kind.is_strict:
-        cells = rejected.drop(cells, _is_small_print(cells.drop(columns=list(context))), _REMARK)
+        cells = rejected.drop(cells, _is_small_print(cells, [name for name in cells if name not in context]), _REMARK)
     for column in kind.columns:
         if column.is_required:
             cells = rejected.drop(cells, cells[column.name].array.isna(), f"{column.name} is empty")
     return cells
 
 
-def _is_small_print(cells: pd.DataFrame) -> Array:
+def _is_small_print(cells: pd.DataFrame, names: list[str]) -> Array:
     """A sentence that is alone in its row, as at the end of an issuer's list."""
-    is_alone = cells.notna().to_numpy().sum(axis=1) == 1
-    is_alone[is_alone] = [
-        any(re.match(r"(\S+ +){8}|(?i:.*\bas of )", str(cell)) for cell in row) for row in cells[is_alone].to_numpy()
-    ]
+    is_alone = np.sum([~pd.isna(cells[name].array) for name in names], axis=0) == 1
+    if is_alone.any():
+        rows = cells.loc[is_alone, names].to_numpy()
+        is_alone[is_alone] = [any(re.match(r"(\S+ +){8}|(?i:.*\bas of )", str(cell)) for cell in row) for row in rows]
     return np.asarray(is_alone)
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from agency_assets.core import tables
 from agency_assets.core.errors import DamagedFileError
 from resources.storage import locks
-from resources.storage.files import replacing, write_text
+from resources.storage.files import scratch_beside, write_text
 
 LIST_FILES = ("checksums-1.json", "checksums-2.json")
 SPARE_FOLDER = "spare"
@@ -208,8 +208,10 @@ class Checksums:
         if source is None:
             (self.root / SPARE_FOLDER / name).unlink(missing_ok=True)
             return
-        with replacing(self.root / SPARE_FOLDER / name) as scratch:
+        # Not flushed: its original is, and a repair renews a spare that a power cut has spoilt.
+        with scratch_beside(spare := self.root / SPARE_FOLDER / name) as scratch:
             shutil.copyfile(source, scratch)
+            scratch.replace(spare)
 
     def begin(self, files: Listed) -> None:
         """Writes both lists anew."""
