@@ -27,7 +27,7 @@ from resources.storage.damage import Repair
 from resources.storage.first_checksums import mend_lists, restore_without_checksums
 from resources.storage.home import Home
 from resources.storage.import_store import give_up_imports
-from resources.storage.layout import FORMAT_VERSION, read_settings
+from resources.storage.layout import FORMAT_VERSION, LEDGER_FILE, read_settings
 from resources.storage.ledger_recovery import mend_ledger
 from resources.storage.side_files import has_every_view, mend_dagster_storage, mend_replies, mend_schema_files
 from resources.storage.spare_settings import mend_settings
@@ -47,7 +47,9 @@ def repair_home(
     with locks.WRITING.held(root):
         if read_settings(root).format_version == FORMAT_VERSION:
             repairs += mend_lists(root)
-        repairs += (of_ledger := mend_ledger(root, accept_loss))
+        of_ledger = mend_ledger(root, accept_loss)
+        # A running job may be just about to mirror its record, which is no damage to alert for.
+        repairs += [one for one in of_ledger if is_attended or one.file == LEDGER_FILE or one.damage != "truncated"]
         if any(not repair.is_mended for repair in of_ledger):
             return repairs
         home = Home(root, read_only=True)

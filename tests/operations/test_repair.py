@@ -74,6 +74,12 @@ def test_the_benchmark_sees_a_read_without_checksums_and_a_repair_that_does_noth
     assert "trades" in run_case(replayed, case).wrong
 
 
+def test_a_mirror_that_lags_is_no_damage_to_an_unattended_repair(home):
+    whole = (mirror := home.root / "audit.jsonl").read_bytes()
+    mirror.write_bytes(whole[: whole.rindex(b"\n", 0, -1) + 1])
+    assert (repair_home(home.root, is_attended=False), mirror.read_bytes()) == ([], whole)
+
+
 def test_an_undamaged_home_needs_no_repair(agency, home):
     assert agency("repair").out.startswith("No damage was found")
     assert not (home.root / "damaged").exists()
