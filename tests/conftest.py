@@ -51,6 +51,14 @@ def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
 
 
+@pytest.fixture(autouse=True)
+def _no_file_of_views(request, monkeypatch):
+    """Writing agency.duckdb is most of the time that a new home takes, and these folders' tests never open it."""
+    rules = "compliance decision execution features ingest llm pipeline reporting research universe validation"
+    if request.path.parent.name in rules.split():
+        monkeypatch.setattr("resources.storage.views.write_database", lambda path, _: path.touch() or True)
+
+
 @pytest.fixture
 def agency(monkeypatch, capsys):
     """Runs the command in this process. An exception that would be a traceback fails the test."""

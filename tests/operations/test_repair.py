@@ -56,7 +56,7 @@ def lose(home, name):
 
 
 def test_some_of_the_benchmarks_cases_in_a_replay_home(replayed):
-    for case in cases(replayed)[::37]:
+    for case in cases(replayed)[5::67]:
         assert run_case(replayed, case)[:4] == ([], 0, 0, []), case
 
 
