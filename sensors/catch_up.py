@@ -71,7 +71,9 @@ def _tell_of_table(home: Home, log: AssetLog, table: Table) -> None:
         metadata = _DESCRIPTIONS[table](home.lake)
         # An empty table is only observed, so that Dagit does not call it materialized.
         log.report((dg.AssetMaterialization if metadata[ROW_COUNT] else dg.AssetObservation)(key, metadata=metadata))
-    if table is tables.TAX and log.last_check(table.name, "adds_up").at < written and home.lake.files(table):
+    # A paper home's own run checks it. Between the close and that run, the table is rightly behind the ledger.
+    is_due = table is tables.TAX and home.mode != "paper" and home.lake.files(table)
+    if is_due and log.last_check(table.name, "adds_up").at < written:
         passed, metadata = tax_outcome(home)
         log.report(dg.AssetCheckEvaluation(key, "adds_up", passed, metadata))
     if table in tables.RAW_TABLES and log.last_check(table.name, FETCHED).at < changed_at(
