@@ -23,7 +23,7 @@ from resources.models.call_log_recovery import CALLS_FOLDER, mend_call_log
 from resources.storage import import_store, locks, staging
 from resources.storage.checksums import SPARE_FOLDER, has_spare
 from resources.storage.copies import forget, keep_aside, renew_spares, restore_from_copies
-from resources.storage.damage import Repair
+from resources.storage.damage import Repair, missing_or_altered
 from resources.storage.first_checksums import mend_lists, restore_without_checksums
 from resources.storage.home import Home
 from resources.storage.import_store import give_up_imports
@@ -62,7 +62,7 @@ def repair_home(
         repairs += mend_replies(home.lake, [*backups, *home.backups()], accept_loss)
         repairs += mend_dagster_storage(root) if is_attended else ()
         if not has_every_view(home.database):
-            what = "altered" if home.database.exists() else "missing"
+            what = missing_or_altered(home.database)
             repairs.append(Repair(home.database.name, what, True, "Written again. It holds only views."))
             home.database.unlink(missing_ok=True)
         Home(root)  # Which writes the views.

@@ -18,7 +18,7 @@ from agency_assets.pipeline.batch import BUILT_FROM, Batch, CheckResult, Stage, 
 from agency_assets.pipeline.batches import new_batch, store_stage
 from agency_assets.pipeline.traded import traded_plans, unlike_traded
 from resources.storage.copies import copies_of, keep_aside
-from resources.storage.damage import Repair
+from resources.storage.damage import Repair, missing_or_altered
 from resources.storage.home import Home
 from resources.storage.lake import parse_rows
 
@@ -96,7 +96,7 @@ class _Month:
         """Checksums miss a file that was changed or lost before it had one."""
         if all(expected.get(day, own) == own for batch in batches for day, own in batch.hashes(table).items()):
             return None
-        return "altered" if (self.home.root / _file(table, self.month)).exists() else "missing"
+        return missing_or_altered(self.home.root / _file(table, self.month))
 
     def _batches(self, sessions: Sequence[date]) -> Iterator[Batch]:
         """They ask no model."""

@@ -45,3 +45,7 @@ def advice_on(lost: Sequence[Repair]) -> str:
             "Otherwise agency repair --accept-loss gives up what is lost, so that the home works again."
         )
     return "Follow that advice, and run agency repair again."
+
+
+def missing_or_altered(path: Path) -> str:
+    return "altered" if path.exists() else "missing"

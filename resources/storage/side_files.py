@@ -16,20 +16,16 @@ from resources.providers.replies import ReplyStore
 from resources.storage import locks
 from resources.storage.checksums import SCHEMA_FILE
 from resources.storage.copies import copies_of, keep_aside
-from resources.storage.damage import Repair
+from resources.storage.damage import Repair, missing_or_altered
 from resources.storage.files import replacing
 from resources.storage.lake import ParquetLake
 
 _DAGSTER_DATABASES = {"history": ("runs.db", "runs/index.db"), "schedules": ("schedules.db",)}
 
 
-def _missing_or(path: Path, otherwise: str = "altered") -> str:
-    return otherwise if path.exists() else "missing"
-
-
 def mend_schema_files(lake: ParquetLake) -> Iterator[Repair]:
     for table in (table for table in tables.ALL_TABLES if not lake.stored_columns(table)):
-        what = _missing_or(path := lake.root / table.name / SCHEMA_FILE)
+        what = missing_or_altered(path := lake.root / table.name / SCHEMA_FILE)
         lake.create([table])
         yield Repair(lake.name_of(path), what, True, "Written again. It holds no rows.")
 
@@ -60,7 +56,7 @@ def mend_replies(lake: ParquetLake, backups: Sequence[Path], accept_loss: bool) 
             path.exists() and _is_reply(path.read_bytes(), body_hash)
         ):
             continue
-        name, what = lake.name_of(path), _missing_or(path)
+        name, what = lake.name_of(path), missing_or_altered(path)
         found = next((one for one in copies_of(root, name, backups) if _is_reply(one[1], body_hash)), None)
         if not (found or accept_loss):
             yield Repair(name, what, False, "It was a provider's reply, kept as a record. No table depends on it.")
