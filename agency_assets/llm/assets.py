@@ -14,6 +14,7 @@ from agency_assets.llm.council import Council, Library
 from agency_assets.llm.debate import debate, rate_sentiment
 from agency_assets.llm.model_council import ModelCouncil
 from agency_assets.llm.rule_council import RuleCouncil
+from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.screen import screen
 from agency_assets.pipeline.batch import Batch, Stage, per_batch
 from agency_assets.universe.assets import ethics_check, ethics_of, market_of
@@ -35,9 +36,9 @@ def require_independent_debaters(conditions: Conditions) -> None:
 
 def seat_council(batch: Batch, models: ModelPolicy, purpose_prefix: str = "") -> Council:
     if models.council == "rules":
-        return RuleCouncil()
+        return RuleCouncil(VOICES)
     require_independent_debaters(batch.conditions)
-    return ModelCouncil(batch.gateway(models), models, purpose_prefix)
+    return ModelCouncil(batch.gateway(models), models, purpose_prefix, VOICES)
 
 
 @per_batch

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Sentiment
+from agency_assets.core.contracts.council import SEATS, Ballot, Sentiment
 from agency_assets.core.gateway import Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
@@ -14,12 +14,17 @@ from agency_assets.llm.citations import is_quotation, is_supported
 from agency_assets.llm.council import PromptContexts, Sources
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext
+from agency_assets.llm.rulebook import VOICES
+from agency_assets.llm.voices import Voices
 
 _QUICK_ROLES = ("screen", "sentiment")
 
 
 class ModelCouncil:
-    def __init__(self, gateway: Gateway, policy: ModelPolicy, purpose_prefix: str = "") -> None:
+    def __init__(
+        self, gateway: Gateway, policy: ModelPolicy, purpose_prefix: str = "", voices: Voices = VOICES
+    ) -> None:
+        self._personas, self._seats = voices
         self._gateway, self._policy, self._prefix = gateway, policy, purpose_prefix
         self.label = {1: "llm-single-family", 2: "llm-two-family"}.get(policy.debate_families, "llm")
 
@@ -51,18 +56,20 @@ class ModelCouncil:
         questions = [
             self._question(
                 "screen",
-                persona,
+                persona.name,
                 "screen",
                 case,
                 prompts.SCREEN,
-                f"{case.snapshot_text()}\n{prompts.in_character(persona)}",
+                f"{case.snapshot_text()}\n{persona.brief()}",
                 prompts.Vote,
             )
             for case in cases
-            for persona in PERSONAS
+            for persona in self._personas
         ]
         answers = iter(self._gateway.ask(questions))
-        votes = [[{"persona": persona} | _vote(next(answers), case) for persona in PERSONAS] for case in cases]
+        votes = [
+            [{"persona": persona.name} | _vote(next(answers), case) for persona in self._personas] for case in cases
+        ]
         return pa.array(votes, tables.SCREEN.schema.field("persona_votes").type)
 
     def sentiment(self, contexts: PromptContexts) -> list[Sentiment]:
@@ -82,7 +89,7 @@ class ModelCouncil:
         return [_sentiment(answer, case) for answer, case in zip(self._gateway.ask(questions), cases, strict=True)]
 
     def debate(self, _snapshots: pa.Table, contexts: PromptContexts) -> list[list[Ballot]]:
-        debates = [Debate(case) for case in contexts()]
+        debates = [Debate(case, self._seats) for case in contexts()]
         for round_ in ROUNDS:
             turns = [(debate, seat) for debate in debates for seat in debate.speakers(round_)]
             questions = [

@@ -1,6 +1,7 @@
 """One ticker's debate among three models: who is asked what next, and the ballots at its end."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
@@ -9,6 +10,7 @@ from agency_assets.core.policy.models import ModelPin
 from agency_assets.llm import prompts
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.prompts import Stance
+from agency_assets.llm.voices import Voice
 
 ROUNDS = ("opening", "rebuttal", "third_round", "ballot")
 _QUORUM = 2
@@ -23,6 +25,7 @@ def _one_line(text: object) -> str:
 @dataclass
 class Debate:
     context: PromptContext
+    seats: Mapping[Seat, Voice]
     said: dict[Seat, dict[str, Stance]] = field(default_factory=lambda: {seat: {} for seat in SEATS})
     failures: dict[Seat, str] = field(default_factory=dict)
     alarms: dict[Seat, set[str]] = field(default_factory=lambda: {seat: set() for seat in SEATS})
@@ -39,7 +42,7 @@ class Debate:
     def prompt(self, seat: Seat, round_: str) -> str:
         shared = [self.context.snapshot_text(), self.context.headlines_text(), *self._transcript()]
         task = prompts.OPENING if round_ == "opening" else prompts.REBUTTAL
-        return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{prompts.in_character(seat)}\n{task}"])
+        return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{self.seats[seat].brief()}\n{task}"])
 
     def _transcript(self) -> list[str]:
         """Without confidences, which would only invite herding."""

@@ -9,7 +9,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from agency_assets.core.contracts.council import Signal
-from agency_assets.llm.method_notes import notes_for
 
 
 class Reply(BaseModel):
@@ -88,20 +87,6 @@ JUDGE = (
     "(pass, source_gap, contradiction, ethics_unclear, quality_fail), explanation (one sentence)."
 )
 
-_CHARACTERS = {
-    "growth": "You invest in disruptive growth, and pay up for fast revenue and strong momentum.",
-    "valuation": "You buy only what its cash flows and growth justify, and distrust stories.",
-    "fair_growth": "You want steady growth at a fair price, with little debt, before the crowd has run it up.",
-    "macro": "You trade with the market's tide, and stand aside when it turns or fear rises.",
-    "quality": "You want durable businesses with high margins, cash and calm prices.",
-    "bull": "You are the bull. Make the best honest case for buying.",
-    "bear": "You are the bear. Make the best honest case against buying.",
-    "risk": "You are the risk officer. Find how this trade could lose much, and any ethical doubt.",
-}
 OPENING = "Give your opening."
 REBUTTAL = "Answer the strongest point against you. Change your signal only for evidence, never to agree."
 BALLOT = "The debate is over, and you hold no role in it. Weigh all sides and cast your own ballot."
-
-
-def in_character(seat: str) -> str:
-    return _CHARACTERS[seat] + notes_for(seat)

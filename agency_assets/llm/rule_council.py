@@ -1,5 +1,6 @@
 """The council that needs no model: each voice is a weighted score over snapshot fields."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, first_label, lists, values
-from agency_assets.core.contracts.council import PERSONAS, SEATS, Ballot, Seat, Sentiment
+from agency_assets.core.contracts.council import SEATS, Ballot, Seat, Sentiment
 from agency_assets.llm import rulebook
 from agency_assets.llm.council import Sources
-from agency_assets.llm.rulebook import Criterion
+from agency_assets.llm.voices import Criterion, Voices
 
 NO_DATA = "INSUFFICIENT_DATA"
 
@@ -18,7 +19,7 @@ NO_DATA = "INSUFFICIENT_DATA"
 class _View:
     """One voice's criteria, scored on each row. Arrays have a column per criterion."""
 
-    def __init__(self, criteria: list[Criterion], snapshots: pa.Table) -> None:
+    def __init__(self, criteria: Sequence[Criterion], snapshots: pa.Table) -> None:
         self.criteria = criteria
         self.facts = np.column_stack([values(snapshots, criterion.field) for criterion in criteria])
         bad, good, weight = np.array([(rule.bad, rule.good, rule.weight) for rule in criteria]).T
@@ -48,12 +49,15 @@ def _stance(score: Array) -> Array:
 class RuleCouncil:
     label = "rules"
 
+    def __init__(self, voices: Voices = rulebook.VOICES) -> None:
+        self._personas, self._seats = voices
+
     def screen(self, snapshots: pa.Table, _dossiers: object) -> pa.Array:
         votes = pa.concat_arrays(
-            [scored_votes(persona, rulebook.PERSONA_RULES[persona], snapshots) for persona in PERSONAS]
+            [scored_votes(persona.name, persona.criteria, snapshots) for persona in self._personas]
         )
-        by_ticker = np.arange(len(votes)).reshape(len(PERSONAS), -1).T.ravel()
-        return lists(np.full(len(snapshots), len(PERSONAS)), votes.take(by_ticker))
+        by_ticker = np.arange(len(votes)).reshape(len(self._personas), -1).T.ravel()
+        return lists(np.full(len(snapshots), len(self._personas)), votes.take(by_ticker))
 
     def sentiment(self, _dossiers: object) -> list[Sentiment]:
         return []
@@ -62,8 +66,8 @@ class RuleCouncil:
         return None
 
     def debate(self, snapshots: pa.Table, _dossiers: object) -> list[list[Ballot]]:
-        views = {seat: _View(rulebook.SEAT_RULES[seat], snapshots) for seat in SEATS}
-        opening = np.array([views[seat].score + rulebook.SEAT_BIAS[seat] for seat in SEATS])
+        views = {seat: _View(self._seats[seat].criteria, snapshots) for seat in SEATS}
+        opening = np.array([views[seat].score + self._seats[seat].bias for seat in SEATS])
         rebutted = _concede(opening)
         diverges = np.ptp(_stance(rebutted), axis=0) > 0
         final = np.where(diverges, _concede(rebutted), rebutted)
@@ -88,7 +92,7 @@ def _concede(scores: Array) -> Array:
     return np.asarray(scores + rulebook.CONCESSION * (others - scores))
 
 
-def scored_votes(persona: str, criteria: list[Criterion], snapshots: pa.Table) -> pa.Array:
+def scored_votes(persona: str, criteria: Sequence[Criterion], snapshots: pa.Table) -> pa.Array:
     view = _View(criteria, snapshots)
     abstains = view.evidence < rulebook.MIN_EVIDENCE
     score = np.where(abstains, 0.0, view.score)
@@ -115,7 +119,7 @@ def _ballots(seat: Seat, view: _View, opening: Array, final: Array, rounds: Arra
     """A seat opens with the best point for its side, rebuts with the next, and last concedes the worst."""
     side = np.where(opening > 0, 1, -1)[:, None]
     by_support = np.argsort(-view.points * side, axis=1, kind="stable")
-    chosen = by_support[:, 0], by_support[:, 1], view.most(-view.points * side)
+    chosen = by_support[:, 0], by_support[:, :2][:, -1], view.most(-view.points * side)
     spoken = [zip(*(part.tolist() for part in view.claims(criterion)), strict=True) for criterion in chosen]
     signal = np.array(["skip", "hold", "buy"], dtype=object)
     columns: dict[str, Any] = {

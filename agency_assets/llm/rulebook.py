@@ -1,25 +1,11 @@
-"""What each persona and seat of the rule council believes.
-
-A criterion scores one snapshot field from -1 at `bad` to +1 at `good`. The numbers are round
-textbook values, not fitted to any data.
-"""
-
-from typing import NamedTuple
+"""What each persona and seat believes. The numbers are round textbook values, not fitted to any data."""
 
 from agency_assets.core.contracts.council import Seat
 from agency_assets.core.policy.bundle import RULES_VERSION
+from agency_assets.llm import method_notes
+from agency_assets.llm.voices import Criterion, Voice, Voices
 
 VERSION = f"rules-{RULES_VERSION}"
-
-
-class Criterion(NamedTuple):
-    field: str
-    bad: float
-    good: float
-    against: str
-    in_favour: str
-    weight: float = 1.0
-
 
 GROWTH = Criterion("revenue_growth_yoy", 0.0, 0.25, "revenue does not grow fast", "revenue grows fast")
 STEADY_GROWTH = Criterion("revenue_growth_yoy", -0.05, 0.15, "revenue is stalling", "revenue grows")
@@ -50,21 +36,62 @@ def _twice(criterion: Criterion) -> Criterion:
     return criterion._replace(weight=2.0)
 
 
-PERSONA_RULES: dict[str, list[Criterion]] = {
-    "growth": [_twice(GROWTH), _twice(YEAR_MOMENTUM), QUARTER_MOMENTUM, NEAR_HIGH],
-    "valuation": [_twice(SALES_MULTIPLE), CASH_FLOW, _twice(LONG_STRETCH), OVERBOUGHT],
-    "fair_growth": [STEADY_GROWTH, SALES_MULTIPLE, DEBT, SHORT_STRETCH, ACCUMULATION, BAND],
-    "macro": [_twice(MARKET_TREND), FEAR, TREND_FORCE, QUARTER_MOMENTUM],
-    "quality": [NET_MARGIN, GROSS_MARGIN, CASH_FLOW, DEBT, _twice(VOLATILITY), NEAR_HIGH],
+_PERSONAS = (
+    Voice(
+        "growth",
+        (_twice(GROWTH), _twice(YEAR_MOMENTUM), QUARTER_MOMENTUM, NEAR_HIGH),
+        "You invest in disruptive growth, and pay up for fast revenue and strong momentum.",
+        (method_notes.TREND_TEMPLATE,),
+    ),
+    Voice(
+        "valuation",
+        (_twice(SALES_MULTIPLE), CASH_FLOW, _twice(LONG_STRETCH), OVERBOUGHT),
+        "You buy only what its cash flows and growth justify, and distrust stories.",
+        (method_notes.VALUATION,),
+    ),
+    Voice(
+        "fair_growth",
+        (STEADY_GROWTH, SALES_MULTIPLE, DEBT, SHORT_STRETCH, ACCUMULATION, BAND),
+        "You want steady growth at a fair price, with little debt, before the crowd has run it up.",
+        (method_notes.VALUATION,),
+    ),
+    Voice(
+        "macro",
+        (_twice(MARKET_TREND), FEAR, TREND_FORCE, QUARTER_MOMENTUM),
+        "You trade with the market's tide, and stand aside when it turns or fear rises.",
+        (method_notes.EARNINGS,),
+    ),
+    Voice(
+        "quality",
+        (NET_MARGIN, GROSS_MARGIN, CASH_FLOW, DEBT, _twice(VOLATILITY), NEAR_HIGH),
+        "You want durable businesses with high margins, cash and calm prices.",
+    ),
+)
+# The bull wants to buy, and the other two must be convinced.
+_SEATS: dict[Seat, Voice] = {
+    "bull": Voice(
+        "bull",
+        (QUARTER_MOMENTUM, YEAR_MOMENTUM, TREND_FORCE, ACCUMULATION, GROWTH),
+        "You are the bull. Make the best honest case for buying.",
+        (method_notes.TREND_TEMPLATE,),
+        bias=0.1,
+    ),
+    "bear": Voice(
+        "bear",
+        (_twice(OVERBOUGHT), SHORT_STRETCH, BAND, SPIKE, SALES_MULTIPLE),
+        "You are the bear. Make the best honest case against buying.",
+        (method_notes.VALUATION,),
+        bias=-0.2,
+    ),
+    "risk": Voice(
+        "risk",
+        (_twice(VOLATILITY), _twice(MARKET_TREND), FEAR, LIQUIDITY, DEBT),
+        "You are the risk officer. Find how this trade could lose much, and any ethical doubt.",
+        (method_notes.LIQUIDITY, method_notes.EARNINGS, method_notes.CO_MOVEMENT),
+        bias=-0.2,
+    ),
 }
-
-SEAT_RULES: dict[Seat, list[Criterion]] = {
-    "bull": [QUARTER_MOMENTUM, YEAR_MOMENTUM, TREND_FORCE, ACCUMULATION, GROWTH],
-    "bear": [_twice(OVERBOUGHT), SHORT_STRETCH, BAND, SPIKE, SALES_MULTIPLE],
-    "risk": [_twice(VOLATILITY), _twice(MARKET_TREND), FEAR, LIQUIDITY, DEBT],
-}
-SEAT_BIAS: dict[Seat, float] = {"bull": 0.1, "bear": -0.2, "risk": -0.2}
-"""The bull wants to buy, and the other two must be convinced."""
+VOICES = Voices(_PERSONAS, _SEATS)
 
 CONVICTION = 0.2
 """A score beyond this, either way, is a vote; between is hold."""

@@ -6,8 +6,7 @@ import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, constant, first_label, is_among, place_in_group, positions_in, values
-from agency_assets.core.contracts.council import PERSONAS
-from agency_assets.core.policy.analysis import CouncilPolicy
+from agency_assets.core.policy.analysis import VOTES_OF, CouncilPolicy
 from agency_assets.llm.council import Council, Library
 
 
@@ -20,11 +19,12 @@ def screen(snapshot: pa.Table, library: Library, council: Council, policy: Counc
     def per_ticker(per_vote: Array) -> Array:
         return np.bincount(pc.list_parent_indices(votes).to_numpy(), per_vote, minlength=len(best))
 
-    buys, sells = per_ticker(is_buy), per_ticker(is_sell)
-    controversy = np.minimum(buys, sells) / len(PERSONAS)
+    buys, sells, personas = per_ticker(is_buy), per_ticker(is_sell), pc.list_value_length(votes).to_numpy()
+    controversy = np.minimum(buys, sells) / personas
     advances = {
-        "BUY_CANDIDATE": buys >= policy.candidate_buy_votes,
-        "DEEP_ANALYZE": (buys >= policy.deep_analyze_buy_votes) | (controversy >= policy.min_controversy),
+        "BUY_CANDIDATE": buys * VOTES_OF / personas >= policy.candidate_buy_votes,
+        "DEEP_ANALYZE": (buys * VOTES_OF / personas >= policy.deep_analyze_buy_votes)
+        | (controversy >= policy.min_controversy),
     }
     is_eligible = advances["BUY_CANDIDATE"] | advances["DEEP_ANALYZE"]
     conviction = per_ticker(confidence * is_buy) - per_ticker(confidence * is_sell)
@@ -39,7 +39,7 @@ def screen(snapshot: pa.Table, library: Library, council: Council, policy: Counc
             "council": constant(council.label, len(best)),
             "screen_rank": rank,
             "persona_votes": votes,
-            "consensus_buy_pct": buys / len(PERSONAS),
+            "consensus_buy_pct": buys / personas,
             "controversy_score": controversy,
             "recommendation": first_label(advances, "HOLD"),
             "shortlist_rank": np.where(is_eligible & (place <= policy.shortlist_size), place, np.nan),

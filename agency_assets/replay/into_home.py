@@ -21,6 +21,7 @@ from agency_assets.decision.assets import ANALYSIS
 from agency_assets.decision.shadow_cio.assets import Evidence, evidence_or_failure
 from agency_assets.decision.shadow_cio.war_room import WarRoom
 from agency_assets.execution.planning.sessions import recalibrate
+from agency_assets.llm.rulebook import VOICES
 from agency_assets.pipeline.batch import Batch, CheckResult
 from agency_assets.pipeline.batches import new_batch
 from agency_assets.replay.sessions import Analysis, Replay, SimulatedAccount, analyse
@@ -144,7 +145,7 @@ def _ask_in_order(home: Home, sessions: list[date], conditions: Conditions) -> N
 
     Then the replies of its first sessions are fetched ahead, and stored.
     """
-    models, usd = conditions.policy.models, _COST_MARGIN * session_estimate(conditions.policy).usd
+    models, usd = conditions.policy.models, _COST_MARGIN * session_estimate(conditions.policy, len(VOICES.personas)).usd
     while sessions and (spend := home.call_log.spend()).share(models) < DEEP_SHARE:
         count = max(sum(spend.share(models, usd * (more + 1)) <= DEEP_SHARE for more in range(len(sessions))), 1)
         if count == len(sessions):

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from agency_assets.core.contracts.council import PERSONAS
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import DEBATERS, Role
 from resources.models.litellm_client import price_of
@@ -22,9 +21,9 @@ class Estimate(NamedTuple):
     is_guess: bool
 
 
-def session_estimate(policy: Policy) -> Estimate:
+def session_estimate(policy: Policy, personas: int) -> Estimate:
     models, listed = policy.models, policy.council.shortlist_size
-    calls = {"screen": policy.council.screen_size * len(PERSONAS), "sentiment": listed, "judge": listed}
+    calls = {"screen": policy.council.screen_size * personas, "sentiment": listed, "judge": listed}
     calls |= dict.fromkeys(DEBATERS, listed * _ROUNDS_WITH_BALLOT)
     councils = [models, *[models.with_successors()] * (models.with_successors() != models)]
     seats = [(role, price_of(one.pin(role), one)) for one in councils for role in one.seats if role in calls]

@@ -25,6 +25,7 @@ from agency_assets.llm.assets import SCREEN
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
 from agency_assets.llm.prompts import Point, Stance
+from agency_assets.llm.rulebook import VOICES
 from agency_assets.operations import alerts, background_threads
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.universe.assets import UNIVERSE
@@ -134,7 +135,7 @@ def test_a_repeated_headline_is_shown_to_a_model_once(empty_home):
 
 @pytest.mark.parametrize(("bears_signal", "rounds"), [("buy", 2), ("hold", 3)])
 def test_seats_see_no_confidence_and_stop_early_when_they_agree(bears_signal, rounds):
-    debate, prompts = Debate(PromptContext(MONDAY, "AAA", False, {"rsi_14": 60}, {})), []
+    debate, prompts = Debate(PromptContext(MONDAY, "AAA", False, {"rsi_14": 60}, {}), VOICES.seats), []
     for round_ in ROUNDS:
         for seat in debate.speakers(round_):
             prompts.append(debate.prompt(seat, round_))

@@ -11,7 +11,6 @@ Seat = Literal["bull", "bear", "risk"]
 Signal = Literal["buy", "hold", "skip"]
 Action = Literal["buy", "hold", "skip", "ESCALATE_HITL"]
 SEATS: tuple[Seat, ...] = ("bull", "bear", "risk")
-PERSONAS = ("growth", "valuation", "fair_growth", "macro", "quality")
 
 
 class PersonaVote(Model):

@@ -3,6 +3,9 @@
 from agency_assets.core.policy.setting import Ticker, fraction, setting
 from agency_assets.core.schema import Model
 
+VOTES_OF = 5
+"""The screen's thresholds count votes of this many. With another number of personas, the same share is needed."""
+
 
 class DataPolicy(Model):
     """The quality gates and labels of the feature snapshot."""

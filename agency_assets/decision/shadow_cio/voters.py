@@ -19,7 +19,7 @@ from agency_assets.llm import prompts, rulebook
 from agency_assets.llm.citations import is_supported
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.rule_council import NO_DATA, scored_votes
-from agency_assets.llm.rulebook import Criterion
+from agency_assets.llm.voices import Criterion
 
 ACTIONS: tuple[VoteAction, ...] = get_args(VoteAction)
 BUY, HOLD, SELL, REJECT, ABSTAIN = range(len(ACTIONS))
