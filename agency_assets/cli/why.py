@@ -126,8 +126,9 @@ def _debate(story: Story) -> None:
         _line("Debate" * (index == 0), f"{ballot.seat}: {outcome}; {ballot.model_version}")
         for argument in ballot.arguments:
             cited = f'"{argument.quote}"' if argument.quote else _number(argument.data_point)
+            source = argument.source if ballot.has_numbers_in_claims else f"{argument.source} {cited}"
             checked = "verified" if argument.is_supported else "UNSUPPORTED"
-            _line("", f"  {argument.round}. {argument.claim} ({argument.source} {cited}, {checked})")
+            _line("", f"  {argument.round}. {argument.claim} ({source}, {checked})")
 
 
 def _decision(story: Story) -> None:

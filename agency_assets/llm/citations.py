@@ -43,7 +43,7 @@ class _Figure(NamedTuple):
         return (
             isinstance(number, int | float)
             and self.sign * number >= 0
-            and math.isclose(written, abs(number) / self.unit, rel_tol=_TOLERANCE, abs_tol=rounding)
+            and math.isclose(written, abs(number) / self.unit, rel_tol=_TOLERANCE, abs_tol=rounding + 1e-12)
         )
 
     def repeats(self, other: "_Figure") -> bool:

@@ -11,6 +11,7 @@ from agency_assets.core.arrays import Array, first_label, lists, values
 from agency_assets.core.contracts.council import SEATS, Ballot, Seat, Sentiment
 from agency_assets.llm import rulebook
 from agency_assets.llm.council import Sources
+from agency_assets.llm.rule_wording import seat_arguments, vote_reasons
 from agency_assets.llm.voices import Criterion, Voices
 
 NO_DATA = "INSUFFICIENT_DATA"
@@ -30,16 +31,6 @@ class _View:
 
     def confidence(self, score: Array) -> Array:
         return np.asarray((0.5 + 0.5 * np.abs(score).clip(0, 1) * self.evidence).round(3))
-
-    def most(self, points: Array) -> Array:
-        return np.asarray(np.nan_to_num(points, nan=-np.inf).argmax(axis=1))
-
-    def claims(self, chosen: Array) -> tuple[Array, Array, Array]:
-        """What the chosen criterion says on each row, with its field and that field's value."""
-        rows = np.arange(len(chosen))
-        texts = np.array([(rule.against, rule.in_favour) for rule in self.criteria], dtype=object)
-        fields = np.array([rule.field for rule in self.criteria], dtype=object)
-        return texts[chosen, (self.points[rows, chosen] > 0).astype(int)], fields[chosen], self.facts[rows, chosen]
 
 
 def _stance(score: Array) -> Array:
@@ -96,31 +87,18 @@ def scored_votes(persona: str, criteria: Sequence[Criterion], snapshots: pa.Tabl
     view = _View(criteria, snapshots)
     abstains = view.evidence < rulebook.MIN_EVIDENCE
     score = np.where(abstains, 0.0, view.score)
-    best, worst = view.most(view.points), view.most(-view.points)
-    reasoning = pc.binary_join_element_wise(_cite(view, best), _cite(view, worst), "; ")
     return pa.StructArray.from_arrays(
         [
             pa.repeat(persona, len(score)),
             first_label({"buy": _stance(score) > 0, "sell": _stance(score) < 0}, "hold").cast(pa.string()),
             pa.array(view.confidence(score)),
-            pc.if_else(abstains, NO_DATA, pc.if_else(best == worst, _cite(view, best), reasoning)),
+            pc.if_else(abstains, NO_DATA, vote_reasons(criteria, view.facts, view.points)),
         ],
         ["persona", "signal", "confidence", "reasoning"],
     )
 
 
-def _cite(view: _View, chosen: Array) -> pa.Array:
-    claims, fields, facts = view.claims(chosen)
-    claim, field, fact = pa.array(claims, pa.string()), pa.array(fields, pa.string()), pa.array(facts.round(3))
-    return pc.binary_join_element_wise(claim, " (", field, " ", fact.cast(pa.string()), ")", "")
-
-
 def _ballots(seat: Seat, view: _View, opening: Array, final: Array, rounds: Array, is_extreme: Array) -> list[Ballot]:
-    """A seat opens with the best point for its side, rebuts with the next, and last concedes the worst."""
-    side = np.where(opening > 0, 1, -1)[:, None]
-    by_support = np.argsort(-view.points * side, axis=1, kind="stable")
-    chosen = by_support[:, 0], by_support[:, :2][:, -1], view.most(-view.points * side)
-    spoken = [zip(*(part.tolist() for part in view.claims(criterion)), strict=True) for criterion in chosen]
     signal = np.array(["skip", "hold", "buy"], dtype=object)
     columns: dict[str, Any] = {
         "debate_rounds_used": rounds.tolist(),
@@ -128,14 +106,7 @@ def _ballots(seat: Seat, view: _View, opening: Array, final: Array, rounds: Arra
         "final_signal": signal[_stance(final) + 1],
         "confidence_raw": view.confidence(final).tolist(),
         "extreme_risk": is_extreme.tolist(),
-        "arguments": [
-            [
-                {"round": number, "claim": claim, "source": field, "data_point": fact}
-                for number, (claim, field, fact) in enumerate(arguments[:used], 1)
-                if fact == fact
-            ]
-            for used, *arguments in zip(rounds.tolist(), *spoken, strict=True)
-        ],
+        "arguments": seat_arguments(view.criteria, view.facts, view.points, opening, rounds),
     }
     fixed = {"seat": seat, "model_family": RuleCouncil.label, "model_version": rulebook.VERSION, "ethics_flag": False}
     rows = zip(*columns.values(), strict=True)

@@ -54,6 +54,11 @@ class Ballot(Model):
     ethics_flag: bool = col("Whether the seat doubts the ticker's ethics review.")
     failure: str | None = col("Why the seat cast no ballot. Its hold then counts as absent.", default=None)
 
+    @property
+    def has_numbers_in_claims(self) -> bool:
+        """Then showing data_point beside a claim would repeat it. The first rules named no number."""
+        return self.model_family == "rules" and self.model_version != "rules-1"
+
 
 class DebateResult(Ballot, TickerSessionRow):
     """One seat's ballot on one shortlisted ticker, with its citations checked."""
