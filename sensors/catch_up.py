@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from itertools import product
 
 import dagster as dg
 
@@ -41,9 +42,14 @@ _LONGEST_WAIT_FOR_A_RUN = timedelta(minutes=15)
 def catch_up(home: Home, log: AssetLog) -> Iterator[None]:
     """Yields wherever it may be stopped."""
     _tell_of_ledger(home, log)
-    for table in _DESCRIPTIONS:
+    # Checks come after the rows, since Dagit shows only the results that follow an asset's last materialization.
+    for tell, table in (
+        *product([_tell_of_rows], _DESCRIPTIONS),
+        *product([_tell_of_damage, _tell_of_fetch], tables.RAW_TABLES),
+        (_tell_of_tax_sums, tables.TAX),
+    ):
         with suppress(AgencyError):  # One damaged table must not hide the others.
-            _tell_of_table(home, log, table)
+            tell(home, log, table)
         yield
     yield from StoredPartitions(home.lake, log, _STAGES).tell()
     if home.mode != "paper":  # There each session is pinned, and checked by its own run.
@@ -62,27 +68,34 @@ def _tell_of_ledger(home: Home, log: AssetLog) -> None:
         log.report(dg.AssetMaterialization(LEDGER, metadata=metadata))
 
 
-def _tell_of_table(home: Home, log: AssetLog, table: Table) -> None:
-    key, last, written = dg.AssetKey(table.name), log.newest(table.name), changed_at(home.lake, table)
-    if table in tables.RAW_TABLES and log.last_check(table.name, INTACT).at < written:
-        damage = damage_of(home.lake, table)
-        log.report(dg.AssetCheckEvaluation(key, INTACT, not damage, description=damage))
-    if not last or last.timestamp < written:
+def _tell_of_rows(home: Home, log: AssetLog, table: Table) -> None:
+    last = log.newest(table.name)
+    if not last or last.timestamp < changed_at(home.lake, table):
         metadata = _DESCRIPTIONS[table](home.lake)
         # An empty table is only observed, so that Dagit does not call it materialized.
-        log.report((dg.AssetMaterialization if metadata[ROW_COUNT] else dg.AssetObservation)(key, metadata=metadata))
-    # A paper home's own run checks it. Between the close and that run, the table is rightly behind the ledger.
-    is_due = table is tables.TAX and home.mode != "paper" and home.lake.files(table)
-    if is_due and log.last_check(table.name, "adds_up").at < written:
-        passed, metadata = tax_outcome(home)
-        log.report(dg.AssetCheckEvaluation(key, "adds_up", passed, metadata))
-    if table in tables.RAW_TABLES and log.last_check(table.name, FETCHED).at < changed_at(
-        home.lake, tables.SYNC_STATUS
-    ):
+        event = dg.AssetMaterialization if metadata[ROW_COUNT] else dg.AssetObservation
+        log.report(event(table.name, metadata=metadata))
+
+
+def _tell_of_damage(home: Home, log: AssetLog, table: Table) -> None:
+    if log.last_check(table.name, INTACT).at < changed_at(home.lake, table):
+        damage = damage_of(home.lake, table)
+        log.report(dg.AssetCheckEvaluation(dg.AssetKey(table.name), INTACT, not damage, description=damage))
+
+
+def _tell_of_fetch(home: Home, log: AssetLog, table: Table) -> None:
+    if log.last_check(table.name, FETCHED).at < changed_at(home.lake, tables.SYNC_STATUS):
         was_fetched, problem = fetch_outcome(home.lake, table)
         if was_fetched:
-            warning = dg.AssetCheckSeverity.WARN
+            key, warning = dg.AssetKey(table.name), dg.AssetCheckSeverity.WARN
             log.report(dg.AssetCheckEvaluation(key, FETCHED, not problem, severity=warning, description=problem))
+
+
+def _tell_of_tax_sums(home: Home, log: AssetLog, table: Table) -> None:
+    # A paper home's own run checks it. Between the close and that run, the table is rightly behind the ledger.
+    is_due = home.mode != "paper" and home.lake.files(table)
+    if is_due and log.last_check(table.name, "adds_up").at < changed_at(home.lake, table):
+        log.report(dg.AssetCheckEvaluation(dg.AssetKey(table.name), "adds_up", *tax_outcome(home)))
 
 
 def _following_files(home: Home, stopping: threading.Event) -> Round:

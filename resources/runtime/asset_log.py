@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, cast
 
 import dagster as dg
 from dagster._core.definitions import data_version
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.events import StepMaterializationData
 from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
 from dagster._core.storage.event_log import SqliteEventLogStorage
 from dagster._core.storage.event_log.schema import AssetEventTagsTable, SqlEventLogStorageTable
+from dagster_shared.record import replace
 
 UNVERSIONED = data_version.DEFAULT_DATA_VERSION
 """For a table that grows. A version of its whole content would make every past session look stale each day."""
@@ -18,7 +20,7 @@ _MADE = dg.DagsterEventType.ASSET_MATERIALIZATION
 
 
 class LastCheck(NamedTuple):
-    """The defaults stand for a check whose last run gave no result, or that has never run."""
+    """The defaults stand for a check with no result for the last materialization: "Not evaluated" in Dagit."""
 
     at: float = 0
     passed: bool = False
@@ -72,10 +74,19 @@ class AssetLog:
 
     def last_check(self, asset: str, check: str) -> LastCheck:
         key = dg.AssetCheckKey(dg.AssetKey(asset), check)
+        made = self._last_materialization(key.asset_key)
         for record in self._storage.get_asset_check_execution_history(key, limit=1):
-            if isinstance(result := record.evaluation, dg.AssetCheckEvaluation):
-                return LastCheck(record.create_timestamp, result.passed, bool(record.run_id))
+            if record.event and isinstance(result := record.evaluation, dg.AssetCheckEvaluation):
+                is_shown = not made or made.run_id == record.run_id or made == result.target_materialization_data
+                return LastCheck(record.event.timestamp if is_shown else 0, result.passed, bool(record.run_id))
         return LastCheck()
+
+    def _last_materialization(self, key: dg.AssetKey) -> AssetCheckEvaluationTargetMaterializationData | None:
+        for record in self.instance.fetch_materializations(key, limit=1).records:
+            return AssetCheckEvaluationTargetMaterializationData(
+                storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+            )
+        return None
 
     def forget(self, asset: str) -> None:
         """Dagster cannot forget single partitions. It also leaves their tags, and SQLite reuses their event ids."""
@@ -85,6 +96,9 @@ class AssetLog:
         self.instance.wipe_assets([key])
 
     def report(self, event: dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation) -> None:
+        if isinstance(event, dg.AssetCheckEvaluation):
+            # Without its target, Dagit hides a result that came within a second of a run's materialization.
+            event = replace(event, target_materialization_data=self._last_materialization(event.asset_key))
         self.instance.report_runless_asset_event(event)
 
     def report_many(self, materializations: Sequence[dg.AssetMaterialization]) -> list[int]:

@@ -1,5 +1,6 @@
 """Dagster is told of what was stored without a run."""
 
+import asyncio
 import shutil
 
 import dagster as dg
@@ -12,7 +13,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.definitions import build_definitions
 from agency_assets.reporting.kpis import store_kpis
 from resources.runtime import clock
-from resources.runtime.asset_log import AssetLog
+from resources.runtime.asset_log import AssetLog, version_tags
 from resources.runtime.dagster_home import dagster_instance
 from resources.runtime.old_runs import prune_runs
 from resources.storage.home import Home
@@ -62,6 +63,12 @@ def metadata(log, asset, partition=None):
 def check(log, asset, name):
     key = dg.AssetCheckKey(dg.AssetKey(asset), name)
     return log.instance.event_log_storage.get_asset_check_execution_history(key, limit=1)[0].evaluation
+
+
+def is_shown(log, asset, name):
+    key = dg.AssetCheckKey(dg.AssetKey(asset), name)
+    [record] = log.instance.event_log_storage.get_asset_check_execution_history(key, limit=1)
+    return asyncio.run(record.targets_latest_materialization(LoadingContextForTest(log.instance)))
 
 
 def materialize(home, log, asset):
@@ -150,3 +157,20 @@ def test_a_failed_partition_is_materialized_again_by_a_replay(home, log):
     replay(home, FIRST, LAST)
     tell(home, log)
     assert log.failures("cio_decision") == {}
+
+
+def test_checks_are_told_again_when_a_run_materializes_after_them(home, log):
+    tell(home, log)
+    version, _ = log.partitions("screen_result")[str(LAST)]
+
+    @dg.op
+    def overtake():
+        yield dg.AssetMaterialization("screen_result", partition=str(LAST), tags=version_tags(version, {}))
+        yield dg.AssetMaterialization("bars")
+        yield dg.Output(None)
+
+    dg.GraphDefinition("overtaking", node_defs=[overtake]).execute_in_process(instance=log.instance)
+    assert not is_shown(log, "screen_result", "contract")
+    tell(home, log)
+    wanted = ("screen_result", "contract"), ("screen_result", "up_to_date"), ("bars", "intact")
+    assert [one for one in wanted if not is_shown(log, *one)] == []
