@@ -12,7 +12,7 @@ SECTIONS = {
     "Answer cards": ("approvals", "approve", "reject", "away"),
     "Stop and go on": ("halt", "freeze", "flatten", "resume"),
     "Research": ("research", "watchlist"),
-    "Records": ("tax", "verify", "repair", "backup", "restore"),
+    "Records": ("tax", "verify", "versions", "repair", "backup", "restore"),
 }
 
 

@@ -37,6 +37,12 @@ def _show_proposals(proposals: Proposals, ticker: str) -> None:
             say(f'  {one["model"]} proposes {one["topic"]}={one["answer"]}: "{one["quote"]}" ({one["filing"]})')
 
 
+def _show_flag(waiting: Waiting | None) -> None:
+    if waiting and waiting.flag:
+        say(f"The ethics flag on {waiting.ticker} of {waiting.flag.raised_on}, in a model's words:")
+        say("\n".join(f"  {line}" for line in waiting.flag.words))
+
+
 def _show_segments(home: Home, ticker: str, themes: Sequence[str]) -> None:
     if segments := segments_of(home.lake, ticker):
         say(f"{segments.title}:")
@@ -93,7 +99,7 @@ def _show_drift(home: Home) -> None:
 
 def _show_single(single: list[Waiting]) -> None:
     heading(f"{len(single)} to review one by one")
-    new = [one for one in single if not one.draft and "proposes" not in one.why]
+    new = [one for one in single if not one.draft and not one.flag and "proposes" not in one.why]
     shown = [one for one in single if one not in new] + new[:_NEW_NAMES_SHOWN]
     rows = [
         [one.ticker, " ".join(themes_of(one.draft, one)), one.why, " ".join(one.draft.concerns) if one.draft else ""]
@@ -102,6 +108,8 @@ def _show_single(single: list[Waiting]) -> None:
     show_table(["Ticker", "Themes", "Why it waits", "Concerns"], rows)
     if len(shown) < len(single):
         say(f"And {len(single) - len(shown)} more new names; agency universe list has them all.")
+    for waiting in single:
+        _show_flag(waiting)
     say("To answer: agency universe review TICKER --answer fossil_fuel=no, or agency universe add if all are clean.")
 
 
@@ -109,6 +117,7 @@ def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
     heading(f"{waiting.ticker}: {waiting.why}")
     _show_segments(home, waiting.ticker, waiting.draft.themes if waiting.draft else [])
     _show_proposals(proposals, waiting.ticker)
+    _show_flag(waiting)
     if not typer.confirm("Review it?", default=True):
         return
     reason = typer.prompt("What does it do?", plain(waiting.draft.reason) if waiting.draft else None)
@@ -142,6 +151,7 @@ def review_tickers(
         say("\n".join(f"  {current[topic]:<8}{topic}: {field.description}" for topic, field in QUESTIONS.items()))
         _show_segments(home, ticker, draft.themes if draft else [])
         _show_proposals(proposals, ticker)
+        _show_flag(waiting)
         for change in [] if is_saved else changes_of(home.ledger, ticker):
             say(f"  {change.at:%Y-%m-%d %H:%M %Z}, by {change.by}: {change.text}")
     if reviews:

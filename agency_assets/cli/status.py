@@ -6,6 +6,7 @@ from agency_assets.core import tables
 from agency_assets.operations.health import health
 from agency_assets.reporting.account import Close, failed_checks, last_close, review_warning
 from agency_assets.reporting.plan import DayPlan, plan_of
+from agency_assets.universe.flags import flag_warning, open_flags
 from resources.runtime import clock, heartbeat
 from resources.storage.home import Home
 from resources.storage.queries import newest_session
@@ -39,6 +40,9 @@ def show_status(home: Home) -> None:
             "Nothing has been traded." + f" Try: agency replay --from {span[0]} --to {span[1]}" * (home.mode != "paper")
         )
     if warning := review_warning(conditions.policy, home.mode, clock.today()):
+        say(warning, "yellow")
+    facts.record(ethics_flags=list(open_flags(home.ledger).values()))
+    if warning := flag_warning(home.ledger):
         say(warning, "yellow")
     if newest := newest_session(home.lake, tables.PORTFOLIO):
         show_plan(plan_of(home, newest, lambda _: conditions.policy))

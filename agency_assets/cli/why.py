@@ -56,6 +56,11 @@ def explain(home: Home, given: str, session: date | None) -> None:
         exits = f"stop {usd(held.current_stop_price)}, target {usd(held.take_profit_price)}"
         _line("Held", f"{held.qty} shares since {held.entry_session}; {exits}")
         _postings(story.holding_postings)
+    facts.record(ethics_flags=story.ethics_flags)
+    for flag in story.ethics_flags:
+        _line("Flag", f"Ethics. {flag.summary}")
+        for line in flag.words:
+            _line("", f"  {line}")
     for stage, show in _STAGES:
         if stage in story.reached(home.mode):
             show(story)

@@ -23,6 +23,15 @@ def keep_columns(ledger: Ledger, columns_id: str, columns: Columns) -> None:
     ledger.remember(f"columns/{columns_id}", json.dumps(columns))
 
 
+def keep_versions(ledger: Ledger, dependency_hash: str, versions: dict[str, str]) -> None:
+    ledger.remember(f"versions/{dependency_hash}", json.dumps(versions))
+
+
+def kept_versions(ledger: Ledger, dependency_hash: str) -> dict[str, str]:
+    """Format 1 kept none."""
+    return dict(json.loads(ledger.recall(f"versions/{dependency_hash}") or "{}"))
+
+
 def kept_policy(ledger: Ledger, policy_hash: str) -> Policy:
     text = ledger.recall(f"policy/{policy_hash}") or ""
     if not text:

@@ -218,6 +218,8 @@ class Pin(Terms):
     """Fixes what a paper session is planned from, so that later data and policy cannot rewrite it."""
 
     arrived_by: datetime
+    flagged: tuple[str, ...] = ()
+    """The tickers that had an open ethics flag."""
 
 
 class Calibration(Record):
@@ -285,6 +287,23 @@ class CandidateChange(Record):
     text: str
     review: Review | None
     exclusion: Exclusion | None
+
+
+class EthicsFlag(Record):
+    """A model doubts a ticker's ethics. An answer is recorded under the first session that was not yet planned."""
+
+    ticker: str
+    raised_on: date
+    words: list[str]
+    is_open: bool = True
+    answered_by: str | None = None
+    answered_at: datetime | None = None
+
+    @property
+    def summary(self) -> str:
+        if self.answered_at is None:
+            return f"Raised on {self.raised_on}. It blocks entry until you review or exclude {self.ticker}."
+        return f"Raised on {self.raised_on}, and answered on {self.answered_at:%Y-%m-%d} by {self.answered_by}."
 
 
 class Notice(Record):

@@ -23,6 +23,7 @@ from agency_assets.universe.ethics import EthicsScreen
 
 Row = dict[str, Any]
 
+_JUDGE_CHARACTERS = 250
 _ON_FAILURE: dict[str, tuple[Action, str]] = {
     "kill_switch": ("hold", "The kill switch is set"),
     "ethics": ("skip", "The ethics gate refuses the ticker"),
@@ -82,10 +83,12 @@ class Cio:
         contexts = self.library.on(
             lambda: self.snapshots.take(judged, self.snapshots.rows.column_names), self.sentiments
         )
-        for place, flag in zip(
+        for place, (flag, words) in zip(
             open_, self.council.judge(contexts, lambda: _transcripts(judged, debates)) or [], strict=False
         ):
             decisions[place] = self._decision(*cases[place], judge_flag=flag)
+            if words and decisions[place]["reason"] == "judge":
+                decisions[place]["human_readable_reason"] += f" It says: {words[:_JUDGE_CHARACTERS]}"
         return pa.Table.from_pylist(decisions, tables.DECISION.schema)
 
     def _decision(self, candidate: Row, ballots: list[Row], status: str, judge_flag: str = "not_run") -> Row:

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Response
 
 from agency_assets.compliance.wording import in_words
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.kept_conditions import kept_versions
 from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan
 from agency_assets.desk.request import CurrentRequest
@@ -40,6 +41,8 @@ def _gist(kind: str, body: dict[str, Any]) -> str:
             return f"{body['action']} by {body['by']}"
         case "CandidateChange":
             return f"By {body['by']}: {body['text']}"[:160]
+        case "EthicsFlag":
+            return "Raised" if body["is_open"] else f"Answered by {body['answered_by']}"
         case "Mark":
             return f"NAV {dollars(float(body['nav_usd']))}, {len(body['holdings'])} held"
         case "Plan":
@@ -52,7 +55,10 @@ def _shown(row: AuditRow) -> Row:
     body.pop("signature", None)  # Reading needs no login, and this is what the order gate trusts.
     return row._asdict() | {
         "ticker": body.get("ticker") or (body.get("order") or {}).get("ticker"),
-        "decided_on": body.get("entry_session") or (body.get("order") or {}).get("session") or row.session,
+        "decided_on": body.get("entry_session")
+        or body.get("raised_on")
+        or (body.get("order") or {}).get("session")
+        or row.session,
         "gist": _gist(row.kind, body),
         "body": json.dumps(body, indent=1, ensure_ascii=False),
     }
@@ -76,4 +82,7 @@ def audit(request: CurrentRequest, trace: str = "", through: int = 0) -> Respons
         older = max(newest - _PER_PAGE, 0)
         rows = [*islice(ledger.rows(after=older), newest - older)][::-1]
     records = [*map(_shown, rows)]
-    return request.page("desk/audit.html", trace=trace, records=records, decision=decision, plan=plan, older=older)
+    versions = kept_versions(ledger, plan.build.dependency_hash) if plan else {}
+    return request.page(
+        "desk/audit.html", trace=trace, records=records, decision=decision, plan=plan, versions=versions, older=older
+    )

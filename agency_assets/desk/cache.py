@@ -70,4 +70,4 @@ research_of = _cached(lambda home: research_list(home.lake), tables.RESEARCH)
 tax_history_of = _cached(
     lambda home: tax_history(home.lake, home.ledger), tables.FX, tables.DIVIDENDS, reads_ledger=True
 )
-standing_of = _cached(standing, *tables.RAW_TABLES, tables.PROPOSALS)
+standing_of = _cached(standing, *tables.RAW_TABLES, tables.PROPOSALS, reads_ledger=True)

@@ -18,6 +18,7 @@ from agency_assets.operations import controls
 from agency_assets.operations.health import health
 from agency_assets.reporting.account import Inbox, holdings, inbox, next_step, review_warning
 from agency_assets.reporting.plan import next_step_without_a_plan
+from agency_assets.universe.flags import flag_warning
 from resources.runtime import clock
 from resources.storage.queries import newest_row
 
@@ -30,7 +31,7 @@ def overview(request: DeskRequest) -> dict[str, Any]:
     values: dict[str, Any] = dict.fromkeys(("book", "close", "plan", "chart", "verdict", "away", "next", "hint"))
     values |= {name: [] for name in ("held", "returns", "reviews", *Inbox._fields)}
     with request.part():
-        values["reviews"] = review_warning(policy_of(home), home.mode, clock.today())
+        values["reviews"] = flag_warning(home.ledger) or review_warning(policy_of(home), home.mode, clock.today())
     with request.part():
         book = controls.book_of(home)
         close = health_reports(home.ledger, [book.last_mark.session])[0] if book.last_mark else None

@@ -38,8 +38,8 @@ class Council(Protocol):
     def sources(self, snapshots: pa.Table, contexts: PromptContexts, debates: list[list[Ballot]], /) -> list[Sources]:
         """For each row, what the citations in its ballots are checked against."""
 
-    def judge(self, contexts: PromptContexts, transcripts: Callable[[], list[str]], /) -> list[str] | None:
-        """For each would-be buy, `pass` or an objection. None if there is no judge."""
+    def judge(self, contexts: PromptContexts, transcripts: Callable[[], list[str]], /) -> list[tuple[str, str]] | None:
+        """For each would-be buy, `pass` or an objection, with the judge's words. None if there is no judge."""
 
 
 class Library:

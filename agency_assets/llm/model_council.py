@@ -1,5 +1,6 @@
 """The council in which models hold the seats. Whatever goes wrong with one is a hold, with the reason."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.council import SEATS, Ballot, Sentiment
-from agency_assets.core.gateway import Gateway, Question, T
+from agency_assets.core.gateway import Failure, Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
 from agency_assets.llm.citations import is_quotation, is_supported
@@ -105,7 +106,7 @@ class ModelCouncil:
     def sources(self, _snapshots: pa.Table, contexts: PromptContexts, _debates: object) -> list[Sources]:
         return [Sources(case.numbers | case.labels, case.documents) for case in contexts()]
 
-    def judge(self, contexts: PromptContexts, transcripts: Callable[[], list[str]]) -> list[str] | None:
+    def judge(self, contexts: PromptContexts, transcripts: Callable[[], list[str]]) -> list[tuple[str, str]] | None:
         if "judge" not in self._policy.seats:
             return None
         questions = [
@@ -120,10 +121,14 @@ class ModelCouncil:
             )
             for case, said in zip(contexts(), transcripts(), strict=True)
         ]
-        return [
-            f"no ruling: {answer}" if isinstance(answer, str) else answer.flag
-            for answer in self._gateway.ask(questions)
-        ]
+        return [_ruling(answer) for answer in self._gateway.ask(questions)]
+
+
+def _ruling(answer: prompts.Ruling | Failure) -> tuple[str, str]:
+    if not isinstance(answer, Failure):
+        return answer.flag, " ".join(answer.explanation.split())
+    # As with a seat, a doubt about ethics counts even in a reply that is otherwise unusable.
+    return "ethics_unclear" if re.search(r"(?i)flag\W*ethics_unclear", answer.reply) else f"no ruling: {answer}", ""
 
 
 def _vote(answer: prompts.Vote | str, case: PromptContext) -> dict[str, Any]:

@@ -23,6 +23,7 @@ FIXES = {
     "review_unconfirmed": "agency universe review",
     "review_overdue": "agency universe review",
     "no_review": "agency universe review",
+    "open_ethics_flag": "agency universe review",
     "no_price_data": "agency sync, or agency import",
     "stale_bar": "agency sync",
     "provider_failed": "agency sync",

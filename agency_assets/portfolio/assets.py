@@ -1,7 +1,7 @@
 """The account at 08:00, and what sizing and trading know of a batch's sessions."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 import numpy as np
@@ -20,11 +20,12 @@ from agency_assets.pipeline.batch import Batch, Check, Stage, per_batch
 from agency_assets.portfolio import drawdown
 from agency_assets.portfolio.session_context import FactBook, SessionContext
 from agency_assets.universe.assets import UNIVERSE, ethics_of, prices_of
+from agency_assets.universe.flags import flagged_at_plan_time
 
 _HALF_A_CENT = 0.005
 
 
-def portfolio_state(session: date, mark: Mark | None, policy: Policy) -> PortfolioState:
+def portfolio_state(session: date, mark: Mark | None, policy: Policy, flagged: Iterable[str] = ()) -> PortfolioState:
     cash = mark.cash_usd if mark else cents(policy.simulation.starting_cash_usd)
     nav, risk = (mark.nav_usd, mark.risk) if mark else (cash, RiskState(high_water_mark_usd=cash))
     return PortfolioState(
@@ -41,6 +42,7 @@ def portfolio_state(session: date, mark: Mark | None, policy: Policy) -> Portfol
         cooling_down=[ticker for ticker, until in (mark.cooldowns if mark else {}).items() if until >= session],
         positions=mark.holdings if mark else [],
         other_positions=mark.other_holdings if mark else [],
+        flagged=sorted(flagged),
     )
 
 
@@ -48,7 +50,8 @@ def portfolio_states(ledger: Ledger, sessions: Sequence[date], policy: Policy) -
     marks = ledger.between(Mark, sessions[0], sessions[-1])
     marked = [mark.session for mark in marks]
     before = [ledger.last(Mark, before=sessions[0]), *marks]
-    return [portfolio_state(session, before[bisect_left(marked, session)], policy) for session in sessions]
+    flagged = flagged_at_plan_time(ledger, sessions)
+    return [portfolio_state(day, before[bisect_left(marked, day)], policy, flagged.get(day, ())) for day in sessions]
 
 
 @per_batch

@@ -1,6 +1,6 @@
 """Whether a ticker could be bought, and how much room the caps leave. Nothing here needs a decision or a broker."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -32,13 +32,15 @@ class Account(NamedTuple):
     tier: DrawdownTier
     is_daily_loss_halt: bool
     cooling_down: Sequence[str]
+    flagged: Collection[str] = ()
 
     @classmethod
     def at_plan_time(cls, state: PortfolioState, context: SessionContext) -> "Account":
         own = (Exposure(holding.ticker, holding.value_usd, holding.themes) for holding in state.positions)
         held = (*own, *(exposure_of_others(one.ticker, one.value_usd, context) for one in state.other_positions))
         cash = state.cash_usd - state.reserved_usd
-        return cls(state.nav_usd, cash, held, state.drawdown_tier, state.is_daily_loss_halt, state.cooling_down)
+        barred = state.cooling_down, state.flagged
+        return cls(state.nav_usd, cash, held, state.drawdown_tier, state.is_daily_loss_halt, *barred)
 
     def after_buying(self, exposure: Exposure) -> "Account":
         return self._replace(cash_usd=self.cash_usd - exposure.value_usd, exposures=(*self.exposures, exposure))
@@ -63,6 +65,7 @@ def entry_gates(ticker: str, account: Account, context: SessionContext) -> list[
         correlation = correlation._replace(outcome="not_evaluated", value=None)
     return [
         require("ethics", context.is_ethical(ticker)),
+        require("open_ethics_flag", ticker not in account.flagged),
         require("universe_membership", facts.is_member),
         require("drawdown_halt", account.tier not in LATCHED_TIERS),
         require("daily_loss_halt", not account.is_daily_loss_halt),

@@ -20,6 +20,7 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.assets import PROJECTIONS, SIZED_ORDER, cap_faults
 from agency_assets.execution.day.approver import AutomaticApprover
 from agency_assets.execution.day.trading_day import TradingDay
+from agency_assets.execution.planning.ethics_flags import record_flags
 from agency_assets.execution.planning.proposals import Proposal
 from agency_assets.execution.planning.sessions import plan_record
 from agency_assets.execution.planning.sizing import Decision, decisions_by_session, plan_orders
@@ -47,8 +48,11 @@ class SimulatedAccount:
         self._day = TradingDay(self._book, connection, AutomaticApprover(connection.clock), self, self)
 
     def plan(self, decisions: list[Decision], context: SessionContext) -> tuple[PortfolioState, list[SizedOrder]]:
-        state = portfolio_state(context.session, self._book.last_mark, context.policy)
+        state = portfolio_state(context.session, self._book.last_mark, context.policy, self._book.flagged)
         return state, plan_orders(decisions, state, context)
+
+    def flag(self, tickers: set[str]) -> None:
+        self._book.flagged |= tickers
 
     def trade(self, orders: list[SizedOrder], context: SessionContext, is_verified: bool = True) -> None:
         self._context = context
@@ -121,6 +125,7 @@ class Replay:
             cap_faults(orders, state, batch.policy.risk)
         )
         batch.ledger.append(plan_record(batch, session, decisions, orders, is_verified), as_of(session))
+        self._account.flag(record_flags(batch, session, as_of(session)))
         self._account.trade(orders, context, is_verified)
         self._on_session()
         return orders

@@ -11,7 +11,7 @@ from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.money import dollars
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import NO_PRICE
+from agency_assets.core.records import NO_PRICE, EthicsFlag
 from agency_assets.execution.day.approver import AUTOMATIC_RESUME
 from agency_assets.reporting.models import usage
 from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, win_rate
@@ -71,10 +71,18 @@ def replay_report(lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str)
         exits=dict(Counter[str](sorted(trade.exit_reason for trade in trades)).most_common()),
         funnel=funnel(views, first, last),
         fills_not_evaluated=gates,
-        caveats=[*caveats(views, mode, first, last, gates), *bias.caveats(mode)],
+        caveats=[*caveats(views, mode, first, last, gates), *_flag_caveats(ledger), *bias.caveats(mode)],
         members=bias.members,
         members_without_prices=bias.members_without_prices,
     )
+
+
+def _flag_caveats(ledger: Ledger) -> Iterator[str]:
+    raised = [
+        f"{one.ticker} from {one.raised_on}" for one in ledger.between(EthicsFlag, date.min, date.max) if one.is_open
+    ]
+    if raised:
+        yield f"Nobody answers an ethics flag in a replay, so each blocked entry to its end: {', '.join(raised)}"
 
 
 def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, int]) -> Iterator[str]:

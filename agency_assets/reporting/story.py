@@ -11,9 +11,10 @@ from agency_assets.core.contracts.market import FeatureSnapshot, UniverseEntry
 from agency_assets.core.contracts.war_room import ShadowDecision
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
-from agency_assets.core.records import Card, Mark, Position, Posting
+from agency_assets.core.records import Card, EthicsFlag, Mark, Position, Posting
 from agency_assets.execution.account.projections import execution_results, trades
 from agency_assets.reporting.models import Usage, usage
+from agency_assets.universe.flags import flags_of
 from resources.storage.lake import ParquetLake
 from resources.storage.ledger import SqliteLedger
 from resources.storage.queries import Views
@@ -42,6 +43,8 @@ class Story(NamedTuple):
     holding: Holding | None
     """What an earlier session had bought, on that morning."""
     holding_postings: list[Posting]
+    ethics_flags: list[EthicsFlag]
+    """Those that were raised in the session, or open on that morning, as they stand now."""
     entry: UniverseEntry
     snapshot: FeatureSnapshot | None
     rank: Rank
@@ -102,6 +105,11 @@ def story_of(lake: ParquetLake, ledger: SqliteLedger, ticker: str, session: date
         holding=holding,
         holding_postings=[
             one for one in ledger.between(Posting, session, session) if holding and one.trace_id == holding.trace_id
+        ],
+        ethics_flags=[
+            one
+            for one in flags_of(ledger, ticker)
+            if one.raised_on <= session and (one.is_open or session < one.session)
         ],
         entry=entry,
         snapshot=snapshot,

@@ -14,6 +14,7 @@ from agency_assets.core.policy.universe import MAX_REASON_LENGTH, Candidates, Ex
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable
 from agency_assets.universe.assets import UNIVERSE
+from agency_assets.universe.flags import close_flags
 from agency_assets.universe.trail import notice_hand_edits, record_changes
 from resources.runtime import clock
 from resources.storage.home import Home
@@ -74,6 +75,8 @@ def _save(
                 if home.mode == "paper":
                     notice_hand_edits(home.ledger, before)
                 record_changes(home.ledger, before, changed, by)
+                answered = [ticker for ticker, review in reviews.items() if not review.confirmed_in_bulk]
+                close_flags(home.ledger, {*answered, *excluded}, by, clock.now())
         except (AgencyError, OSError, sqlite3.Error) as error:
             raise AgencyError(
                 f"The change is saved and counts, but may be missing from the audit trail: {error}"

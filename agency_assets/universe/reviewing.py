@@ -9,10 +9,12 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers, Review
+from agency_assets.core.records import EthicsFlag
 from agency_assets.pipeline.batch import Batch
 from agency_assets.universe.assets import ethics_of
 from agency_assets.universe.candidates import NO_THEME, checked_reason
 from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.flags import open_flags
 from agency_assets.universe.segments import Segments, newest_segments
 from resources.runtime import clock
 from resources.storage.lake import ParquetLake
@@ -30,6 +32,7 @@ class Waiting(NamedTuple):
     themes: list[str]
     is_routine: bool
     """Every answer is a clean one, so it can be confirmed together with others."""
+    flag: EthicsFlag | None = None
 
 
 def review_queue(
@@ -87,7 +90,12 @@ def queue_of(batch: Batch, entries: Sequence[dict[str, Any]], proposals: Proposa
         review = batch.policy.candidates.reviews.get(ticker)
         waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
         queue[ticker] = waiting._replace(why=f"{waiting.why}; a model proposes answers".lstrip("; "), is_routine=False)
-    return list(queue.values())
+    for ticker, flag in open_flags(batch.ledger).items():
+        review = batch.policy.candidates.reviews.get(ticker)
+        waiting = queue.get(ticker) or Waiting(ticker, "", review, review.themes if review else [], False)
+        why = f"ethics flag of {flag.raised_on}, which blocks entry; {waiting.why}".rstrip("; ")
+        queue[ticker] = waiting._replace(why=why, is_routine=False, flag=flag)
+    return sorted(queue.values(), key=lambda waiting: waiting.flag is None)
 
 
 def open_proposals(lake: ParquetLake, policy: Policy) -> Proposals:

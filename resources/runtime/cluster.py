@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.records import Build
-from resources.runtime.build_info import current_build
+from resources.runtime.build_info import current_build, installed_versions
 from resources.storage.checksums import checksum
 from resources.storage.lake import ParquetLake
 
@@ -42,7 +41,7 @@ def _on_cluster(
         raise AgencyError(
             f'{ADDRESS_VARIABLE} is set, but Dask is missing. In the checkout: pip install ".[cluster]"'
         ) from None
-    build = current_build()
+    build = current_build().code_version, installed_versions()
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
@@ -61,9 +60,14 @@ def _on_cluster(
             raise AgencyError(f"The cluster failed: {error}. Finished trials are stored; run this again.") from None
 
 
-def _checked(build: Build, function: Callable[..., Result], *arguments: Any) -> Result:
-    if current_build() != build:
-        raise AgencyError("A Dask worker runs other code or dependencies than this machine. Install the same there.")
+def _checked(build: tuple[str, dict[str, str]], function: Callable[..., Result], *arguments: Any) -> Result:
+    """A package that only one side has, such as a notebook's, changes no result."""
+    code_version, versions = build
+    other = [name for name, version in installed_versions().items() if versions.get(name, version) != version]
+    if other := ["agency"] * (current_build().code_version != code_version) + other:
+        raise AgencyError(
+            f"A Dask worker runs other code or dependencies than this machine: {', '.join(other)}. Install the same there."
+        )
     return function(*arguments)
 
 

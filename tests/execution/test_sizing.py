@@ -61,6 +61,7 @@ def test_every_theme_of_a_ticker_is_capped():
         ({"account": FRESH._replace(is_daily_loss_halt=True)}, "daily_loss_halt"),
         ({"account": holding(1, ticker="AAA")}, "already_held"),
         ({"account": FRESH._replace(cooling_down=["AAA"])}, "reentry_cooldown"),
+        ({"account": FRESH._replace(flagged=["AAA"])}, "open_ethics_flag"),
         ({"next_earnings_date": day("2024-03-13")}, "earnings_window"),
         ({"has_earnings_calendar": False, "options": {"mode": "paper"}}, "earnings_window"),
         ({"price": float("nan")}, "usable_prices"),

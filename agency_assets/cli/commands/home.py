@@ -52,6 +52,19 @@ def verify(home: HomeOption = None) -> None:
         verify_home(opened)
 
 
+@app.command(epilog=examples("versions", "versions 3fa9c1"))
+@with_json
+def versions(
+    dependency_hash: Annotated[str | None, typer.Argument(metavar="[HASH]", help="A hash, or its beginning.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """List the plans' dependency hashes, or the packages behind one."""
+    from agency_assets.cli.versions import list_hashes, show_versions
+
+    with readable_home(home) as opened:
+        show_versions(opened, dependency_hash) if dependency_hash else list_hashes(opened)
+
+
 @app.command(epilog=examples("repair", "repair --from agency.zip"))
 @with_json
 def repair(

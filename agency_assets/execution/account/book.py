@@ -27,6 +27,7 @@ from agency_assets.core.records import (
 )
 from agency_assets.portfolio import drawdown
 from agency_assets.portfolio.gates import Exposure
+from agency_assets.universe.flags import open_flags
 
 _LATE_ACTIVITIES = timedelta(days=7)
 """A broker may list a dividend or fee days after its date."""
@@ -43,6 +44,7 @@ class Book:
         since_mark = mark.session + timedelta(days=1) if mark else date.min
         self.risk = change.risk if change and change.session >= since_mark else mark.risk if mark else RiskState()
         self.cooldowns = dict(mark.cooldowns) if mark else {}
+        self.flagged = set(open_flags(ledger))
         self.notes = [note.text for note in ledger.between(Note, since_mark, date.max)]
         for position in ledger.closed_between(Position, since_mark, date.max):
             self._start_cooldown(position)

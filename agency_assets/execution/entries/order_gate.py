@@ -55,6 +55,7 @@ def account_now(book: Book, broker: Broker, quotes: Quotes, context: SessionCont
         tier=book.risk.tier,
         is_daily_loss_halt=drawdown.is_halted(book.risk, session),
         cooling_down=[ticker for ticker, until in book.cooldowns.items() if until >= session],
+        flagged=book.flagged,
     )
 
 

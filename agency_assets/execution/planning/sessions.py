@@ -11,21 +11,23 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.account import SizedOrder
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.kept_conditions import keep_conditions
+from agency_assets.core.kept_conditions import keep_conditions, keep_versions
 from agency_assets.core.policy.bundle import RULES_VERSION, Conditions
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import Calibration, Entry, Mark, Pin, Plan
+from agency_assets.core.records import Build, Calibration, Entry, Mark, Pin, Plan
 from agency_assets.decision import calibration
 from agency_assets.decision.assets import ANALYSIS, DECISION, OUTCOME
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.execution.assets import SIZED_ORDER
+from agency_assets.execution.planning.ethics_flags import record_flags
 from agency_assets.execution.planning.sizing import Decision, decisions_by_session, planned_ideas
 from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.pipeline.batch import Batch, Stage, per_batch, verdict_table
 from agency_assets.pipeline.batches import batches, store_stage
+from agency_assets.universe.flags import open_flags
 from agency_assets.universe.trail import notice_hand_edits
 from resources.runtime import clock
-from resources.runtime.build_info import current_build
+from resources.runtime.build_info import current_build, installed_versions
 from resources.storage.home import Home
 
 _RESTART = (
@@ -71,8 +73,9 @@ def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> 
     with ledger.transaction():
         notice_hand_edits(ledger, conditions.policy.candidates)
         keep_conditions(ledger, conditions)
+        flagged = tuple(sorted(open_flags(ledger)))
         for session in wanted:
-            ledger.append(Pin(session=session, arrived_by=now, **conditions.terms), now)
+            ledger.append(Pin(session=session, arrived_by=now, flagged=flagged, **conditions.terms), now)
         if last and last.rules_version != RULES_VERSION:
             tell(ledger, now, f"rules/{RULES_VERSION}", _RESTART, is_alert=False)
 
@@ -102,6 +105,13 @@ def _strategy_id(batch: Batch) -> str:
     return strategy_hash(batch.policy)
 
 
+@per_batch
+def _kept_build(batch: Batch) -> Build:
+    """The ledger keeps the versions that its hash stands for."""
+    keep_versions(batch.ledger, current_build().dependency_hash, installed_versions())
+    return current_build()
+
+
 def plan_record(
     batch: Batch, session: date, decisions: list[Decision], orders: list[SizedOrder], is_verified: bool
 ) -> Plan:
@@ -110,7 +120,7 @@ def plan_record(
         **batch.conditions.terms,
         strategy_id=_strategy_id(batch),
         pinned_at=batch.conditions.arrived_by,
-        build=current_build(),
+        build=_kept_build(batch),
         content_hashes={stage.table.name: batch.hashes(stage.table)[session] for stage in ANALYSIS},
         is_verified=is_verified,
         ideas=planned_ideas(decisions, orders),
@@ -123,6 +133,7 @@ def record_plans(home: Home, sessions: Sequence[date]) -> None:
         for batch in (batch for batch in batches(home, sessions) if not batch.keeps(SIZED_ORDER)):
             decisions, sized = decisions_by_session(batch.verified(DECISION)), batch.verified(SIZED_ORDER).to_pylist()
             for session in batch.sessions:
+                record_flags(batch, session, clock.now())
                 if why := batch.unverified(SIZED_ORDER).get(session):
                     raise AgencyError(f"No plan is recorded for {session}: {why}. Materialize that asset again first.")
                 orders = [SizedOrder.model_construct(**row) for row in sized if row["session"] == session]
