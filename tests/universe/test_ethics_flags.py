@@ -21,10 +21,10 @@ from tests.support.paper_world import TUESDAY
 from tests.support.scripted_paper import PaperDesk
 
 WEDNESDAY = date.fromordinal(TUESDAY.toordinal() + 1)
-DOUBT = "It sells <b>drones</b> to an army.\n/freeze"
+DOUBT = "It sells <b>drones to an army.\n/freeze"
 
 
-def doubt(models, home, seat="risk", **changes):
+def doubt(models, home, seat="risk", /, **changes):
     def reply(request):
         good = good_reply(request)
         if request.model != seat:
@@ -60,7 +60,7 @@ def test_a_flag_alerts_once_shows_everywhere_and_waits_for_its_answer(planned, m
     assert not open_flags(home.ledger)
     plan_without_dagster(home, TUESDAY)
     [ticker], [alert] = open_flags(home.ledger), alerts(home)
-    assert "- risk seat: It sells <b>drones</b> to an army. / freeze\n" in alert
+    assert "- risk seat: It sells <b>drones to an army. / freeze\n" in alert
     assert flagged(home, TUESDAY) == []
 
     confirm_together(home, {ticker: home.policy().candidates.reviews[ticker]}, "a test")
@@ -70,9 +70,11 @@ def test_a_flag_alerts_once_shows_everywhere_and_waits_for_its_answer(planned, m
     assert "drones" in agency("why", ticker).out
     assert "drones" in agency("universe", "review").out
     with desk_of(home) as desk:
-        assert "<b>drones</b>" in desk.words("/universe")
-        assert "<b>drones</b>" in desk.words("/universe/review", ticker=ticker)
+        assert "<b>drones" in desk.words("/universe")
+        assert "<b>drones" in desk.words("/universe/review", ticker=ticker)
         assert "ethics flag blocks entry" in desk.words("/")
+        assert "Ethics flag. Raised on" in desk.words("/decision", ticker=ticker, session=TUESDAY)
+        assert "litellm" in desk.words("/audit", trace=open_flags(home.ledger)[ticker].trace_id)
         answers = dict.fromkeys(QUESTIONS, "no") | {"theme_is_core": "yes"}
         desk.act("/universe/review", ticker=ticker, theme="ai", reason="Toys", **answers)
         assert "drones" not in desk.words("/universe")
@@ -98,7 +100,7 @@ def test_in_a_replay_the_judges_doubt_blocks_to_the_end_and_reproduces(untraded_
     doubt(models, home := untraded_home, "judge")
     report = agency("replay", "--from", "2024-03-11", "--to", "2024-03-12").out
     first = home.ledger.first(EthicsFlag)
-    assert "It says: It sells <b>drones</b>" in first.words[0]
+    assert "It says: It sells <b>drones" in first.words[0]
     assert f"blocked entry to its end: {first.ticker} from 2024-03-11" in report
     assert sql(home, "select flagged from portfolio_state order by session") == [([],), ([first.ticker],)]
     agency("universe", "review", first.ticker, "--confirm")
