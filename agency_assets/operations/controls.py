@@ -199,6 +199,7 @@ def _account_lines(home: Home) -> list[str]:
     held = [f"{one.qty} {one.ticker} (stop {dollars(one.stop_price)})" for one in book.positions.values()]
     cards = inbox(home.ledger, clock.now()).cards
     waiting = [f"{card.ticker} ({card.id}, until {operations.local(card.expires_at)})" for card in cards]
+    waiting += [f"{ticker} (ethics flag)" for ticker in sorted(book.flagged)]
     return [
         *lines,
         f"Held now: {', '.join(held) or 'nothing'}.",

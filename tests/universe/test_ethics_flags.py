@@ -8,7 +8,7 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.records import EthicsFlag, Notice, Plan
 from agency_assets.execution.planning import ethics_flags
-from agency_assets.execution.planning.sessions import open_sessions
+from agency_assets.execution.planning.sessions import open_sessions, record_plans
 from agency_assets.portfolio.assets import portfolio_states
 from agency_assets.universe.candidates import confirm_together
 from agency_assets.universe.flags import close_flags, open_flags
@@ -59,6 +59,7 @@ def test_a_flag_alerts_once_shows_everywhere_and_waits_for_its_answer(planned, m
             plan_again(home)
     assert not open_flags(home.ledger)
     plan_without_dagster(home, TUESDAY)
+    record_plans(home, [TUESDAY])
     [ticker], [alert] = open_flags(home.ledger), alerts(home)
     assert "- risk seat: It sells <b>drones to an army. / freeze\n" in alert
     assert flagged(home, TUESDAY) == []
@@ -66,7 +67,9 @@ def test_a_flag_alerts_once_shows_everywhere_and_waits_for_its_answer(planned, m
     confirm_together(home, {ticker: home.policy().candidates.reviews[ticker]}, "a test")
     open_sessions(home, [WEDNESDAY])
     assert (flagged(home, WEDNESDAY), alerts(home)) == ([ticker], [alert])
-    assert f"until you answer it: {ticker}" in agency("status").out
+    status = agency("status").out
+    assert f"until you answer it: {ticker}" in status
+    assert f"Waiting for you: {ticker} (ethics flag)" in status
     assert "drones" in agency("why", ticker).out
     assert "drones" in agency("universe", "review").out
     with desk_of(home) as desk:
