@@ -39,7 +39,7 @@ class Account(NamedTuple):
         own = (Exposure(holding.ticker, holding.value_usd, holding.themes) for holding in state.positions)
         held = (*own, *(exposure_of_others(one.ticker, one.value_usd, context) for one in state.other_positions))
         cash = state.cash_usd - state.reserved_usd
-        barred = state.cooling_down, state.flagged
+        barred = state.cooling_down, state.flagged or ()
         return cls(state.nav_usd, cash, held, state.drawdown_tier, state.is_daily_loss_halt, *barred)
 
     def after_buying(self, exposure: Exposure) -> "Account":

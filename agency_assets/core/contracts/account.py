@@ -67,7 +67,7 @@ class PortfolioState(SessionRow):
     cooling_down: list[str] = col("Tickers sold too recently to be bought again.")
     positions: list[Holding] = col("The holdings, each with its stop, target and last day.")
     other_positions: list[OtherHolding] = col("What the account holds that the agency did not buy.", default=[])
-    flagged: list[str] = col("Tickers whose ethics flag the operator has not answered.", default=[])
+    flagged: list[str] | None = col("Tickers with an unanswered ethics flag; null under earlier rules.", default=None)
 
 
 class SizedOrder(TracedRow):
