@@ -138,7 +138,7 @@ class _Outlook(NamedTuple):
 
 def _outlook(spells: _Spells, rows: pa.Table, policy: DataPolicy) -> _Outlook:
     each, today = spells.all, spells.first_day
-    is_guess, is_out = is_among(rows["status"], "estimated"), _is_known_by_happening(rows)
+    is_guess, is_out = is_among(rows["status"], "estimated"), is_known_by_happening(rows)
     releases, listed = spells.known.only(~is_guess), spells.known.only(~is_guess & ~is_out)
     (last_row, last), (listed_row, last_listed) = releases.last(each), listed.last(each)
 
@@ -162,7 +162,7 @@ def _outlook(spells: _Spells, rows: pa.Table, policy: DataPolicy) -> _Outlook:
     return _Outlook(coming_row, coming, last_row, estimate, guess_row, guess, margin, calendar_row)
 
 
-def _is_known_by_happening(rows: pa.Table) -> Array:
+def is_known_by_happening(rows: pa.Table) -> Array:
     """A release's own filing. One that comes in the evening bears the next session's date."""
     calendar = nyse()
     close_before = calendar.closes[np.maximum(np.searchsorted(calendar.days, values(rows, "date")) - 1, 0)]

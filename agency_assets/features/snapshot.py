@@ -11,10 +11,13 @@ from agency_assets.core.arrays import Array, all_labels, constant, first_label, 
 from agency_assets.core.bracket import exit_distances
 from agency_assets.core.contracts.market import Liquidity
 from agency_assets.core.policy.bundle import Conditions, Policy
+from agency_assets.features.contraction import contraction_features
 from agency_assets.features.earnings import earnings_features
 from agency_assets.features.events import macro_features, news_features, source_of, vix_features
+from agency_assets.features.last_release import release_features
 from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
+from agency_assets.features.valuation import valuation_features
 from agency_assets.market.fundamentals import Fundamentals
 from agency_assets.market.market import Cells, Market
 
@@ -30,9 +33,10 @@ def build_snapshot(
     cells = market.cells_of(members)
 
     features: dict[str, Any] = {name: values(members, name) for name in Liquidity.model_fields if name != "ticker"}
-    features |= technical_features(market, cells)
+    features |= technical_features(market, cells) | contraction_features(market, cells)
     features |= fundamentals.features(cells, features["market_cap_usd"])
-    features |= earnings_features(market, cells, policy.data)
+    features |= valuation_features(members, cells, features)
+    features |= earnings_features(market, cells, policy.data) | release_features(market, cells, policy.data)
     features |= _without_earnings(features, _are_funds(members))
     features |= news_features(market, cells, policy.data)
     features |= vix_features(market, cells)

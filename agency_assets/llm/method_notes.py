@@ -4,26 +4,35 @@ from agency_assets.llm.voices import Note
 
 TREND_TEMPLATE = Note(
     "trend_template",
-    1,
-    "trend_template_score counts 7 signs of an advance: price over its 50, 150 and 200-day means, those in order, "
-    "the longest rising, price well off its low and near its high. Want 6 or more, with volume behind it.",
+    2,
+    "trend_template_score counts 7 signs of an advance; want 6. Then look for a tight base: vcp_count (ever narrower "
+    "swings) from 2, vcp_depth (the last swing) under 0.1, vcp_volume under 1. Enter at price_vs_pivot 0 to 0.05, on "
+    "high rvol_20; beyond that is chasing.",
 )
 VALUATION = Note(
     "valuation",
-    1,
-    "Weigh each valuation multiple against growth and margins. A high sales multiple shrinks fast when growth "
-    "slows, above all in software. A missing earnings or cash multiple may mean losses.",
+    2,
+    "implied_growth is the yearly cash flow growth for ten years that the price needs, discounted at 10%. Far above "
+    "revenue_growth_yoy, it is dear. A multiple_vs_peers of 0.5 is 50% over its theme, and needs better growth or "
+    "margins; in software it shrinks fast when growth slows. A missing multiple may mean losses.",
 )
 LIQUIDITY = Note(
     "liquidity",
     1,
-    "amihud_20 is the price move in basis points per million dollars traded. Above 10, or with gap_risk_flag, a "
-    "stop may fill far below its level.",
+    "amihud_20 is the price move in basis points per million dollars traded. Above 10, or with gap_risk_flag, "
+    "a stop may fill far below its level.",
 )
 EARNINGS = Note(
     "earnings",
+    2,
+    "Earnings and macro events cause gaps that no stop catches; release_reaction was the last release's. The nearer "
+    "they are, the less a trend is worth.",
+)
+DRIFT = Note(
+    "drift",
     1,
-    "Earnings and macro events cause gaps that no stop catches. The nearer they are, the less a trend is worth.",
+    "release_reaction is the move on the last results, release_drift the move in the release_age sessions since. A "
+    "reaction over twice atr_pct tends to carry on for weeks, unless the drift has undone it.",
 )
 CO_MOVEMENT = Note(
     "co_movement",

@@ -41,7 +41,7 @@ _PERSONAS = (
         "growth",
         (_twice(GROWTH), _twice(YEAR_MOMENTUM), QUARTER_MOMENTUM, NEAR_HIGH),
         "You invest in disruptive growth, and pay up for fast revenue and strong momentum.",
-        (method_notes.TREND_TEMPLATE,),
+        (method_notes.TREND_TEMPLATE, method_notes.DRIFT),
     ),
     Voice(
         "valuation",
@@ -73,7 +73,7 @@ _SEATS: dict[Seat, Voice] = {
         "bull",
         (QUARTER_MOMENTUM, YEAR_MOMENTUM, TREND_FORCE, ACCUMULATION, GROWTH),
         "You are the bull. Make the best honest case for buying.",
-        (method_notes.TREND_TEMPLATE,),
+        (method_notes.TREND_TEMPLATE, method_notes.DRIFT),
         bias=0.1,
     ),
     "bear": Voice(

@@ -134,8 +134,12 @@ class Market:
     def newest_known(self, rows: pa.Table) -> Array:
         """Per session and ticker, the index of the newest row then available, or -1."""
         order = np.argsort(values(rows, "available_at"), kind="stable")
+        return self.last_in_order(rows, self.first_session_knowing(rows), order)
+
+    def last_in_order(self, rows: pa.Table, first_session: Array, order: Array) -> Array:
+        """Per session and ticker, the index of the last row in that order whose first session has come, or -1."""
         ranks = np.full((len(self.sessions) + 1, len(self.tickers)), -1)
-        places = self.first_session_knowing(rows)[order], self.ticker_index(rows)[order]
+        places = first_session[order], self.ticker_index(rows)[order]
         np.maximum.at(ranks, places, np.arange(len(order)))
         return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
 
