@@ -16,7 +16,7 @@ from agency_assets.features.valuation import implied_growth, valuation_features
 from agency_assets.market.market import Cells, Market
 from resources.storage.home import Home
 from tests.features.test_earnings import random_files
-from tests.support.homes import bars, day, load
+from tests.support.homes import bars, day, load, sql
 
 PATTERN = ("vcp_count", "vcp_depth", "vcp_volume", "price_vs_pivot")
 RELEASE = ("release_reaction", "release_drift", "release_age")
@@ -148,3 +148,9 @@ def test_a_session_in_a_years_batch_equals_that_session_alone_with_another_futur
         falsified.loc[falsified["date"] >= session, ["open", "high", "low", "close"]] *= 1.3
         home = home_with(str(session), falsified, earnings[earnings["reported_at"] <= as_of(session)])
         np.testing.assert_array_equal(numbers(home, [session])[0], batch[place])
+
+
+def test_the_demo_fills_every_number_so_that_the_replays_own_properties_cover_them(demo_history):
+    names = (*PATTERN, *RELEASE, "implied_growth", "sales_multiple_vs_peers", "earnings_multiple_vs_peers")
+    [counts] = sql(demo_history, f"select {', '.join(f'count({name})' for name in names)} from feature_snapshot")
+    assert min(counts) > 0, counts
