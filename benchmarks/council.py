@@ -15,6 +15,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
+from agency_assets.llm import prompts
 from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
 from agency_assets.pipeline.batches import new_batch
 from agency_assets.universe.assets import UNIVERSE
@@ -72,7 +73,7 @@ def main() -> None:
         assert litellm_client.load().encoding.name == "cl100k_base"
         seconds, requests = council_seconds(home), list(server.requests)
         assert len(requests) == len(TICKERS) * (5 + 9)
-        assert all('\nd8 "' in request.prompt for request in requests if request.kind == "Stance")
+        assert all('\nd8 "' in request.prompt for request in requests if prompts.OPENING in request.prompt)
         council_seconds(home)
         figures = {
             "screen_tokens_per_ticker": prompt_tokens(requests, "Vote") // len(TICKERS),

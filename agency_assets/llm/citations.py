@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from agency_assets.llm.directions import contradicts_field, contradicts_text
+
 _TOLERANCE = 0.005
 _SHORTEST_QUOTE = 8
 _UNITS = {
@@ -27,9 +29,9 @@ _NO_STATEMENT = re.compile(
     rf"\b(?:above|below|under|over|than|out of|toward) (?:the )?\d+(?!\d|[.,]\d|{_UNIT})|\(\d+\)"
 )
 """A window, as in "200-day", or a round threshold, as in "below 70"."""
-_BOUND = re.compile(r"(?i)\bis (?:(above|over)|below|under) (\d+)(?=[.,;](?!\d)|$)")
-"""A threshold that is said of the cited value, as in "the RSI is below 30"."""
-_DIGIT = re.compile(r"\d")
+_BOUND = re.compile(r"(?i)(?:\b(RSI|ADX|VIX) )?\bis (?:(above|over)|below|under) (\d+)(?=[.,;](?!\d)|$)")
+"""A threshold that is said of the cited value or of a named index, as in "the RSI is below 30"."""
+_DIGIT, _WORD = re.compile(r"\d"), re.compile(r"[a-z]{3,}")
 
 
 class _Figure(NamedTuple):
@@ -79,10 +81,15 @@ def is_supported(
     numbers: Mapping[str, object],
     documents: Mapping[str, str],
 ) -> bool:
+    """The citation is right, and neither a figure nor a direction in the claim goes against it."""
     stated = _figures(_NO_STATEMENT.sub(" ; ", claim)) if _DIGIT.search(claim) else []
     if source in documents:
         found = _figures(documents[source]) if stated else []
-        return is_quotation(quote, documents[source]) and all(any(map(one.repeats, found)) for one in stated)
+        return (
+            is_quotation(quote, documents[source])
+            and all(any(map(one.repeats, found)) for one in stated)
+            and not contradicts_text(claim, documents[source])
+        )
     actual = numbers.get(source)
     if isinstance(actual, str):
         is_cited_right = quote in (actual, *actual.split(","))
@@ -91,9 +98,24 @@ def is_supported(
             value is not None
             and isinstance(actual, int | float)
             and math.isclose(value, actual, rel_tol=_TOLERANCE)
-            and all((actual > float(bound)) == bool(is_floor) for is_floor, bound in _BOUND.findall(claim))
+            and _keeps_bounds(claim, actual, numbers)
         )
-    return is_cited_right and all(
-        any(one.is_rounding_of(number) for name, number in numbers.items() if name == source or name in claim)
-        for one in stated
+    return (
+        is_cited_right
+        and all(one.is_rounding_of(actual) or any(map(one.is_rounding_of, _named(claim, numbers))) for one in stated)
+        and not contradicts_field(claim, source, numbers)
+    )
+
+
+def _named(claim: str, numbers: Mapping[str, object]) -> list[object]:
+    """The values of the fields that the claim mentions by a word of their name, as "the RSI" does rsi_14."""
+    words = set(_WORD.findall(claim.lower()))
+    return [number for name, number in numbers.items() if words.intersection(_WORD.findall(name))]
+
+
+def _keeps_bounds(claim: str, cited: float, numbers: Mapping[str, object]) -> bool:
+    return all(
+        isinstance(number, int | float) and (number > float(bound)) == bool(is_floor)
+        for index, is_floor, bound in _BOUND.findall(claim)
+        for number in _named(index, numbers)[:1] or [cited]
     )

@@ -13,7 +13,7 @@ from agency_assets.core.gateway import Gateway, Question
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.core.policy.universe import Answer, Answers
 from agency_assets.llm.citations import is_quotation
-from agency_assets.llm.prompts import Reply
+from agency_assets.llm.replies import Reply
 from agency_assets.universe.segments import CORE_SHARE, Segments
 
 _Finding = tuple[Answer, str | None, str]

@@ -11,10 +11,11 @@ from agency_assets.core.contracts.council import SEATS, Ballot, Sentiment
 from agency_assets.core.gateway import Failure, Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
 from agency_assets.llm import prompts
-from agency_assets.llm.citations import is_quotation, is_supported
 from agency_assets.llm.council import PromptContexts, Sources
+from agency_assets.llm.exhibits import citing, exhibits, only, reasoning, resolve
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext
+from agency_assets.llm.replies import Mood, Ruling, Stance, Vote
 from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.voices import Voices
 
@@ -53,7 +54,7 @@ class ModelCouncil:
         )
 
     def screen(self, _snapshots: pa.Table, contexts: PromptContexts) -> pa.Array:
-        cases = contexts()
+        cases = [exhibits(case, with_documents=False) for case in contexts()]
         questions = [
             self._question(
                 "screen",
@@ -62,7 +63,7 @@ class ModelCouncil:
                 case,
                 prompts.SCREEN,
                 f"{case.snapshot_text()}\n{persona.brief()}",
-                prompts.Vote,
+                citing(Vote, case),
             )
             for case in cases
             for persona in self._personas
@@ -83,19 +84,25 @@ class ModelCouncil:
                 case,
                 prompts.SENTIMENT,
                 ("" if case.is_anonymous else f"{case.ticker}\n") + case.headlines_text(),
-                prompts.Mood,
+                citing(Mood, only(case, case.documents)),
             )
             for case in cases
         ]
         return [_sentiment(answer, case) for answer, case in zip(self._gateway.ask(questions), cases, strict=True)]
 
     def debate(self, _snapshots: pa.Table, contexts: PromptContexts) -> list[list[Ballot]]:
-        debates = [Debate(case, self._seats) for case in contexts()]
+        debates = [Debate(exhibits(case), self._seats) for case in contexts()]
         for round_ in ROUNDS:
             turns = [(debate, seat) for debate in debates for seat in debate.speakers(round_)]
             questions = [
                 self._question(
-                    seat, seat, round_, debate.context, prompts.DEBATE, debate.prompt(seat, round_), prompts.Stance
+                    seat,
+                    seat,
+                    round_,
+                    debate.context,
+                    prompts.DEBATE,
+                    debate.prompt(seat, round_),
+                    citing(Stance, debate.shown(round_)),
                 )
                 for debate, seat in turns
             ]
@@ -117,7 +124,7 @@ class ModelCouncil:
                 case,
                 prompts.JUDGE,
                 f"{case.snapshot_text()}\n{case.headlines_text()}\n{said}",
-                prompts.Ruling,
+                Ruling,
             )
             for case, said in zip(contexts(), transcripts(), strict=True)
         ]
@@ -131,43 +138,27 @@ def _ruling(answer: prompts.Ruling | Failure) -> tuple[str, str]:
     return "ethics_unclear" if re.search(r"(?i)flag\W*ethics_unclear", answer.reply) else f"no ruling: {answer}", ""
 
 
-def _vote(answer: prompts.Vote | str, case: PromptContext) -> dict[str, Any]:
-    if not isinstance(answer, str) and not is_supported(
-        answer.claim, answer.source, answer.value, None, case.numbers, {}
-    ):
-        answer = "it cites something that the snapshot does not say"
-    if isinstance(answer, str):
-        return {"signal": "hold", "confidence": 0.0, "reasoning": f"NO_VOTE: {answer}"}
-    reasoning = f"{answer.claim} ({answer.source} {answer.value:g})"
-    return {"signal": answer.signal, "confidence": answer.confidence, "reasoning": reasoning}
+def _vote(answer: Vote | str, shown: PromptContext) -> dict[str, Any]:
+    counts, reason = (False, f"NO_VOTE: {answer}") if isinstance(answer, str) else reasoning(answer, shown)
+    if isinstance(answer, str) or not counts:
+        return {"signal": "hold", "confidence": 0.0, "reasoning": reason}
+    return {"signal": answer.signal, "confidence": answer.confidence, "reasoning": reason}
 
 
-def _sentiment(answer: prompts.Mood | str, case: PromptContext) -> Sentiment:
-    spans = (
-        []
-        if isinstance(answer, str)
-        else [{"doc_id": case.full_source(span.source), "quote": span.quote} for span in answer.spans]
-    )
-    is_grounded = bool(spans) and all(
-        is_quotation(span["quote"], case.documents.get(span["doc_id"], "")) and span["doc_id"] in case.documents
-        for span in spans
-    )
+def _sentiment(answer: Mood | str, case: PromptContext) -> Sentiment:
     about = {"session": case.session, "ticker": case.ticker, "document_count": len(case.documents)}
-    if isinstance(answer, str) or not is_grounded:
-        reason = answer if isinstance(answer, str) else "its evidence is not in the headlines"
-        unusable: dict[str, Any] = {
-            "sentiment_status": "UNUSABLE",
-            "sentiment_label": None,
-            "sentiment_score": None,
-            "evidence_spans": [],
-            "failure": reason,
-        }
-        return Sentiment.model_validate(about | unusable)
-    rated = {
-        "sentiment_status": "PASS",
-        "sentiment_label": answer.label,
-        "sentiment_score": answer.score,
-        "evidence_spans": spans,
-        "failure": None,
-    }
-    return Sentiment.model_validate(about | rated)
+
+    def unusable(reason: str) -> Sentiment:
+        unrated = {"sentiment_status": "UNUSABLE", "sentiment_label": None, "sentiment_score": None}
+        return Sentiment.model_validate(about | unrated | {"evidence_spans": [], "failure": reason})
+
+    if isinstance(answer, str):
+        return unusable(answer)
+    cited = dict.fromkeys(resolve(span.source, case).source for span in answer.spans)
+    if not cited.keys() <= case.documents.keys():
+        return unusable("it cites a document that it was not shown")
+    if answer.score * {"positive": 1, "negative": -1}.get(answer.label, 0) < 0:
+        return unusable("its score contradicts its label")
+    spans = [{"doc_id": doc_id, "quote": case.documents[doc_id]} for doc_id in cited]
+    rated = {"sentiment_status": "PASS", "sentiment_label": answer.label, "sentiment_score": answer.score}
+    return Sentiment.model_validate(about | rated | {"evidence_spans": spans, "failure": None})

@@ -8,18 +8,14 @@ from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.llm import prompts
+from agency_assets.llm.exhibits import only, resolve, spoken
 from agency_assets.llm.prompt_context import PromptContext
-from agency_assets.llm.prompts import Stance
+from agency_assets.llm.replies import Point, Stance
 from agency_assets.llm.voices import Voice
 
 ROUNDS = ("opening", "rebuttal", "third_round", "ballot")
 _QUORUM = 2
 _ALARMS = ("extreme_risk", "ethics_flag")
-_MAX_SPOKEN_CHARACTERS = 300
-
-
-def _one_line(text: object) -> str:
-    return " ".join(str(text).split())[:_MAX_SPOKEN_CHARACTERS]
 
 
 @dataclass
@@ -39,22 +35,34 @@ class Debate:
             return []
         return present
 
+    def shown(self, round_: str) -> PromptContext:
+        """A ballot is cast on the record: the arguments, and the fields and documents that they cite."""
+        if round_ != "ballot":
+            return self.context
+        citations = (resolve(point.source, self.context) for *_, stance in self._turns() for point in stance.points)
+        cited = {citation.source for citation in citations if citation.is_resolved}
+        return only(self.context, cited) if cited else self.context
+
     def prompt(self, seat: Seat, round_: str) -> str:
-        shared = [self.context.snapshot_text(), self.context.headlines_text(), *self._transcript()]
+        shown = self.shown(round_)
+        shared = [shown.snapshot_text(), shown.headlines_text(), *self._transcript(shown)]
         task = prompts.OPENING if round_ == "opening" else prompts.REBUTTAL
         return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{self.seats[seat].brief()}\n{task}"])
 
-    def _transcript(self) -> list[str]:
+    def _turns(self) -> list[tuple[Seat, str, Stance]]:
+        return [
+            (seat, round_, stance)
+            for round_ in ROUNDS[:-1]
+            for seat in SEATS
+            if (stance := self.said[seat].get(round_))
+        ]
+
+    def _transcript(self, shown: PromptContext) -> list[str]:
         """Without confidences, which would only invite herding."""
         return [
             f"{seat} {round_}, {stance.signal}: "
-            + " ".join(
-                f"{_one_line(point.claim)} ({_one_line(point.source)} {_one_line(point.evidence)})"
-                for point in stance.points
-            )
-            for round_ in ROUNDS
-            for seat in SEATS
-            if (stance := self.said[seat].get(round_))
+            + " ".join(spoken(point, resolve(point.source, self.context), shown) for point in stance.points)
+            for seat, round_, stance in self._turns()
         ]
 
     def hear(self, seat: Seat, round_: str, answer: Stance | Failure) -> None:
@@ -85,15 +93,8 @@ class Debate:
             failure=None if final else self.failures.get(seat, "too few seats were left"),
         )
 
-    def _argument(self, round_: str, point: prompts.Point) -> Argument:
-        source, evidence = self.context.full_source(point.source), point.evidence
-        if isinstance(evidence, str) and source in self.context.numbers:
-            evidence = _as_number(evidence)
-        number, quote = (None, evidence) if isinstance(evidence, str) else (evidence, None)
+    def _argument(self, round_: str, point: Point) -> Argument:
+        source, number, quote = resolve(point.source, self.shown(round_))
         return Argument(
             round=ROUNDS.index(round_) + 1, claim=point.claim, source=source, data_point=number, quote=quote
         )
-
-
-def _as_number(text: str) -> float | str:
-    return float(text) if re.fullmatch(r"-?\d{1,20}(\.\d+)?(e-?\d{1,2})?", text) else text

@@ -8,11 +8,17 @@ from pydantic import Field
 
 from agency_assets.core.contracts.research import Rule, Stance, ToolCall
 from agency_assets.core.policy.models import ResearchRole
-from agency_assets.llm.prompts import Point, Reply
+from agency_assets.llm.replies import Reply
 from agency_assets.research.toolbox import Toolbox
 
 MAX_TOOL_CALLS = 5
 _SHOWN_CHARACTERS = 6000
+
+
+class Point(Reply):
+    claim: str
+    source: str
+    evidence: float | str
 
 
 class Findings(Reply):

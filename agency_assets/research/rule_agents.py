@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from agency_assets.core.contracts.research import Document, Rule, Stance
-from agency_assets.llm.prompts import Point
 from agency_assets.reporting.pages import percent
 from agency_assets.research.case import Case
 from agency_assets.research.prices import YEAR
+from agency_assets.research.prompts import Point
 
 Numbers = Mapping[str, float]
 CUT_PER_CONCERN, LARGEST_CUT = 0.05, 0.5

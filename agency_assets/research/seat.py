@@ -7,9 +7,9 @@ from agency_assets.core.contracts.research import CALL_PURPOSE, Agent, Catch, Ru
 from agency_assets.core.gateway import Failure, Question
 from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPin, ResearchRole
 from agency_assets.llm.citations import is_supported
-from agency_assets.llm.prompts import Point
 from agency_assets.research import prompts
 from agency_assets.research.case import Case, Evidence, World
+from agency_assets.research.prompts import Point
 from agency_assets.research.toolbox import GRANTS, Toolbox
 
 RULES = "rules"

@@ -35,7 +35,7 @@ def rebuilt(home, session):
 
 
 def opinion(request, **changes):
-    cited = {"claim": "It is firm.", "source": "rsi_14", "evidence": request.number("rsi_14")}
+    cited = {"claim": "It is firm.", "source": "rsi_14"}
     return cited | {"signal": "buy", "confidence": 0.9} | changes
 
 
@@ -82,14 +82,14 @@ def test_a_failed_check_of_the_shadow_is_stored_and_fails_no_replay(untraded_hom
 
 def test_c5_the_profiles_model_votes_with_checked_citations_and_leaves_the_strategy_alone(untraded_home, models):
     home, before = untraded_home, strategy_hash(untraded_home.policy())
-    models.reply = lambda request: opinion(request, **({"evidence": 123.0} if request.model == "liar" else {}))
+    models.reply = lambda request: opinion(request, **({"source": "rumour"} if request.model == "liar" else {}))
     pins = {"claude_sonnet_4_6": models.pin("strong"), "liar": models.pin("liar")}
     set_policy(home, "models", models=pins, shadow_seats={"analyst": "liar", "news": "liar"})
     set_profile(home, use_model_profile=True)
     replay(home, FIRST, FIRST)
     votes = sql(home, VOTES)
     assert {action for agent, action, _ in votes if agent in ("trader", "macro")} == {"BUY"}
-    assert ("analyst", "ABSTAIN", "NO_VOTE: it cites something that its sources do not say") in votes
+    assert ("analyst", "ABSTAIN", "NO_VOTE: it cites 'rumour', which it was not shown") in votes
     assert sql(home, "select distinct purpose, agent = 'institutional' from llm_calls") == [("war_room", False)]
     asked, stored = len(models.requests), home.lake.read(tables.CIO_SHADOW, [FIRST])
     assert (rebuilt(home, FIRST).equals(stored), len(models.requests)) == (True, asked)

@@ -24,7 +24,7 @@ from agency_assets.ingest.sync.steps import sync
 from agency_assets.llm.assets import SCREEN
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
-from agency_assets.llm.prompts import Point, Stance
+from agency_assets.llm.replies import Point, Stance
 from agency_assets.llm.rulebook import VOICES
 from agency_assets.operations import alerts, background_threads
 from agency_assets.portfolio.session_context import SessionContext
@@ -139,7 +139,7 @@ def test_seats_see_no_confidence_and_stop_early_when_they_agree(bears_signal, ro
     for round_ in ROUNDS:
         for seat in debate.speakers(round_):
             prompts.append(debate.prompt(seat, round_))
-            point = Point(claim=f"So says the {seat}.", source="rsi_14", evidence=60.0)
+            point = Point(claim=f"So says the {seat}.", source="rsi_14")
             signal = bears_signal if seat == "bear" else "buy"
             stance = Stance(points=[point], signal=signal, confidence=0.87, extreme_risk=False, ethics_flag=False)
             debate.hear(seat, round_, stance)

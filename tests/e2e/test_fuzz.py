@@ -38,7 +38,7 @@ from agency_assets.ingest.source_store import _as_arrow
 from agency_assets.ingest.sync.downloads import Downloads
 from agency_assets.ingest.sync.steps import STEPS, _updated
 from agency_assets.llm.citations import is_supported
-from agency_assets.llm.prompts import Vote
+from agency_assets.llm.replies import Vote
 from agency_assets.operations import telegram_commands
 from resources.brokers.alpaca import AlpacaBroker, AlpacaQuotes
 from resources.messaging.telegram import Telegram, TelegramError

@@ -46,8 +46,8 @@ def give_headline(home, text):
 
 
 def invented(reply):
-    point = {"claim": "Strong.", "source": "rsi_14", "evidence": 123.0}
-    return reply | ({"points": [*reply["points"], point]} if "points" in reply else {"value": 123.0})
+    point = {"claim": "The RSI is 123.", "source": "rsi_14"}
+    return reply | ({"points": [*reply["points"], point]} if "points" in reply else point)
 
 
 FAULTS = {
@@ -161,7 +161,7 @@ def test_a_judge_is_never_asked_to_approve(home, models):
 
 def test_ungrounded_sentiment_is_dropped_and_blocks_nothing(home, models):
     give_headline(home, "Orders rise at the main plant")
-    misbehave(models, lambda reply: reply | {"spans": [{"source": "d1", "quote": "never printed"}]}, "Mood")
+    misbehave(models, lambda reply: reply | {"spans": [{"source": "d77"}]}, "Mood")
     assert {row["sentiment_status"] for row in analysed(home, SESSION, SENTIMENT).values()} == {"UNUSABLE"}
     assert [row["action"] for row in decisions(home)] == ["buy"] * 2
 

@@ -3,7 +3,7 @@ from pydantic import ValidationError
 
 from agency_assets.core.gateway import Question
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
-from agency_assets.llm.prompts import Ruling
+from agency_assets.llm.replies import Ruling
 from agency_assets.pipeline.batches import new_gateway
 from resources.models.call_log import Spend
 from resources.models.litellm_client import price_of

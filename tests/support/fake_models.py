@@ -3,17 +3,18 @@
 import json
 import re
 import time
+import zlib
 from typing import NamedTuple
 
 from agency_assets.core.policy.models import ROLES, ModelPin, ModelPolicy
 from resources.storage.policy_files import write_section
 from tests.support.loopback import Loopback
+from tests.support.strict_schemas import parts, refusal
 
 HANG = object()
 CLAIMS = (
-    "The price has held above its longer averages, which shows that buyers have stayed in control through pullbacks.",
-    "Momentum is firm without being stretched, so there is room for the move to go on over the coming sessions.",
-    "The newest headline fits the trend and gives no reason to expect a sudden reversal in demand.",
+    "This reading suits a trade of a few sessions, and shows that buyers have stayed in control through pullbacks.",
+    "It fits the rest of the picture, and gives no reason to expect a sudden reversal over the coming sessions.",
 )
 
 
@@ -33,30 +34,34 @@ class Request(NamedTuple):
     def prompt(self):
         return self.body["messages"][-1]["content"]
 
-    def number(self, field):
-        return float(re.search(rf"\b{field}=(\S+)", self.prompt)[1])
-
     @property
-    def headline(self):
-        found = re.search(r"^d1 (.*)$", self.prompt, re.MULTILINE)
-        return found and json.loads(found[1])
+    def schema(self):
+        return self.body.get("response_format", {}).get("json_schema", {}).get("schema")
+
+    def choices(self, key):
+        """What the schema lets a key of that name be."""
+        return next(
+            (part["properties"][key]["enum"] for part in parts(self.schema) if key in part.get("properties", {})), []
+        )
 
 
 def good_reply(request):
-    buy = {"signal": "buy", "confidence": 0.85}
-    if request.kind == "Vote":
-        return buy | {"claim": CLAIMS[0], "source": "rsi_14", "value": request.number("rsi_14")}
+    """As many points as the schema allows. The seats cite different fields and documents, as real ones would."""
+    buy = {"signal": "buy", "confidence": 0.8}
     if request.kind == "Mood":
-        return {"label": "positive", "score": 0.4, "spans": [{"source": "d1", "quote": request.headline}]}
+        return {"spans": [{"source": "d1"}], "label": "positive", "score": 0.3}
     if request.kind == "Ruling":
-        return {"flag": "pass", "explanation": "The arguments follow from their sources."}
-    cited = [(field, request.number(field)) for field in ("sma_200", "rsi_14")]
-    cited += [("d1", request.headline[:60])] if request.headline else []
-    points = [
-        {"claim": claim, "source": source, "evidence": evidence}
-        for claim, (source, evidence) in zip(CLAIMS, cited, strict=False)
-    ]
-    return buy | {"points": points, "extreme_risk": False, "ethics_flag": False}
+        return {"explanation": "The arguments follow from their sources.", "flag": "pass"}
+    sources = request.choices("source")
+    documents = [source for source in sources if re.fullmatch(r"d\d+", source)]
+    fields = [source for source in sources if source not in documents] or documents
+    turn = zlib.crc32(request.prompt.encode())
+    points = [{"source": fields[turn % len(fields)], "claim": CLAIMS[0]}]
+    if request.kind == "Vote":
+        return points[0] | buy
+    others = documents or fields
+    points.append({"source": others[turn // 7 % len(others)], "claim": CLAIMS[1]})
+    return {"points": points} | buy | {"extreme_risk": False, "ethics_flag": False}
 
 
 class FakeModels(Loopback):
@@ -83,6 +88,8 @@ class FakeModels(Loopback):
 
     def _answer(self, request):
         self.requests.append(request)
+        if request.schema and (reason := refusal(request.schema)):
+            return 400, {"error": {"message": f"Invalid schema: {reason}", "type": "invalid_request_error"}}
         self._under_way.append(request)
         self.most_at_once = max(self.most_at_once, len(self._under_way))
         time.sleep(self.delay_seconds)

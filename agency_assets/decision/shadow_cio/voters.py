@@ -16,8 +16,9 @@ from agency_assets.core.policy.models import ModelPin, ModelPolicy
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.decision.shadow_cio.evidence import ADDED_FIELDS
 from agency_assets.llm import prompts, rulebook
-from agency_assets.llm.citations import is_supported
+from agency_assets.llm.exhibits import citing, exhibits, reasoning
 from agency_assets.llm.prompt_context import PromptContext
+from agency_assets.llm.replies import Vote
 from agency_assets.llm.rule_council import NO_DATA, scored_votes
 from agency_assets.llm.voices import Criterion
 
@@ -87,30 +88,28 @@ def with_model_votes(
     ]
     seats = {VOTERS.index(voter): pin for voter, pin in pins.items()}
     turns = [(row, seat) for row in range(len(cases)) for seat in seats if votes.actions[row, seat] != ABSTAIN]
-    answers = gateway.ask([_question(VOTERS[seat], seats[seat], contexts[row]) for row, seat in turns])
+    shown = {(row, seat): exhibits(contexts[row], with_documents=VOTERS[seat] == "news") for row, seat in turns}
+    answers = gateway.ask([_question(VOTERS[seat], seats[seat], shown[row, seat]) for row, seat in turns])
     actions, confidences = votes.actions.copy(), votes.confidences.copy()
     reasons = [column.to_pylist() for column in votes.reasons]
     for (row, seat), answer in zip(turns, answers, strict=True):
-        actions[row, seat], confidences[row, seat], reasons[seat][row] = _checked(answer, contexts[row])
+        actions[row, seat], confidences[row, seat], reasons[seat][row] = _checked(answer, shown[row, seat])
     voiced_by = [seats[seat].name if seat in seats else name for seat, name in enumerate(votes.voiced_by)]
     return Votes(actions, confidences, [pa.array(column, pa.string()) for column in reasons], voiced_by)
 
 
-def _question(voter: Voter, pin: ModelPin, case: PromptContext) -> Question[prompts.Opinion]:
+def _question(voter: Voter, pin: ModelPin, case: PromptContext) -> Question[Vote]:
     prompt = "\n".join([case.snapshot_text(), *[case.headlines_text()] * (voter == "news"), _BRIEFS[voter]])
     return Question(
-        pin, voter, CALL_PURPOSE, case.session, case.ticker, prompts.WAR_ROOM, prompt, prompts.Opinion, True
+        pin, voter, CALL_PURPOSE, case.session, case.ticker, prompts.WAR_ROOM, prompt, citing(Vote, case), True
     )
 
 
-def _checked(answer: prompts.Opinion | str, case: PromptContext) -> tuple[int, float, str]:
+def _checked(answer: Vote | str, case: PromptContext) -> tuple[int, float, str]:
     if isinstance(answer, str):
         return ABSTAIN, 0.0, f"NO_VOTE: {answer}"
-    source = case.full_source(answer.source)
-    value, quote = (None, answer.evidence) if isinstance(answer.evidence, str) else (answer.evidence, None)
-    if not is_supported(answer.claim, source, value, quote, case.numbers | case.labels, case.documents):
-        return ABSTAIN, 0.0, "NO_VOTE: it cites something that its sources do not say"
-    return _SIGNALS.index(answer.signal), answer.confidence, f"{answer.claim} ({source} {answer.evidence})"
+    counts, reason = reasoning(answer, case)
+    return (_SIGNALS.index(answer.signal), answer.confidence, reason) if counts else (ABSTAIN, 0.0, reason)
 
 
 def with_rejections(votes: Votes, broken_limits: pa.Array) -> Votes:
