@@ -12,7 +12,7 @@ from typing import NamedTuple
 _CLAUSES = re.compile(r"[;:!?]|[.,](?!\d)|\b(?:but|while|whereas|yet|though|although|despite|so|which|after|because)\b")
 _HEDGED = re.compile(
     r"n['\u2019]t\b|\b(?:no|not|never|neither|nor|without|hardly|if|unless|when|once|until|before|than|from|"
-    r"could|may|might|would|should|will|can|expect\w*|previously|earlier|peers?|sector)\b"
+    r"could|may|might|would|should|will|can|expect\w*|risks?|chance|potential\w*|likely|previously|earlier|peers?|sector)\b"
 )
 _HORIZONS = {
     "day": r"\b(?:today|yesterday|last session|(?:1|one)[- ]day)\b",
@@ -23,12 +23,12 @@ _HORIZONS = {
 }
 _ANY_HORIZON = re.compile("|".join(_HORIZONS.values()))
 _IS = r"(?: (?:is|are|was|were|has|have|been|remains?|stays?|turned|keeps?|still|now|also|very|\w+ly|of \S+|at \S+))* "
-_UP = r"rose|risen|ris(?:es?|ing)|grew|grown|grow(?:s|ing)?|gain(?:ed|ing)|climb(?:s|ed|ing)|increas(?:es?|ed|ing)|up"
+_UP = r"rose|risen|ris(?:es?|ing)|grew|grown|grow(?:s|ing)?|gain(?:ed|ing)|climb(?:s|ed|ing)|increas(?:es?|ed|ing)|up(?! to)"
 _DOWN = r"fell|fallen|fall(?:s|ing)?|shr[aiu]nk(?:s|ing)?|drop(?:s|ped|ping)|(?:declin|decreas)(?:es?|ed|ing)|down"
 _STOCK = r"price|stock|shares|it"
 _AVERAGE = r"(?: [\w-]+){0,4} (?:averages?|means?|[se]?ma|sma_\d+|ema_\d+|vwap)"
 _STANDS = rf"{_IS}(?:(?:trad\w+|sits?|held|holds?|holding|well|far|just|\w+ly|[\d.]+ ?%) )*"
-_STATE = rf"(?<!\d)(?: (?:is|looks|remains|indicat\w+|suggest\w+|show\w+|signal\w+|in))(?: an?)?{_IS}"
+_STATE = rf"(?<!above )(?<!below )(?<!over )(?<!under )\w+(?: (?:is|looks|remains|indicat\w+|suggest\w+|show\w+|signal\w+|in))(?: an?)?{_IS}"
 
 
 class _Wording(NamedTuple):
@@ -82,8 +82,8 @@ _WORDINGS = {
     "fcf_margin": _Wording(*_signed("free cash flow|cash flow|fcf")),
     "sentiment_score": _Wording(*_signed("sentiment|tone|news")),
     # People draw these lines in different places, so only a reading far from the usual 70 and 30 is wrong.
-    "rsi_14": _Wording(rf"\w{_STATE}overbought", rf"\w{_STATE}oversold", too_low=60, too_high=40),
-    "trend_state": _Wording(rf"\w{_STATE}(?:strong |clear )?uptrend", rf"\w{_STATE}(?:strong |clear )?downtrend"),
+    "rsi_14": _Wording(rf"{_STATE}overbought", rf"{_STATE}oversold", too_low=60, too_high=40),
+    "trend_state": _Wording(rf"{_STATE}(?:strong |clear )?uptrend", rf"{_STATE}(?:strong |clear )?downtrend"),
 }
 _LEVELS = {"sma_20": "month", "ema_20": "month", "sma_50": "quarter", "sma_200": "year", "anchored_vwap": None}
 _WORDINGS |= {name: _Wording(*_placed(_STOCK), horizon) for name, horizon in _LEVELS.items()}

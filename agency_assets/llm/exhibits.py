@@ -61,7 +61,7 @@ def resolve(cited: str, shown: PromptContext) -> Citation:
         return Citation(source, number=shown.numbers[source])
     if text := shown.documents.get(source) or shown.labels.get(source):
         return Citation(source, quote=text)
-    return Citation(f"{cited[:60]!r}")
+    return Citation(cited[:60])
 
 
 def spoken(point: Point, citation: Citation, shown: PromptContext) -> str:
@@ -75,7 +75,7 @@ def reasoning(vote: Vote, shown: PromptContext) -> tuple[bool, str]:
     """Whether the vote counts, and its reason or why it does not."""
     source, number, quote = citation = resolve(vote.source, shown)
     if not citation.is_resolved:
-        return False, f"NO_VOTE: it cites {source}, which it was not shown"
+        return False, f"NO_VOTE: it cites {source!r}, which it was not shown"
     said = f'{vote.claim} ("{quote}")' if source in shown.documents else spoken(vote, citation, shown)
     if is_supported(vote.claim, source, number, quote, shown.numbers | shown.labels, shown.documents):
         return True, said

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -90,10 +90,10 @@ def missing_keys(pin: ModelPin) -> list[str]:
     return list(load().validate_environment(pin.name)["missing_keys"])
 
 
-@cache
-def json_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """Inlined and without titles: the same rules in fewer tokens."""
-    full = model.model_json_schema()
+@lru_cache(maxsize=256)
+def json_schema(model: type[BaseModel], is_hosted: bool) -> dict[str, Any]:
+    """Inlined and without titles: the same rules in fewer tokens. No provider's strict mode lists maxLength."""
+    full, left_out = model.model_json_schema(), ("title", "$defs", *["maxLength"] * is_hosted)
 
     def compact(node: Any) -> Any:
         if isinstance(node, list):
@@ -102,7 +102,7 @@ def json_schema(model: type[BaseModel]) -> dict[str, Any]:
             return node
         if "$ref" in node:
             return compact(full["$defs"][node["$ref"].rpartition("/")[2]])
-        return {name: compact(value) for name, value in node.items() if name not in ("title", "$defs")}
+        return {name: compact(value) for name, value in node.items() if name not in left_out}
 
     return dict(compact(full))
 
@@ -111,7 +111,11 @@ def request_for(question: Question[Any]) -> dict[str, Any]:
     """All that decides the answer, and no key."""
     pin, schema = (
         question.model,
-        {"name": question.schema.__name__, "strict": True, "schema": json_schema(cast(Any, question.schema))},
+        {
+            "name": question.schema.__name__,
+            "strict": True,
+            "schema": json_schema(cast(Any, question.schema), not question.model.base_url),
+        },
     )
     formats = {"json_schema": {"type": "json_schema", "json_schema": schema}, "json_object": {"type": "json_object"}}
     request = {
