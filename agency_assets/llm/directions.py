@@ -23,12 +23,13 @@ _HORIZONS = {
 }
 _ANY_HORIZON = re.compile("|".join(_HORIZONS.values()))
 _IS = r"(?: (?:is|are|was|were|has|have|been|remains?|stays?|turned|keeps?|still|now|also|very|\w+ly|of \S+|at \S+))* "
-_UP = r"rose|risen|ris(?:es?|ing)|grew|grown|grow(?:s|ing)?|gain(?:ed|ing)|climb(?:s|ed|ing)|increas(?:es?|ed|ing)|up(?! to)"
+_UP = r"rose|ris(?:e[ns]?|ing)|grew|grow(?:n|s|ing)?|(?:gain|climb)(?:ed|ing)|increas(?:es?|ed|ing)|up(?! to)"
 _DOWN = r"fell|fallen|fall(?:s|ing)?|shr[aiu]nk(?:s|ing)?|drop(?:s|ped|ping)|(?:declin|decreas)(?:es?|ed|ing)|down"
 _STOCK = r"price|stock|shares|it"
 _AVERAGE = r"(?: [\w-]+){0,4} (?:averages?|means?|[se]?ma|sma_\d+|ema_\d+|vwap)"
 _STANDS = rf"{_IS}(?:(?:trad\w+|sits?|held|holds?|holding|well|far|just|\w+ly|[\d.]+ ?%) )*"
-_STATE = rf"(?<!above )(?<!below )(?<!over )(?<!under )\w+(?: (?:is|looks|remains|indicat\w+|suggest\w+|show\w+|signal\w+|in))(?: an?)?{_IS}"
+_NO_THRESHOLD = r"(?<!above )(?<!below )(?<!over )(?<!under )\w+"
+_STATE = rf"{_NO_THRESHOLD} (?:is|looks|remains|indicat\w+|suggest\w+|show\w+|signal\w+|in)(?: an?)?{_IS}"
 
 
 class _Wording(NamedTuple):

@@ -34,7 +34,7 @@ def rebuilt(home, session):
     return home.lake.read(tables.CIO_SHADOW, [session])
 
 
-def opinion(request, **changes):
+def opinion(**changes):
     cited = {"claim": "It is firm.", "source": "rsi_14"}
     return cited | {"signal": "buy", "confidence": 0.9} | changes
 
@@ -49,7 +49,8 @@ def test_c1_a_home_has_the_commented_profile(empty_home):
 def test_c2_it_can_write_no_order_and_trip_no_switch(traded_home, models):
     with pytest.raises(ProhibitedActionError, match="veto_execution"):
         war_room.store(traded_home.lake.writer, SIZED_ORDER, [LAST], tables.SIZED_ORDER.schema.empty_table())
-    models.reply, models.usage = opinion, {"prompt_tokens": 10**7, "completion_tokens": 1, "total_tokens": 10**7 + 1}
+    models.reply = lambda _: opinion()
+    models.usage = {"prompt_tokens": 10**7, "completion_tokens": 1, "total_tokens": 10**7 + 1}
     set_policy(traded_home, "models", models={"m": models.pin("m")}, shadow_seats={"trader": "m"})
     replay(traded_home, FIRST, FIRST)
     [(failure,)] = sql(traded_home, "select distinct failure from cio_shadow")
@@ -82,7 +83,7 @@ def test_a_failed_check_of_the_shadow_is_stored_and_fails_no_replay(untraded_hom
 
 def test_c5_the_profiles_model_votes_with_checked_citations_and_leaves_the_strategy_alone(untraded_home, models):
     home, before = untraded_home, strategy_hash(untraded_home.policy())
-    models.reply = lambda request: opinion(request, **({"source": "rumour"} if request.model == "liar" else {}))
+    models.reply = lambda request: opinion(**({"source": "rumour"} if request.model == "liar" else {}))
     pins = {"claude_sonnet_4_6": models.pin("strong"), "liar": models.pin("liar")}
     set_policy(home, "models", models=pins, shadow_seats={"analyst": "liar", "news": "liar"})
     set_profile(home, use_model_profile=True)
