@@ -131,7 +131,7 @@ class ModelCouncil:
         return [_ruling(answer) for answer in self._gateway.ask(questions)]
 
 
-def _ruling(answer: prompts.Ruling | Failure) -> tuple[str, str]:
+def _ruling(answer: Ruling | Failure) -> tuple[str, str]:
     if not isinstance(answer, Failure):
         return answer.flag, " ".join(answer.explanation.split())
     # As with a seat, a doubt about ethics counts even in a reply that is otherwise unusable.
