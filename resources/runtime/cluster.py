@@ -66,7 +66,8 @@ def _checked(build: tuple[str, dict[str, str]], function: Callable[..., Result],
     other = [name for name, version in installed_versions().items() if versions.get(name, version) != version]
     if other := ["agency"] * (current_build().code_version != code_version) + other:
         raise AgencyError(
-            f"A Dask worker runs other code or dependencies than this machine: {', '.join(other)}. Install the same there."
+            f"A Dask worker runs other code or dependencies than this machine: {', '.join(other)}. "
+            "Install the same there."
         )
     return function(*arguments)
 
