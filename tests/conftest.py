@@ -14,6 +14,8 @@ from agency_assets.cli.run import materialize_session
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.ingest.demo_market import FIRST_SESSION, LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
+from resources.models.pace import pace_of
+from resources.models.proposal import FAMILIES
 from resources.runtime import clock
 from resources.runtime.secrets import FOLDERS_VARIABLE, VARIABLES
 from resources.storage.home import Home
@@ -47,6 +49,8 @@ def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("AGENCY_HOME", str(tmp_path / "home"))
     monkeypatch.setenv(FOLDERS_VARIABLE, str(tmp_path / "secrets"))
     for variable in ("LIVE_TRADING_ENABLED", "ALPACA_PAPER_TRADE", *chain(*VARIABLES.values())):
+        monkeypatch.delenv(variable, raising=False)
+    for variable in chain(*(family.key_variables for family in FAMILIES)):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
 
@@ -142,6 +146,7 @@ def planned(planned_paper_folder, paper):
 def models():
     with FakeModels() as server:
         yield server
+    pace_of.cache_clear()  # The next server may get the same port.
 
 
 def pytest_collection_modifyitems(items):

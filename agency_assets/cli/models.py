@@ -7,6 +7,7 @@ from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.models import ModelPin, ModelPolicy
 from agency_assets.decision.calibration import Score
 from agency_assets.llm.rulebook import VOICES
 from agency_assets.reporting.models import (
@@ -17,8 +18,8 @@ from agency_assets.reporting.models import (
     valid_replies,
 )
 from resources.models.call_log import DEEP_SHARE
+from resources.models.catalog import price_of, retirement_of
 from resources.models.cost import session_estimate
-from resources.models.litellm_client import price_of
 from resources.storage.home import Home
 from resources.storage.policy_files import write_section
 
@@ -35,32 +36,32 @@ def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> 
     return cost
 
 
+def _seats(models: ModelPolicy) -> list[tuple[str, ModelPin]]:
+    """With the day on which each retires, wherever that is known from."""
+    seats = [*models.seats.items(), *((f"research: {role}", alias) for role, alias in models.research_seats.items())]
+    seats += [(f"shadow: {role}", alias) for role, alias in models.shadow_seats.items() if alias in models.models]
+    pins = [(role, models.models[alias]) for role, alias in seats]
+    return [(role, pin.model_copy(update={"retires_on": retirement_of(pin) or "unknown"})) for role, pin in pins]
+
+
+def show_seats(models: ModelPolicy) -> None:
+    rows = []
+    for role, pin in _seats(models):
+        price = price_of(pin, models)
+        prices = f"{price.input_usd:g}, {price.output_usd:g}" + " (guess)" * price.is_guess
+        rows.append([role, pin.name, pin.family, pin.training_cutoff, pin.retires_on, prices, pin.successor])
+    if rows:
+        show_table(["Seat", "Model", "Family", "Cutoff", "Retires", "USD per million in, out", "Successor"], rows)
+
+
 def show_models(home: Home) -> None:
     models = home.policy().models
     say(f"Council: {models.council}.")
-    seats = [*models.seats.items(), *((f"research: {role}", alias) for role, alias in models.research_seats.items())]
-    seats += [(f"shadow: {role}", alias) for role, alias in models.shadow_seats.items() if alias in models.models]
-    pins = [(role, models.models[alias], price_of(models.models[alias], models)) for role, alias in seats]
     spent, replies, agreement = budgets(home, models), valid_replies(home.lake), agreement_of_successors(home.lake)
     facts.record(council=models.council, budgets=spent, **facts.without(spent[0], "name"))
-    facts.record(seats=[{"seat": role, "model": pin, "price": price} for role, pin, price in pins])
+    facts.record(seats=[{"seat": role, "model": pin, "price": price_of(pin, models)} for role, pin in _seats(models)])
     facts.record(replies=replies, successors=agreement, calibration=[])
-    if seats:
-        show_table(
-            ["Seat", "Model", "Family", "Cutoff", "Retires", "USD per million in, out", "Successor"],
-            [
-                [
-                    role,
-                    pin.name,
-                    pin.family,
-                    pin.training_cutoff,
-                    pin.retires_on,
-                    f"{price.input_usd:g}, {price.output_usd:g}" + " (guess)" * price.is_guess,
-                    pin.successor,
-                ]
-                for role, pin, price in pins
-            ],
-        )
+    show_seats(models)
     say()
     show_table(
         ["Budget", "Spent today", "Daily limit", "Spent this month", "Monthly limit"],

@@ -1,7 +1,6 @@
 """Sets up a paper home. Each step can be repeated, and a key is stored only once it has worked."""
 
 import secrets
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,8 +10,8 @@ from typing import Any, TypeVar
 import typer
 
 from agency_assets.cli.commands.setup import Answers, BrokerKind, CouncilKind, Exits
-from agency_assets.cli.setup import one_server
-from agency_assets.cli.terminal import say
+from agency_assets.cli.council_setup import set_up_council
+from agency_assets.cli.terminal import is_at_terminal, say
 from agency_assets.compliance.notices import AI_NOTICE, last_control
 from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError
 from agency_assets.core.errors import AgencyError
@@ -32,10 +31,6 @@ from resources.storage.policy_files import validated, write_section
 
 M = TypeVar("M", bound=Model)
 PAIRING_SECONDS = 300
-
-
-def is_at_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def set_up(home: Home, answers: Answers) -> None:
@@ -86,9 +81,6 @@ def _ask(home: Home, given: Answers) -> Answers:
     )
     council = "llm" if given.llm_model else policy.models.council
     if ask("council", "Council: rules (free) or llm", council, CouncilKind) is CouncilKind.LLM:
-        if not policy.models.seats:
-            ask("llm_base_url", "Address of an OpenAI-compatible server", "http://localhost:11434/v1")
-            ask("llm_model", "Model on that server")
         ask("daily_budget", "Daily model budget in USD", policy.models.daily_budget_usd, float)
     ask("time_zone", "Your time zone", operations.time_zone, lambda zone: type(operations)(time_zone=zone).time_zone)
     ask(
@@ -123,11 +115,7 @@ def _settings(home: Home, answers: Answers) -> None:
 
 
 def _council(home: Home, answers: Answers) -> None:
-    changes: dict[str, object] = {"daily_budget_usd": answers.daily_budget}
-    if answers.llm_model or answers.llm_base_url:
-        changes |= one_server(answers.llm_base_url, answers.llm_model).model_dump(exclude_unset=True)
-    changes |= {"council": answers.council.value} if answers.council else {}
-    _change(home.policy_folder / "models.yaml", home.policy().models, **changes)
+    set_up_council(home, answers, may_ask=is_at_terminal())
 
 
 def _alerts(home: Home, answers: Answers) -> None:

@@ -1,6 +1,7 @@
 """Printing. Text from files and users is shown as text: no markup, and no control characters."""
 
 import re
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,10 @@ _SECONDS_BETWEEN_LINES = 2
 _PIPED_WIDTH = 10_000
 _WARNING_STYLES = ("yellow", "red")
 _capture: ContextVar[StringIO | None] = ContextVar("capture", default=None)
+
+
+def is_at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def plain(value: object) -> str:

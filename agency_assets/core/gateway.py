@@ -13,6 +13,8 @@ from agency_assets.core.policy.models import ModelPin
 T = TypeVar("T", bound=BaseModel)
 OWN_BUDGETS = (research.CALL_PURPOSE, war_room.CALL_PURPOSE)
 """The purposes that the council's budget does not pay for."""
+CHECK_PURPOSE = "doctor"
+"""The council's budget pays for it, but it belongs to no plan."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from agency_assets.operations.round_problems import ALERTS
 from agency_assets.universe.checks import size_alarm
 from agency_assets.validation.paper_record import clock_warning
 from resources.models.call_log import QUICK_SHARE
+from resources.models.catalog import retirement_warnings
 from resources.runtime import clock
 from resources.runtime.logs import log
 from resources.runtime.secrets import redacted
@@ -134,7 +135,7 @@ def _models(home: Home, policy: Policy) -> Iterator[Alert]:
         is_monthly = spend._replace(today_usd=0).state(policy.models) == state
         text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
         yield f"budget/{state}/{f'{today:%Y-%m}' if is_monthly else today}", text
-    for warning in policy.models.retirement_warnings(today):
+    for warning in retirement_warnings(policy.models, today):
         yield f"retirement/{warning}", warning
 
 

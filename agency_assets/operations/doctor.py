@@ -15,15 +15,13 @@ from agency_assets.ingest.options import ImportOptions
 from agency_assets.ingest.recognise import InputFile, parse_file
 from agency_assets.ingest.sync.downloads import MISUNDERSTANDINGS
 from agency_assets.ingest.sync.steps import last_closed_session
-from agency_assets.llm.assets import require_independent_debaters
 from agency_assets.operations.background_threads import bot_of
+from agency_assets.operations.model_checks import check_models
 from agency_assets.operations.problems import Health
 from agency_assets.operations.rehearsal import FIXES, Diagnosis, rehearse
 from agency_assets.pipeline.batches import new_batch, plannable_span
-from agency_assets.reporting.models import model_alarms
 from agency_assets.universe.funds import ReferenceFunds
 from resources.messaging.telegram import TelegramError
-from resources.models.litellm_client import missing_keys
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderError
 from resources.providers.settings import ALPACA_KEYS
@@ -62,7 +60,7 @@ def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
         yield Diagnosis("policy", "FAIL", str(error), "correct that file")
         return
     yield Diagnosis("policy", "ok", f"valid, with {len(policy.candidates.reviews)} reviews")
-    yield from _models(home, policy)
+    yield from check_models(home, policy)
     yield _outside_tools(home)
     is_halted = home.is_halted()
     yield _judged("kill switch", not is_halted, "FAIL", "set" if is_halted else "not set", FIXES["kill_switch"])
@@ -106,29 +104,6 @@ def _trading(home: Home) -> Iterator[Diagnosis]:
 
 def _judged(topic: str, is_fine: bool, otherwise: Literal["WARN", "FAIL"], text: str, fix: str) -> Diagnosis:
     return Diagnosis(topic, "ok", text) if is_fine else Diagnosis(topic, otherwise, text, fix)
-
-
-def _models(home: Home, policy: Policy) -> Iterator[Diagnosis]:
-    """Asks none of them, since that costs money."""
-    for alarm in model_alarms(home, policy.models):
-        yield Diagnosis("models", "FAIL" if alarm.stops_calls else "WARN", alarm.text, "see policy/models.yaml")
-    if policy.models.council == "llm":
-        try:
-            require_independent_debaters(home.conditions())
-        except AgencyError as error:
-            yield Diagnosis("models", "FAIL", *str(error).split(". ", 1))
-        for pin in {pin.name: pin for pin in map(policy.models.pin, policy.models.seats)}.values():
-            if failed := home.call_log.unanswered(pin.name):
-                yield Diagnosis(pin.name, "WARN", f"its last {len(failed)} calls failed", "see the health above")
-                continue
-            lacking = missing_keys(pin)
-            yield _judged(
-                pin.name,
-                not lacking,
-                "FAIL",
-                "no key" if lacking else "configured; not asked",
-                f"set {' or '.join(lacking)}",
-            )
 
 
 def _outside_tools(home: Home) -> Diagnosis:

@@ -10,6 +10,7 @@ from agency_assets.core.money import dollars
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.decision.calibration import Score, score
 from resources.models.call_log import QUICK_SHARE, Spend
+from resources.models.catalog import retirement_warnings
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
@@ -106,7 +107,7 @@ def model_alarms(home: Home, models: ModelPolicy) -> Iterator[ModelAlarm]:
     if (state := spend.state(models)) != "OK":
         text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
         yield ModelAlarm(text, stops_calls=spend.share(models) >= QUICK_SHARE)
-    yield from map(ModelAlarm, models.retirement_warnings(clock.today()))
+    yield from map(ModelAlarm, retirement_warnings(models, clock.today()))
 
 
 def calibration_scores(lake: ParquetLake) -> dict[str, dict[str, Score]]:

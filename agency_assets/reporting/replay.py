@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
-from agency_assets.core.gateway import OWN_BUDGETS
+from agency_assets.core.gateway import CHECK_PURPOSE, OWN_BUDGETS
 from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.money import dollars
 from agency_assets.core.protocols import Ledger
@@ -28,7 +28,7 @@ _NOT_EVALUATED = """
         union all select unnest(universe_db.not_evaluated) from universe_db join filled using (session, ticker)
     ) group by gate order by fills desc, gate
 """
-_COUNCIL_CALLS = f"purpose not in {OWN_BUDGETS} and session between ? and ?"
+_COUNCIL_CALLS = f"purpose not in {(*OWN_BUDGETS, CHECK_PURPOSE)} and session between ? and ?"
 _PROBLEMS = f"""
     select problem, count(*) as n from llm_calls where {_COUNCIL_CALLS} and problem is not null
     group by 1 order by n desc limit 3

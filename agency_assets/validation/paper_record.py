@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
-from agency_assets.core.gateway import OWN_BUDGETS
+from agency_assets.core.gateway import CHECK_PURPOSE, OWN_BUDGETS
 from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.policy.bundle import RULES_VERSION, Policy
 from agency_assets.core.protocols import Ledger
@@ -80,7 +80,7 @@ def model_spend_usd(home: Home, sessions: list[date]) -> float:
         sum(
             call["cost_usd"]
             for call in calls
-            if call["session"] in within and call["purpose"] not in ("validation", *OWN_BUDGETS)
+            if call["session"] in within and call["purpose"] not in ("validation", CHECK_PURPOSE, *OWN_BUDGETS)
         )
     )
 

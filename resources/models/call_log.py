@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.contracts.council import ModelCall
-from agency_assets.core.gateway import OWN_BUDGETS
+from agency_assets.core.gateway import CHECK_PURPOSE, OWN_BUDGETS
 from agency_assets.core.policy.models import ModelPolicy
 from resources.runtime import clock
 from resources.storage import database
@@ -105,7 +105,7 @@ class CallLog:
 
     def unanswered(self, model: str) -> list[sqlite3.Row]:
         """Its failed calls since its last valid reply, unless they are only a few on the day of that reply."""
-        own = f"from calls where model = :model and {self._is_own}"
+        own = f"from calls where model = :model and purpose <> '{CHECK_PURPOSE}' and {self._is_own}"
         with self._lock:
             newest = f"select call_id, day {own} and status = 'ok' order by call_id desc limit 1"
             valid_id, valid_day = self._db.execute(newest, {"model": model}).fetchone() or (0, "")

@@ -1,31 +1,18 @@
-"""One call through LiteLLM, and what a model's tokens cost."""
+"""One call through LiteLLM."""
 
-import json
 import os
 import re
 from functools import cache, lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from pydantic import BaseModel
 
 from agency_assets.core.gateway import Question
-from agency_assets.core.policy.models import ModelPin, ModelPolicy
-from resources.runtime.secrets import REDACTED
+from agency_assets.core.policy.models import ModelPin
+from resources.models.capacity import require_uncut
+from resources.models.errors import CallError, call_error, without_keys
 
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
-_SHORTEST_KEY = 8
 _VERSION_DATE = re.compile(r"(20\d\d)-?(\d\d)-?(\d\d)")
-
-
-class Price(NamedTuple):
-    input_usd: float
-    output_usd: float
-    is_guess: bool
-
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input_usd + output_tokens * self.output_usd) / 1e6
 
 
 class Completion(NamedTuple):
@@ -33,45 +20,7 @@ class Completion(NamedTuple):
     problem: str | None
     input_tokens: int | None
     output_tokens: int | None
-
-
-class CallError(Exception):
-    """Its text is ours: a provider's own can quote the key."""
-
-    def __init__(self, reason: str, may_pass: bool, may_be_billed: bool) -> None:
-        super().__init__(reason)
-        self.may_pass, self.may_be_billed = may_pass, may_be_billed
-
-
-@cache
-def _price_list() -> dict[str, Any]:
-    """LiteLLM's own table, read without the seconds that importing it takes."""
-    spec = find_spec("litellm")
-    return dict(
-        json.loads(
-            Path(spec.origin if spec and spec.origin else "")
-            .with_name("model_prices_and_context_window_backup.json")
-            .read_bytes()
-        )
-    )
-
-
-def price_of(pin: ModelPin, policy: ModelPolicy) -> Price:
-    # Another server's model of the same name has another price.
-    listed = {} if pin.base_url else _price_list().get(pin.name) or _price_list().get(pin.name.partition("/")[2], {})
-    prices = [
-        stated if stated != "listed" else listed[name] * 1e6 if listed.get(name) else None
-        for stated, name in (
-            (pin.usd_per_million_input, "input_cost_per_token"),
-            (pin.usd_per_million_output, "output_cost_per_token"),
-        )
-    ]
-    input_usd, output_usd = (policy.unlisted_usd_per_million if price is None else price for price in prices)
-    return Price(input_usd, output_usd, None in prices)
-
-
-def provider_of(pin: ModelPin) -> str:
-    return pin.base_url or str(_price_list().get(pin.name, {}).get("litellm_provider") or pin.name.partition("/")[0])
+    is_cut_while_thinking: bool = False
 
 
 @cache
@@ -126,33 +75,46 @@ def request_for(question: Question[Any]) -> dict[str, Any]:
         ],
         "max_tokens": pin.max_tokens,
         "temperature": None if pin.temperature == "unset" else pin.temperature,
+        "reasoning_effort": None if pin.reasoning_effort == "unset" else pin.reasoning_effort,
         "response_format": formats.get(pin.response_format),
     }
     return {name: value for name, value in request.items() if value is not None}
 
 
+def key_of(pin: ModelPin) -> str | None:
+    """Left to itself, LiteLLM would send OPENAI_API_KEY to any server that speaks OpenAI's protocol."""
+    return os.environ.get(pin.key_variable) or ("none" if pin.base_url else None)
+
+
 def complete(pin: ModelPin, request: dict[str, Any], timeout_seconds: float) -> Completion:
     litellm = load()
-    # Left to itself, LiteLLM would send OPENAI_API_KEY to any server that speaks OpenAI's protocol.
-    key = os.environ.get(pin.key_variable) or ("none" if pin.base_url else None)
+    options: dict[str, Any] = {"api_base": pin.base_url or None, "api_key": key_of(pin)} | request
+    if pin.base_url and request["model"].startswith("openai/") and "reasoning_effort" in request:
+        options["allowed_openai_params"] = ["reasoning_effort"]  # LiteLLM refuses it for a model that it does not know.
     try:
-        response = litellm.completion(
-            **request, api_base=pin.base_url or None, api_key=key, timeout=timeout_seconds, max_retries=0
-        )
+        response = litellm.completion(**options, timeout=timeout_seconds, max_retries=0)
         choice, usage = response.choices[0], getattr(response, "usage", None)
     except litellm.Timeout:
         raise CallError("no answer in time", may_pass=True, may_be_billed=True) from None
     except Exception as error:  # LiteLLM raises a class of its own for each provider's every mishap.
-        status = getattr(error, "status_code", None)
-        raise CallError(
-            f"{type(error).__name__} ({status})", status in _PASSING_STATUSES, may_be_billed=status is None
-        ) from None
-    text = _without_keys(choice.message.content or "", pin)
+        raise call_error(error, pin) from None
+    require_uncut(pin, request, getattr(response, "system_fingerprint", None))
+    text = without_keys(choice.message.content or "", pin)
     problem = None if text and choice.finish_reason != "content_filter" else "refused or empty"
-    problem = "cut off" if choice.finish_reason == "length" else problem
-    problem = _other_version(pin, str(response.model)) or problem
+    is_cut = choice.finish_reason == "length"
+    has_thought = bool(getattr(choice.message, "reasoning_content", None)) or text.lstrip().startswith("<think>")
+    is_cut_while_thinking = is_cut and (has_thought or not text.strip())
+    if is_cut:
+        advice = " while thinking; lower reasoning_effort or raise thinking_tokens"
+        problem = (
+            f"cut off at {request['max_tokens']:,} tokens{advice if is_cut_while_thinking else '; raise max_tokens'}"
+        )
     return Completion(
-        text, problem, getattr(usage, "prompt_tokens", None) or None, getattr(usage, "completion_tokens", None) or None
+        text,
+        _other_version(pin, str(response.model)) or problem,
+        getattr(usage, "prompt_tokens", None) or None,
+        getattr(usage, "completion_tokens", None) or None,
+        is_cut_while_thinking,
     )
 
 
@@ -162,11 +124,3 @@ def _other_version(pin: ModelPin, served: str) -> str | None:
     if pinned and answered and pinned.groups() != answered.groups():
         return f"answered by the version of {answered[0]}, not the pinned one"
     return None
-
-
-def _without_keys(text: str, pin: ModelPin) -> str:
-    """A server can echo the key that it was sent."""
-    for variable, value in os.environ.items():
-        if len(value) >= _SHORTEST_KEY and (variable == pin.key_variable or variable.endswith("_API_KEY")):
-            text = text.replace(value, REDACTED)
-    return text

@@ -7,7 +7,7 @@ import pytest
 
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
-from agency_assets.operations import doctor
+from agency_assets.operations.model_checks import check_models
 from agency_assets.reporting.replay import caveats
 from resources.runtime import clock
 from resources.storage.queries import Views
@@ -35,7 +35,7 @@ def test_the_three_budgets_are_reported_apart(agency, empty_home):
 
 @pytest.mark.parametrize(("usd", "levels"), [(0, ["WARN"]), (4.9, ["WARN", "WARN"]), (5, ["FAIL", "WARN"])])
 def test_the_doctor_fails_on_a_spent_budget_and_not_on_a_models_name(empty_home, usd, levels):
-    pin = ModelPin(name="SKILLED-1", family="a", retires_on=clock.today())
+    pin = ModelPin(name="SKILLED-1", family="a", key_variable="UNSET_KEY", retires_on=clock.today())
     policy = Policy(models=ModelPolicy(models={"a": pin}, seats={"classifier": "a"}))
     spend(empty_home, empty_home.call_log, "screen", usd)
-    assert [finding.level for finding in doctor._models(empty_home, policy)] == levels
+    assert [finding.level for finding in check_models(empty_home, policy) if finding.topic == "models"] == levels

@@ -42,8 +42,9 @@ from agency_assets.llm.replies import Vote
 from agency_assets.operations import telegram_commands
 from resources.brokers.alpaca import AlpacaBroker, AlpacaQuotes
 from resources.messaging.telegram import Telegram, TelegramError
+from resources.models.catalog import Price
 from resources.models.gateway import _answered
-from resources.models.litellm_client import Completion, Price
+from resources.models.litellm_client import Completion
 from resources.providers.clients import Providers
 from resources.providers.http import ProviderSession
 from resources.providers.settings import ProviderSettings

@@ -1,12 +1,11 @@
 import pytest
-from pydantic import ValidationError
 
 from agency_assets.core.gateway import Question
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
 from agency_assets.llm.replies import Ruling
 from agency_assets.pipeline.batches import new_gateway
 from resources.models.call_log import Spend
-from resources.models.litellm_client import price_of
+from resources.models.catalog import price_of
 from tests.support.fake_models import good_reply
 from tests.support.homes import day, sql
 
@@ -81,8 +80,3 @@ def test_a_key_goes_only_to_its_own_server_and_is_never_stored(empty_home, model
     ask(empty_home, models.policy(), pin=models.pin("keyed", key_variable="OWN_API_KEY"))
     assert [request.authorization for request in models.requests[:2]] == ["Bearer none", "Bearer sk-for-this-server"]
     assert "sk-for" not in str(sql(empty_home, "from llm_calls select prompt, reply, problem"))
-
-
-def test_an_alias_that_a_provider_can_move_is_refused():
-    with pytest.raises(ValidationError, match="Use a dated version"):
-        ModelPolicy(models={"a": ModelPin(name="gpt-4o", family="openai")}, seats={"bull": "a"})

@@ -1,7 +1,9 @@
 """An OpenAI-compatible server on loopback. Unless told to misbehave, it cites what it was shown and says buy."""
 
 import json
+import math
 import re
+import threading
 import time
 import zlib
 from typing import NamedTuple
@@ -64,8 +66,35 @@ def good_reply(request):
     return {"points": points} | buy | {"extreme_risk": False, "ethics_flag": False}
 
 
+class Refusal(NamedTuple):
+    status: int
+    message: str
+    headers: dict | None = None
+    code: str | None = None
+
+
+class RateLimit:
+    """A `reply` that answers so many requests in any window, and refuses the rest as OpenAI does."""
+
+    def __init__(self, requests, window_seconds, names_the_wait=True):
+        self._requests, self._window_seconds, self._names_the_wait = requests, window_seconds, names_the_wait
+        self._admitted, self._lock, self.refused = [], threading.Lock(), 0
+
+    def __call__(self, request):
+        with self._lock:
+            now = time.monotonic()
+            recent = [moment for moment in self._admitted if now - moment < self._window_seconds]
+            if len(recent) < self._requests:
+                self._admitted.append(now)
+                return good_reply(request)
+            self.refused += 1
+        wait = recent[0] + self._window_seconds - now
+        headers = {"retry-after": math.ceil(wait), "retry-after-ms": math.ceil(wait * 1000)}
+        return Refusal(429, "Rate limit reached for requests", headers if self._names_the_wait else None)
+
+
 class FakeModels(Loopback):
-    """`reply` gives a dict for JSON, a text, a (message, finish reason) pair, an HTTP status, or HANG."""
+    """`reply` gives a dict for JSON, a text, a (message, finish reason) pair, an HTTP status, a Refusal or HANG."""
 
     def __init__(self, delay_seconds=0.0):
         self.reply, self.requests, self.delay_seconds = good_reply, [], delay_seconds
@@ -100,6 +129,8 @@ class FakeModels(Loopback):
             return None
         if isinstance(reply, int):
             return reply, {"error": {"message": f"Refused {request.authorization}", "type": "error", "code": None}}
+        if isinstance(reply, Refusal):
+            return reply.status, {"error": {"message": reply.message, "code": reply.code}}, reply.headers
         text = json.dumps(reply) if isinstance(reply, dict) else reply
         message, finish = reply if isinstance(reply, tuple) else ({"content": text}, "stop")
         choice = {"index": 0, "message": {"role": "assistant"} | message, "finish_reason": finish}
@@ -111,12 +142,57 @@ class FakeModels(Loopback):
         }
         return 200, about | {"choices": [choice], "usage": self.usage}
 
+    def _route(self, path, request):
+        is_chat = path.endswith("/chat/completions")
+        return self._answer(request) if is_chat else (404, {"error": {"message": "Not found"}})
+
     def _serve(self, handler):
-        body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
-        if answer := self._answer(Request(body, handler.headers["Authorization"])):
-            content = json.dumps(answer[1]).encode()
-            handler.send_response(answer[0])
-            handler.send_header("Content-Type", "application/json")
-            handler.send_header("Content-Length", str(len(content)))
+        body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"] or 0)) or "{}")
+        if answer := self._route(handler.path, Request(body, handler.headers["Authorization"])):
+            status, reply, headers = (*answer, None)[:3]
+            content = json.dumps(reply).encode()
+            handler.send_response(status)
+            for name, value in {"Content-Type": "application/json", "Content-Length": len(content)}.items():
+                handler.send_header(name, str(value))
+            for name, value in (headers or {}).items():
+                handler.send_header(name, str(value))
             handler.end_headers()
             handler.wfile.write(content)
+
+
+class FakeOllama(FakeModels):
+    """Like Ollama, it thinks for 1,000 tokens unless told not to, and cuts a long prompt without a word."""
+
+    def __init__(self, trained_context=32_768, is_behind_proxy=False):
+        self.trained_context, self.is_behind_proxy, self.cut_prompts = trained_context, is_behind_proxy, 0
+        super().__init__()
+
+    def _route(self, path, request):
+        if path.startswith("/api/") and self.is_behind_proxy:
+            return 404, {}
+        if path == "/api/version":
+            return 200, {"version": "0.20.0"}
+        if path == "/api/show":
+            info = {"qwen3.context_length": self.trained_context}
+            return 200, {"model_info": info, "capabilities": ["completion", "thinking"]}
+        self.requests.append(request)
+        body, is_native = request.body, path == "/api/chat"
+        options = body["options"] if is_native else {"num_predict": body["max_tokens"]}
+        context, tokens = min(options.get("num_ctx", 4096), self.trained_context), len(request.prompt) // 2
+        if tokens > context and is_native and body.get("truncate") is False:
+            return 400, {"error": f"request ({tokens} tokens) exceeds the available context size ({context} tokens)"}
+        self.cut_prompts += tokens > context
+        is_cut = body.get("think") is not False and body.get("reasoning_effort") != "none"
+        is_cut &= options["num_predict"] < 1000
+        content = "" if is_cut else json.dumps({"flag": "pass", "explanation": "It follows."})
+        message, finish = {"role": "assistant", "content": content}, "length" if is_cut else "stop"
+        if is_native:
+            counts = {"prompt_eval_count": min(tokens, context), "eval_count": 20}
+            return 200, {"model": body["model"], "message": message, "done": True, "done_reason": finish} | counts
+        choice = {"index": 0, "message": message, "finish_reason": finish}
+        return 200, {
+            "model": body["model"],
+            "system_fingerprint": "fp_ollama",
+            "choices": [choice],
+            "usage": self.usage,
+        }

@@ -44,8 +44,13 @@ class Answers:
 
     llm_base_url: Annotated[str | None, _option("URL", "An OpenAI-compatible server for every seat.")] = None
     llm_model: Annotated[str | None, _option("NAME", "The model on that server.")] = None
-    council: Annotated[CouncilKind | None, _option(None, "Who screens and debates.")] = None
+    council: Annotated[
+        CouncilKind | None, _option(None, "Who screens and debates. llm proposes models for your keys.")
+    ] = None
     daily_budget: Annotated[float | None, _option("USD", "The most that models may cost in a day.")] = None
+    allow_single_family: Annotated[
+        bool | None, _option(None, "Let a paper home plan with debaters of fewer than three families.")
+    ] = None
     broker: Annotated[BrokerKind | None, _option(None, "Default: alpaca if its keys are known.")] = None
     alpaca_key: Annotated[str | None, _option("KEY", "Or set ALPACA_API_KEY.")] = None
     alpaca_secret: Annotated[
@@ -84,10 +89,10 @@ def init(
     init_home(home, "paper" if mode is NewMode.PAPER else "replay", Answers(**answers))
 
 
-@app.command(epilog=examples("setup --time-zone Europe/Vienna"))
+@app.command(epilog=examples("setup --time-zone Europe/Vienna", "setup --council llm"))
 @_with_answers
 def setup(home: HomeOption = None, **answers: Any) -> None:
-    """Finish or change a paper home's set-up: keys, account, Telegram, council and alerts."""
-    from agency_assets.cli.paper_setup import set_up
+    """Change a home's council. In paper, also finish or change keys, account, Telegram and alerts."""
+    from agency_assets.cli.setup import change_home
 
-    set_up(open_home(home), Answers(**answers))
+    change_home(open_home(home), Answers(**answers))

@@ -150,7 +150,7 @@ class ModelCall(TickerSessionRow):
     agent: str = col("The persona or seat.")
     purpose: str = col(
         "screen, opening, rebuttal, third_round, ballot, sentiment, judge or classify; shadow_ and one of these; "
-        "or war_room."
+        "war_room; or doctor."
     )
     model: str = col("The pinned model.")
     family: str = col("Its family.")

@@ -1,12 +1,12 @@
 """Which models sit where, and what they may cost."""
 
-import re
-from datetime import date, timedelta
+from datetime import date
 from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from agency_assets.core.policy.setting import setting
+from agency_assets.core.policy.pins import is_pin
+from agency_assets.core.policy.setting import added_setting, setting
 from agency_assets.core.schema import Model
 
 Role = Literal["screen", "bull", "bear", "risk", "sentiment", "judge", "classifier"]
@@ -16,8 +16,6 @@ RESEARCH_ROLES: tuple[ResearchRole, ...] = get_args(ResearchRole)
 DEBATERS: tuple[Role, ...] = ("bull", "bear", "risk")
 _NEEDED: tuple[Role, ...] = ("screen", *DEBATERS)
 _DECIDING: tuple[Role, ...] = (*_NEEDED, "judge")
-_DATED = re.compile(r"20\d\d-?\d\d-?\d\d|-\d{4}$|-00\d$")
-RETIREMENT_NOTICE = timedelta(days=60)
 
 
 class ModelPin(Model):
@@ -29,7 +27,19 @@ class ModelPin(Model):
     base_url: str = Field(default="", pattern=r"^$|^https?://[^@\s]+$")
     key_variable: str = Field(default="", pattern=r"^$|^[A-Z][A-Z0-9_]*$")
     temperature: float | Literal["unset"] = setting("unset", "Some models refuse any value.", within=(0, 2))
-    max_tokens: int = setting(600, "The longest reply.", ge=16, le=100_000)
+    max_tokens: int = setting(600, "The longest reply, without its thinking.", ge=16, le=100_000)
+    reasoning_effort: Literal["unset", "none", "minimal", "low", "medium", "high", "xhigh", "max"] = added_setting(
+        "unset", "How long it thinks before it answers. unset leaves that to the provider."
+    )
+    thinking_tokens: int | Literal["auto"] = added_setting(
+        "auto", "The room for thinking, on top of max_tokens. auto goes by reasoning_effort.", within=(0, 100_000)
+    )
+    context_tokens: int | Literal["auto"] = added_setting(
+        "auto", "The most that prompt and reply may take. auto asks LiteLLM's table, or Ollama.", within=(512, 10**8)
+    )
+    requests_per_minute: float | Literal["auto"] = added_setting(
+        "auto", "Calls are spaced out to this rate. auto slows down only after a 429.", within=(0.1, 10**6)
+    )
     response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
     usd_per_million_input: float | Literal["listed"] = setting("listed", "The price of tokens sent.", within=(0, 1000))
     usd_per_million_output: float | Literal["listed"] = setting(
@@ -54,9 +64,9 @@ class ModelPolicy(Model):
     )
     models: dict[str, ModelPin] = setting(
         {},
-        "By a short name of your own: name (LiteLLM's, dated), family, training_cutoff, retires_on, successor, "
-        "base_url, key_variable, temperature, max_tokens, response_format, usd_per_million_input and "
-        "usd_per_million_output.",
+        "By a short name of your own: name (LiteLLM's, of a fixed version), family, training_cutoff, retires_on, "
+        "successor, base_url, key_variable, temperature, max_tokens, reasoning_effort, thinking_tokens, "
+        "context_tokens, requests_per_minute, response_format, usd_per_million_input and usd_per_million_output.",
     )
     seats: dict[Role, str] = setting(
         {}, "Which of those holds screen, bull, bear and risk, and optionally sentiment, judge and classifier."
@@ -87,7 +97,11 @@ class ModelPolicy(Model):
     )
     timeout_seconds: float = setting(60.0, "A model that is silent for this long has failed that try.", gt=0, le=3600)
     retries: int = setting(
-        2, "Further tries after a timeout, a 429 or a server error. A bad reply is never retried.", ge=0, le=5
+        2,
+        "Further tries after a timeout or a server error. Waiting out a rate limit uses none, and needs at least 1. "
+        "A bad reply is never retried.",
+        ge=0,
+        le=5,
     )
     backoff_seconds: float = setting(1.0, "The wait before the first of them; it doubles.", ge=0, le=60)
     concurrent_calls: int = setting(16, "At once, per provider or server.", ge=1, le=128)
@@ -106,12 +120,21 @@ class ModelPolicy(Model):
         deciding = [self.models[alias] for role, alias in self.seats.items() if role in _DECIDING]
         for pin in (*deciding, *(self.models[pin.successor] for pin in deciding if pin.successor)):
             # On a server of one's own, a name changes only when one changes it.
-            if not pin.base_url and not _DATED.search(pin.name):
-                raise ValueError(f"{pin.name} is an alias that its provider can move. Use a dated version")
+            if not pin.base_url and not is_pin(pin.name):
+                raise ValueError(
+                    f"{pin.name} is a name that its provider can move. Use a dated version, or a fixed name such as "
+                    "claude-sonnet-4-6, gpt-5.6-terra or gemini/gemini-3.5-flash"
+                )
         return self
 
     def pin(self, role: Role) -> ModelPin:
         return self.models[self.seats[role]]
+
+    @property
+    def seated(self) -> dict[str, ModelPin]:
+        """By short name, each model that holds a seat of any kind."""
+        aliases = (*self.seats.values(), *self.research_seats.values(), *self.shadow_seats.values())
+        return {alias: self.models[alias] for alias in aliases if alias in self.models}
 
     @property
     def debate_families(self) -> int:
@@ -131,16 +154,3 @@ class ModelPolicy(Model):
         successors = {role: self.models[alias].successor or alias for role, alias in self.seats.items()}
         seats = self.seats | {role: alias for role, alias in successors.items() if role != "classifier"}
         return self.model_copy(update={"seats": seats})
-
-    def retirement_warnings(self, today: date) -> list[str]:
-        seated = {alias: self.models[alias] for alias in (*self.seats.values(), *self.research_seats.values())}
-        return [
-            f"{pin.name} retires on {pin.retires_on}. "
-            + (
-                f"See how {pin.successor} compares: agency models"
-                if pin.successor
-                else f"Give {alias} a successor in models.yaml."
-            )
-            for alias, pin in seated.items()
-            if pin.retires_on != "unknown" and pin.retires_on - RETIREMENT_NOTICE <= today
-        ]
