@@ -6,7 +6,7 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import RULES_VERSION, Policy
 
 _UNIVERSE = {"min_price_usd", "min_adv_usd", "min_market_cap_usd", "consensus_issuers", "reference_funds", "member_of"}
-_PIN = {"name", "temperature"}
+_PIN = {"name", "temperature", "reasoning_effort"}
 _SWEPT = {"max_hold_trading_days", "initial_stop_atr_mult", "take_profit_r_mult"}
 _REVIEW = {"themes", "theme_is_core", "answers"}
 _WINDOWS = {"train_sessions", "purge_sessions", "embargo_sessions", "test_sessions"}

@@ -10,7 +10,8 @@ from agency_assets.core.gateway import CHECK_PURPOSE, Question
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.llm.assets import require_independent_debaters
-from agency_assets.llm.prompts import JUDGE, Ruling
+from agency_assets.llm.prompts import JUDGE
+from agency_assets.llm.replies import Ruling
 from agency_assets.operations.rehearsal import Diagnosis
 from agency_assets.reporting.models import model_alarms
 from resources.models.gateway import LiteLlmGateway

@@ -4,7 +4,7 @@ import os
 import re
 from datetime import date
 from itertools import cycle
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agency_assets.core.policy.models import DEBATERS, ModelPin, Role
 from agency_assets.core.policy.pins import is_pin
@@ -50,7 +50,9 @@ def _newest(family: Family, pattern: str, today: date) -> ModelPin | None:
     for name in sorted(names, key=lambda name: [int(part) for part in re.findall(r"\d+", name)], reverse=True):
         listed = listed_models()[name]
         thinks = listed.get("supports_reasoning") and "low" in listed.get("reasoning_effort_levels", ["low"])
-        pin = ModelPin(name=name, family=family.name, reasoning_effort="low" if thinks else "unset")
+        effort: Literal["low", "unset"] = "low" if thinks else "unset"
+        # A fixed version that exists today was trained by today. With no cutoff, no paper session would count.
+        pin = ModelPin(name=name, family=family.name, training_cutoff=today, reasoning_effort=effort)
         is_usable = all(map(listed.get, ("input_cost_per_token", "output_cost_per_token", "supports_response_schema")))
         if is_usable and (retirement_of(pin) or date.max) - RETIREMENT_NOTICE > today:
             return pin

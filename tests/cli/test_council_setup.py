@@ -48,6 +48,7 @@ def test_three_keys_seat_three_families_and_a_second_run_changes_nothing(agency,
     assert [models.pin(role).family for role in DEBATERS] == ["anthropic", "openai", "google"]
     assert (models.council, written.startswith("# My note\n"), "a-key-of-mine" in written) == ("llm", True, False)
     assert ("costs about $0." in outcome.out, "guess" in outcome.out) == (True, False)
+    assert not models.may_remember(date.max)
     assert "as before" in agency("setup", "--council", "llm", "--home", empty_home.root).out
     assert path.read_text() == written
     assert "for paper" in agency("setup", "--time-zone", "UTC", "--home", empty_home.root).err

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 
 from agency_assets.core.gateway import Question
 from agency_assets.core.ids import digest
-from agency_assets.core.policy.models import ModelPin, ModelPolicy
-from agency_assets.llm.prompts import Ruling
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.models import ROLES, ModelPin, ModelPolicy
+from agency_assets.decision.strategy import strategy_hash
+from agency_assets.llm.replies import Ruling
 from agency_assets.pipeline.batches import new_gateway
 from resources.models.capacity import capacity_of, fitted
 from resources.models.catalog import retirement_warnings
@@ -40,7 +42,8 @@ def seated(name, **pin):
 
 
 def test_a_fixed_name_is_a_pin_and_one_that_moves_is_refused():
-    fixed = """claude-sonnet-4-6 anthropic/claude-opus-5 bedrock/us.anthropic.claude-opus-4-6-v1 claude-haiku-4-5-20251001
+    fixed = """claude-sonnet-4-6 anthropic/claude-opus-5 bedrock/us.anthropic.claude-opus-4-6-v1
+        claude-haiku-4-5-20251001
         gpt-5.6-terra gpt-6-sol gpt-5.4-2026-03-05 gemini/gemini-3.5-flash-lite gemini/gemini-2.0-flash-001"""
     moving = """claude-haiku-4-5 claude-sonnet-4-0 claude-3-5-haiku-latest claude-mythos-preview gpt-4o gpt-5.4-mini
         gpt-5.6 gpt-6-chat-latest gemini/gemini-flash-latest gemini/gemini-3.1-pro-preview gemini/gemini-2.0-flash
@@ -115,7 +118,10 @@ def test_an_interruption_ends_a_pause():
 
 def test_a_call_keeps_the_key_that_released_homes_stored_it_under(empty_home, models):
     messages = [{"role": "system", "content": "Rule."}, {"role": "user", "content": "Case"}]
-    shape = {"type": "json_schema", "json_schema": {"name": "Ruling", "strict": True, "schema": json_schema(Ruling)}}
+    shape = {
+        "type": "json_schema",
+        "json_schema": {"name": "Ruling", "strict": True, "schema": json_schema(Ruling, False)},
+    }
     request = {"model": "openai/one", "messages": messages, "max_tokens": 600, "response_format": shape}
     released = digest(json.dumps(["judge", "2024-03-11", "AAA", models.url, request], sort_keys=True))
     ask(empty_home, models)
@@ -124,6 +130,13 @@ def test_a_call_keeps_the_key_that_released_homes_stored_it_under(empty_home, mo
     assert not {"reasoning_effort", "thinking_tokens", "context_tokens", "requests_per_minute"} & set(
         models.pin("one").model_dump()
     )
+
+
+def test_another_effort_is_another_strategy_and_another_rate_is_not(models):
+    def strategy(**pin):
+        return strategy_hash(Policy(models=models.policy(models={role: models.pin(role, **pin) for role in ROLES})))
+
+    assert strategy(requests_per_minute=50) == strategy() != strategy(reasoning_effort="high")
 
 
 def test_effort_is_sent_with_room_to_think(empty_home, models):
