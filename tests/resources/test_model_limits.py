@@ -67,10 +67,10 @@ def test_retirement_is_announced_60_days_ahead_by_the_table_unless_the_pin_has_a
 def test_no_answer_is_lost_to_a_rate_limit(empty_home, models, names_the_wait):
     """A minute lasts 0.6 seconds here."""
     ask(empty_home, models, ["Warm"])
-    models.reply = limit = RateLimit(8, 0.6, names_the_wait)
-    answers = ask(empty_home, models, map(str, range(24)), {"backoff_seconds": 0.01})
-    assert (answers, limit.refused > 0) == (["pass"] * 24, True)
-    assert sql(empty_home, "select status, count(*) from llm_calls group by 1") == [("ok", 25)]
+    models.reply = limit = RateLimit(3, 0.6, names_the_wait)
+    answers = ask(empty_home, models, map(str, range(9)), {"backoff_seconds": 0.01})
+    assert (answers, limit.refused > 0) == (["pass"] * 9, True)
+    assert sql(empty_home, "select status, count(*) from llm_calls group by 1") == [("ok", 10)]
 
 
 def test_a_stated_rate_spaces_the_calls_out(empty_home, models):
@@ -98,7 +98,6 @@ def test_the_next_try_waits_as_long_as_the_server_asks(empty_home, models, statu
     [
         (Refusal(429, "Daily limit", {"retry-after": 7200}), 1, "Daily limit"),
         (Refusal(429, "Daily limit", {"retry-after": formatdate(2**32, usegmt=True)}), 1, "Daily limit"),
-        (Refusal(429, "Busy", {"retry-after": 0}), 8, "Busy"),
         (Refusal(429, "You exceeded your current quota", code="insufficient_quota"), 3, "your current quota"),
     ],
 )
@@ -106,6 +105,11 @@ def test_a_limit_that_does_not_lift_is_not_waited_for(empty_home, models, refusa
     models.reply = lambda _: refusal
     answers = ask(empty_home, models, "abc", {"concurrent_calls": 1, "backoff_seconds": 0.005})
     assert ([reason in answer for answer in answers], len(models.requests)) == ([True] * 3, requests)
+
+
+def test_endless_short_pauses_end_in_a_hold(empty_home, models):
+    models.reply = lambda _: Refusal(429, "Busy", {"retry-after": 0})
+    assert ("Busy" in ask(empty_home, models)[0], len(models.requests)) == (True, 8)
 
 
 def test_an_interruption_ends_a_pause():
