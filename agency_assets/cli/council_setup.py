@@ -46,6 +46,8 @@ def set_up_council(home: Home, answers: Answers, *, may_ask: bool) -> None:
     if wanted.council == "llm" and changes:
         is_proposal = bool(seating) and not wanted.pin("bull").base_url
         _show(policy.model_copy(update={"models": wanted}))
+        if is_proposal:
+            say("A new model's cutoff is set to today, the latest that it can be. Keys stay in your environment.")
         if is_proposal and may_ask and not typer.confirm("Seat these models?", default=True):
             return say("models.yaml is unchanged.")
         if home.mode == "paper" and wanted.debate_families < len(DEBATERS) and not wanted.allow_single_family:
