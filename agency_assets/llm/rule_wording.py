@@ -67,7 +67,7 @@ def seat_arguments(
     """A seat opens with the ticker's best point for its side, rebuts with the best left, and concedes the worst."""
     rows, support = np.arange(len(points)), points * np.where(opening > 0, 1, -1)[:, None]
     own = np.where([rule.field in _OF_THE_MARKET for rule in criteria], np.nan, support)
-    unsaid, turns = support.copy(), []
+    unsaid, turns = support.copy(), list[tuple[Array, Array]]()
     for sign in (1, 1, -1):
         is_leading = ~np.isnan(own).all(axis=1, keepdims=True) & (not turns)
         chosen = _highest(np.where(is_leading, own, sign * unsaid))

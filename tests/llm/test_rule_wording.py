@@ -7,6 +7,8 @@ from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.rule_wording import seat_arguments, vote_reasons
 from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.voices import Criterion
+from tests.support.desk_client import desk_of, words_of
+from tests.support.homes import sql
 
 CRITERIA = sorted({one for voice in (*VOICES.personas, *VOICES.seats.values()) for one in voice.criteria})
 OWN = Criterion("pullback_20", -1e11, 0.01, "it has fallen back", "it holds up")
@@ -58,3 +60,12 @@ def test_every_claim_passes_the_citation_check_and_fails_it_for_another_number(r
         claim, other = argument["claim"], 3 * fact + (1e7 if fact >= 0 else -1e7)
         assert is_supported(claim, rule.field, fact, None, {rule.field: fact}, {}), (claim, fact)
         assert not is_supported(claim, rule.field, other, None, {rule.field: other}, {}), claim
+
+
+def test_the_decision_page_gives_a_claims_number_once(demo_history):
+    [(session, ticker, claim, source)] = sql(
+        demo_history, "select session, ticker, arguments[1].claim, arguments[1].source from debate_thesis limit 1"
+    )
+    with desk_of(demo_history) as desk:
+        words = words_of(desk.get(f"/decision?ticker={ticker}&session={session}"))
+    assert f"{claim} Round 1 · {source} · verified" in words
