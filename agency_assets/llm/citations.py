@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from agency_assets.llm.directions import contradicts_field, contradicts_text
@@ -31,7 +32,7 @@ _NO_STATEMENT = re.compile(
 """A window, as in "200-day", or a round threshold, as in "below 70"."""
 _BOUND = re.compile(r"(?i)(?:\b(RSI|ADX|VIX) )?\bis (?:(above|over)|below|under) (\d+)(?=[.,;](?!\d)|$)")
 """A threshold that is said of the cited value or of a named index, as in "the RSI is below 30"."""
-_DIGIT, _WORD = re.compile(r"\d"), re.compile(r"[a-z]{3,}")
+_WORD = re.compile(r"[a-z]{3,}")
 
 
 class _Figure(NamedTuple):
@@ -61,6 +62,12 @@ def _figures(text: str) -> list[_Figure]:
     ]
 
 
+@lru_cache(maxsize=2**15)
+def _stated(claim: str) -> list[_Figure]:
+    """The rule council makes the same claims many times over."""
+    return _figures(_NO_STATEMENT.sub(" ; ", claim))
+
+
 def _squeezed(text: str) -> str:
     return " ".join(text.casefold().split())
 
@@ -82,7 +89,7 @@ def is_supported(
     documents: Mapping[str, str],
 ) -> bool:
     """The citation is right, and neither a figure nor a direction in the claim goes against it."""
-    stated = _figures(_NO_STATEMENT.sub(" ; ", claim)) if _DIGIT.search(claim) else []
+    stated = _stated(claim)
     if source in documents:
         found = _figures(documents[source]) if stated else []
         return (
@@ -113,9 +120,14 @@ def _named(claim: str, numbers: Mapping[str, object]) -> list[object]:
     return [number for name, number in numbers.items() if words.intersection(_WORD.findall(name))]
 
 
+@lru_cache(maxsize=2**15)
+def _bounds(claim: str) -> list[tuple[str, str, str]]:
+    return _BOUND.findall(claim)
+
+
 def _keeps_bounds(claim: str, cited: float, numbers: Mapping[str, object]) -> bool:
     return all(
         isinstance(number, int | float) and (number > float(bound)) == bool(is_floor)
-        for index, is_floor, bound in _BOUND.findall(claim)
+        for index, is_floor, bound in _bounds(claim)
         for number in _named(index, numbers)[:1] or [cited]
     )

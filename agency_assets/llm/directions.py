@@ -6,7 +6,7 @@ time is let through, since one unsupported claim holds a ticker.
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 _CLAUSES = re.compile(r"[;:!?]|[.,](?!\d)|\b(?:but|while|whereas|yet|though|although|despite|so|which|after|because)\b")
@@ -113,8 +113,14 @@ def contradicts_field(claim: str, source: str, fields: Mapping[str, object]) -> 
         return False
     if source in _LEVELS:
         value = price - value if isinstance(price, int | float) else 0
+    wording, _, _ = _patterns(source)
+    return _says_wrong(claim, source, value < wording.too_low, value > wording.too_high)
+
+
+@lru_cache(maxsize=2**15)
+def _says_wrong(claim: str, source: str, is_up_wrong: bool, is_down_wrong: bool) -> bool:
     wording, up, down = _patterns(source)
-    wrong = [pattern for pattern, is_it in ((up, value < wording.too_low), (down, value > wording.too_high)) if is_it]
+    wrong = [pattern for pattern, is_it in ((up, is_up_wrong), (down, is_down_wrong)) if is_it]
     if not any(pattern.search(claim.lower()) for pattern in wrong):
         return False
     clauses = [
