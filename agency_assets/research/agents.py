@@ -7,15 +7,17 @@ from agency_assets.core.contracts.research import Rule, RuleBacktest, Stance
 from agency_assets.core.policy.models import ModelPin
 from agency_assets.research import rule_agents
 from agency_assets.research.backtest import backtest_figures, in_words
-from agency_assets.research.prompts import Critique, Proposal
+from agency_assets.research.prompts import Critique, Proposal, backtest_names
 from agency_assets.research.seat import BACKTEST, CRITIC, RULES, Seat
 
 
 class Strategy(NamedTuple):
     rule: Rule
     stance: Stance
-    confidence: float
+    confidence: float | None
+    """None if code changed the stance, since the strategist was confident of another."""
     backtest: RuleBacktest
+    proposed: Stance
 
 
 def words_of(seat: Seat) -> list[dict[str, str]]:
@@ -51,7 +53,10 @@ def propose(seat: Seat, handed: dict[str, Any]) -> Strategy | None:
     """A model that fails leaves no strategy: the rules do not stand in for it."""
     answer = seat.consult(handed)
     if isinstance(answer, Proposal):
-        rule, stance, confidence = answer.rule, answer.stance, answer.confidence
+        if (tested := backtest_names(seat.box).get(answer.backtest.lower())) is None:
+            seat.caught(BACKTEST, "The strategy is void, since it names no backtest that was run.")
+            return None
+        rule, stance, confidence = tested, answer.stance, answer.confidence
     elif seat.pin:
         return None
     else:
@@ -68,7 +73,8 @@ def propose(seat: Seat, handed: dict[str, Any]) -> Strategy | None:
     if not seat.statements:
         seat.problems.append("The strategy is void, since none of its reasons could be verified.")
         return None
-    return Strategy(rule, seat.case.at_most(stance), confidence, backtest)
+    allowed = seat.case.at_most(stance)
+    return Strategy(rule, allowed, confidence if allowed == stance else None, backtest, stance)
 
 
 def criticise(seat: Seat, handed: dict[str, Any], strategist: ModelPin | None) -> float:

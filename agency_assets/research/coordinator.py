@@ -61,6 +61,7 @@ def investigate(case: Case, world: World) -> Outcome:
     seats = screener, researcher, analyst, strategist, critic, risk
     evidence, calls = critic.box.evidence | risk.box.evidence, [call for seat in seats for call in seat.box.calls]
     assert risk.box.profile, "the risk agent always calls compute_risk_metrics"
+    confidence = strategy.confidence if strategy else None
     report = ResearchReport(
         session=case.session,
         ticker=case.ticker,
@@ -69,7 +70,7 @@ def investigate(case: Case, world: World) -> Outcome:
         label="llm" if any(seat.pin for seat in seats) else "rules",
         status="DEGRADED" if any(seat.section.problems for seat in seats) else "COMPLETE",
         exclusion=case.entry["detail"] if case.entry["status"] == "EXCLUDED" else None,
-        caveats=list(_caveats(case, seats, evidence, world)),
+        caveats=[*_override(case, strategy), *_caveats(case, seats, evidence, world)],
         last_price=case.snapshot["last_price"],
         screen_rank=case.screen_rank,
         persona_votes=case.votes,
@@ -80,8 +81,8 @@ def investigate(case: Case, world: World) -> Outcome:
         rule_text=in_words(rule) if rule else None,
         reasoning=strategist.statements,
         backtest=strategy.backtest if strategy else None,
-        confidence=strategy.confidence if strategy else None,
-        adjusted_confidence=strategy.confidence * (1 - cut) if strategy else None,
+        confidence=confidence,
+        adjusted_confidence=None if confidence is None else confidence * (1 - cut),
         concerns=critic.statements,
         risk=risk.box.profile,
         risk_notes=risk.statements,
@@ -106,6 +107,12 @@ def _in_brief(strategy: agents.Strategy, strategist: Seat) -> dict[str, Any]:
         "reasons": agents.words_of(strategist),
         "backtest_method": strategy.backtest.method,
     }
+
+
+def _override(case: Case, strategy: Strategy | None) -> Iterator[str]:
+    if strategy and strategy.stance != strategy.proposed:
+        reason = "the ticker is excluded" if case.entry["status"] == "EXCLUDED" else "its data are in doubt"
+        yield f"The strategist said {strategy.proposed}. Code changed that to {strategy.stance}, since {reason}."
 
 
 def _caveats(case: Case, seats: Sequence[Seat], evidence: Evidence, world: World) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The documents that a report may cite."""
 
-import re
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -14,8 +13,8 @@ from agency_assets.core.calendar import as_of
 from agency_assets.core.contracts.research import Document
 from agency_assets.core.ids import digest
 from agency_assets.core.protocols import Lake
+from agency_assets.research.addresses import addresses
 
-_ADDRESS = re.compile(r"https?://[^\s<>\"'\\)\]]+")
 _MOST_HEADLINES, _MOST_REPORTS, _MOST_FILINGS, _MOST_FETCHED, _MOST_LINKS = 12, 4, 6, 6, 10
 _RECENT = timedelta(days=30)
 _AMOUNTS = ("revenue", "gross_profit", "net_income", "free_cash_flow")
@@ -30,7 +29,7 @@ def fetched(tool: str, arguments: Mapping[str, Any], text: str, now: datetime) -
         origin=asked[:300],
         available_at=now,
         text=text,
-        links=list(dict.fromkeys(_ADDRESS.findall(text if tool == "web_search" else asked)))[:_MOST_LINKS],
+        links=list(dict.fromkeys(addresses(text if tool == "web_search" else dict(arguments))))[:_MOST_LINKS],
     )
 
 

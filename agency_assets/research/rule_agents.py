@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from agency_assets.core.contracts.research import Document, Rule, Stance
+from agency_assets.llm.replies import Point
 from agency_assets.reporting.pages import percent
 from agency_assets.research.case import Case
 from agency_assets.research.prices import YEAR
-from agency_assets.research.prompts import Point
 
 Numbers = Mapping[str, float]
 CUT_PER_CONCERN, LARGEST_CUT = 0.05, 0.5
@@ -34,14 +34,14 @@ def _said(numbers: Numbers, wordings: Mapping[str, str]) -> Iterator[Point]:
             side, moved = ("above", "rose") if value >= 0 else ("below", "fell")
             size, share = (percent(abs(value)), percent(value))
             claim = wording.format(value=value, size=size, share=share, side=side, moved=moved)
-            yield Point(claim=claim, source=name, evidence=value)
+            yield Point(claim=claim, source=name)
 
 
 def research(documents: Mapping[str, Document]) -> Iterator[Point]:
     for name, document in documents.items():
         words = document.text[: _QUOTED_CHARACTERS + 1]
         words = words.rsplit(None, 1)[0] if len(words) > _QUOTED_CHARACTERS and words.strip() else words
-        yield Point(claim=words, source=name, evidence=words)
+        yield Point(claim=words, source=name)
 
 
 def analysis(numbers: Numbers) -> Iterator[Point]:

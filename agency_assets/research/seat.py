@@ -7,9 +7,10 @@ from agency_assets.core.contracts.research import CALL_PURPOSE, Agent, Catch, Ru
 from agency_assets.core.gateway import Failure, Question
 from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPin, ResearchRole
 from agency_assets.llm.citations import is_supported
+from agency_assets.llm.replies import Point
 from agency_assets.research import prompts
 from agency_assets.research.case import Case, Evidence, World
-from agency_assets.research.prompts import Point
+from agency_assets.research.quotations import quotation
 from agency_assets.research.toolbox import GRANTS, Toolbox
 
 RULES = "rules"
@@ -35,8 +36,8 @@ class Seat:
     def caught(self, layer: int, reason: str, withheld: str | None = None) -> None:
         self.catches.append(Catch(layer=layer, agent=self.agent, reason=reason, withheld=withheld))
 
-    def call(self, tool: str, arguments: str = "{}", refusal: str | None = None) -> ToolCall:
-        call = self.box.call(tool, arguments, refusal)
+    def call(self, tool: str, arguments: str = "{}") -> ToolCall:
+        call = self.box.call(tool, arguments)
         if call.status == "refused":
             self.caught(LOG, f"A call of {tool[:60]!r} was refused: {call.result}.")
         elif call.status == "failed" and (tool in GRANTS["researcher"] or not self.pin):
@@ -46,19 +47,22 @@ class Seat:
 
     def state(self, points: Iterable[Point], author: str = RULES) -> None:
         """Keeps the points that their sources bear out. The rules' own are checked too."""
-        numbers = self.box.evidence.numbers
-        texts = {name: one.text for name, one in self.box.evidence.documents.items()}
+        numbers, documents = self.box.evidence.numbers, self.box.evidence.documents
+        citable = [*documents, *(() if self.agent == "researcher" else numbers)]
+        spelled = {name.casefold(): name for name in citable}  # Anthropic does not promise an enum's case.
         for point in points:
-            claim, source = point.claim, point.source
-            value, quote = (None, point.evidence) if isinstance(point.evidence, str) else (point.evidence, None)
-            # A long document holds almost any figure somewhere, so the quotation must hold it too.
-            quoted = {source: quote or ""} if source in texts else {}
-            if source not in texts and (source not in numbers or self.agent == "researcher"):
-                self.caught(GROUNDING, f"A statement cites {source[:60]!r}, which is no stored source.", claim)
-            elif all(is_supported(claim, source, value, quote, numbers, one) for one in (texts, quoted)):
-                self.statements.append(Statement(claim=claim, source=source, quote=quote, author=author))
-            elif source in texts:
-                self.caught(GROUNDING, f"A statement has words or figures that are not in {source}, as quoted.", claim)
+            claim, source = point.claim, spelled.get(point.source.casefold())
+            if source is None:
+                self.caught(GROUNDING, f"A statement cites {point.source[:60]!r}, which is no stored source.", claim)
+            elif source in documents:
+                # A long document holds almost any figure somewhere, so the claim is checked against the quotation.
+                quote = quotation(claim, documents[source].text)
+                if quote and is_supported(claim, source, None, quote, {}, {source: quote}):
+                    self.statements.append(Statement(claim=claim, source=source, quote=quote, author=author))
+                else:
+                    self.caught(GROUNDING, f"A statement says something that is not in {source}.", claim)
+            elif is_supported(claim, source, numbers[source], None, numbers, {}):
+                self.statements.append(Statement(claim=claim, source=source, quote=None, author=author))
             else:
                 self.caught(FACTS, f"A statement gets {source} wrong: it is {numbers[source]:.5g}.", claim)
 
@@ -67,12 +71,12 @@ class Seat:
         gateway, calls = self.box.world.gateway, list[ToolCall]()
         if not (self.pin and self._role and gateway):
             return None
-        for turn in range(prompts.MAX_TOOL_CALLS + 1):
+        while schema := prompts.next_step(self._role, self.box, may_call=len(calls) < prompts.MAX_TOOL_CALLS):
             question = Question(
                 *(self.pin, self.agent, CALL_PURPOSE, self.case.session, self.case.ticker),
                 instructions=prompts.instructions(self._role),
                 prompt=prompts.prompt(self.box, handed, calls),
-                schema=prompts.STEPS.get(self._role, prompts.Step),
+                schema=schema,
                 is_deep=False,  # Its budget is its own, so no part is kept back for other questions.
             )
             [step] = gateway.ask([question])
@@ -80,13 +84,14 @@ class Seat:
                 reason = f"{self.pin.name} gave no usable answer: {step}."
                 self.caught(SCHEMA, reason) if step.reply else self.problems.append(reason)
                 return None
-            if (step.tool is None) == (step.answer is None):
-                self.caught(SCHEMA, f"{self.pin.name} must either call a tool or answer.")
-                return None
-            if step.tool is None:
-                return step.answer
-            spent = f"no answer came within {turn} tool calls" if turn == prompts.MAX_TOOL_CALLS else None
-            calls.append(self.call(step.tool, step.arguments or "{}", spent))
+            if isinstance(step.next, prompts.Trial):
+                calls.append(self.call("run_backtest", step.next.model_dump_json()))
+            elif isinstance(step.next, prompts.Call):
+                calls.append(self.call(step.next.tool, step.next.arguments or "{}"))
+            else:
+                return step.next
+        if self._role == "strategist":
+            self.caught(BACKTEST, f"There is no strategy, since none of its rules could be tested: {calls[-1].result}.")
         return None
 
     def add_model_points(self, handed: Mapping[str, Any]) -> prompts.Findings | None:

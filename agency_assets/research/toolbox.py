@@ -59,11 +59,11 @@ class Toolbox:
         outside = self.world.outside.available() if self.world.outside else []
         return [spec for spec in (*own, *outside) if spec.name in GRANTS[self.agent]]
 
-    def call(self, tool: str, arguments: str = "{}", refusal: str | None = None) -> ToolCall:
+    def call(self, tool: str, arguments: str = "{}") -> ToolCall:
         started = self.world.now()
         status: CallStatus = "refused"
-        result = refusal or f"the {self.agent} may not call this tool"
-        if tool in GRANTS[self.agent] and not refusal:
+        result = f"the {self.agent} may not call this tool"
+        if tool in GRANTS[self.agent]:
             try:
                 status, result = "ok", self._run(tool, arguments)
             except ToolError as error:

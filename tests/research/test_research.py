@@ -28,10 +28,10 @@ from resources.storage.watchlists import read_watchlists, remove_watchlist, set_
 from resources.tools import mcp_client
 from tests.pipeline.test_dagster import materialize
 from tests.resources.test_outside_tools import Site, make_pdf, server
+from tests.support.fake_models import RULE
 from tests.support.homes import bars, day, load, rewrite, set_policy, sql, unmake
 
 SESSION, TICKER = day("2024-03-11"), "DEMO-01"
-RULE = {"entry": "breakout", "level": 20, "trailing_stop_pct": 0.05, "take_profit_pct": None, "max_hold_sessions": None}
 HEADLINE = "Orders rose 12% at the new plant"
 MARKUP = '<script>alert(1)</script><a href="javascript:alert(2)">win</a>'
 
@@ -47,19 +47,19 @@ def part(request, name):
 
 
 def calling(tool, **arguments):
-    return {"tool": tool, "arguments": json.dumps(arguments), "answer": None}
+    return {"next": {"tool": tool, "arguments": json.dumps(arguments)}}
 
 
 def honest(request, **changes):
     if request.model == "strategist" and not part(request, "YOUR_CALLS"):
-        return calling("run_backtest", **RULE)
+        return {"next": RULE}
     if request.model == "researcher":
         source = next(name for name, text in part(request, "DOCUMENTS").items() if text == HEADLINE)
-        point = {"claim": "Orders are up 12%.", "source": source, "evidence": HEADLINE}
+        point = {"claim": "Orders are up 12%.", "source": source}
     else:
-        point = {"claim": "Momentum matters.", "source": "rsi_14", "evidence": part(request, "FIGURES")["rsi_14"]}
-    more = {"strategist": {"stance": "buy", "rule": RULE, "confidence": 0.8}, "critic": {"confidence_cut": 0.75}}
-    return {"tool": None, "arguments": None, "answer": {"points": [point | changes]} | more.get(request.model, {})}
+        point = {"claim": "Momentum matters.", "source": "rsi_14"}
+    more = {"strategist": {"stance": "buy", "backtest": "b1", "confidence": 0.8}, "critic": {"confidence_cut": 0.75}}
+    return {"next": {"points": [point | changes]} | more.get(request.model, {})}
 
 
 def seat(home, models, faulty=None, fault=None, **families):
@@ -152,7 +152,8 @@ def test_honest_models_pass_every_layer_and_their_replies_are_reused(home, model
 
 
 def untested(request):
-    return honest(request) if part(request, "YOUR_CALLS") else calling("run_backtest", **RULE | {"level": 30})
+    reply = honest(request)
+    return {"next": reply["next"] | {"backtest": "b2"}} if part(request, "YOUR_CALLS") else reply
 
 
 @pytest.mark.parametrize(
@@ -160,12 +161,12 @@ def untested(request):
     [
         ("analyst", lambda _: "A clear buy.", 1, "not JSON"),
         ("researcher", lambda r: honest(r, source="news-invented"), 2, "no stored source"),
-        ("researcher", lambda r: honest(r, evidence="Orders doubled at the plant"), 2, "not in news-"),
+        ("researcher", lambda r: honest(r, claim="Orders fell at the plant."), 2, "not in news-"),
         ("researcher", lambda r: honest(r, claim="Orders are up 21%."), 2, "not in news-"),
-        ("researcher", lambda r: honest(r, evidence="at the new plant"), 2, "as quoted"),
-        ("analyst", lambda r: honest(r, evidence=99.9), 3, "gets rsi_14 wrong"),
+        ("analyst", lambda r: honest(r, source="atr_pct", claim="atr_pct is negative."), 3, "gets atr_pct wrong"),
         ("risk", lambda r: honest(r, claim="The RSI is 99.9."), 3, "gets rsi_14 wrong"),
-        ("strategist", untested, 4, "no backtest of that very rule"),
+        ("strategist", untested, 4, "names no backtest that was run"),
+        ("strategist", lambda _: {"next": RULE | {"level": 900}}, 4, "none of its rules could be tested"),
     ],
 )
 def test_a_planted_fault_is_caught_by_its_layer(home, models, agent, fault, layer, reason):
@@ -195,7 +196,7 @@ def test_a_forbidden_tool_is_refused_and_logged(home, models):
 
 def test_the_tool_loop_is_bounded_and_prices_stop_at_that_morning(home, models):
     seat(home, models, "critic", lambda _: calling("get_eod_prices", last_day="2025-01-01", sessions=1))
-    assert "no answer came within 5 tool calls" in problems(one_report(home))["critic"]
+    assert "gave no usable answer" in problems(one_report(home))["critic"]
     assert sum(request.model == "critic" for request in models.requests) == MAX_TOOL_CALLS + 1
     results = sql(home, "select result from tool_calls where agent = 'critic' and status = 'ok'")
     assert [list(json.loads(result)) for (result,) in results] == [[f"close_{TICKER}_2024-03-08"]] * MAX_TOOL_CALLS
@@ -237,6 +238,9 @@ def test_a_model_cannot_say_buy_of_an_unreviewed_or_stale_ticker(home, models):
     )
     reports = run_research(home, [TICKER, "DEMO-NEW", "DEMO-02", "DEMO-OIL"], SESSION)
     assert [one.stance for one in reports] == ["buy", "watch", "watch", "avoid"]
+    assert [(one.confidence, one.adjusted_confidence is None) for one in reports] == [(0.8, False), *[(None, True)] * 3]
+    page = research_page(reports[-1])
+    assert ("Confidence" in page, "The strategist said buy. Code changed that to avoid" in page) == (False, True)
 
 
 def test_a_model_sees_the_whole_of_what_it_fetched(home, models, monkeypatch):
@@ -299,7 +303,7 @@ def test_a_model_uses_real_tools_and_only_those_of_its_row(home, models, monkeyp
         if (turn := len(part(request, "YOUR_CALLS"))) < len(steps):
             return steps[turn]
         source = next(name for name in part(request, "DOCUMENTS") if name.startswith("web-"))
-        return honest(request, claim="Backlog grew 31%.", source=source, evidence="Backlog rose 31%")
+        return honest(request, claim="Backlog grew 31%.", source=source)
 
     def critic(request):
         return honest(request) if part(request, "YOUR_CALLS") else calling("parse_pdf", url=f"{site.url}/other.pdf")

@@ -14,6 +14,7 @@ from tests.support.loopback import Loopback
 from tests.support.strict_schemas import parts, refusal
 
 HANG = object()
+RULE = {"entry": "breakout", "level": 20, "trailing_stop_pct": 0.05, "take_profit_pct": None, "max_hold_sessions": None}
 CLAIMS = (
     "This reading suits a trade of a few sessions, and shows that buyers have stayed in control through pullbacks.",
     "It fits the rest of the picture, and gives no reason to expect a sudden reversal over the coming sessions.",
@@ -47,6 +48,14 @@ class Request(NamedTuple):
         )
 
 
+def _research_step(request, sources):
+    keys = {key for part in parts(request.schema) for key in part.get("properties", {})}
+    if not sources:
+        return RULE if "entry" in keys else None
+    more = {"backtest": "b1", "stance": "buy", "confidence": 0.8, "confidence_cut": 0.1}
+    return {"points": [{"source": sources[0], "claim": CLAIMS[0]}]} | {key: more[key] for key in more if key in keys}
+
+
 def good_reply(request):
     """As many points as the schema allows. The seats cite different fields and documents, as real ones would."""
     buy = {"signal": "buy", "confidence": 0.8}
@@ -55,6 +64,8 @@ def good_reply(request):
     if request.kind == "Ruling":
         return {"explanation": "The arguments follow from their sources.", "flag": "pass"}
     sources = request.choices("source")
+    if request.kind == "Step":
+        return {"next": _research_step(request, sources)}
     documents = [source for source in sources if re.fullmatch(r"d\d+", source)]
     fields = [source for source in sources if source not in documents] or documents
     turn = zlib.crc32(request.prompt.encode())

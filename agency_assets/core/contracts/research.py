@@ -117,7 +117,7 @@ class ToolUse(Model):
     agent: Agent = col("Who called.")
     tool: str = col("What it asked for.")
     arguments: str = col("As JSON, or as the model wrote them.")
-    status: CallStatus = col("refused: not among that agent's tools, or past the bound.")
+    status: CallStatus = col("refused: not among that agent's tools.")
     result_hash: str = col("SHA-256 of the result.")
 
 
@@ -160,7 +160,7 @@ class ResearchReport(TickerSessionRow):
     rule_text: str | None = col("The strategy in words.")
     reasoning: list[Statement] = col("Why the strategist proposes it.")
     backtest: RuleBacktest | None = col("The rule beside buy-and-hold, computed by code.")
-    confidence: float | None = col("The strategist's, uncalibrated.", ge=0, le=1)
+    confidence: float | None = col("The strategist's, uncalibrated. Null if code changed its stance.", ge=0, le=1)
     adjusted_confidence: float | None = col("After the critic, who can only lower it.", ge=0, le=1)
     concerns: list[Statement] = col("The critic's.")
     risk: RiskProfile = col("Informative; it gates nothing.")
