@@ -78,6 +78,9 @@ _WORDINGS = {
             "revenues?|sales", "growth", r"(?:has|shows|with) (?:strong|fast|rapid|solid) (?:revenue |sales )?growth"
         )
     ),
+    "price_vs_pivot": _Wording(*_placed(_STOCK, " (?:its|the) pivot")),
+    "release_reaction": _Wording(*_signed("reaction")),
+    "release_drift": _Wording(*_signed("drift")),
     "gross_margin": _Wording(*_signed("gross margins?")),
     "net_margin": _Wording(*_either(_signed("net margins?"), (r"is profitable", r"is unprofitable|loses money"))),
     "fcf_margin": _Wording(*_signed("free cash flow|cash flow|fcf")),

@@ -11,11 +11,18 @@ from agency_assets.llm.replies import Point, R, Vote, choosing
 _RESTATED = frozenset(
     [
         *("sma_20", "sma_50", "sma_200", "ema_20", "anchored_vwap", "atr_14", "macd_line", "macd_signal"),
-        *("volume_today", "trend_strength", "volatility_bucket", "liquidity_bucket", "fundamental_status"),
+        *(
+            "volume_today",
+            "trend_strength",
+            "setup_tags",
+            "volatility_bucket",
+            "liquidity_bucket",
+            "fundamental_status",
+        ),
     ]
 )
 """Levels in dollars or shares, and summaries, that other fields give as ratios. Each field is billed twice a call."""
-_BACKGROUND = frozenset(["last_price", "market_cap_usd", "is_earnings_date_estimated"])
+_BACKGROUND = frozenset(["last_price", "market_cap_usd", "is_earnings_date_estimated", "release_age", "theme_tags"])
 """Shown, but no reason to trade."""
 
 

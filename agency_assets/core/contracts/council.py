@@ -36,9 +36,14 @@ class Argument(Model):
     round: int
     claim: str
     source: str = col("The snapshot field or the document that it rests on.")
-    data_point: float | None = col("That field's value, as the seat quotes it.")
-    quote: str | None = col("Its quotation from that document.", default=None)
-    is_supported: bool = col("Whether code found that to be so.", default=False)
+    data_point: float | None = col("That field's value, which code supplies.")
+    quote: str | None = col("That document's words, or that field's label.", default=None)
+    is_supported: bool = col("Whether the source exists, and the claim does not go against it.", default=False)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether the seat had been shown that source."""
+        return self.data_point is not None or self.quote is not None
 
 
 class Ballot(Model):
