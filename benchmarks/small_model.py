@@ -29,10 +29,12 @@ from agency_assets.llm.debate import debate, rate_sentiment
 from agency_assets.pipeline.batches import new_batch
 from agency_assets.research.reports import run_research
 from agency_assets.universe.assets import UNIVERSE
-from benchmarks.council import SESSION, TICKERS
+from benchmarks.council import TICKERS
 from benchmarks.measure import data_folder
 from resources.storage.home import Home
 from tests.support.homes import review, set_reviews, sql
+
+SESSION = date(2024, 6, 26)
 
 
 class Claim(NamedTuple):

@@ -132,7 +132,9 @@ def _debate(story: Story) -> None:
         for argument in ballot.arguments:
             cited = f'"{argument.quote}"' if argument.quote else _number(argument.data_point)
             source = argument.source if ballot.has_numbers_in_claims else f"{argument.source} {cited}"
-            checked = "verified" if argument.is_supported else "UNSUPPORTED"
+            checked = (
+                "verified" if argument.is_supported else "UNSUPPORTED" if argument.is_resolved else "NO SUCH SOURCE"
+            )
             _line("", f"  {argument.round}. {argument.claim} ({source}, {checked})")
 
 

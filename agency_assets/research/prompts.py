@@ -76,8 +76,8 @@ def next_step(role: ResearchRole, box: Toolbox, may_call: bool) -> type[Step] | 
     if not shapes:
         return None
     choices = {"source": sources[:MOST_CHOICES], "tool": tools, "backtest": list(backtest_names(box))}
-    step = _step(*shapes, *[NoneType] * (not sources))
-    return choosing(step, **{key: listed for key, listed in choices.items() if listed})
+    shapes += [NoneType] * (not sources)
+    return choosing(_step(*shapes), **{key: listed for key, listed in choices.items() if listed})
 
 
 _TASKS: dict[ResearchRole, str] = {

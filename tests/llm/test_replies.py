@@ -1,5 +1,7 @@
 """What the schemas let a model pick, and what code makes of its pick."""
 
+import json
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -60,6 +62,31 @@ def test_each_schema_is_valid_in_a_providers_strict_mode_as_litellm_sends_it(pro
             "gemini": lambda sent: sent["response_json_schema"],
         }[provider](sent)
         assert refusal(schema, provider) is None
+
+
+def drawn(schema, random):
+    """A reply of a model that knows nothing, under llama.cpp's grammar, which bounds no fraction."""
+    if "anyOf" in schema:
+        return drawn(random.choice(schema["anyOf"]), random)
+    if "enum" in schema:
+        return random.choice(schema["enum"])
+    if schema["type"] == "object":
+        return {key: drawn(part, random) for key, part in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [drawn(schema["items"], random) for _ in range(random.randint(schema["minItems"], schema["maxItems"]))]
+    if schema["type"] == "string":
+        return "x" * random.randint(0, schema["maxLength"])
+    if schema["type"] == "integer":
+        return random.randint(schema["minimum"], schema["maximum"])
+    return {"number": random.uniform(-100, 100), "boolean": random.random() < 0.5, "null": None}[schema["type"]]
+
+
+def test_whatever_a_grammar_lets_through_is_a_valid_reply():
+    random = Random(0)
+    for shape in (Ruling, *(citing(one, shown()) for one in (Vote, Stance, Mood)), *research_steps()):
+        for _ in range(20):
+            reply = drawn(litellm_client.json_schema(shape, False), random)
+            assert shape.model_validate_json(json.dumps(reply)).model_dump() == reply
 
 
 def test_the_schema_lists_what_is_shown_and_tickers_share_it():
