@@ -1,4 +1,4 @@
-"""Five tickers with eight headlines each, through screen and debate, against a server that answers in 200 ms.
+"""Five tickers with a release and eight headlines each, through screen and debate. The server answers in 200 ms.
 
 Targets: 5,000 and 14,000 prompt tokens per ticker, 2.5 s, and no call in a rerun.
 """
@@ -27,6 +27,10 @@ from tests.support.homes import load, review, set_reviews
 
 SESSION, TICKERS = date(2023, 6, 15), ("AMD", "AVGO", "MSFT", "NVDA", "QCOM")
 HEADLINE = "{} expands its data centre line-up as customers ask for more capacity, analysts say in note number {}"
+RELEASE = """Revenue for the quarter was $7.19 billion, up 19% from the previous quarter, on demand from data centres.
+
+Revenue for the next quarter is expected to be $11.00 billion, plus or minus 2%."""
+FILING = {"form": "8-K", "section": "release", "text": RELEASE}
 PADDING = " The rest of the snapshot points the same way, and nothing in it argues for waiting." * 6
 
 
@@ -50,6 +54,7 @@ def prepared_home(root: Path) -> Home:
     import_files(home, files, ImportOptions(), datetime.now(UTC), lambda _: None)
     news = [(ticker, f"2023-06-14T1{n}:00:00Z", HEADLINE.format(ticker, n)) for ticker in TICKERS for n in range(8)]
     load(home, "news.csv", pd.DataFrame(news, columns=["ticker", "published_at", "headline"]))
+    load(home, "texts.csv", pd.DataFrame({"ticker": TICKERS, "filed": "2023-05-24"} | FILING), kind="filing_texts")
     set_reviews(home, **dict.fromkeys(TICKERS, review()))
     return home
 
@@ -73,7 +78,7 @@ def main() -> None:
         assert litellm_client.load().encoding.name == "cl100k_base"
         seconds, requests = council_seconds(home), list(server.requests)
         assert len(requests) == len(TICKERS) * (5 + 9)
-        assert all('\nd8 "' in request.prompt for request in requests if prompts.OPENING in request.prompt)
+        assert all("$11.00" in request.prompt for request in requests if prompts.OPENING in request.prompt)
         council_seconds(home)
         figures = {
             "screen_tokens_per_ticker": prompt_tokens(requests, "Vote") // len(TICKERS),

@@ -136,6 +136,8 @@ def _debate(story: Story) -> None:
                 "verified" if argument.is_supported else "UNSUPPORTED" if argument.is_resolved else "NO SUCH SOURCE"
             )
             _line("", f"  {argument.round}. {argument.claim} ({source}, {checked})")
+            for one in (one for one in ballot.cited_documents or () if one.source == argument.source):
+                _line("", "     " + ", ".join(filter(None, (one.title, one.publisher, str(one.published), one.url))))
 
 
 def _decision(story: Story) -> None:

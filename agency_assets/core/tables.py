@@ -18,6 +18,7 @@ NEWS = Table("news", raw.Headline, ("ticker", "published", "headline"), month_co
 VIX = Table("vix", raw.VixClose, ("date",), month_column=None)
 HOLDINGS = Table("holdings", raw.FundHolding, ("fund", "as_of", "ticker"), month_column=None)
 FILINGS = Table("filings", raw.Filing, ("ticker", "filed", "accession"), month_column=None)
+FILING_TEXTS = Table("filing_texts", raw.FilingText, ("ticker", "filed", "doc_id"), month_column=None)
 SEGMENTS = Table("segments", raw.Segment, ("ticker", "period_end", "dimension", "label"), month_column=None)
 FX = Table("fx", raw.EuroRate, ("date",), month_column=None)
 MACRO_EVENTS = Table("macro_events", raw.MacroEvent, ("date", "event"), month_column=None)
@@ -75,7 +76,7 @@ RESEARCH_DOCUMENTS = Table(
 RAW_TABLES = (
     *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
     *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES, SYNC_STATUS, SUSPECT_BARS),
-    MEMBERSHIPS,
+    *(MEMBERSHIPS, FILING_TEXTS),
 )
 CHAIN_TABLES = (
     *(UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS),

@@ -1,5 +1,6 @@
 """Per kind of file: which rows are unusable, and when a row became known."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -12,6 +13,7 @@ from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import new_york_moments, nyse
 from agency_assets.core.contracts.raw import EARNINGS_NOTICE_DAYS
 from agency_assets.ingest.rejected_rows import RejectedRows
+from agency_assets.ingest.sec_results import is_release
 from agency_assets.market.market import is_out_of_range
 
 EARNINGS_NOTICE = pd.Timedelta(days=EARNINGS_NOTICE_DAYS)
@@ -24,6 +26,18 @@ _DELISTING_CAUSES = {
     "other": r"^other$|\bvoluntary$|redemption|^(?:3\d\d|50[1-9]|51\d)(?:\.0)?$",
 }
 """The numbers are CRSP's codes, of which Shumway (1997) counts 500 and 520 to 584 as poor performance."""
+_WEB_ADDRESS = r"https?://[A-Za-z0-9][!#-;=?-~]*"
+_LONGEST_SUMMARY, _LONGEST_ADDRESS = 1000, 2000
+_LONGEST_SECTION = {"release": 20_000, "event": 8_000, "business": 12_000, "risks": 30_000, "mdna": 40_000}
+_SECTION_SPELLINGS = {
+    "release": r"release|earnings|results$|^202$",
+    "event": r"event",
+    "business": r"business|^1$",
+    "risks": r"^(?:1a)?risk|^1a$",
+    "mdna": r"^mdn?a$|discussion|^7$",
+}
+_EARLIEST_ACCEPTANCE = pd.Timedelta(days=5)
+"""A filing that is accepted on a Friday evening is dated the next working day."""
 _LARGEST_VOLUME = 1e15
 _NEW_YORK_TIME = r"(?i)^(?:[0-9-]{10}[ T])?([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: ?[AP]\.?M\.?)?)(?: ?E[SD]?T)?$"
 
@@ -126,9 +140,16 @@ def clean_earnings(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> 
     )
 
 
-def clean_news(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:
+def _web_addresses(rows: pd.DataFrame, rejected: RejectedRows) -> pd.Series:
+    is_web = rows["url"].str.fullmatch(_WEB_ADDRESS) & (rows["url"].str.len() <= _LONGEST_ADDRESS)
+    rejected.flag(rows, rows["url"].notna() & ~is_web, "its url is no http or https address, and is left out")
+    return rows["url"].where(is_web)
+
+
+def clean_news(rows: pd.DataFrame, rejected: RejectedRows, _: datetime) -> pd.DataFrame:
     stories = zip(rows["ticker"], rows["published"].to_numpy("datetime64[s]"), rows["headline"], strict=True)
     doc_ids = [f"news-{ids.digest(f'{ticker}/{moment}/{headline}')[:12]}" for ticker, moment, headline in stories]
+    rows = rows.assign(summary=rows["summary"].str[:_LONGEST_SUMMARY], url=_web_addresses(rows, rejected))
     # A headline that was edited is known, in this wording, only from its edit.
     return rows.assign(doc_id=doc_ids, available_at=rows[["published", "updated"]].max(axis=1)).drop(columns="updated")
 
@@ -138,6 +159,33 @@ def clean_filings(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> p
     return rows.assign(available_at=np.where(rows["accepted"].isna(), next_day, rows["accepted"])).drop(
         columns="accepted"
     )
+
+
+def _section(written: object, form: str, text: str) -> str | None:
+    said = re.sub(r"item|[^a-z0-9]", "", written.lower()) if isinstance(written, str) else ""
+    if named := next((name for name, spelling in _SECTION_SPELLINGS.items() if re.search(spelling, said)), None):
+        return None if form.startswith("10-Q") and said == "1" else named
+    if form.startswith(("8-K", "6-K")):
+        return "release" if is_release(text) else "event"
+    return "mdna" if form.startswith("10-Q") and said == "2" else None
+
+
+def _beginning(text: str, limit: int) -> str:
+    """Whole sentences, since half of one may say something else."""
+    return text if len(text) <= limit else text[: max(text.rfind(end, 0, limit) for end in (". ", "\n")) + 1 or limit]
+
+
+def clean_filing_texts(rows: pd.DataFrame, rejected: RejectedRows, now: datetime) -> pd.DataFrame:
+    rows = rows.assign(form=rows["form"].str.upper().str[:20])
+    rows["section"] = pd.array(list(map(_section, rows["section"], rows["form"], rows["text"])), "str")
+    rows = rejected.drop(rows, rows["section"].isna(), f"section is not one of {', '.join(_LONGEST_SECTION)}")
+    is_early = rows["accepted"] < rows["filed"] - _EARLIEST_ACCEPTANCE
+    rows = rejected.drop(rows, is_early, "accepted long before it was filed")
+    texts = list(map(_beginning, rows["text"], rows["section"].map(_LONGEST_SECTION)))
+    parts = zip(rows["ticker"], rows["filed"].dt.date, rows["section"], texts, strict=True)
+    doc_ids = [f"text-{ids.digest('/'.join(map(str, part)))[:12]}" for part in parts]
+    rows = rows.assign(text=pd.array(texts, "str"), doc_id=pd.array(doc_ids, "str"), url=_web_addresses(rows, rejected))
+    return clean_filings(rows, rejected, now)
 
 
 def clean_segments(rows: pd.DataFrame, _rejected: RejectedRows, _: datetime) -> pd.DataFrame:

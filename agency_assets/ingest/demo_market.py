@@ -38,6 +38,10 @@ _SPLIT_RATIOS = {SPLITTING: 4.0, SPINNING_OFF: 1.187}
 _CRASH_GAPS = {BENCHMARK: -0.15, HAVEN: 0.0} | dict.fromkeys(BUBBLE, -0.6)
 _RUN_UP_SESSIONS = 90
 _SHARES = 2e8
+_YEARLY_TEXTS = {
+    "business": "We design invented machines for invented customers.",
+    "risks": "Our largest invented customer accounted for 18% of revenue.",
+}
 
 
 def demo_policy() -> Policy:
@@ -80,7 +84,7 @@ def demo_market(seed: int = SEED) -> dict[str, pd.DataFrame]:
         _quarterly([ticker for ticker in TICKERS if ticker not in EVENT_DAYS], days, random),
         fridays.assign(date=fridays["date"] - pd.Timedelta(days=5)),
     ]
-    return {
+    market = {
         "bars": pd.concat(bars),
         "splits": pd.DataFrame(
             [(ticker, EVENT_DAYS[ticker], ratio) for ticker, ratio in _SPLIT_RATIOS.items()],
@@ -90,10 +94,30 @@ def demo_market(seed: int = SEED) -> dict[str, pd.DataFrame]:
         "earnings": pd.concat(earnings),
         "companies": _companies(),
         "fundamentals": pd.concat([_filings(ticker, random) for ticker in [*ORDINARY[:25], *EVENT_DAYS]]),
-        "news": _quarterly(ORDINARY, days, random).assign(headline="Synthetic headline about an invented company"),
+        "news": _quarterly(ORDINARY, days, random).assign(
+            headline="Synthetic headline about an invented company",
+            summary="An invented customer has renewed its contract for three years.",
+            publisher="Demo wire",
+        ),
         "vix": pd.DataFrame({"date": days, "close": fear.round(2)}),
         "fx": _euro_rates(random),
     }
+    return market | {"filing_texts": _filing_texts(market["fundamentals"])}
+
+
+def _filing_texts(reports: pd.DataFrame) -> pd.DataFrame:
+    """A release for each report, with that report's revenue, and a company's business and risks once a year."""
+    rows = []
+    for report in reports.itertuples():
+        millions = report.revenue / 1e6
+        release = (
+            f"The invented company's revenue was ${millions:,.1f} million in the {report.period}.\n\n"
+            f"It expects revenue of about ${millions * 1.02:,.0f} million in the next {report.period}."
+        )
+        rows.append((report.ticker, "8-K", report.filed, "release", release))
+        if pd.Timestamp(report.filed).quarter == 1:
+            rows += [(report.ticker, "10-K", report.filed, *section) for section in _YEARLY_TEXTS.items()]
+    return pd.DataFrame(rows, columns=["ticker", "form", "filed", "section", "text"])
 
 
 def _own_returns(ticker: str, days: pd.DatetimeIndex, random: np.random.Generator) -> Array:

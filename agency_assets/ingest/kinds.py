@@ -46,6 +46,7 @@ def _optional(kind: Literal["number", "whole", "text"], names: str) -> list[Colu
 _TICKER = Column("ticker", "ticker", aliases="symbol tickersymbol stock")
 _DATE = Column("date", "date", aliases="day session tradedate timestamp datetime")
 _EX_DATE = Column("date", "date", aliases="exdate exdividenddate effectivedate executiondate")
+_URL = Column("url", "text", is_required=False, aliases="link articleurl sourceurl")
 _WEIGHTS = (
     "weight weighting weightings ofnetassets ofassets portfolioweight marketweight tna offund offunds percentoffund "
     "ofmarketvalue"
@@ -131,6 +132,8 @@ NEWS = Kind(
         Column("headline", "text", aliases="title"),
         *_optional("text", "publisher"),
         Column("updated", "moment", is_required=False, aliases="updatedat"),
+        Column("summary", "text", is_required=False, aliases="description teaser snippet"),
+        _URL,
     ),
     cleaning.clean_news,
     file_names="headlines",
@@ -167,6 +170,18 @@ FILINGS = Kind(
         *_optional("text", "items document"),
     ),
     cleaning.clean_filings,
+)
+FILING_TEXTS = Kind(
+    tables.FILING_TEXTS,
+    (
+        *(_TICKER, Column("form", "text"), Column("filed", "date", aliases="filingdate")),
+        Column("text", "text", aliases="content body"),
+        Column("section", "text", is_required=False, aliases="item"),
+        Column("accepted", "moment", is_required=False),
+        Column("accession", "text", is_required=False, aliases="accessionnumber"),
+        _URL,
+    ),
+    cleaning.clean_filing_texts,
 )
 SEGMENTS = Kind(
     tables.SEGMENTS,
@@ -234,6 +249,6 @@ KINDS = {
     for kind in (
         *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
         *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES),
-        MEMBERSHIPS,
+        *(MEMBERSHIPS, FILING_TEXTS),
     )
 }

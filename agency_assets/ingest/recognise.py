@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import crsp, frames, kinds, layouts, memberships, naming, sec_submissions
+from agency_assets.ingest import crsp, filing_text, frames, kinds, layouts, memberships, naming, sec_submissions
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.languages import HOLDING_TERMS
 from agency_assets.ingest.layouts import Layout
@@ -37,6 +37,12 @@ def parse_file(
 ) -> list[ParsedTable]:
     if re.match(rb"(\xef\xbb\xbf)?\s*[{\[]", file.content) and not re.match(rb"\S*\[[A-Za-z]", file.content):
         return _parse_sec(file, options, now, tickers_by_cik)
+    if options.kind in (None, kinds.FILING_TEXTS.name) and (form := filing_text.saved_form(file.content)):
+        try:
+            sections = filing_text.saved_filing(file.content, form, options.ticker, options.as_of, tickers_by_cik)
+        except filing_text.UnplacedFilingError as error:
+            raise UnknownFileError(str(error)) from error
+        return [replace(parse_records(sections, kinds.FILING_TEXTS, now), layout=Layout("SEC", ""))]
     try:
         return [_parse_table(file, options, now)]
     except UnicodeError as error:

@@ -1,5 +1,6 @@
 """Providers' replies as plain tables, with the columns that a file of that kind would have."""
 
+import html
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -164,11 +165,14 @@ def ticker_changes(known: Iterable[Action]) -> pd.DataFrame:
 
 def headlines(stories: Iterable[Json]) -> pd.DataFrame:
     rows = (
-        (symbol, story["created_at"], story.get("updated_at"), story["headline"], story.get("source"))
+        (
+            *(symbol, story["created_at"], story.get("updated_at"), story["headline"], story.get("source")),
+            *(html.unescape(story.get("summary") or ""), story.get("url")),
+        )
         for story in stories
         for symbol in story["symbols"]
     )
-    return _table(rows, "ticker published updated headline publisher")
+    return _table(rows, "ticker published updated headline publisher summary url")
 
 
 def quotes(by_symbol: Mapping[str, Json], feed: str) -> pd.DataFrame:

@@ -31,7 +31,14 @@ def announces_results(submission: bytes) -> bool:
     if not parts:
         raise ValueError("the filing has no document")
     documents = [(kind, _words(text)) for kind, text in zip(parts[::2], parts[1::2], strict=True) if kind]
-    headlines = (found[0] for kind, text in documents if (found := _HEADLINE.search(text[: _OPENING[kind]])))
-    return any(not _OTHER_NEWS.search(line[:70]) for line in headlines) and any(
-        _PROFIT.search(text) for _, text in documents
-    )
+    return _has_results([text[: _OPENING[kind]] for kind, text in documents], [text for _, text in documents])
+
+
+def is_release(text: str) -> bool:
+    """The same test for the plain text of one exhibit."""
+    return _has_results([" ".join(one.split()) for one in text[: _OPENING["EX-"]].split("\n\n")], [text])
+
+
+def _has_results(openings: list[str], texts: list[str]) -> bool:
+    headlines = (found[0] for opening in openings if (found := _HEADLINE.search(opening)))
+    return any(not _OTHER_NEWS.search(line[:70]) for line in headlines) and any(map(_PROFIT.search, texts))

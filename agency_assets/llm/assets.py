@@ -1,7 +1,5 @@
 """The screen, the news sentiment and the debate, and the council that holds their seats."""
 
-from functools import partial
-
 import pyarrow as pa
 
 from agency_assets.core import tables
@@ -51,7 +49,7 @@ def library_of(batch: Batch) -> Library:
     hide_identity = batch.policy.models.hide_identity and batch.conditions.mode != "paper"
     shown = batch.conditions.columns[1].get(tables.SNAPSHOT.name, {})
     # A closure over the batch would be a cycle, and keep each replayed year in memory.
-    return Library(partial(market_of(batch).known, tables.NEWS), ethics_of(batch).names(), hide_identity, shown)
+    return Library(market_of(batch).known, ethics_of(batch).names(), batch.policy, hide_identity, shown)
 
 
 def screen_by(council: Council, batch: Batch) -> pa.Table:
@@ -79,12 +77,12 @@ SENTIMENT: Stage = Stage(
     "council",
     lambda batch: sentiment_by(council_of(batch), batch),
     inputs=(SCREEN, SNAPSHOT),
-    sources=(tables.NEWS,),
+    sources=(tables.NEWS, tables.FILING_TEXTS),
 )
 DEBATE = Stage(
     tables.DEBATE,
     "council",
     lambda batch: debate_by(council_of(batch), batch, batch.verified(SCREEN), batch.verified(SENTIMENT)),
     inputs=(SENTIMENT, SCREEN, SNAPSHOT),
-    sources=(tables.NEWS,),
+    sources=(tables.NEWS, tables.FILING_TEXTS),
 )

@@ -1,15 +1,18 @@
 """What the screen, the debate and the CIO need from a council, and the evidence that they hand it."""
 
 from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from functools import cache, cached_property, partial
 from itertools import product
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from agency_assets.core.contracts.council import Ballot, Sentiment
-from agency_assets.core.tables import SNAPSHOT
-from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.schema import Table
+from agency_assets.core.tables import FILING_TEXTS, NEWS, SNAPSHOT
+from agency_assets.llm.passages import Passage, Passages
+from agency_assets.llm.prompt_context import Mask, PromptContext, prompt_context
 
 PromptContexts = Callable[[], list[PromptContext]]
 """One per snapshot row. Only models need them, so they are made on demand."""
@@ -23,7 +26,7 @@ class Sources(NamedTuple):
 
 
 class Council(Protocol):
-    """Sees snapshot rows and headlines, and nothing else. Code tallies its votes and checks its citations."""
+    """Sees snapshot rows and passages, and nothing else. Code tallies its votes and checks its citations."""
 
     label: str
 
@@ -43,21 +46,44 @@ class Council(Protocol):
 
 
 class Library:
+    """Reads news and filings only once a prompt is wanted, which the rule council never asks for."""
+
     def __init__(
         self,
-        news: Callable[[], pa.Table],
+        known: Callable[[Table], pa.Table],
         names: dict[str, str | None],
+        policy: Policy,
         hide_identity: bool,
         columns: Collection[str] = (),
     ) -> None:
         """With `columns`, any that were added since are left out, so that a session's prompts stay the same."""
-        self._columns = columns
-        self._news, self._names, self._hide_identity = cache(news), names, hide_identity
+        self._columns, self._policy = columns, policy
+        self._known, self._names, self._hide_identity = known, names, hide_identity
 
-    def on(self, snapshots: Callable[[], pa.Table], sentiments: pa.Table | None = None) -> PromptContexts:
+    @cached_property
+    def _passages(self) -> Passages:
+        return Passages(self._known(NEWS), self._known(FILING_TEXTS))
+
+    @cached_property
+    def _mask(self) -> Mask:
+        return Mask(self._names.items())
+
+    def _pick(self, row: dict[str, Any]) -> list[Passage]:
+        ticker, days, tokens = row["ticker"], self._policy.data.news_days, self._policy.council.debate_document_tokens
+        if not self._hide_identity:
+            return self._passages.pick(ticker, row["as_of"], days, tokens)
+        masked = partial(self._mask, ticker=ticker, name=self._names.get(ticker))
+        return self._passages.pick(ticker, row["as_of"], days, tokens, masked)
+
+    def on(
+        self, snapshots: Callable[[], pa.Table], sentiments: pa.Table | None = None, *, with_documents: bool = True
+    ) -> PromptContexts:
         @cache
         def made() -> list[PromptContext]:
-            cases = prompt_contexts(snapshots(), self._news(), self._names, self._hide_identity)
+            rows = snapshots().to_pylist()
+            cases = [prompt_context(row, self._hide_identity) for row in rows]
+            for case, row in zip(cases, rows, strict=True):
+                case.show(self._pick(row) if with_documents else ())
             for name, case in product(SNAPSHOT.columns.keys() - (self._columns or SNAPSHOT.columns), cases):
                 case.numbers.pop(name, None)
             scores = {

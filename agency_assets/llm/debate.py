@@ -1,7 +1,7 @@
 """The debate's record: the council's ballots, with every citation checked against its source."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import RowFinder
 from agency_assets.core.contracts.council import SEATS, Ballot
 from agency_assets.llm.citations import is_supported
-from agency_assets.llm.council import Council, Library, Sources
+from agency_assets.llm.council import Council, Library, PromptContexts, Sources
 
 
 def shortlist(screened: pa.Table) -> pa.Table:
@@ -24,7 +24,9 @@ def divergence(signals: Sequence[str]) -> float:
 
 def rate_sentiment(screened: pa.Table, snapshots: RowFinder, library: Library, council: Council) -> pa.Table:
     cases = library.on(lambda: snapshots.take(shortlist(screened), snapshots.rows.column_names))
-    return tables.SENTIMENT.from_rows(council.sentiment(cases))
+    rows = [rating.model_dump() for rating in council.sentiment(cases)]
+    _add_cited_documents(rows, cases, lambda row: [span["doc_id"] for span in row["evidence_spans"]])
+    return pa.Table.from_pylist(rows, tables.SENTIMENT.schema)
 
 
 def debate(
@@ -41,7 +43,19 @@ def debate(
         )
         for ballot in sorted(ballots, key=lambda ballot: SEATS.index(ballot.seat))
     ]
+    if any(citable.documents for citable in sources):
+        _add_cited_documents(rows, cases, lambda row: [one["source"] for one in row["arguments"]])
     return pa.Table.from_pylist(rows, tables.DEBATE.schema)
+
+
+def _add_cited_documents(
+    rows: list[dict[str, Any]], cases: PromptContexts, cited: Callable[[dict[str, Any]], list[str]]
+) -> None:
+    shown = {(case.session, case.ticker): case.passages for case in cases()} if rows else {}
+    for row in rows:
+        own = shown[row["session"], row["ticker"]]
+        found = [own[name].source.model_dump() for name in dict.fromkeys(cited(row)) if name in own]
+        row["cited_documents"] = found or None
 
 
 def _row(ballot: Ballot, ballots: list[Ballot], sources: Sources) -> dict[str, Any]:

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from agency_assets.core.contracts.market import FeatureSnapshot
+from agency_assets.llm.passages import Passage
 
 _LEFT_OUT = frozenset(
     [
@@ -31,7 +29,6 @@ _NUMBERS = [
     for name, declared in FeatureSnapshot.model_fields.items()
     if declared.annotation in (float, float | None, int, bool) and name not in _LEFT_OUT
 ]
-MAX_HEADLINE_CHARACTERS = 300
 _MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:], "Sept"])
 _DATES = re.compile(
     r"\b(?:(?:FY)?(?:19|20)\d\d(?:-\d\d-\d\d)?|\d{1,2}/\d{1,2}/\d{2,4}"
@@ -47,7 +44,13 @@ class PromptContext:
     numbers: dict[str, float]
     labels: dict[str, str]
     documents: dict[str, str] = field(default_factory=dict)
-    """Headlines that were available at as_of, by id, in the wording shown."""
+    """Passages of news and filings that were available at as_of, by id, in the wording shown."""
+    passages: dict[str, Passage] = field(default_factory=dict)
+    """Where each of them comes from."""
+
+    def show(self, passages: Iterable[Passage]) -> None:
+        self.passages = {one.source.source: one for one in passages}
+        self.documents = {name: one.text for name, one in self.passages.items()}
 
     def snapshot_text(self) -> str:
         title = "SNAPSHOT" if self.is_anonymous else f"SNAPSHOT of {self.ticker} before {self.session}"
@@ -57,19 +60,20 @@ class PromptContext:
         return f"{title}\n{' '.join([*numbers, *(f'{name}={label}' for name, label in self.labels.items())])}"
 
     def headlines_text(self) -> str:
-        """As JSON strings under short ids, so that no headline can pose as another part of the prompt."""
-        lines = (
-            f"d{number} {json.dumps(text, ensure_ascii=False)}"
-            for number, text in enumerate(self.documents.values(), 1)
-        )
-        return "\n".join(["HEADLINES", *lines]) if self.documents else "HEADLINES none"
+        """As JSON strings under short ids, so that no passage can pose as another part of the prompt."""
+        lines, label = ["DOCUMENTS" if self.documents else "DOCUMENTS none"], None
+        for number, (name, text) in enumerate(self.documents.items(), 1):
+            if name in self.passages and self.passages[name].label != label:
+                lines.append(f"{(label := self.passages[name].label)}:")
+            lines.append(f"d{number} {json.dumps(text, ensure_ascii=False)}")
+        return "\n".join(lines)
 
     def full_source(self, cited: str) -> str:
         return {f"d{number}": doc_id for number, doc_id in enumerate(self.documents, 1)}.get(cited, cited)
 
 
 class Mask:
-    """Takes the names and tickers of known companies, and dates, out of a headline."""
+    """Takes the names and tickers of known companies, and dates, out of a passage."""
 
     def __init__(self, companies: Iterable[tuple[str, str | None]]) -> None:
         self._tickers, self._names = set[str](), set[str]()
@@ -90,30 +94,7 @@ class Mask:
         return re.sub(r"(?<!\[)\b[A-Za-z][\w&]*", hidden, _DATES.sub("[date]", text))
 
 
-def prompt_contexts(
-    snapshots: pa.Table, news: pa.Table, names: dict[str, str | None], hide_identity: bool
-) -> list[PromptContext]:
-    rows = snapshots.to_pylist()
-    wanted = {doc_id for row in rows for doc_id in row["evidence_doc_ids"]}
-    stories = {
-        story["doc_id"]: story
-        for story in news.filter(pc.is_in(news["doc_id"], pa.array(wanted, pa.string()))).to_pylist()
-    }
-    mask = Mask(names.items()) if hide_identity else None
-    made = [_context(row, hide_identity) for row in rows]
-    for context, row in zip(made, rows, strict=True):
-        told = set[str]()
-        for doc_id in row["evidence_doc_ids"]:
-            if (story := stories.get(doc_id)) and story["available_at"] <= row["as_of"]:
-                text = " ".join(story["headline"].split())[:MAX_HEADLINE_CHARACTERS]
-                if text.casefold() in told:  # Repeating a story must not make it weigh more.
-                    continue
-                told.add(text.casefold())
-                context.documents[doc_id] = mask(text, context.ticker, names.get(context.ticker)) if mask else text
-    return made
-
-
-def _context(row: dict[str, Any], is_anonymous: bool) -> PromptContext:
+def prompt_context(row: dict[str, Any], is_anonymous: bool) -> PromptContext:
     numbers = {name: float(row[name]) for name in _NUMBERS if row[name] is not None}
     if row["next_earnings_date"]:
         numbers["days_to_earnings"] = (row["next_earnings_date"] - row["session"]).days

@@ -12,7 +12,7 @@ from agency_assets.llm.council import Council, Library
 
 def screen(snapshot: pa.Table, library: Library, council: Council, policy: CouncilPolicy) -> pa.Table:
     best, rank = best_ranked(snapshot, policy.screen_size)
-    votes = council.screen(best, library.on(lambda: best))
+    votes = council.screen(best, library.on(lambda: best, with_documents=False))
     signals, confidence = votes.flatten().field("signal"), votes.flatten().field("confidence").to_numpy()
     is_buy, is_sell = is_among(signals, "buy"), is_among(signals, "sell")
 

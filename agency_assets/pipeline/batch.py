@@ -127,7 +127,7 @@ class Batch:
         self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
         self.lake = ReadOnce(lake, identify_files)
         self.ledger, self.gateway, self.call_slow_import = ledger, gateway, call_slow_import
-        self.raw_rows = RawRows(self.lake, sessions, conditions.columns[1])
+        self.raw_rows = RawRows(self.lake, sessions, conditions.columns[1], conditions.policy.models)
         self._heeds_raw_rows = True
         self.shared: dict[object, object] = {}
         self.verdicts: dict[str, list[CheckResult]] = {}

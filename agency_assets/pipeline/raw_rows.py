@@ -14,9 +14,10 @@ import pyarrow as pa
 from agency_assets.core.arrays import Array, days, values
 from agency_assets.core.calendar import as_of, new_york_moments, nyse
 from agency_assets.core.hashing import sparse_row_hashes
+from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Columns, Table
-from agency_assets.core.tables import BARS, MEMBERSHIPS, REFERENCE_CLOSES, VIX
+from agency_assets.core.tables import BARS, FILING_TEXTS, MEMBERSHIPS, REFERENCE_CLOSES, VIX
 
 _NO_FACTS = {"source", "arrived_at", "market_cap", "last_sale"}
 """Where and when a row came, and a company's figures of today, which only an import reads."""
@@ -60,12 +61,15 @@ class ReadOnce:
 
 
 class RawRows:
-    def __init__(self, lake: ReadOnce, sessions: Sequence[date], columns: Columns) -> None:
+    def __init__(self, lake: ReadOnce, sessions: Sequence[date], columns: Columns, models: ModelPolicy) -> None:
         self._lake, self._sessions, self._columns = lake, sessions, columns
+        # Only models read filings' text, so without them it is neither loaded nor makes a session stale.
+        self._unread = () if models.council == "llm" or models.shadow_seats else (FILING_TEXTS,)
         self.sums: dict[str, Array] = {}
 
     def hashes(self, tables: Iterable[Table]) -> dict[date, str]:
-        total = sum((self._sums_of(table) for table in tables), np.zeros(len(self._sessions), np.uint64))
+        read = (table for table in tables if table not in self._unread)
+        total = sum(map(self._sums_of, read), np.zeros(len(self._sessions), np.uint64))
         return {session: f"{found:016x}" for session, found in zip(self._sessions, total.tolist(), strict=True)}
 
     def _sums_of(self, table: Table) -> Array:

@@ -10,7 +10,7 @@ from resources.runtime.dagster_home import HomeResource
 from resources.storage.watchlists import read_research_settings
 
 KEY = dg.AssetKey(tables.RESEARCH.name)
-_SOURCES = (tables.BARS, tables.DIVIDENDS, tables.FILINGS, tables.FUNDAMENTALS, tables.NEWS)
+_SOURCES = (tables.BARS, tables.DIVIDENDS, tables.FILINGS, tables.FILING_TEXTS, tables.FUNDAMENTALS, tables.NEWS)
 
 
 class ResearchConfig(dg.Config):

@@ -94,11 +94,16 @@ def gather(batch: Batch, tickers: Sequence[str], watchlists: Collection[Watchlis
     if not len(own):
         return {}
     entries = {row["ticker"]: row for row in universe.filter(is_among(universe["ticker"], *tickers)).to_pylist()}
-    prices, shelf = Prices(batch.lake, session), Shelf(batch.lake, session)
+    prices, shelf = (
+        Prices(batch.lake, session),
+        Shelf(batch.lake, session, batch.policy.council.research_document_tokens),
+    )
     earlier = batch.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
     filed, votes = market_of(batch).known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
     cases = {}
-    for row, context, voted in zip(own.to_pylist(), library_of(batch).on(lambda: own)(), votes, strict=True):
+    for row, context, voted in zip(
+        own.to_pylist(), library_of(batch).on(lambda: own, with_documents=False)(), votes, strict=True
+    ):
         ticker, company = row["ticker"], ethics_of(batch).company(row["ticker"])
         listed = {peer for one in watchlists if ticker in one.tickers for peer in one.tickers}
         if bars := prices.of(ticker):

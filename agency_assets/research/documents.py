@@ -13,9 +13,10 @@ from agency_assets.core.calendar import as_of
 from agency_assets.core.contracts.research import Document
 from agency_assets.core.ids import digest
 from agency_assets.core.protocols import Lake
+from agency_assets.llm.passages import Passage, Passages
 from agency_assets.research.addresses import addresses
 
-_MOST_HEADLINES, _MOST_REPORTS, _MOST_FILINGS, _MOST_FETCHED, _MOST_LINKS = 12, 4, 6, 6, 10
+_MOST_REPORTS, _MOST_FILINGS, _MOST_FETCHED, _MOST_LINKS = 4, 6, 6, 10
 _RECENT = timedelta(days=30)
 _AMOUNTS = ("revenue", "gross_profit", "net_income", "free_cash_flow")
 _ARCHIVE = "https://www.sec.gov/Archives/edgar/data"
@@ -36,11 +37,12 @@ def fetched(tool: str, arguments: Mapping[str, Any], text: str, now: datetime) -
 class Shelf:
     """What was stored and available on one morning."""
 
-    def __init__(self, lake: Lake, session: date) -> None:
-        self._since = as_of(session) - _RECENT
-        self._news, self._reports, self._filings, self._fetched = (
+    def __init__(self, lake: Lake, session: date, tokens: int) -> None:
+        self._as_of, self._since, self._tokens = as_of(session), as_of(session) - _RECENT, tokens
+        self._passages = Passages(lake.known(tables.NEWS, self._as_of), lake.known(tables.FILING_TEXTS, self._as_of))
+        self._reports, self._filings, self._fetched = (
             lake.known(table, as_of(session))
-            for table in (tables.NEWS, tables.FUNDAMENTALS, tables.FILINGS, tables.RESEARCH_DOCUMENTS)
+            for table in (tables.FUNDAMENTALS, tables.FILINGS, tables.RESEARCH_DOCUMENTS)
         )
 
     def on(self, ticker: str, cik: int | None) -> dict[str, Document]:
@@ -52,8 +54,8 @@ class Shelf:
             own = own.filter(pc.field("available_at") >= self._since) if only_recent else own
             return list(own.sort_by([("available_at", "descending"), (tie, "descending")])[:count].to_pylist())
 
-        for row in newest(self._news, _MOST_HEADLINES, "doc_id", only_recent=True):
-            yield _stored(row, row["doc_id"], "headline", " ".join(row["headline"].split()))
+        for passage in self._passages.pick(ticker, self._as_of, _RECENT.days, self._tokens):
+            yield _cited(passage)
         for row in newest(self._reports, _MOST_REPORTS, "period_end"):
             amounts = [f"{name.replace('_', ' ')} {_millions(row[name])}" for name in _AMOUNTS if row[name] is not None]
             text = f"{row['period'].capitalize()} to {row['period_end']}, filed {row['filed']}"
@@ -67,12 +69,23 @@ class Shelf:
             yield Document(**{name: row[name] for name in Document.model_fields})
 
 
+def _cited(passage: Passage) -> Document:
+    source, is_news = passage.source, passage.kind == "headline"
+    return Document(
+        doc_id=source.source,
+        kind="headline" if is_news else "passage",
+        origin=(source.publisher or "publisher unknown") if is_news else f"{source.title}, filed {source.published}",
+        available_at=passage.available_at,
+        text=passage.text,
+        links=[source.url] if source.url else [],
+    )
+
+
 def _millions(usd: float) -> str:
     return f"{'-' * (usd < 0)}${abs(usd) / 1e6:,.1f} million"
 
 
 def _stored(row: dict[str, Any], doc_id: str, kind: str, text: str, *links: str) -> Document:
-    origin = row.get("publisher") or row["source"]
     return Document(
-        doc_id=doc_id, kind=kind, origin=origin, available_at=row["available_at"], text=text, links=list(links)
+        doc_id=doc_id, kind=kind, origin=row["source"], available_at=row["available_at"], text=text, links=list(links)
     )

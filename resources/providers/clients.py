@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from resources.providers.alpaca import Alpaca
 
 _MAX_PAGES = 20
-_SUBMISSION_BYTES = 500_000
+_SUBMISSION_BYTES, _DOCUMENT_BYTES = 500_000, 15_000_000
 _NEEDED_KEYS = {"alpaca": ALPACA_KEYS, "financialdatasets": ("financialdatasets",), "finnhub": ("finnhub",)}
 
 
@@ -76,7 +76,8 @@ class Providers:
 
     def sec_document(self, cik: int, accession: str, name: str) -> bytes:
         path = f"{cik}/{quote(accession.replace('-', ''), safe='')}/{quote(name, safe='')}"
-        return self.sessions["sec"].fetch(f"{self.settings.sec_url}/Archives/edgar/data/{path}").content
+        url = f"{self.settings.sec_url}/Archives/edgar/data/{path}"
+        return self.sessions["sec"].request("GET", url, first_bytes=_DOCUMENT_BYTES).content
 
     def sec_submission_start(self, cik: int, accession: str) -> bytes:
         """The form and its first exhibits. Megabytes of pictures may follow."""

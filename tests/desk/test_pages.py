@@ -203,12 +203,15 @@ def test_markup_in_a_headline_a_reply_or_a_reason_stays_text(desk, traded_home, 
 
     def reply(row):
         row["arguments"][0] |= {"claim": f"claim {MARKUP}", "quote": f"headline {MARKUP}"}
+        url = "javascript:alert(1)" if row["seat"] == "bear" else "https://wire.example/a"
+        cited = {"source": row["arguments"][0]["source"], "title": f"title {MARKUP}", "published": session, "url": url}
+        row["cited_documents"] = [cited]
 
     edit_stored_row(traded_home, tables.DEBATE, session, reply, lambda row: row["ticker"] == ticker)
     desk.post("/universe/exclude", ticker=ticker, reason=f"reason {MARKUP}")
     desk.post("/stop", reason=f"halt {MARKUP}")
     for path, planted in (
-        (f"/decision?ticker={ticker}&session={session}", ("claim", "headline")),
+        (f"/decision?ticker={ticker}&session={session}", ("claim", "headline", "title")),
         (f"/universe/review?ticker={ticker}", ("reason",)),
         ("/universe", ("reason",)),
         ("/", ("halt",)),
@@ -216,4 +219,6 @@ def test_markup_in_a_headline_a_reply_or_a_reason_stays_text(desk, traded_home, 
         page = desk.get(path)
         assert "<img" not in page.text
         assert all(f"{one} {MARKUP}" in words_of(page) for one in planted)
+    decision = desk.text("/decision", ticker=ticker, session=session)
+    assert ('href="https://wire.example/a"' in decision, "javascript:" in decision) == (True, False)
     assert "<img" not in desk.text("/universe", find=f'">{MARKUP}')

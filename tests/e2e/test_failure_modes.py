@@ -17,13 +17,15 @@ from agency_assets.core.calendar import as_of
 from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.core.records import Card, Notice, Plan
 from agency_assets.execution.day.paper import perform
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.llm.assets import SCREEN
+from agency_assets.llm.council import Library
 from agency_assets.llm.model_debate import ROUNDS, Debate
-from agency_assets.llm.prompt_context import PromptContext, prompt_contexts
+from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.replies import Point, Stance
 from agency_assets.llm.rulebook import VOICES
 from agency_assets.operations import alerts, background_threads
@@ -129,7 +131,7 @@ def test_a_repeated_headline_is_shown_to_a_model_once(empty_home):
     rows = "".join(f"AAA,2024-03-01T1{hour}:00Z,{story}\n" for hour, story in enumerate(stories))
     load(empty_home, "news.csv", f"ticker,published,headline\n{rows}")
     snapshot = pa.Table.from_pylist([analysed(empty_home, str(MONDAY))["AAA"]])
-    [context] = prompt_contexts(snapshot, empty_home.lake.everything(tables.NEWS), {}, hide_identity=False)
+    [context] = Library(empty_home.lake.everything, {}, Policy(), hide_identity=False).on(lambda: snapshot)()
     assert list(context.documents.values()) == ["Buy it now", "Plant closes"]
 
 

@@ -22,6 +22,7 @@ from resources.providers.http import ProviderError
 from resources.storage.home import Home
 from resources.storage.watchlists import set_watchlist
 from tests.support.fake_providers import KEYS, FakeProviders
+from tests.support.filings import EIGHT_K, TEN_Q
 from tests.support.homes import analysed, bars, day, load, review, set_reviews
 
 FRIDAY, MONDAY = day("2024-03-01"), day("2024-03-04")
@@ -78,6 +79,44 @@ def test_sync_alone_gets_a_foreign_filer_through_every_gate(home, world):
     synced(home, world, "earnings")
     assert stored(home, tables.EARNINGS, "date")[-1] == ("2024-04-18",)
     assert sum("/Archives/" in path for path, _ in world.requests) <= 2
+
+
+def test_a_sync_reads_each_filing_once_and_no_failure_there_blocks_a_ticker(home, world, monkeypatch):
+    def sections(*wanted):
+        result = synced(home, world, *wanted)
+        return result, {section for (section,) in stored(home, tables.FILING_TEXTS, "section")}
+
+    world.documents.update({"8-K": EIGHT_K, "10-Q": TEN_Q})
+    with monkeypatch.context() as patch:
+        patch.setattr("agency_assets.ingest.sync.filing_texts.SECONDS_PER_SYNC", 0)
+        result, found = sections("filings", "filing_texts", "news")
+    assert (result.is_degraded, found) == (False, set())
+    assert "The next syncs read the text of" in result.remarks[0]
+    assert stored(home, tables.NEWS, "summary", "url") == [("It's opening a plant.", "https://wire.example/TSM")]
+    world.faults = {"10-Q.htm": 503}
+    result, found = sections("filing_texts")
+    assert (result.is_degraded, found) == (True, {"release", "event"})
+    assert set(stored(home, tables.SYNC_STATUS, "held_tickers")) == {("[]",)}
+    world.faults = {}
+    assert sections("filing_texts")[1] == {"release", "event", "mdna", "risks"}
+    assert [path.rsplit("/", 1)[1] for path, _ in world.requests] == ["10-Q.htm"]
+    assert set(stored(home, tables.FILING_TEXTS, "filed", "available_at")) <= set(
+        stored(home, tables.FILINGS, "filed", "available_at")
+    )
+    sections("filing_texts")
+    assert not world.requests
+
+
+def test_a_filing_without_readable_text_is_named_and_not_asked_for_again(home, world):
+    world.documents.update({"8-K": "Undeclared automated tool", "10-Q": "<html><p>See the PDF.</p></html>"})
+    result = synced(home, world, "filings", "filing_texts")
+    assert not result.is_degraded
+    assert {remark.split(": ")[1] for remark in result.remarks} == {
+        "it holds no document.",
+        "its items were not found.",
+    }
+    synced(home, world, "filing_texts")
+    assert not world.requests
 
 
 def test_doctor_names_a_filer_whose_releases_cannot_be_found(home, world):

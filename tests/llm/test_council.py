@@ -9,6 +9,7 @@ from agency_assets.core.arrays import RowFinder
 from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.gates import require
 from agency_assets.core.policy.analysis import CouncilPolicy
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.cio import reconcile
 from agency_assets.llm.council import Library
 from agency_assets.llm.debate import debate, divergence
@@ -18,7 +19,7 @@ from agency_assets.llm.screen import screen
 from tests.support.homes import day, sql
 
 PERSONAS = [persona.name for persona in VOICES.personas]
-NO_NEWS = Library(tables.NEWS.schema.empty_table, {}, hide_identity=False)
+NO_NEWS = Library(lambda table: table.schema.empty_table(), {}, Policy(), hide_identity=False)
 
 
 @pytest.fixture(scope="module")

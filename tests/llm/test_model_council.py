@@ -15,6 +15,7 @@ from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT, require_independ
 from agency_assets.llm.citations import is_supported
 from resources.storage.home import Home
 from tests.support.fake_models import HANG, good_reply
+from tests.support.filings import EIGHT_K
 from tests.support.homes import analysed, day, load, replay, set_policy, sql
 
 SESSION = "2024-03-11"
@@ -140,6 +141,20 @@ def test_a_replay_reproduces_although_the_model_never_repeats_itself(home, model
     misbehave(models, lambda reply: reply | {"score": next(scores)}, "Mood")
     assert replay(home, day(SESSION), day("2024-03-13")) == []
     assert agency("verify").code == 0
+
+
+def test_a_cited_passage_leads_to_its_filing(home, agency):
+    ticker = decisions(home)[0]["ticker"]
+    load(home, "filing.txt", EIGHT_K, ticker=ticker)
+    assert replay(home, day(SESSION), day(SESSION)) == []
+    [(url,)] = sql(
+        home,
+        "select distinct f.url from debate_thesis, unnest(arguments) as a(one) join filing_texts f "
+        "on f.doc_id = split_part(one.source, '#', 1) and contains(f.text, one.quote) and f.accession is not null",
+    )
+    told = " ".join(agency("why", ticker, "--session", SESSION).out.split())
+    assert "Revenue was $120.5 million, up 14% from a year ago." in told
+    assert f"Form 8-K, earnings release, 2024-03-01, {url}" in told
 
 
 def test_a_divided_debate_gets_a_third_round(home, models):

@@ -56,6 +56,11 @@ class FakeProviders(Loopback):
         """Open, high, low and close by ticker and day, where a test needs more than a close."""
         return {}
 
+    @cached_property
+    def documents(self):
+        """By form, every filer's main document, or for an 8-K its whole submission. The others are not found."""
+        return {}
+
     def configure(self, home, **changes):
         urls = {name: self.url for name in ProviderSettings.model_fields if name.endswith("_url")}
         urls |= {"vix_url": f"{self.url}/vix.csv", "second_price_url": ""}
@@ -134,7 +139,7 @@ class FakeProviders(Loopback):
             ),
             "/json/calendar.json": self._fed_calendar,
             "/schedule/news_release/bls.ics": self._bls_calendar,
-            "/Archives/edgar/data/": self._six_k,
+            "/Archives/edgar/data/": self._filing,
             "/funds/": self._holdings,
             "/second": self._second_prices,
         }
@@ -211,6 +216,7 @@ class FakeProviders(Loopback):
         stamps = {"created_at": f"{self.session}T15:00:00Z", "updated_at": f"{self.session}T16:00:00Z"}
         stories = [
             {"headline": f"News of {symbol}", "symbols": [symbol, "BTCUSD"], "source": "wire", **stamps}
+            | {"summary": "It&#39;s opening a plant.", "url": f"https://wire.example/{symbol}"}
             for symbol in query["symbols"].split(",")[::2]
         ]
         page, token = self._page(stories, query, 50)
@@ -244,6 +250,7 @@ class FakeProviders(Loopback):
                 "acceptanceDateTime": [f"{day}T16:30:00.000Z" for day, _, _ in part],
                 "form": [form for _, form, _ in part],
                 "items": [items for _, _, items in part],
+                "primaryDocument": [f"{form}.htm" * (form in self.documents) for _, form, _ in part],
             }
 
         if "-submissions-" in path:
@@ -285,7 +292,10 @@ class FakeProviders(Loopback):
             },
         }
 
-    def _six_k(self, path, _):
+    def _filing(self, path, _):
+        for form, document in self.documents.items():
+            if path.endswith((f"/{form}.htm", f"-{form}.txt")):
+                return document
         day = re.search(r"/\d+-([\d-]+)-6-K\.txt$", path)
         if not day or not (exhibit := self.six_ks[date.fromisoformat(day[1])]):
             raise RefusalError(404)

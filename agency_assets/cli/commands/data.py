@@ -40,7 +40,7 @@ def import_(
     ticker: Annotated[str | None, typer.Option(help="The ticker of a file without a ticker column.")] = None,
     fund: Annotated[str | None, typer.Option(help="The fund of a holdings file that does not name it.")] = None,
     as_of: Annotated[
-        date | None, typer.Option(parser=parse_day, metavar="DATE", help="The day of such a file.")
+        date | None, typer.Option(parser=parse_day, metavar="DATE", help="The day of such a file, or of a filing.")
     ] = None,
     index: Annotated[str | None, typer.Option(help="The index whose members the files list.")] = None,
     basis: Annotated[Basis | None, typer.Option(help="Whether prices are adjusted for splits.")] = None,

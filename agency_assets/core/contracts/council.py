@@ -46,6 +46,14 @@ class Argument(Model):
         return self.data_point is not None or self.quote is not None
 
 
+class CitedDocument(Model):
+    source: str = col("The id that is cited. Up to any #, it is a doc_id of news or filing_texts.")
+    title: str
+    publisher: str | None
+    published: date
+    url: str | None
+
+
 class Ballot(Model):
     seat: Seat = col("bull, bear or risk.")
     model_family: str = col("Who held the seat; rules for the rule council.")
@@ -73,6 +81,9 @@ class DebateResult(Ballot, TickerSessionRow):
     unsupported_claim_count: int = col("Arguments whose citation does not hold.", ge=0)
     debate_divergence_score: float = col("1 less the share of the commonest ballot.", ge=0, le=1)
     provider_degraded: bool = col("Whether a seat is absent.")
+    cited_documents: list[CitedDocument] | None = col(
+        "The id, title, publisher, day and address of each document that it cites; null if it cites none.", default=None
+    )
 
 
 class CIODecision(TracedRow):
@@ -117,6 +128,9 @@ class Sentiment(TickerSessionRow):
     document_count: int = col("Headlines read.", ge=1)
     evidence_spans: list[EvidenceSpan] = col("The quotations behind it.")
     failure: str | None = col("Why it is unusable.")
+    cited_documents: list[CitedDocument] | None = col(
+        "The id, title, publisher, day and address of each document that it cites; null if it cites none.", default=None
+    )
 
 
 class DecisionOutcome(TracedRow):

@@ -117,6 +117,22 @@ class Headline(RawRow, TickerRow):
     published: dt.datetime = col("Time of publication.")
     headline: str = col("The text.")
     publisher: str | None = col("Who published it.")
+    summary: str | None = col("Its summary, up to 1,000 characters.", default=None)
+    url: str | None = col("Its address; only http and https are kept.", default=None)
+
+
+class FilingText(RawRow, TickerRow):
+    """The prose of one section of a filing, without its tables of figures."""
+
+    doc_id: str = col("Derived from ticker, day, section and text. A cited passage is this id, # and a number.")
+    form: str = col("The form, such as 8-K.")
+    filed: dt.date = col("Day of filing.")
+    section: Literal["release", "event", "business", "risks", "mdna"] = col(
+        "An earnings release, another 8-K, or a report's business, risk factors or management's discussion."
+    )
+    accession: str | None = col("EDGAR's accession number.")
+    url: str | None = col("Its address; only http and https are kept.")
+    text: str = col("Its beginning, up to the section's limit, with an empty line between paragraphs.")
 
 
 class VixClose(RawRow):

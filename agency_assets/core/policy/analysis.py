@@ -1,6 +1,6 @@
 """How data is judged and how votes become decisions."""
 
-from agency_assets.core.policy.setting import Ticker, fraction, setting
+from agency_assets.core.policy.setting import Ticker, added_setting, fraction, setting
 from agency_assets.core.schema import Model
 
 VOTES_OF = 5
@@ -49,6 +49,12 @@ class CouncilPolicy(Model):
         20, "The personas see only the best-ranked tickers; votes cost money.", within=(1, 10_000), ge=1
     )
     shortlist_size: int = setting(5, "The most tickers debated in a session.", within=(1, 100), ge=1)
+    debate_document_tokens: int = added_setting(
+        350, "The most tokens of news and filings in a debate's prompt. A debate has 9 to 12 prompts.", ge=0, le=20_000
+    )
+    research_document_tokens: int = added_setting(
+        1200, "The most tokens of news and filings that a research report starts with.", ge=0, le=50_000
+    )
     candidate_buy_votes: int = setting(4, "Buy votes, of five, that make a BUY_CANDIDATE.", ge=1, le=5)
     deep_analyze_buy_votes: int = setting(3, "Buy votes that earn a debate all the same.", ge=1, le=5)
     min_controversy: float = fraction(

@@ -75,7 +75,7 @@ OPINION = Stage(
     "war_room",
     inputs=(DECISION, SNAPSHOT, PORTFOLIO),
     # It does not read sized_order, but must come after it in any run that has both.
-    sources=(tables.HOLDINGS, tables.NEWS, tables.SIZED_ORDER),
+    sources=(tables.HOLDINGS, tables.NEWS, tables.FILING_TEXTS, tables.SIZED_ORDER),
     reads_ledger=True,
     build=lambda batch: manager.no_opinion(decisions_of(batch), "its rows could not be checked", CioProfile()),
     checks=(

@@ -8,9 +8,11 @@ from datetime import date, datetime, timedelta
 from typing import TypeVar
 
 import pandas as pd
+import pyarrow as pa
 
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.schema import Table
 from agency_assets.ingest.kinds import Kind
 from agency_assets.ingest.parse import parse_records
 from resources.providers.clients import Providers
@@ -62,6 +64,8 @@ class Downloads:
     priced: list[str]
     """The reviewed tickers, the holdings, the watchlists, the benchmark and the funds' constituents."""
     on_item: Callable[[str], None]
+    stored: Callable[[Table], pa.Table] = lambda table: table.schema.empty_table()
+    """A raw table as it was before this sync."""
     imported_splits: Collection[tuple[str, date]] = ()
     """The tickers and days for which a file gives the ratio."""
     watched: Collection[str] = ()
@@ -72,6 +76,7 @@ class Downloads:
     """They have no statements and no earnings dates to ask for."""
     invalid_symbols: set[str] = field(default_factory=set)
     """The tickers that Alpaca has refused in this sync, and that are left out of its later requests."""
+    remarks: list[str] = field(default_factory=list)
     provider: str = ""
     outages_in_a_row: int = 0
     outcome: Outcome = field(default_factory=Outcome)

@@ -19,6 +19,7 @@ from agency_assets.ingest.source import Source
 from agency_assets.ingest.source_store import Sources
 from agency_assets.ingest.sync import alpaca_steps, company_steps, file_steps
 from agency_assets.ingest.sync.downloads import Downloads, Forget, Outcome
+from agency_assets.ingest.sync.filing_texts import fetch_filing_texts
 from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.universe.funds import ReferenceFunds
 from resources.providers.clients import Providers
@@ -57,6 +58,7 @@ STEPS = (
     Step("fed", "fomc_dates", file_steps.fetch_fed_calendar, "macro_events", blocks_tickers=False),
     Step("bls", "release_dates", file_steps.fetch_bls_calendar, "macro_events", blocks_tickers=False),
     Step("ecb", "euro_rates", file_steps.fetch_euro_rates, "fx", blocks_tickers=False),
+    Step("sec", "filing_texts", fetch_filing_texts, "filing_texts", blocks_tickers=False),
 )
 _RANKS = {step.provider: rank for rank, step in reversed(list(enumerate(STEPS, 1)))}
 
@@ -90,7 +92,7 @@ def sync(
             downloads, [step for step in STEPS if set(step.tables.split()) & set(wanted_tables)], on_step
         )
         on_step("Storing")
-        remarks += _invalid_symbol_remarks(downloads) + _store(home, downloads, outcomes, skipped)
+        remarks += downloads.remarks + _invalid_symbol_remarks(downloads) + _store(home, downloads, outcomes, skipped)
         downloads.replies.finish()
     return SyncResult(downloads.session, outcomes, skipped, remarks)
 
@@ -130,6 +132,7 @@ def _start(home: Home, now: datetime, watched: set[str]) -> Downloads:
         reviewed=sorted({*themed, *held}),
         priced=sorted({*reviewed, *held, *watched, *constituents, *renamed, policy.data.benchmark}),
         on_item=lambda _: None,
+        stored=home.lake.everything,
         excluded=set(policy.candidates.exclusions) - set(held),
         known_funds=ethics.funds.union(addresses, holdings["fund"].unique().to_pylist()),
         imported_splits={
