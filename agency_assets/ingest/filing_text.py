@@ -59,7 +59,7 @@ def report_sections(markup: str, form: str) -> dict[str, str]:
 def current_sections(submission: str, has_results: bool | None) -> dict[str, tuple[str, str]]:
     """An 8-K's or 6-K's sections, each with its file's name. With None, the text must show that it has results."""
     documents = [
-        (kind, name[1] if (name := re.search(r"<FILENAME>(\S+)", head)) else "", text)
+        (kind, named[1] if (named := re.search(r"<FILENAME>(\S+)", head)) else "", text)
         for kind, head, text in _DOCUMENT.findall(submission)
     ]
     if not documents:
