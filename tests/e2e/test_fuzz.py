@@ -56,6 +56,7 @@ from resources.storage.kill_switch import KILL_SWITCH_FILE
 from resources.tools.settings import ToolSettings, _examples
 from tests.support import fuzzing
 from tests.support.fake_providers import ARK_HEADER, KEYS, OPTIONAL_KEYS, FakeProviders, RefusalError
+from tests.support.filings import EIGHT_K
 from tests.support.fuzzing import damaged_bytes, damaged_grid, damaged_tree, fuzz
 from tests.support.homes import DATA
 
@@ -236,6 +237,10 @@ def harvested(world, monkeypatch, step, damage):
     clients, replies = Providers(settings, Secrets("fuzz"), None), SimpleNamespace(distrust_last=lambda: None)
     progress = {"bars/2y/AAA": "2024-02-29"}
     downloads = Downloads(clients, replies, progress, FRIDAY, NOW, ["ARKK"], ["AAA"], ["AAA"], lambda _: None)
+    if step.dataset == "filing_texts":
+        world.documents["8-K"] = EIGHT_K
+        listed = {"ticker": "AAA", "cik": 1, "accession": "1-8-K", "form": "8-K", "filed": FRIDAY, "items": "2.02"}
+        downloads.stored = lambda table: pa.Table.from_pylist([listed | {"available_at": NOW}], table.schema)
     step.fetch(downloads)
     return downloads
 
@@ -257,7 +262,7 @@ def test_damaged_provider_replies(providers, monkeypatch):
             stored(sources)
         (downloads.outcome.problem or "").encode()
         # The next sync reads these, so a bad one would outlast the reply.
-        for key in (key for key in downloads.progress if not key.startswith("listed/")):
+        for key in (key for key in downloads.progress if not key.startswith(("listed/", "texts/"))):
             assert downloads.reached(key) <= NOW.date(), key
 
     fuzz(12, case)

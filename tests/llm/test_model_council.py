@@ -143,15 +143,18 @@ def test_a_replay_reproduces_although_the_model_never_repeats_itself(home, model
     assert agency("verify").code == 0
 
 
-def test_a_cited_passage_leads_to_its_filing(home, agency):
+def test_a_cited_passage_leads_to_its_filing(home, models, agency):
     ticker = decisions(home)[0]["ticker"]
     load(home, "filing.txt", EIGHT_K, ticker=ticker)
+    misbehave(models, lambda reply: reply | {"points": [{"source": "d1", "claim": "It matters."}]}, "Stance", "bull")
     assert replay(home, day(SESSION), day(SESSION)) == []
-    [(url,)] = sql(
+    cited = sql(
         home,
         "select distinct f.url from debate_thesis, unnest(arguments) as a(one) join filing_texts f "
         "on f.doc_id = split_part(one.source, '#', 1) and contains(f.text, one.quote) and f.accession is not null",
     )
+    url = "https://www.sec.gov/Archives/edgar/data/1/000000000124000007/ex991.htm"
+    assert (url,) in cited
     told = " ".join(agency("why", ticker, "--session", SESSION).out.split())
     assert "Revenue was $120.5 million, up 14% from a year ago." in told
     assert f"Form 8-K, earnings release, 2024-03-01, {url}" in told
