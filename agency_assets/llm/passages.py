@@ -111,7 +111,9 @@ class Passages:
             for sentence in self._sentences[row["doc_id"]]:
                 is_discussion = section == "mdna" and sentence.topic == "results"
                 by_topic["discussion" if is_discussion else sentence.topic].append(_passage(row, sentence, as_of))
-        by_topic["outlook"].sort(key=lambda one: one.kind != "release")
+        # A newer outlook replaces an older one. A report that follows a release only repeats it.
+        ahead = sorted(by_topic["outlook"], key=lambda one: one.kind != "release")
+        by_topic["outlook"] = [one for one in ahead if one.available_at >= ahead[0].available_at]
         return by_topic
 
 

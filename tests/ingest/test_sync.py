@@ -24,6 +24,7 @@ from resources.providers.settings import ProviderSettings
 from resources.storage.home import Home
 from tests.support.fake_models import good_reply
 from tests.support.fake_providers import ARK_HEADER, KEYS, OPTIONAL_KEYS, FakeProviders
+from tests.support.filings import EIGHT_K
 from tests.support.homes import (
     analysed,
     chain_rows,
@@ -105,7 +106,7 @@ def test_an_operator_gets_from_an_empty_home_to_a_screened_universe(agency, worl
 
 @pytest.mark.usefixtures("all_providers")
 def test_every_dataset_arrives_with_its_values_and_its_raw_reply(home, world):
-    world.calendar = [("BRK.B", day("2024-03-20"))]
+    world.calendar, world.documents["8-K"] = [("BRK.B", day("2024-03-20"))], EIGHT_K
     assert synced(home, world) == {}
     assert sql(home, "select close, available_at::text from bars where ticker = 'BRK-B' and date = '2024-03-01'") == [
         (world.close("BRK-B", FRIDAY), "2024-03-01 21:00:00+00")
@@ -195,7 +196,10 @@ def test_when_everything_fails_no_key_is_stored_or_shown(agency, home, world, fa
     world.faults = {"/": fault}
     outcomes = agency("sync"), agency("doctor")
     assert [outcome.code for outcome in outcomes] == [3, 1]
-    assert sql(home, "select distinct status from sync_status where date > '2024-03-01'") == [("FAILED",)]
+    # With no new filing listed, there is no text to ask for.
+    assert sql(home, "select dataset from sync_status where date > '2024-03-01' and status = 'OK'") == [
+        ("filing_texts",)
+    ]
     stored = [
         gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         for path in home.root.rglob("*")

@@ -102,8 +102,8 @@ def test_the_passages_fill_the_budget_and_stay_within_it(filings, budget):
     assert "between $125 million" in text
 
 
-def test_nothing_later_than_the_morning_and_no_earlier_quarter_is_shown():
-    releases = [filing("release", f"We expect revenue of ${days} million.", days) for days in (-1, 10, 100)]
+def test_nothing_later_than_the_morning_and_no_replaced_outlook_is_shown():
+    releases = [filing("release", f"We expect revenue of ${days} million.", days) for days in (-1, 10, 25, 100)]
     context = shown([story("Too late", -1), story("Too old", 24 * 8)], releases)
     assert list(context.documents.values()) == ["We expect revenue of $10 million."]
 
