@@ -1,6 +1,7 @@
 """Five tickers with a release and eight headlines each, through screen and debate. The server answers in 200 ms.
 
 Targets: 5,000 and 14,000 prompt tokens per ticker, 2.5 s, and no call in a rerun.
+Then a month of the starter list is replayed, for the prompt and reply tokens that each order cost.
 """
 
 import json
@@ -18,14 +19,18 @@ from agency_assets.ingest.options import ImportOptions
 from agency_assets.llm import prompts
 from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
 from agency_assets.pipeline.batches import new_batch
+from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.universe.assets import UNIVERSE
+from agency_assets.universe.starter import starter_list
 from benchmarks.measure import data_folder
 from resources.models import litellm_client
 from resources.storage.home import Home
 from tests.support.fake_models import FakeModels, Request, good_reply
-from tests.support.homes import load, review, set_reviews
+from tests.support.homes import load, replay, review, set_reviews, sql
 
 SESSION, TICKERS = date(2023, 6, 15), ("AMD", "AVGO", "MSFT", "NVDA", "QCOM")
+MONTH = date(2023, 6, 1), date(2023, 6, 30)
+SEATS = {seat: seat for seat in ("screen", "bull", "bear", "risk")}
 HEADLINE = "{} expands its data centre line-up as customers ask for more capacity, analysts say in note number {}"
 RELEASE = """Revenue for the quarter was $7.19 billion, up 19% from the previous quarter, on demand from data centres.
 
@@ -61,7 +66,7 @@ def prepared_home(root: Path) -> Home:
 
 def council_seconds(home: Home) -> float:
     batch = new_batch(home, [SESSION], home.conditions())
-    for stage in (UNIVERSE, SNAPSHOT):
+    for stage in (UNIVERSE, SNAPSHOT, PORTFOLIO):
         batch.build(stage)
         batch.judge(stage)
     started = time.perf_counter()
@@ -71,10 +76,22 @@ def council_seconds(home: Home) -> float:
     return time.perf_counter() - started
 
 
+def month_figures(home: Home) -> dict[str, int]:
+    set_reviews(home, **starter_list().reviews)
+    with FakeModels() as server:
+        server.reply = full_length_reply
+        server.configure(home, seats=SEATS, daily_budget_usd=100, monthly_budget_usd=1000)
+        assert replay(home, *MONTH) == []
+    assert sql(home, "from llm_calls where status <> 'ok'") == []
+    [(orders,)] = sql(home, "select count(submitted_at) from execution_result")
+    used = sum(prompt_tokens([one], one.kind) + tokens(json.dumps(full_length_reply(one))) for one in server.requests)
+    return {"month_calls": len(server.requests), "month_orders": orders, "tokens_per_order": used // orders}
+
+
 def main() -> None:
     with TemporaryDirectory() as folder, FakeModels(delay_seconds=0.2) as server:
         home, server.reply = prepared_home(Path(folder) / "home"), full_length_reply
-        server.configure(home, seats={seat: seat for seat in ("screen", "bull", "bear", "risk")})
+        server.configure(home, seats=SEATS)
         assert litellm_client.load().encoding.name == "cl100k_base"
         seconds, requests = council_seconds(home), list(server.requests)
         assert len(requests) == len(TICKERS) * (5 + 9)
@@ -87,6 +104,7 @@ def main() -> None:
             "rerun_calls": len(server.requests) - len(requests),
             "reply_tokens": sum(tokens(json.dumps(full_length_reply(one))) for one in requests) // len(requests),
         }
+        figures |= month_figures(home)
     print(json.dumps(figures))
 
 

@@ -68,7 +68,7 @@ def show_report(report: ReplayReport, mode: Mode) -> None:
     )
     _show_result(report)
     heading("From candidates to fills, in ticker-sessions")
-    steps = [[step.label, f"{step.passed:,}", _counts(step.refusals)] for step in report.funnel]
+    steps = [[step.label, f"{step.passed:,}", _counts(step.in_words())] for step in report.funnel]
     show_table(["Stage", "Passed", "Commonest refusals"], steps)
     heading("Not evaluated, and other caveats")
     for caveat in report.caveats:

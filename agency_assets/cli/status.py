@@ -98,6 +98,8 @@ def show_plan(plan: DayPlan) -> None:
     if not plan.ideas:
         approved, screened = plan.passed("Approved"), plan.passed("Screened")
         say(f"Nothing to buy: {approved} tickers were approved, {screened} screened and none shortlisted.")
+        if plan.dropped:
+            say(plan.dropped)
         return
     rows = []
     for idea in plan.ideas:

@@ -7,6 +7,7 @@ from agency_assets.cli.terminal import percent, say, usd
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import ExecutionResult, SizedOrder
+from agency_assets.core.drop_reasons import drop_in_words
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.records import Posting
@@ -108,7 +109,10 @@ def _screen(story: Story) -> None:
     _record("screen_result", row := story.screen)
     if not row:
         rank = f"{story.rank.place} of {story.rank.tradable} by trend_strength"
-        _line("Screen", f"not screened: it ranked {rank}, and the best {story.rank.screened} were")
+        _line("Screen", f"not screened: it ranked {rank}, and the screen ended at rank {story.rank.screened}")
+        return
+    if row.drop_reason:
+        _line("Screen", f"ranked {row.screen_rank}, but dropped before any vote: {drop_in_words(row.drop_reason)}")
         return
     unlisted = "not debated" if row.recommendation == "HOLD" else "but the shortlist was full"
     place = f"place {row.shortlist_rank} on the shortlist" if row.shortlist_rank else unlisted

@@ -23,13 +23,17 @@ from agency_assets.llm.assets import (
     sentiment_by,
 )
 from agency_assets.llm.council import Council
+from agency_assets.llm.screen import put_to_personas
 from agency_assets.pipeline.batch import Batch, Stage
+from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.universe.assets import DRIFT, UNIVERSE, ethics_check, ethics_of, prices_of
 
 
 def compare(
     screened: pa.Table, decisions: pa.Table, shadow_screen: pa.Table, shadow_decisions: pa.Table, successors: str
 ) -> pa.Table:
+    screened = put_to_personas(screened)
+
     def beside(rows: pa.Table, column: str) -> pa.ChunkedArray:
         return RowFinder(rows).take(screened, [column])[column].cast(pa.string())
 
@@ -60,7 +64,7 @@ def _decide(batch: Batch) -> pa.Table:
 
 
 def debate_alone(batch: Batch) -> pa.Table:
-    """The decisions if the best-ranked tickers were debated, whatever the personas said of them."""
+    """The decisions if the best-ranked were debated, whatever the personas said. For a screen that dropped none."""
     screened, sentiments, council = batch.verified(SCREEN), tables.SENTIMENT.schema.empty_table(), council_of(batch)
     best = screened.filter(values(screened, "screen_rank") <= batch.policy.council.shortlist_size)
     best = best.drop_columns(["shortlist_rank"]).append_column("shortlist_rank", best["screen_rank"])
@@ -88,7 +92,6 @@ DECISION = Stage(
     checks=(ethics_check("action", "buy", "ESCALATE_HITL"),),
 )
 SUCCESSORS = Stage(tables.SUCCESSORS, "council", _successors, inputs=(DECISION, SENTIMENT, SCREEN, SNAPSHOT))
-# It reads the ledger, and the council's group must not seem to see the account.
 OUTCOME = Stage(
     tables.OUTCOME,
     "account",
@@ -96,5 +99,7 @@ OUTCOME = Stage(
     sources=(tables.BARS, tables.SPLITS),
     reads_ledger=True,
 )
-ANALYSIS = (UNIVERSE, DRIFT, SNAPSHOT, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS)
+FEATURES = (UNIVERSE, DRIFT, SNAPSHOT)
 """These do not depend on the account, so a replay builds them ahead of trading."""
+DELIBERATION = (PORTFOLIO, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS)
+ANALYSIS = (*FEATURES, *DELIBERATION)

@@ -135,5 +135,5 @@ TRADES = _projection(tables.TRADES, projections.trades)
 CASH_FLOWS = _projection(tables.CASH_FLOWS, projections.cash_flows)
 
 PROJECTIONS = (EXECUTION, HEALTH, TRADES, CASH_FLOWS)
-CHAIN = (*ANALYSIS, PORTFOLIO, SIZED_ORDER, *PROJECTIONS, OUTCOME)
+CHAIN = (*ANALYSIS, SIZED_ORDER, *PROJECTIONS, OUTCOME)
 """Dagster's assets, the replay and `agency verify` all work from this list."""

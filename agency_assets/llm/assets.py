@@ -1,5 +1,7 @@
 """The screen, the news sentiment and the debate, and the council that holds their seats."""
 
+from datetime import date
+
 import pyarrow as pa
 
 from agency_assets.core import tables
@@ -13,8 +15,10 @@ from agency_assets.llm.debate import debate, rate_sentiment
 from agency_assets.llm.model_council import ModelCouncil
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.rulebook import VOICES
-from agency_assets.llm.screen import screen
+from agency_assets.llm.screen import Ranking, screen
 from agency_assets.pipeline.batch import Batch, Stage, per_batch
+from agency_assets.portfolio.assets import PORTFOLIO, accounts_at_plan_time, context_of
+from agency_assets.portfolio.buyable import Drops, drop_reasons
 from agency_assets.universe.assets import ethics_check, ethics_of, market_of
 
 
@@ -52,8 +56,18 @@ def library_of(batch: Batch) -> Library:
     return Library(market_of(batch).known, ethics_of(batch).names(), batch.policy, hide_identity, shown)
 
 
+@per_batch
+def drops_of(batch: Batch) -> dict[date, Drops]:
+    """The account decides who is asked about. It reaches no prompt."""
+    ranking = Ranking(batch.verified(SNAPSHOT))
+    return {
+        session: drop_reasons(ranking.tickers[ranking.span(session)], state, context_of(batch, session))
+        for session, state in accounts_at_plan_time(batch).items()
+    }
+
+
 def screen_by(council: Council, batch: Batch) -> pa.Table:
-    return screen(batch.verified(SNAPSHOT), library_of(batch), council, batch.policy.council)
+    return screen(batch.verified(SNAPSHOT), library_of(batch), council, batch.policy.council, drops_of(batch))
 
 
 def sentiment_by(council: Council, batch: Batch) -> pa.Table:
@@ -69,7 +83,7 @@ SCREEN = Stage(
     tables.SCREEN,
     "council",
     lambda batch: screen_by(council_of(batch), batch),
-    inputs=(SNAPSHOT,),
+    inputs=(SNAPSHOT, PORTFOLIO),
     checks=(ethics_check("recommendation", "BUY_CANDIDATE", "DEEP_ANALYZE"),),
 )
 SENTIMENT: Stage = Stage(

@@ -1,7 +1,7 @@
 """The council that needs no model: each voice is a weighted score over snapshot fields."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,12 @@ from agency_assets.core.arrays import Array, first_label, lists, values
 from agency_assets.core.contracts.council import SEATS, Ballot, Seat, Sentiment
 from agency_assets.llm import rulebook
 from agency_assets.llm.council import Sources
+from agency_assets.llm.debate import divergence
 from agency_assets.llm.rule_wording import seat_arguments, vote_reasons
 from agency_assets.llm.voices import Criterion, Voices
 
 NO_DATA = "INSUFFICIENT_DATA"
+_SIGNALS = ("skip", "hold", "buy")
 
 
 class _View:
@@ -32,9 +34,45 @@ class _View:
     def confidence(self, score: Array) -> Array:
         return np.asarray((0.5 + 0.5 * np.abs(score).clip(0, 1) * self.evidence).round(3))
 
+    @property
+    def abstains(self) -> Array:
+        return np.asarray(self.evidence < rulebook.MIN_EVIDENCE)
+
+    def vote(self) -> tuple[Array, Array]:
+        """A persona's stance and confidence."""
+        score = np.where(self.abstains, 0.0, self.score)
+        return _stance(score), self.confidence(score)
+
 
 def _stance(score: Array) -> Array:
     return np.asarray((score >= rulebook.CONVICTION).astype(int) - (score <= -rulebook.CONVICTION))
+
+
+class RuleBallots(NamedTuple):
+    """The debates without their words. Each array but `rounds` has a row per seat and a column per ticker."""
+
+    stance: Array
+    confidence: Array
+    extreme_risk: Array
+    has_arguments: Array
+    rounds: Array
+
+    def of(self, ticker: int) -> list[dict[str, Any]]:
+        """What the CIO weighs of one ticker's debate_thesis rows. A rule cites the very number that it scored."""
+        signals = [_SIGNALS[stance + 1] for stance in self.stance[:, ticker].tolist()]
+        fixed = {"model_version": rulebook.VERSION, "failure": None, "ethics_flag": False, "unsupported_claim_count": 0}
+        shared = fixed | {"debate_divergence_score": divergence(signals)}
+        return [
+            shared
+            | {
+                "seat": seat,
+                "final_signal": signals[index],
+                "confidence_raw": self.confidence.item(index, ticker),
+                "extreme_risk": self.extreme_risk.item(index, ticker),
+                "source_coverage_rate": float(self.has_arguments.item(index, ticker)),
+            }
+            for index, seat in enumerate(SEATS)
+        ]
 
 
 class RuleCouncil:
@@ -56,7 +94,24 @@ class RuleCouncil:
     def judge(self, _dossiers: object, _transcripts: object) -> None:
         return None
 
+    def stances(self, snapshots: pa.Table) -> tuple[Array, Array]:
+        """The votes without their words: stances and confidences, with a column per persona."""
+        votes = [_View(persona.criteria, snapshots).vote() for persona in self._personas]
+        return np.column_stack([one[0] for one in votes]), np.column_stack([one[1] for one in votes])
+
+    def ballots(self, snapshots: pa.Table) -> RuleBallots:
+        return self._argue(snapshots)[0]
+
     def debate(self, snapshots: pa.Table, _dossiers: object) -> list[list[Ballot]]:
+        cast, views, opening, final = self._argue(snapshots)
+        seats = [
+            _ballots(seat, views[seat], opening[index], final[index], cast.rounds, cast.extreme_risk[index])
+            for index, seat in enumerate(SEATS)
+        ]
+        return [list(ballots) for ballots in zip(*seats, strict=True)]
+
+    def _argue(self, snapshots: pa.Table) -> tuple[RuleBallots, dict[Seat, _View], Array, Array]:
+        """With each seat's view, and its opening and final scores."""
         views = {seat: _View(self._seats[seat].criteria, snapshots) for seat in SEATS}
         opening = np.array([views[seat].score + self._seats[seat].bias for seat in SEATS])
         rebutted = _concede(opening)
@@ -65,11 +120,14 @@ class RuleCouncil:
         is_extreme = (values(snapshots, "atr_pct") >= rulebook.EXTREME_ATR_PCT) | (
             values(snapshots, "vix_level") >= rulebook.EXTREME_VIX
         )
-        seats = [
-            _ballots(seat, views[seat], opening[index], final[index], 2 + diverges, is_extreme & (seat == "risk"))
-            for index, seat in enumerate(SEATS)
-        ]
-        return [list(ballots) for ballots in zip(*seats, strict=True)]
+        cast = RuleBallots(
+            stance=_stance(final),
+            confidence=np.array([views[seat].confidence(score) for seat, score in zip(SEATS, final, strict=True)]),
+            extreme_risk=np.array([is_extreme & (seat == "risk") for seat in SEATS]),
+            has_arguments=np.array([views[seat].evidence > 0 for seat in SEATS]),
+            rounds=2 + diverges,
+        )
+        return cast, views, opening, final
 
     def sources(self, snapshots: pa.Table, _dossiers: object, debates: list[list[Ballot]]) -> list[Sources]:
         """Only the cited fields. It cites no headline, and whole prompt contexts would add seconds to a replay."""
@@ -85,21 +143,20 @@ def _concede(scores: Array) -> Array:
 
 def scored_votes(persona: str, criteria: Sequence[Criterion], snapshots: pa.Table) -> pa.Array:
     view = _View(criteria, snapshots)
-    abstains = view.evidence < rulebook.MIN_EVIDENCE
-    score = np.where(abstains, 0.0, view.score)
+    stance, confidence = view.vote()
     return pa.StructArray.from_arrays(
         [
-            pa.repeat(persona, len(score)),
-            first_label({"buy": _stance(score) > 0, "sell": _stance(score) < 0}, "hold").cast(pa.string()),
-            pa.array(view.confidence(score)),
-            pc.if_else(abstains, NO_DATA, vote_reasons(criteria, view.facts, view.points)),
+            pa.repeat(persona, len(stance)),
+            first_label({"buy": stance > 0, "sell": stance < 0}, "hold").cast(pa.string()),
+            pa.array(confidence),
+            pc.if_else(view.abstains, NO_DATA, vote_reasons(criteria, view.facts, view.points)),
         ],
         ["persona", "signal", "confidence", "reasoning"],
     )
 
 
 def _ballots(seat: Seat, view: _View, opening: Array, final: Array, rounds: Array, is_extreme: Array) -> list[Ballot]:
-    signal = np.array(["skip", "hold", "buy"], dtype=object)
+    signal = np.array(_SIGNALS, dtype=object)
     columns: dict[str, Any] = {
         "debate_rounds_used": rounds.tolist(),
         "opening_signal": signal[_stance(opening) + 1],

@@ -1,56 +1,135 @@
-"""The screen: rank the tradable tickers, let the personas vote on the best, and shortlist."""
+"""The screen: rank the tradable tickers, let the personas vote on the best that could be bought, and shortlist."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array, constant, first_label, is_among, place_in_group, positions_in, values
+from agency_assets.core.arrays import (
+    Array,
+    constant,
+    days,
+    first_label,
+    is_among,
+    lists,
+    place_in_group,
+    positions_in,
+    values,
+)
 from agency_assets.core.policy.analysis import VOTES_OF, CouncilPolicy
 from agency_assets.llm.council import Council, Library
+from agency_assets.portfolio.buyable import Drops
 
 
-def screen(snapshot: pa.Table, library: Library, council: Council, policy: CouncilPolicy) -> pa.Table:
-    best, rank = best_ranked(snapshot, policy.screen_size)
-    votes = council.screen(best, library.on(lambda: best, with_documents=False))
-    signals, confidence = votes.flatten().field("signal"), votes.flatten().field("confidence").to_numpy()
-    is_buy, is_sell = is_among(signals, "buy"), is_among(signals, "sell")
+class Ranking:
+    """The tradable rows of a snapshot, by session and then by rank."""
 
-    def per_ticker(per_vote: Array) -> Array:
-        return np.bincount(pc.list_parent_indices(votes).to_numpy(), per_vote, minlength=len(best))
+    def __init__(self, snapshot: pa.Table) -> None:
+        tradable = np.flatnonzero(is_among(snapshot["tradability_status"], "OK"))
+        names = sorted(pc.unique(snapshot["ticker"]).to_pylist())
+        alphabetical = positions_in(snapshot["ticker"], names)
+        sessions, strength = values(snapshot, "session"), values(snapshot, "trend_strength")
+        self.rows = tradable[np.lexsort((alphabetical[tradable], -strength[tradable], sessions[tradable]))]
+        self.sessions = sessions[self.rows]
+        self.tickers = np.array(names, dtype=object)[alphabetical[self.rows]]
+        self.rank = place_in_group(self.sessions) + 1
 
-    buys, sells, personas = per_ticker(is_buy), per_ticker(is_sell), pc.list_value_length(votes).to_numpy()
-    controversy = np.minimum(buys, sells) / personas
-    advances = {
-        "BUY_CANDIDATE": buys * VOTES_OF / personas >= policy.candidate_buy_votes,
-        "DEEP_ANALYZE": (buys * VOTES_OF / personas >= policy.deep_analyze_buy_votes)
-        | (controversy >= policy.min_controversy),
-    }
-    is_eligible = advances["BUY_CANDIDATE"] | advances["DEEP_ANALYZE"]
-    conviction = per_ticker(confidence * is_buy) - per_ticker(confidence * is_sell)
-    sessions = values(best, "session")
-    order = np.lexsort((rank, -conviction, -buys, ~is_eligible, sessions))
-    place = np.empty(len(best))
-    place[order] = place_in_group(sessions[order]) + 1
+    def span(self, session: date) -> slice:
+        [day] = days([session])
+        return slice(int(self.sessions.searchsorted(day)), int(self.sessions.searchsorted(day, "right")))
+
+
+class Standing(NamedTuple):
+    """What the personas' votes make of each ticker. It does not depend on which others were screened."""
+
+    buy_share: Array
+    controversy: Array
+    is_candidate: Array
+    is_eligible: Array
+    merit: Array
+    """Within a session, the lowest go onto the shortlist."""
+
+
+def standing_of(stance: Array, confidence: Array, policy: CouncilPolicy) -> Standing:
+    """From a row per ticker, in the order of their ranks, and a column per persona: 1 to buy, -1 to sell."""
+    is_buy, is_sell, personas = stance > 0, stance < 0, stance.shape[1]
+    buys = is_buy.sum(axis=1)
+    controversy, votes = np.minimum(buys, is_sell.sum(axis=1)) / personas, buys * VOTES_OF / personas
+    is_candidate = votes >= policy.candidate_buy_votes
+    is_eligible = is_candidate | (votes >= policy.deep_analyze_buy_votes) | (controversy >= policy.min_controversy)
+    conviction = (confidence * is_buy).sum(axis=1) - (confidence * is_sell).sum(axis=1)
+    merit = np.lexsort((-conviction, -buys, ~is_eligible)).argsort()
+    return Standing(buys / personas, controversy, is_candidate, is_eligible, merit)
+
+
+def shortlisted(standing: Standing, screened: Array, policy: CouncilPolicy) -> Array:
+    """Of one session's screened rows, those that are debated, the best first."""
+    eligible = screened[standing.is_eligible[screened]]
+    return np.asarray(eligible[standing.merit[eligible].argsort()][: policy.shortlist_size])
+
+
+def screen(
+    snapshot: pa.Table,
+    library: Library,
+    council: Council,
+    policy: CouncilPolicy,
+    drops: Mapping[date, Drops] | None = None,
+) -> pa.Table:
+    """Without `drops`, as a study of the signals alone has it, every ticker counts as one that could be bought."""
+    ranking = Ranking(snapshot)
+    if drops is None:
+        counts = zip(*np.unique(ranking.sessions[ranking.rank <= policy.screen_size], return_counts=True), strict=True)
+        drops = {session.item(): [None] * count for session, count in counts}
+    kept = np.array(
+        [row for day in sorted(drops) for row in _first(ranking.span(day), len(drops[day]))], dtype=np.int64
+    )
+    reasons = pa.array([reason for day in sorted(drops) for reason in drops[day]], pa.string())
+    is_asked = reasons.is_null().to_numpy(zero_copy_only=False)
+    asked = snapshot.take(ranking.rows[kept[is_asked]])
+    votes = council.screen(asked, library.on(lambda: asked, with_documents=False))
+    cast = votes.flatten()
+    shape = len(asked), len(cast) // len(asked) if len(asked) else 1
+    stance = is_among(cast.field("signal"), "buy").astype(int) - is_among(cast.field("signal"), "sell")
+    standing = standing_of(stance.reshape(shape), cast.field("confidence").to_numpy().reshape(shape), policy)
+    place, firsts = np.full(len(asked), np.nan), np.unique(values(asked, "session"), return_index=True)[1]
+    for of_session in np.split(np.arange(len(asked)), firsts[1:]):
+        debated = shortlisted(standing, of_session, policy)
+        place[debated] = np.arange(len(debated)) + 1
+
+    def of_all(of_asked: Array, otherwise: float = 0) -> Array:
+        found = np.full(len(kept), otherwise, of_asked.dtype)
+        found[is_asked] = of_asked
+        return found
+
+    results = {"BUY_CANDIDATE": of_all(standing.is_candidate), "DEEP_ANALYZE": of_all(standing.is_eligible)}
     return tables.SCREEN.from_columns(
         {
-            "session": sessions,
-            "ticker": best["ticker"].cast(pa.string()),
-            "council": constant(council.label, len(best)),
-            "screen_rank": rank,
-            "persona_votes": votes,
-            "consensus_buy_pct": buys / personas,
-            "controversy_score": controversy,
-            "recommendation": first_label(advances, "HOLD"),
-            "shortlist_rank": np.where(is_eligible & (place <= policy.shortlist_size), place, np.nan),
+            "session": ranking.sessions[kept],
+            "ticker": ranking.tickers[kept],
+            "council": constant(council.label, len(kept)),
+            "screen_rank": ranking.rank[kept],
+            "persona_votes": lists(is_asked * shape[1], cast),
+            "consensus_buy_pct": of_all(standing.buy_share),
+            "controversy_score": of_all(standing.controversy),
+            "recommendation": first_label(results | {"HOLD": is_asked}, "DROPPED"),
+            "shortlist_rank": of_all(place, np.nan),
+            "drop_reason": reasons,
         }
     )
 
 
+def _first(span: slice, count: int) -> Sequence[int]:
+    return range(span.start, span.stop)[:count]
+
+
+def put_to_personas(screened: pa.Table) -> pa.Table:
+    return screened.filter(screened["drop_reason"].is_null())
+
+
 def best_ranked(snapshot: pa.Table, count: int) -> tuple[pa.Table, Array]:
-    tradable = np.flatnonzero(is_among(snapshot["tradability_status"], "OK"))
-    alphabetical = positions_in(snapshot["ticker"], sorted(pc.unique(snapshot["ticker"]).to_pylist()))
-    sessions, strength = values(snapshot, "session"), values(snapshot, "trend_strength")
-    ranked = tradable[np.lexsort((alphabetical[tradable], -strength[tradable], sessions[tradable]))]
-    rank = place_in_group(sessions[ranked]) + 1
-    return snapshot.take(ranked[rank <= count]), rank[rank <= count]
+    ranking = Ranking(snapshot)
+    return snapshot.take(ranking.rows[ranking.rank <= count]), ranking.rank[ranking.rank <= count]

@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agency_assets.core import ids, tables
 from agency_assets.core.arrays import RowFinder, without_sessions
@@ -150,6 +151,14 @@ class Batch:
         self._hashes[stage.table] = {verdict.session: verdict.content_hash for verdict in verdicts}
         if rows is not None:
             self._rows[stage.table] = rows
+
+    def part(self, session: date) -> "Batch":
+        """One of its sessions, with what has been built and read so far. What the part builds stays in the part."""
+        part = Batch([session], self.conditions, self.lake, self.ledger, self.gateway, self.call_slow_import)
+        part.raw_rows, part.shared = self.raw_rows, dict(self.shared)
+        part._rows = {table: rows.filter(pc.field("session") == session) for table, rows in self._rows.items()}
+        part.verdicts = {name: [one for one in own if one.session == session] for name, own in self.verdicts.items()}
+        return part
 
     def rows(self, table: Table) -> pa.Table:
         """What this batch built, or else what is stored."""

@@ -50,11 +50,35 @@ def last_holding_day(context: SessionContext) -> date:
     return nyse().shift(context.session, context.policy.exits.max_hold_trading_days)
 
 
+def halt_gates(account: Account) -> list[Gate]:
+    return [
+        require("drawdown_halt", account.tier not in LATCHED_TIERS),
+        require("daily_loss_halt", not account.is_daily_loss_halt),
+    ]
+
+
 def entry_gates(ticker: str, account: Account, context: SessionContext) -> list[Gate]:
     """Whether the ticker may be bought at all, whatever the size."""
+    return [*ticker_gates(ticker, account, context), correlation_gate(ticker, account, context)]
+
+
+def ticker_gates(ticker: str, account: Account, context: SessionContext) -> list[Gate]:
+    """The entry gates that need no prices."""
     facts = context.facts(ticker)
     held = [exposure.ticker for exposure in account.exposures]
     is_clear_of_earnings = facts.next_earnings_date is None or facts.next_earnings_date > last_holding_day(context)
+    return [
+        require("ethics", context.is_ethical(ticker)),
+        require("open_ethics_flag", ticker not in account.flagged),
+        require("universe_membership", facts.is_member),
+        *halt_gates(account),
+        require("already_held", ticker not in held),
+        require("reentry_cooldown", ticker not in account.cooling_down),
+        require("earnings_window", is_clear_of_earnings if facts.has_earnings_calendar else None),
+    ]
+
+
+def correlation_gate(ticker: str, account: Account, context: SessionContext) -> Gate:
     others = [exposure for exposure in account.exposures if exposure.ticker != ticker]
     correlations = context.correlations(ticker, (other.ticker for other in others))
     highest = max((value for value in correlations if value is not None), default=0.0)
@@ -63,17 +87,7 @@ def entry_gates(ticker: str, account: Account, context: SessionContext) -> list[
     is_unknown = any(value is None and other.is_own for other, value in zip(others, correlations, strict=True))
     if correlation.outcome == "pass" and is_unknown:
         correlation = correlation._replace(outcome="not_evaluated", value=None)
-    return [
-        require("ethics", context.is_ethical(ticker)),
-        require("open_ethics_flag", ticker not in account.flagged),
-        require("universe_membership", facts.is_member),
-        require("drawdown_halt", account.tier not in LATCHED_TIERS),
-        require("daily_loss_halt", not account.is_daily_loss_halt),
-        require("already_held", ticker not in held),
-        require("reentry_cooldown", ticker not in account.cooling_down),
-        require("earnings_window", is_clear_of_earnings if facts.has_earnings_calendar else None),
-        correlation,
-    ]
+    return correlation
 
 
 def headroom(account: Account, themes: Sequence[str], adv_usd: float | None, policy: RiskPolicy) -> dict[str, float]:

@@ -76,6 +76,7 @@ class SessionContext:
         self._book, self._ethics, self._facts_of = facts, ethics, facts_of or session
         self._facts: dict[str, Facts] = {}
         self._unit_returns: dict[str, Array | None] = {}
+        self._stacked: dict[tuple[str, ...], Array] = {}
 
     def facts(self, ticker: str) -> Facts:
         if ticker not in self._facts:
@@ -96,9 +97,13 @@ class SessionContext:
         return review.themes if review else []
 
     def correlations(self, ticker: str, others: Iterable[str]) -> list[float | None]:
-        own = self._standardised(ticker)
-        theirs = map(self._standardised, others)
-        return [None if own is None or other is None else round(float(own @ other), 6) for other in theirs]
+        names = tuple(others)
+        if not names or (own := self._standardised(ticker)) is None:
+            return [None] * len(names)
+        if names not in self._stacked:  # The screen asks about the same holdings for each ticker.
+            theirs = [self._standardised(name) for name in names]
+            self._stacked[names] = np.array([own * np.nan if other is None else other for other in theirs])
+        return [one if one == one else None for one in (self._stacked[names] @ own).round(6).tolist()]
 
     def _standardised(self, ticker: str) -> Array | None:
         """Returns less their mean, at unit length, so that a dot product is Pearson's r."""
@@ -107,10 +112,13 @@ class SessionContext:
         if ticker not in self._unit_returns:
             count = self.policy.risk.correlation_sessions
             returns = self._book.prices.returns_before(self.session, ticker, count)
-            is_known = returns == returns
-            known = returns[is_known]
-            centred = np.where(is_known, returns - known.sum() / max(len(known), 1), 0.0)
+            known, total = len(returns), returns.sum()
+            if total == total:
+                centred = returns - total / max(known, 1)
+            else:
+                known = int((is_known := returns == returns).sum())
+                centred = np.where(is_known, returns - returns[is_known].sum() / max(known, 1), 0.0)
             length = float(centred @ centred) ** 0.5
-            is_usable = len(known) >= count * _MIN_RETURN_COVERAGE and length > 0
+            is_usable = known >= count * _MIN_RETURN_COVERAGE and length > 0
             self._unit_returns[ticker] = centred / length if is_usable else None
         return self._unit_returns[ticker]

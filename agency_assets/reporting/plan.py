@@ -1,5 +1,6 @@
 """A session's way from the universe to its orders."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.common import CheckVerdict
 from agency_assets.core.contracts.council import ScreenResult
 from agency_assets.core.contracts.market import FeatureSnapshot
+from agency_assets.core.drop_reasons import drop_in_words
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.policy.bundle import Policy
@@ -22,12 +24,12 @@ from resources.storage.queries import Views, newest_session
 
 _REFUSALS_SHOWN = 3
 _DATA_ISSUE = "if(tradability_status = 'HOLD_DATA_ISSUE', data_quality_failures[1], null)"
-_NOT_DEBATED = "if(recommendation = 'HOLD', 'personas_hold', 'shortlist_full')"
+_NOT_DEBATED = "case recommendation when 'DROPPED' then null when 'HOLD' then 'personas_hold' else 'shortlist_full' end"
 _FUNNEL = (
     ("Candidates", "universe_db", "true", None),
     ("Approved", "universe_db", "status = 'APPROVED'", "reason"),
     ("Tradable", "feature_snapshot", "tradability_status = 'OK'", _DATA_ISSUE),
-    ("Screened", "screen_result", "true", None),
+    ("Screened", "screen_result", "drop_reason is null", "drop_reason"),
     ("Debated", "screen_result", "shortlist_rank is not null", _NOT_DEBATED),
     ("Buy decisions", "cio_decision", "action = 'buy'", "reason"),
     ("Sized", "sized_order", "action = 'buy'", "rejection_reason"),
@@ -59,6 +61,10 @@ class FunnelStep(NamedTuple):
     refusals: dict[str, int]
     """The commonest, each with its count."""
 
+    def in_words(self) -> dict[str, int]:
+        words = drop_in_words if self.label == "Screened" else lambda code: code.replace("_", " ").lower()
+        return {words(reason): count for reason, count in self.refusals.items()}
+
 
 class Idea(NamedTuple):
     """A debated ticker: the CIO's decision, its sizing and its order."""
@@ -88,6 +94,13 @@ class DayPlan(NamedTuple):
 
     def passed(self, label: str) -> int:
         return next(step.passed for step in self.funnel if step.label == label)
+
+    @property
+    def dropped(self) -> str:
+        """A sentence on the best-ranked tickers that could not be bought. Empty if there are none."""
+        counts = Counter(row.drop_reason for row in self.screened if row.drop_reason)
+        reasons = ", ".join(f"{drop_in_words(reason)} ({count})" for reason, count in counts.most_common())
+        return f"Dropped before the council was asked: {reasons}." if counts else ""
 
 
 def funnel(views: Views, first: date, last: date) -> list[FunnelStep]:

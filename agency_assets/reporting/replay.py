@@ -28,6 +28,12 @@ _NOT_EVALUATED = """
         union all select unnest(universe_db.not_evaluated) from universe_db join filled using (session, ticker)
     ) group by gate order by fills desc, gate
 """
+_HALTED = """
+    select count(*) from (
+        select session from screen_result where drop_reason = 'kill_switch'
+        union select session from cio_decision where reason = 'kill_switch'
+    )
+"""
 _COUNCIL_CALLS = f"purpose not in {(*OWN_BUDGETS, CHECK_PURPOSE)} and session between ? and ?"
 _PROBLEMS = f"""
     select problem, count(*) as n from llm_calls where {_COUNCIL_CALLS} and problem is not null
@@ -94,7 +100,7 @@ def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, 
     yield from price_caveats(views, first, last)
     if resumes := notes.count(AUTOMATIC_RESUME):
         yield f"Drawdown halts that the automatic operator ended, as a person might not have: {resumes}"
-    if halted := views.value("select count(distinct session) from cio_decision where reason = 'kill_switch'"):
+    if halted := views.value(_HALTED):
         yield f"Sessions in which the kill switch stopped all buying: {halted:,}"
     if remembered := views.value("select count(distinct session) from cio_decision where is_contaminated"):
         yield f"CONTAMINATED: {remembered:,} sessions may lie within the models' training, and so prove nothing."

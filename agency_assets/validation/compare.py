@@ -17,9 +17,10 @@ from agency_assets.core.schema import Model
 from agency_assets.decision.strategy import signal_hash
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import AccountHistory
+from agency_assets.replay.prepared_year import PreparedYear
+from agency_assets.replay.sessions import scratch_replay
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import history
-from agency_assets.validation.signals import AnalysedYear
 from resources.runtime import clock
 from resources.runtime.cluster import PortableLake, map_trials
 from resources.storage.lake import ParquetLake
@@ -94,13 +95,14 @@ def survivorship_of(lake: Lake, variants: dict[str, Policy], sessions: Sequence[
 class _Replays:
     source: PortableLake
     sessions: list[date]
-    last_analysis: tuple[str, list[AnalysedYear]] = ("", [])
+    last_analysis: tuple[str, list[PreparedYear]] = ("", [])
     """Variants that differ only in sizing or exits share it."""
 
     def run(self, policy: Policy) -> AccountHistory:
         lake, key = self.source.lake, signal_hash(policy) + policy.universe.model_dump_json()
         known, years = self.last_analysis
         if known != key:
-            years = [history.analyse_under(lake, year, policy) for year in by_year(self.sessions)]
+            years = [history.prepare_under(lake, year, policy) for year in by_year(self.sessions)]
             self.last_analysis = key, years
-        return history.real_replay(lake, years, policy)
+        conditions = history.replay_conditions(policy)
+        return scratch_replay(lake, [(year, conditions) for year in years], policy)

@@ -14,13 +14,13 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
-from agency_assets.execution.planning.sizing import decisions_by_session
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.raw_rows import fact_hashes
-from agency_assets.portfolio.session_context import SessionContext
-from agency_assets.replay.account_history import AccountHistory, account_history
-from agency_assets.replay.sessions import SimulatedAccount
-from agency_assets.universe.assets import ethics_of
+from agency_assets.replay.account_history import AccountHistory
+from agency_assets.replay.prepared_year import PreparedYear
+from agency_assets.replay.sessions import scratch_replay
+from agency_assets.universe.assets import UNIVERSE, ethics_of
 from agency_assets.validation.archive import Archived
 from agency_assets.validation.signals import AnalysedYear, analyse
 from resources.runtime.build_info import current_build
@@ -43,7 +43,7 @@ def replay_conditions(policy: Policy) -> Conditions:
 
 @contextmanager
 def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterator[Batch]:
-    """With an empty ledger, since the rule council's analysis does not depend on any account."""
+    """With an empty ledger, since a study prepares its years before any account exists."""
     with scratch_ledger() as ledger:
         yield Batch(sessions, replay_conditions(policy), lake, ledger)
 
@@ -79,17 +79,17 @@ def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Itera
                 yield f"{session}: its {name} differ when later data is withheld"
 
 
+def prepare_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> PreparedYear:
+    with batch_under(lake, sessions, policy) as batch:
+        batch.assume(UNIVERSE)
+        batch.assume(SNAPSHOT)
+        return PreparedYear(batch)
+
+
 def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> AccountHistory:
-    """With its sizing, order gate and exits, on a ledger that is thrown away."""
-    sessions = [session for year in years for session in year.sessions]
-    with scratch_ledger() as ledger:
-        account = SimulatedAccount(lake, ledger, policy, sessions[-1])
-        for year in years:
-            decisions = decisions_by_session(year.decisions)
-            conditions = replay_conditions(year.policy if year.archived else policy)
-            for context in (SessionContext(session, conditions, year.facts, year.ethics) for session in year.sessions):
-                account.trade(account.plan(decisions[context.session], context)[1], context)
-        return account_history(ledger, sessions)
+    """An archived year is traded under the policy of its time."""
+    own = [(year.prepared, replay_conditions(year.policy if year.archived else policy)) for year in years]
+    return scratch_replay(lake, own, policy)
 
 
 def data_hash(lake: ParquetLake) -> str:

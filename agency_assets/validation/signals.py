@@ -16,14 +16,13 @@ from agency_assets.core.protocols import Lake
 from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
 from agency_assets.decision.assets import DECISION, debate_alone
 from agency_assets.features.assets import SNAPSHOT, look_ahead_faults
-from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT
+from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT, council_of, library_of
+from agency_assets.llm.screen import screen
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
-from agency_assets.portfolio.assets import facts_of
-from agency_assets.portfolio.session_context import FactBook
+from agency_assets.replay.prepared_year import PreparedYear
 from agency_assets.universe.assets import UNIVERSE, ethics_of
 from agency_assets.universe.checks import ethics_faults
-from agency_assets.universe.ethics import EthicsScreen
 from agency_assets.validation.archive import Archived
 
 _KEY = ["session", "ticker"]
@@ -37,8 +36,7 @@ class AnalysedYear(NamedTuple):
     eligible: pa.Table
     decisions: pa.Table
     buys: dict[str, pa.Table]
-    facts: FactBook
-    ethics: EthicsScreen
+    prepared: PreparedYear
     ethics_faults: int
     look_ahead_faults: list[str]
     policy: Policy
@@ -52,7 +50,9 @@ def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool, archived
     universe, snapshot = (batch.rows(stage.table) if has_stored_features else None for stage in (UNIVERSE, SNAPSHOT))
     batch.assume(UNIVERSE, archived.rows if archived else universe)
     batch.assume(SNAPSHOT, snapshot)
-    for stage in (SCREEN, SENTIMENT, DEBATE, DECISION):
+    # The signals are those of no account. An exact replay draws its own shortlists from the prepared year.
+    batch.assume(SCREEN, screen(batch.verified(SNAPSHOT), library_of(batch), council_of(batch), batch.policy.council))
+    for stage in (SENTIMENT, DEBATE, DECISION):
         batch.assume(stage)
     rivals = {"B": _buys(debate_alone(batch))} if with_rivals else {}
     year = analysed_year(batch, rivals)
@@ -69,14 +69,13 @@ def _intact_sessions(batch: Batch) -> int:
 def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
     snapshot, screened, decisions = map(batch.verified, (SNAPSHOT, SCREEN, DECISION))
     is_tradable = is_among(snapshot["tradability_status"], "OK")
-    candidates = screened.filter(is_among(screened["recommendation"], "BUY_CANDIDATE")).drop_null()
+    candidates = screened.filter(is_among(screened["recommendation"], "BUY_CANDIDATE"))
     return AnalysedYear(
         sessions=batch.sessions,
         eligible=_plain(snapshot.select([*_KEY, *FEATURES]).filter(is_tradable)),
         decisions=decisions,
-        buys={"A": _plain(candidates.select([*_KEY, "shortlist_rank"])), **rivals, "C": _buys(decisions)},
-        facts=facts_of(batch),
-        ethics=ethics_of(batch),
+        buys={"A": _plain(candidates.select([*_KEY, "shortlist_rank"]).drop_null()), **rivals, "C": _buys(decisions)},
+        prepared=PreparedYear(batch),
         ethics_faults=len(list(ethics_faults(snapshot, is_tradable, ethics_of(batch)))),
         look_ahead_faults=[f"{fault.session}: {fault.detail}" for fault in look_ahead_faults(snapshot)],
         policy=batch.policy,

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -79,6 +80,32 @@ def running_ahead(sessions: int, generate: Callable[..., Any], *arguments: objec
     else:
         with closing(HelperProcess()) as helper:
             yield helper.iterate(generate, *arguments)
+
+
+Begin = Callable[..., Callable[[], Any]]
+"""Begins a call, and gives the function that waits for its result. That must be called before the next begins."""
+_resident: list[Any] = []
+
+
+def _call_resident(make: Callable[[], Any], arguments: tuple[object, ...]) -> Iterator[tuple[Any]]:
+    if not _resident:
+        _resident.append(make())
+    yield (_resident[0](*arguments),)
+
+
+@contextmanager
+def working_beside(sessions: int, make: Callable[[], Callable[..., Any]]) -> Iterator[Begin]:
+    """Calls what `make` gives, which keeps its state. In a helper, if enough sessions pay for its start."""
+    if sessions < SESSIONS_WORTH_A_PROCESS:
+        yield partial(partial, make())
+        return
+    with closing(HelperProcess()) as helper:
+
+        def begin(*arguments: object) -> Callable[[], Any]:
+            items = helper.iterate(_call_resident, make, arguments)
+            return lambda: [*items][0][0]  # noqa: RUF015 (The end of the items must be read too.)
+
+        yield begin
 
 
 _prepared: list[HelperProcess] = []

@@ -8,6 +8,7 @@ changes form a second chain.
 import os
 import shutil
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
@@ -36,6 +37,7 @@ REPLACED_FOLDER, REPLACED_KEY = "replaced", "replaced_history"
 """Where the mirrors of a replaced history go, and the stash's key for that history's first hash."""
 _REPLACED_KEPT = 3
 _CACHE_KB = 100_000
+_INSERT = "insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)"
 _SCHEMA = """
 pragma journal_mode = wal;
 create table if not exists audit (
@@ -85,6 +87,13 @@ def mirrors_replaced_history(db: sqlite3.Connection, stash_mirror: Mirror) -> bo
     return mirrored is not None and mirrored.hash == first.value
 
 
+def _audit_fields(seq: int, record: Record, at: datetime) -> tuple[Any, ...]:
+    """All of a row but its hash."""
+    fields = seq, at.isoformat(), str(record.session), type(record).__name__, record.trace_id
+    is_open = vars(record).get("is_open")
+    return *fields, None if is_open is None else int(is_open), record.model_dump_json()
+
+
 class SqliteLedger:
     def __init__(
         self,
@@ -97,6 +106,8 @@ class SqliteLedger:
         self.mirror, self.stash_mirror = mirror, Mirror(mirror.path.with_name(STASH_MIRROR_FILE))
         self._path, self._on_mirror_failure, self._require_whole = path, on_mirror_failure, require_whole
         self._head: tuple[int, str] | None = None
+        self._unchained: deque[tuple[Any, ...] | None] = deque()
+        """The rows after `_head`, from the first place that is still empty. None is such a place."""
         self._connect()
 
     def _connect(self) -> None:
@@ -127,7 +138,7 @@ class SqliteLedger:
     def create(self, rows: Iterable[AuditRow] = (), stash: Iterable[StashRow] = ()) -> None:
         self._db.executescript(_SCHEMA + _STASH_LOG)
         with self.transaction(mirror=False):
-            self._db.executemany("insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany(_INSERT, rows)
             for row in stash:
                 self._put(row)
 
@@ -144,8 +155,11 @@ class SqliteLedger:
         changes = self._db.total_changes
         try:
             yield
+            if self._unchained:
+                raise AgencyError("A place in the ledger was left empty. Nothing was changed.")
             self._db.execute("commit")
         finally:
+            self._unchained.clear()
             self._head = None
             if self._db.in_transaction:
                 self._db.execute("rollback")
@@ -198,12 +212,34 @@ class SqliteLedger:
                 self.append(record, at)
             return
         seq, previous = self._head or self.head()
-        fields = seq + 1, at.isoformat(), str(record.session), type(record).__name__, record.trace_id
-        is_open = vars(record).get("is_open")
-        row = *fields, None if is_open is None else int(is_open), record.model_dump_json()
-        link = chained_hash(previous, *row)
-        self._db.execute("insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)", (*row, link))
-        self._head = seq + 1, link
+        row = _audit_fields(seq + 1 + len(self._unchained), record, at)
+        if self._unchained:
+            self._db.execute(_INSERT, (*row, ""))
+            self._unchained.append(row)
+        else:
+            link = chained_hash(previous, *row)
+            self._db.execute(_INSERT, (*row, link))
+            self._head = seq + 1, link
+
+    def leave_place(self) -> None:
+        """For a record that is known only later in this transaction. Those after it can be read at once, and are
+        chained when it is filled."""
+        self._head = self._head or self.head()
+        self._unchained.append(None)
+
+    def fill_place(self, record: Record, at: datetime) -> None:
+        """The oldest that is still empty."""
+        self._unchained.popleft()
+        seq, link = self._head or self.head()
+        row = _audit_fields(seq := seq + 1, record, at)
+        self._db.execute(_INSERT, (*row, link := chained_hash(link, *row)))
+        links = []
+        while self._unchained and (waiting := self._unchained[0]):
+            self._unchained.popleft()
+            seq, link = seq + 1, chained_hash(link, *waiting)
+            links.append((link, seq))
+        self._db.executemany("update audit set hash = ? where seq = ?", links)
+        self._head = seq, link
 
     def head(self) -> tuple[int, str]:
         return self._current().execute("select seq, hash from audit order by seq desc limit 1").fetchone() or NO_LINK

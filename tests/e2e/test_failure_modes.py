@@ -172,8 +172,7 @@ def test_under_the_kill_switch_no_model_is_asked(untraded_home, models):
     set_policy(untraded_home, "council", screen_size=1, shortlist_size=1)
     untraded_home.kill_switch.path.touch()
     [screened] = analysed(untraded_home, "2024-03-11", SCREEN).values()
-    assert (screened["recommendation"], models.requests) == ("HOLD", [])
-    assert "kill switch" in screened["persona_votes"][0]["reasoning"]
+    assert (screened["drop_reason"], screened["persona_votes"], models.requests) == ("kill_switch", [], [])
 
 
 def test_a_plan_that_the_ledger_does_not_hold_is_not_offered(planned, monkeypatch):

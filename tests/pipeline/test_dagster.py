@@ -48,7 +48,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "universe_drift": "holdings universe_db",
         "feature_snapshot": "bars earnings filings fundamentals macro_events news reference_closes splits "
         "sync_status universe_db vix",
-        "screen_result": "feature_snapshot",
+        "screen_result": "feature_snapshot portfolio_state",
         "news_sentiment": "feature_snapshot filing_texts news screen_result",
         "debate_thesis": "feature_snapshot filing_texts news news_sentiment screen_result",
         "successor_shadow": "cio_decision feature_snapshot news_sentiment screen_result",

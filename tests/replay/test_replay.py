@@ -183,7 +183,7 @@ def test_asking_for_live_trading_trips_the_kill_switch_and_exits_go_on(untraded_
     monkeypatch.setenv(flag, value)
     replay(untraded_home, day("2024-02-01"), day("2024-02-29"))
     assert flag in (untraded_home.root / KILL_SWITCH_FILE).read_text()
-    assert sql(untraded_home, "select distinct reason from cio_decision where session >= '2024-02-01'") == [
+    assert sql(untraded_home, "select distinct drop_reason from screen_result where session >= '2024-02-01'") == [
         ("kill_switch",)
     ]
     assert untraded_home.ledger.last(jobs.Mark).holdings == []

@@ -21,15 +21,18 @@ class PersonaVote(Model):
 
 
 class ScreenResult(TickerSessionRow):
-    """One of a session's best-ranked tickers, with the votes of the five personas."""
+    """One of a session's best-ranked tickers, with the personas' votes, or the reason why they were not asked."""
 
     council: str = col("rules, llm, llm-two-family or llm-single-family.")
     screen_rank: int = col("Place by trend_strength among tradable tickers.", ge=1)
     persona_votes: list[PersonaVote] = col("Each persona's signal, confidence and reasoning.")
     consensus_buy_pct: float = col("Share of buy votes.", ge=0, le=1)
     controversy_score: float = col("The smaller of the buy and sell shares.", ge=0, le=0.5)
-    recommendation: Literal["BUY_CANDIDATE", "DEEP_ANALYZE", "HOLD"] = col("HOLD ends here.")
+    recommendation: Literal["BUY_CANDIDATE", "DEEP_ANALYZE", "HOLD", "DROPPED"] = col(
+        "HOLD ends here. A DROPPED ticker could not be bought, and has no votes."
+    )
     shortlist_rank: int | None = col("Place among those debated; null if it is not debated.", ge=1)
+    drop_reason: str | None = col("Why it could not be bought that morning; null if the personas voted.", default=None)
 
 
 class Argument(Model):

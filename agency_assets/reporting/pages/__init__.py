@@ -6,6 +6,8 @@ from math import isfinite
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from agency_assets.core.drop_reasons import drop_in_words
+
 Number = float | Decimal | None
 _UNKNOWN, _MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
 
@@ -53,7 +55,7 @@ def _environment() -> Environment:
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(dollars=dollars, euros=euros, number=number, p_value=p_value, percent=percent)
-    environment.filters.update(reading=reading, words=words)
+    environment.filters.update(reading=reading, words=words, drop_in_words=drop_in_words)
     return environment
 
 

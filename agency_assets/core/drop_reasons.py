@@ -1,0 +1,22 @@
+"""Why a ticker was not put to the council, in the operator's words."""
+
+UNKNOWN = "_unknown"
+"""Ends the name of a gate that could not be evaluated, where that refuses."""
+_WORDS = {
+    "kill_switch": "the kill switch is set",
+    "drawdown_halt": "a drawdown has halted entries",
+    "daily_loss_halt": "a daily loss has halted entries",
+    "no_free_cash": "no cash is free",
+    "open_ethics_flag": "an ethics flag waits for your answer",
+    "already_held": "already held",
+    "reentry_cooldown": "sold too recently",
+    "earnings_window": "about to report earnings",
+    "earnings_window_unknown": "its next earnings date is unknown",
+    "correlation": "too correlated with a holding",
+    "correlation_unknown": "its correlation with a holding is unknown",
+    "theme_full": "its theme is full",
+}
+
+
+def drop_in_words(reason: str) -> str:
+    return _WORDS.get(reason, reason.replace("_", " "))

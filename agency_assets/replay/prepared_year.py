@@ -1,0 +1,67 @@
+"""All that a year's trading needs and that no account changes: its facts, and the rule council's view of every row."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core import ids, tables
+from agency_assets.core.contracts.account import PortfolioState
+from agency_assets.core.policy.bundle import Conditions
+from agency_assets.decision.cio import reconcile
+from agency_assets.execution.planning.sizing import Decision
+from agency_assets.features.assets import SNAPSHOT
+from agency_assets.llm.rule_council import RuleCouncil
+from agency_assets.llm.rulebook import VOICES
+from agency_assets.llm.screen import Ranking, shortlisted, standing_of
+from agency_assets.pipeline.batch import Batch
+from agency_assets.portfolio.assets import facts_of
+from agency_assets.portfolio.buyable import Drops, drop_reasons
+from agency_assets.portfolio.session_context import SessionContext
+from agency_assets.universe.assets import ethics_of
+
+
+class PreparedYear:
+    """Arrays without text, small enough to pass between processes. Policies that differ only in sizing, exits or
+    costs can share one."""
+
+    def __init__(self, batch: Batch) -> None:
+        """The batch has its universe and its snapshot."""
+        snapshot, council = batch.verified(SNAPSHOT), RuleCouncil(VOICES)
+        self.sessions: Sequence[date] = batch.sessions
+        self.facts, self._ethics, self._policy = facts_of(batch), ethics_of(batch), batch.policy.council
+        self._snapshot_hashes, self._ranking = batch.hashes(tables.SNAPSHOT), Ranking(snapshot)
+        flat = [field.name for field in snapshot.schema if not pa.types.is_nested(field.type)]
+        ranked = snapshot.select(flat).take(self._ranking.rows)
+        self._standing = standing_of(*council.stances(ranked), self._policy)
+        self._ballots = council.ballots(ranked)
+        self._is_buy: dict[int, bool] = {}
+
+    def context(self, session: date, conditions: Conditions) -> SessionContext:
+        return SessionContext(session, conditions, self.facts, self._ethics)
+
+    def choose(self, state: PortfolioState, context: SessionContext) -> tuple[Drops, list[Decision]]:
+        """What the screen drops on this account, and the CIO's buys among the rest."""
+        session, tickers = context.session, self._ranking.tickers
+        span = self._ranking.span(session)
+        drops = drop_reasons(tickers[span], state, context)
+        screened = np.array([row for row, drop in enumerate(drops, span.start) if drop is None], dtype=np.int64)
+        return drops, [
+            {
+                "session": session,
+                "ticker": tickers[row],
+                "trace_id": ids.trace_id(session, tickers[row]),
+                "shortlist_rank": place,
+                "action": "buy",
+                "data_snapshot_hash": self._snapshot_hashes[session],
+            }
+            for place, row in enumerate(shortlisted(self._standing, screened, self._policy).tolist(), 1)
+            if self._would_buy(row)
+        ]
+
+    def _would_buy(self, row: int) -> bool:
+        """Few rows are ever debated, so the CIO is asked on demand. The screen has applied its safety gates."""
+        if row not in self._is_buy:
+            self._is_buy[row] = reconcile(self._ballots.of(row), [], self._policy)["action"] == "buy"
+        return self._is_buy[row]
