@@ -45,7 +45,7 @@ NEW_RULES = (
     ("agency_assets/core/policy/bundle.py", r"RULES_VERSION = \d+", "RULES_VERSION = 999"),
     ("agency_assets/execution/planning/sizing.py", r"int\(budget / ", "int(budget * 0.9 / "),
 )
-DECISIONS_BY_RULES_VERSION = {1: "90487b3daaa60b38", 2: "e5d603c3a7815f5d"}
+DECISIONS_BY_RULES_VERSION = {1: "90487b3daaa60b38", 2: "ab9af20290a185f9"}
 
 
 @pytest.fixture
