@@ -59,7 +59,7 @@ FAULTS = [
     (UNIVERSE, "contract", put(ticker="DEMO-02"), ANY),
     (SNAPSHOT, "contract", put(rsi_14=101.0), ANY),
     (SNAPSHOT, "contract", put(sma_20=float("nan")), ANY),
-    (SCREEN, "contract", nested("persona_votes", 2, confidence=7.0), ANY),
+    (SCREEN, "contract", nested("persona_votes", 2, confidence=7.0), having(drop_reason=None)),
     (UNIVERSE, "ethics", put(status="APPROVED"), having(ticker="DEMO-OIL")),
     (SNAPSHOT, "ethics", put(tradability_status="OK"), having(ticker="DEMO-ARMS")),
     (SNAPSHOT, "point_in_time", put(last_bar_date=SESSION), ANY),

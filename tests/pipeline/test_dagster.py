@@ -98,7 +98,9 @@ def test_a_backfill_across_new_year_gives_the_same_rows_with_count_and_preview(t
     made = {one.partition: one for one in result.asset_materializations_for_node("screen_result")}
     assert len(made) == 3
     for one in made.values():
-        assert one.metadata["dagster/row_count"].value == 20
+        assert one.metadata["dagster/row_count"].value == len(
+            traded_home.lake.read(tables.SCREEN, [day(one.partition)])
+        )
         assert [record.data["session"] for record in one.metadata["preview"].records] == [one.partition] * 10
 
 

@@ -12,7 +12,6 @@ from agency_assets.execution.day.paper import perform
 from agency_assets.execution.planning.proposals import proposals_of
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batches import batches, store_stage
-from agency_assets.portfolio.assets import PORTFOLIO
 from tests.support.homes import chain_rows, day, differing_tables, edit_stored_row, load, set_policy
 from tests.support.paper_world import TUESDAY
 
@@ -54,7 +53,7 @@ def test_only_the_traded_sessions_that_come_out_differently_are_left(traded_home
 
 
 def test_where_the_ledger_has_no_hash_the_stored_one_protects_a_traded_session(traded_home):
-    other = with_changed(PORTFOLIO, "reserved_usd", lambda usd: pc.add(usd, 1))
+    other = with_changed(SIZED_ORDER, "position_value", lambda usd: pc.add(usd, 1))
     assert list(store(traded_home, other, SESSION)) == [SESSION]
 
 

@@ -48,6 +48,7 @@ def test_a_trades_story_passes_every_stage(demo_history, trade):
             "feature_snapshot anti join screen_result using (session, ticker) where tradability_status = 'OK'",
             "Shortlist",
         ),
+        ("screen_result where drop_reason is not null", "Shortlist"),
         ("cio_decision where action = 'ESCALATE_HITL'", "CIO"),
         ("sized_order where shares = 0", "Sizing"),
     ],

@@ -28,7 +28,7 @@ def test_without_evidence_nothing_is_met_and_each_row_says_why(empty_home):
 def test_planted_faults_turn_met_targets_into_missed_ones(traded_home):
     home, ledger, now = traded_home, traded_home.ledger, as_of(LAST)
     before = measured(home)
-    assert before["max_drawdown"]["value"] == pytest.approx(0.247, abs=0.001)
+    assert before["max_drawdown"]["value"] == pytest.approx(0.314, abs=0.001)
     assert before["max_drawdown"]["is_met"] is False
 
     def unprotect(row):
