@@ -107,7 +107,7 @@ def test_status_shows_the_account_its_holdings_and_the_plan(agency, demo_history
         ("DEMO-SPLIT", "2024-03-12", ["Held       76 shares since 2024-03-11"]),
         ("DEMO-SPLIT", "2024-03-08", ["dropped before any vote: about to report earnings"]),
         ("DEMO-OIL", "2024-03-11", ["EXCLUDED: SIC code 2911"]),
-        ("DEMO-02", "2024-03-11", ["not screened: it ranked"]),
+        ("DEMO-08", "2024-03-11", ["not screened: it ranked"]),
         ("NOPE", "2024-03-11", ["was not a candidate"]),
     ],
 )

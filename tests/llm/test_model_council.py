@@ -273,7 +273,8 @@ def test_outcomes_are_labelled_five_sessions_later(demo_history):
         "select count(*), count(*) filter (known.n - decided.n <> 5) from decision_outcome o "
         "join days known using (session) join days decided on decided.session = o.decision_session",
     )
-    assert (count, wrong) == (2510 - 25, 0)
+    [(due,)] = sql(demo_history, "select count(*) from cio_decision where session < '2025-12-24'")
+    assert (count, wrong) == (due, 0)
 
 
 def outcomes(count, session, rise_rate):
