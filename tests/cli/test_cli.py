@@ -105,7 +105,7 @@ def test_status_shows_the_account_its_holdings_and_the_plan(agency, demo_history
             ["valuation", "bear: opened", "CIO        buy", "split +228", "Exit       MAX_HOLD"],
         ),
         ("DEMO-SPLIT", "2024-03-12", ["Held       76 shares since 2024-03-11"]),
-        ("DEMO-SPLIT", "2024-03-08", ["dropped before any vote: about to report earnings"]),
+        ("DEMO-SPLIT", "2024-03-08", ["dropped before any vote: no cash is free"]),
         ("DEMO-OIL", "2024-03-11", ["EXCLUDED: SIC code 2911"]),
         ("DEMO-08", "2024-03-11", ["not screened: it ranked"]),
         ("NOPE", "2024-03-11", ["was not a candidate"]),

@@ -82,7 +82,7 @@ FAULTS = [
     (HEALTH, "nav", put(nav_usd=1.0), ANY),
     (OPINION, "linked", put(decision_hash="another"), ANY),
     (OPINION, "linked", put(ticker="XOM"), ANY),
-    (OPINION, "constitution", put(final_decision="BUY"), having(final_decision="REJECT")),
+    (OPINION, "constitution", put(risk_agent_approval=False), having(final_decision="BUY")),
     (OPINION, "constitution", put(position_pct=0.2), having(final_decision="BUY")),
     (SHADOW_OUTCOME, "known_by_then", put(exit_session=SESSION), ANY),
 ]

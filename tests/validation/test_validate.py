@@ -122,7 +122,7 @@ def test_too_little_data_is_a_no_go_with_its_reason(empty_home, agency):
 def test_a_comparison_keeps_both_results_counts_as_a_trial_and_shows_in_the_lockbox(validated, home, agency):
     policy, outcome = home.policy(), agency("compare", "MAX_HOLD_TRADING_DAYS = 3")
     assert (outcome.code, home.policy()) == (0, policy)
-    rows = {line.split("  ")[0]: line.split()[-2] for line in outcome.out.splitlines() if " %" in line}
+    rows = {line.split("  ")[0]: line.split()[-2].replace(",", "") for line in outcome.out.splitlines() if " %" in line}
     assert int(rows["max_hold_trading_days=3"]) > int(rows["the policy files"]) == validated[1].trades
     looked = backtest(home, LAST_SESSION)
     assert (looked.n_trials_logged, looked.lockbox_uses) == (validated[1].n_trials_logged + 1, 2)
