@@ -40,7 +40,7 @@ _RUN_UP_SESSIONS = 90
 _SHARES = 2e8
 _YEARLY_TEXTS = {
     "business": "We design invented machines for invented customers.",
-    "risks": "Our largest invented customer accounted for 18% of revenue.",
+    "risks": "Our largest customer, an invented one, brought 18% of revenue.",
 }
 
 
