@@ -21,6 +21,12 @@ def source_of(rows: pa.Table, index: Array) -> pa.Array:
     return pa.StructArray.from_arrays([source, whole(rows["available_at"]).take(taken)], ["source", "available_at"])
 
 
+def newer_source(one: pa.Array, other: pa.Array) -> pa.Array:
+    """Row by row, the manifest entry that became available later."""
+    first, second = (entries.field("available_at").cast(pa.int64()).fill_null(0).to_numpy() for entries in (one, other))
+    return pa.concat_arrays([one, other]).take(np.arange(len(one)) + len(one) * (second > first))
+
+
 def macro_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Any]:
     events, moments = market.known(tables.MACRO_EVENTS), market.as_ofs[:, None]
     ahead = values(events, "starts_at") - moments

@@ -1,5 +1,7 @@
 """How the price took a company's last release of results, and what it has done since."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,13 +10,14 @@ from agency_assets.core.arrays import Array, is_among, values
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.analysis import DataPolicy
 from agency_assets.features.earnings import is_known_by_happening
+from agency_assets.features.events import source_of
 from agency_assets.market.market import Cells, Market
 
 _SAME_RELEASE = np.timedelta64(7, "D")
 """A calendar's date this soon after a release's own filing is that release again."""
 
 
-def release_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Array]:
+def release_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[str, Any]:
     rows = market.known(tables.EARNINGS, since=market.window[1].item())
     rows = rows.filter(is_among(rows["ticker"], *market.tickers) & ~is_among(rows["status"], "estimated"))
     before, after, is_timed = _closes_around(rows, market)
@@ -30,6 +33,7 @@ def release_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[s
         "release_reaction": end / start - 1,
         "release_drift": cells.latest(market.close) / end - 1,
         "release_age": np.where(is_known, today - 1 - after, np.nan),
+        "release_source": source_of(rows, np.where(is_known, last, -1)),
     }
 
 

@@ -13,7 +13,7 @@ from agency_assets.core.contracts.market import Liquidity
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.features.contraction import contraction_features
 from agency_assets.features.earnings import earnings_features
-from agency_assets.features.events import macro_features, news_features, source_of, vix_features
+from agency_assets.features.events import macro_features, newer_source, news_features, source_of, vix_features
 from agency_assets.features.last_release import release_features
 from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
@@ -133,7 +133,7 @@ def _manifest(features: dict[str, Any], market: Market, fundamentals: Fundamenta
         "bars": source_of(market.bars, cells.latest(market.bar_index)),
         "splits": source_of(market.splits, cells.of(market.newest_known(market.splits))),
         "fundamentals": source_of(fundamentals.filings, cells.of(fundamentals.newest)),
-        "earnings": features["earnings_source"],
+        "earnings": newer_source(features["earnings_source"], features["release_source"]),
         "news": features["news_source"],
         "vix": features["vix_source"],
     }

@@ -25,6 +25,7 @@ _ROW = re.compile(r"(?is)<tr\b(?:(?!<tr\b).)*?</tr>")
 _ITEM_HEADING = re.compile(r"(?im)^item\s+(\d\.\d\d)\b")
 _NO_NEWS_ITEMS = ("2.02", "5.07", "9.01")
 """The pointer to a release, the count of a meeting's votes, and the list of exhibits."""
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 _OPENING_BYTES = 2_000_000
 _COVER = re.compile(r"(?is)securities\s+and\s+exchange\s+commission.{0,300}?\bform\s+(10-K|10-Q|8-K|6-K)\b")
 _EXHIBIT = re.compile(r"(?i)\A.{0,300}?\bex(?:hibit\s+|-)99\b", re.DOTALL)
@@ -39,6 +40,18 @@ def plain_text(markup: str) -> str:
     return html.unescape(re.sub(r"<[/!?A-Za-z][^<>]*>", "", markup))
 
 
+def _is_cut_off(markup: str) -> bool:
+    lowered = markup.lower()
+    return lowered.rfind("<html") > max(lowered.rfind("</html"), lowered.rfind("</body"))
+
+
+def _whole_paragraphs(markup: str) -> str:
+    """Only the start of a long filing is fetched, and a cut can turn $120 million into $12."""
+    if not _is_cut_off(markup):
+        return markup
+    return markup[: max((block.start() for block in _BLOCK.finditer(markup)), default=0)]
+
+
 def _prose(text: str) -> str:
     """Without tables of figures and page numbers. A sentence that a page break has cut is joined again."""
     paragraphs = (" ".join(paragraph.split()) for paragraph in re.split(r"\n\s*\n", text))
@@ -47,7 +60,7 @@ def _prose(text: str) -> str:
 
 
 def report_sections(markup: str, form: str) -> dict[str, str]:
-    items = report_items(markup, form).items()
+    items = report_items(_whole_paragraphs(markup), form).items()
     # In a 10-Q's second part, item 2 is about sales of shares.
     return {
         _ITEMS[form][item]: prose
@@ -59,7 +72,7 @@ def report_sections(markup: str, form: str) -> dict[str, str]:
 def current_sections(submission: str, has_results: bool | None) -> dict[str, tuple[str, str]]:
     """An 8-K's or 6-K's sections, each with its file's name. With None, the text must show that it has results."""
     documents = [
-        (kind, named[1] if (named := re.search(r"<FILENAME>(\S+)", head)) else "", text)
+        (kind, named[1] if (named := re.search(r"<FILENAME>(\S+)", head)) else "", _whole_paragraphs(text))
         for kind, head, text in _DOCUMENT.findall(submission)
     ]
     if not documents:
@@ -147,6 +160,8 @@ def saved_filing(
 
 
 def _saved_sections(text: str, form: str) -> dict[str, tuple[str, str]]:
+    if _is_cut_off(text) or _BINARY.search(text):
+        raise ValueError("it is cut off or damaged")
     main = _DOCUMENT.search(text)
     if form in REPORTS:
         return {section: (prose, "") for section, prose in report_sections(main[3] if main else text, form).items()}

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.contracts.council import CitedDocument
 from agency_assets.llm.key_sentences import LONGEST_PASSAGE, Sentence, key_sentences, sentences_of
-from agency_assets.llm.repeats import Gist
+from agency_assets.llm.repeats import MOST_HEADLINES_READ, Gist, first_tellings
 
 Row = dict[str, Any]
 _DAYS_IN_FORCE = {"release": 120, "event": 30, "mdna": 120, "risks": 460, "business": 460}
@@ -28,7 +28,7 @@ _TURNS = ("results", "outlook", "news", "event", "news", "discussion", "risks", 
 """The topics take turns in this order, until the budget is spent."""
 _SAME_QUARTER = timedelta(days=30)
 _MOST_PER_TOPIC = {"news": 12, "business": 1, "risks": 2}
-_USUALLY_AT_MOST, _MOST_STORIES_READ = 4, 500
+_USUALLY_AT_MOST = 4
 _TOKEN = re.compile(r"[A-Za-z]{1,8}| ?\d{1,3}|\S")
 _TOKENS_PER_LINE = 4
 
@@ -79,15 +79,13 @@ class Passages:
         return [one for group in by_label.values() for one in group]
 
     def _stories(self, ticker: str, as_of: datetime, days: int) -> Iterator[Passage]:
-        told: list[Gist] = []
-        for row in _newest_first(self._news, ticker, as_of, days)[:_MOST_STORIES_READ].to_pylist():
-            headline = " ".join(row["headline"].split())[:LONGEST_PASSAGE]
-            if any(map((gist := Gist.of(headline)).repeats, told)):
-                continue
-            told.append(gist)
+        rows = _newest_first(self._news, ticker, as_of, days)[:MOST_HEADLINES_READ].to_pylist()
+        headlines = [" ".join(row["headline"].split())[:LONGEST_PASSAGE] for row in rows]
+        for place in first_tellings(map(Gist.of, headlines)):
+            row, headline = rows[place], headlines[place]
             lead = next(iter(sentences_of(row["summary"] or "")), "")
             whole = f"{headline} \N{EN DASH} {lead}"
-            adds_something = lead and len(whole) <= LONGEST_PASSAGE and not Gist.of(lead).repeats(gist)
+            adds_something = lead and len(whole) <= LONGEST_PASSAGE and not Gist.of(lead).repeats(Gist.of(headline))
             day = row["published"].astimezone(NEW_YORK).date()
             source = CitedDocument(
                 source=row["doc_id"], title=headline, publisher=row["publisher"], published=day, url=row["url"]

@@ -1,6 +1,7 @@
 """Whether two short texts tell the same story. In doubt they do not, since a lost denial costs more than a repeat."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _TAGS = re.compile(
@@ -26,6 +27,8 @@ _TURN = re.compile(
 )
 """A word that, added to a story, can turn it round."""
 _SHARED = 0.6
+MOST_HEADLINES_READ = 500
+"""Of one ticker and session, since each is compared with all before it."""
 
 
 class Gist(NamedTuple):
@@ -48,3 +51,12 @@ class Gist(NamedTuple):
             return False
         # "Sales rise, profit falls" is not "Sales fall, profit rises".
         return list(filter(_TURN.fullmatch, self.words)) == list(filter(_TURN.fullmatch, other.words))
+
+
+def first_tellings(gists: Iterable[Gist]) -> Iterator[int]:
+    """The places of those that repeat no earlier one."""
+    told: list[Gist] = []
+    for place, gist in enumerate(gists):
+        if not any(map(gist.repeats, told)):
+            told.append(gist)
+            yield place

@@ -7,11 +7,12 @@ from agency_assets.core.policy.models import DEBATERS, ModelPin, ModelPolicy, Ro
 from resources.models.catalog import price_of, thinking_tokens
 
 _TYPICAL_TOKENS: dict[Role, tuple[int, int]] = {
-    "screen": (800, 80),
-    "sentiment": (450, 100),
-    "judge": (1800, 60),
+    "screen": (950, 80),
+    "sentiment": (650, 100),
+    "judge": (2200, 60),
     **dict.fromkeys(DEBATERS, (1500, 180)),
 }
+"""A call's prompt with its schema, and its reply. `make bench NAME=council` measures the screen and the debate."""
 _ROUNDS_WITH_BALLOT = 4
 _USED_SHARE_OF_THINKING_ROOM = 1 / 8
 """An assumption: no provider says how long a model will think."""

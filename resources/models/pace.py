@@ -23,7 +23,7 @@ _NARROWING = 0.9
 class Pace:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._sent_at = self._paused_at = self._paused_until = self._answered_at = -float("inf")
+        self._sent_at = self._paused_at = self._paused_until = -float("inf")
         self._gap_seconds, self._pauses, self._paused_seconds = 0.0, 0, 0.0
         self._given_up: str | None = None
 
@@ -50,15 +50,13 @@ class Pace:
 
     def answered(self) -> None:
         with self._lock:
-            self._answered_at, self._pauses, self._paused_seconds = time.monotonic(), 0, 0.0
+            self._pauses, self._paused_seconds = 0, 0.0
             self._gap_seconds *= _NARROWING
 
     def waits_out(self, error: CallError, sent_at: float, backoff_seconds: float) -> bool:
         """Learns from a 429, and says whether the call should queue again."""
         with self._lock:
             now, asked = time.monotonic(), error.retry_after_seconds
-            if asked is None and now - self._answered_at > _LONGEST_STALL_SECONDS:
-                return False  # Nothing shows that this limit ever lifts.
             pause = asked or 0.0
             if sent_at > self._paused_at:  # Calls that were under way together meet the same limit.
                 if not self._pauses:

@@ -1,6 +1,6 @@
 """The portfolio manager and the voters, on cases written out by hand."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ SPLIT = "BUY HOLD BUY HOLD HOLD BUY"
 
 
 def snapshots(*rows):
-    return pa.Table.from_pylist([KEY | {"evidence_doc_ids": []} | row for row in rows], tables.SNAPSHOT.schema)
+    return pa.Table.from_pylist([KEY | {"document_count": 0} | row for row in rows], tables.SNAPSHOT.schema)
 
 
 def ruling(said, confidences=(0.8,) * 6, size=0.1, account=None, is_halted=False, reason="x", real=None, **facts):
@@ -125,16 +125,25 @@ def test_funds_and_news_vote_on_what_was_known_and_abstain_without_it():
     ]
     moments = [as_of(day(text)) for text in ("2024-02-05", "2024-03-11", "2024-03-13")]
     cases = evidence.with_funds_and_news(
-        snapshots(
-            *({"as_of": at, "evidence_doc_ids": ids} for at, ids in zip(moments, ([], ["a"], ["b"]), strict=True))
-        ),
+        snapshots(*({"as_of": at, "document_count": count} for at, count in zip(moments, (0, 1, 1), strict=True))),
         pa.Table.from_pylist(holdings, tables.HOLDINGS.schema),
-        pa.table({"doc_id": ["a", "b"], "headline": ["AAA beats estimates", "AAA warns of layoffs"]}),
+        news(["AAA beats estimates", "AAA warns of layoffs"], moments[1:]),
         list_valid_days=100,
     )
     assert cases["fund_weight_change"].to_pylist() == [None, 0.5, -0.8]
     said = [[ACTIONS[action] for action in row] for row in rule_votes(cases).actions]
     assert said == [["ABSTAIN"] * 6, ["ABSTAIN"] * 4 + ["BUY"] * 2, ["ABSTAIN"] * 4 + ["SELL"] * 2]
+
+
+def news(headlines, moments):
+    return pa.table({"ticker": ["AAA"] * len(headlines), "headline": headlines, "available_at": moments})
+
+
+def test_a_repeated_story_counts_once_in_the_tone_and_crowds_out_no_other():
+    headlines = ["AAA warns of layoffs", *(f"UPDATE {number}-AAA beats estimates" for number in range(9))]
+    now = as_of(day("2024-03-11"))
+    stories = news(headlines, [now - timedelta(hours=hours) for hours in range(10, 0, -1)])
+    assert evidence.headline_tone(snapshots({"as_of": now, "document_count": 10}), stories).tolist() == [0]
 
 
 def test_a_trade_is_known_the_morning_after_its_exit_and_only_then_moves_a_weight():

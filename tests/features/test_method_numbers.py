@@ -16,7 +16,7 @@ from agency_assets.features.valuation import implied_growth, valuation_features
 from agency_assets.market.market import Cells, Market
 from resources.storage.home import Home
 from tests.features.test_earnings import random_files
-from tests.support.homes import bars, day, load, sql
+from tests.support.homes import analysed, bars, day, load, review, set_reviews, sql
 
 PATTERN = ("vcp_count", "vcp_depth", "vcp_volume", "price_vs_pivot")
 RELEASE = ("release_reaction", "release_drift", "release_age")
@@ -124,6 +124,16 @@ def test_a_new_release_ends_the_old_reaction_and_has_none_until_its_close(empty_
     release(empty_home, LAST_QUARTER, row)
     found = [on(empty_home, f"2024-02-{number}", RELEASE)[0] for number in (27, 28, 29)]
     assert found == pytest.approx(reactions)
+
+
+def test_the_manifest_names_the_last_release_if_that_is_the_newest_row_used(empty_home):
+    release(empty_home, BEFORE_THE_OPEN)
+    load(empty_home, "calendar.csv", "ticker,date,announced\nAAA,2024-05-28,2024-01-02\n", kind="earnings")
+    set_reviews(empty_home, AAA=review())
+    load(empty_home, "spy.parquet", bars("SPY", [100] * 154))
+    row = analysed(empty_home, "2024-03-04")["AAA"]
+    assert row["next_earnings_date"] == day("2024-05-28")
+    assert row["source_manifest"]["earnings"]["source"] == "earnings.csv"
 
 
 def test_a_session_in_a_years_batch_equals_that_session_alone_with_another_future(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest.filing_text import report_sections
+from agency_assets.ingest.filing_text import current_sections, report_sections
 from tests.support.filings import EIGHT_K, RELEASE, TEN_K, TEN_Q
 from tests.support.homes import load
 
@@ -53,6 +53,17 @@ def test_a_saved_page_is_never_dated_by_the_period_in_its_name(empty_home):
 def test_a_saved_exhibit_is_a_release(empty_home):
     load(empty_home, "ex991.htm", RELEASE, as_of="2024-03-01", ticker="AAA")
     assert list(texts(empty_home)) == ["release"]
+
+
+@pytest.mark.parametrize("content", [TEN_K[:-500], EIGHT_K[:-700], EIGHT_K.replace("Net income", "\0" * 512)])
+def test_a_saved_filing_that_is_cut_off_or_damaged_is_refused(empty_home, content):
+    with pytest.raises(AgencyError, match=r"cut off or damaged\. Download it again"):
+        load(empty_home, "filing.txt", content, as_of="2024-03-01", ticker="AAA")
+
+
+def test_the_start_of_a_long_filing_does_not_end_in_half_a_figure():
+    text, _ = current_sections(EIGHT_K.partition("25 million and")[0], has_results=True)["release"]
+    assert text.endswith("For the first quarter of 2024:")
 
 
 def test_a_quarterly_reports_share_sales_are_not_its_discussion():

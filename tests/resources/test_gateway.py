@@ -27,7 +27,7 @@ def test_a_call_is_recorded_with_its_cost_and_never_repeated(empty_home, models)
     ]
 
 
-@pytest.mark.parametrize(("status", "tries"), [(429, 3), (500, 3), (400, 1), (401, 1)])
+@pytest.mark.parametrize(("status", "tries"), [(429, 8), (500, 3), (400, 1), (401, 1)])
 def test_retries_are_bounded_and_a_failure_is_not_reused(empty_home, models, status, tries):
     models.reply = lambda _: status
     assert str(status) in ask(empty_home, models.policy(retries=2))[0]

@@ -73,6 +73,11 @@ def test_no_answer_is_lost_to_a_rate_limit(empty_home, models, names_the_wait):
     assert sql(empty_home, "select status, count(*) from llm_calls group by 1") == [("ok", 10)]
 
 
+def test_a_limit_that_is_used_up_before_the_first_call_is_waited_out(empty_home, models):
+    models.reply = lambda request: good_reply(request) if models.requests[5:] else Refusal(429, "Rate limit")
+    assert ask(empty_home, models, settings={"backoff_seconds": 0.001}) == ["pass"]
+
+
 def test_a_stated_rate_spaces_the_calls_out(empty_home, models):
     ask(empty_home, models, ["Warm"])
     started = time.monotonic()

@@ -128,7 +128,7 @@ class FeatureSnapshot(Liquidity):
     fundamental_status: Literal["PASS", "MISSING", "STALE"] = col("Stale figures are left null.")
     sentiment_status: Literal["UNSCORED", "MISSING"] = col("Whether there are headlines; news_sentiment scores them.")
     document_count: int = col("Recent headlines.", ge=0)
-    evidence_doc_ids: list[str] = col("The newest of them, as doc_id in news.")
+    evidence_doc_ids: list[str] = col("The newest eight of them, repeats included, as doc_id in news.")
     next_earnings_date: date | None = col("The next release that is known, or the earliest it could be.")
     is_earnings_date_estimated: bool = col("Whether that date is estimated from past releases, less a margin.")
     has_earnings_calendar: bool = col("Whether the next release is known or estimated. True for a fund: it has none.")

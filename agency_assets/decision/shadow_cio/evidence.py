@@ -1,6 +1,8 @@
 """What the voters see: each shortlisted ticker's snapshot, its funds' changes and its headlines' tone."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +10,10 @@ import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, is_among, positions_in, values, whole
 from agency_assets.core.schema import to_arrow
+from agency_assets.llm.repeats import MOST_HEADLINES_READ, Gist, first_tellings
 
 ADDED_FIELDS = ("fund_weight_change", "headline_tone")
+_STORIES = 8
 _COMPARED_WITH = np.timedelta64(28, "D")
 _GOOD_NEWS = (
     r"\b(beats?|tops|raises|raised|upgrade[sd]?|surge[sd]?|soar(s|ed)?|jump(s|ed)?|rall(y|ies|ied)|record high|"
@@ -59,11 +63,19 @@ def _list_to_compare(dated: Array, number: int) -> int:
 
 
 def headline_tone(snapshots: pa.Table, news: pa.Table) -> Array:
-    """The mean of +1, 0 or -1 per recent headline, by a short word list. The snapshot names only those then known."""
-    listed = whole(snapshots["evidence_doc_ids"])
-    found = pc.index_in(listed.flatten().cast(pa.string()), whole(news["doc_id"]))
-    texts = pc.utf8_lower(news["headline"].take(found)).fill_null("")
+    """The mean of +1, 0 or -1 for each of the newest stories, by a short word list. A repeated story counts once."""
+    tone, counts = np.full(len(snapshots), np.nan), values(snapshots, "document_count")
+    news = news.filter(is_among(news["ticker"], *pc.unique(snapshots["ticker"]).to_pylist()))
+    news = news.sort_by([("ticker", "ascending"), ("available_at", "ascending")])
+    tickers, known_at = np.array(news["ticker"].to_pylist(), str), values(news, "available_at")
+    texts, moments = pc.utf8_lower(news["headline"]), values(snapshots, "as_of")
     good, bad = (pc.count_substring_regex(texts, words).to_numpy() for words in (_GOOD_NEWS, _BAD_NEWS))
-    row = pc.list_parent_indices(listed).to_numpy()
-    counts = np.bincount(row, minlength=len(snapshots))
-    return np.asarray(np.bincount(row, np.sign(good - bad), len(snapshots)) / np.where(counts > 0, counts, np.nan))
+    gist_at = cache(lambda place: Gist.of(texts[place].as_py()))
+    for row in np.flatnonzero(counts):
+        ticker = snapshots["ticker"][row].as_py()
+        start, stop = np.searchsorted(tickers, ticker), np.searchsorted(tickers, ticker, "right")
+        known = range(start, start + np.searchsorted(known_at[start:stop], moments[row], "right"))
+        recent = known[::-1][: min(counts[row], MOST_HEADLINES_READ)]
+        if stories := [recent[place] for place in islice(first_tellings(map(gist_at, recent)), _STORIES)]:
+            tone[row] = np.sign(good[stories] - bad[stories]).mean()
+    return tone
