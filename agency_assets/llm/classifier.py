@@ -18,7 +18,7 @@ from agency_assets.universe.segments import CORE_SHARE, Segments
 
 _Finding = tuple[Answer, str | None, str]
 """An answer, what bears it out, and where that stands."""
-_CUES = {
+ETHICS_WORDS = {
     "defense_revenue": r"defen[sc]e|military",
     "military_customer": r"department of (?:defense|war)|\bDoD\b|armed forces|largest customer",
     "military_marketing": r"warfight|battlefield|combat|national security",
@@ -47,7 +47,7 @@ class ProposedAnswer(Reply):
 
 
 class ProposedAnswers(Reply):
-    findings: list[ProposedAnswer] = Field(max_length=2 * len(_CUES))
+    findings: list[ProposedAnswer] = Field(max_length=2 * len(ETHICS_WORDS))
 
 
 class ProposedAnswersAndSegments(ProposedAnswers):
@@ -61,7 +61,7 @@ def excerpts(filing: str) -> list[str]:
     business = [found.end() for found in re.finditer(r"(?i)item\s*1\.?\s*business", text)][:2]
     start, half = business[-1] if business else 0, _PASSAGE_CHARACTERS // 2
     passages = [text[start : start + _OVERVIEW_CHARACTERS]]
-    for cue in _CUES.values():
+    for cue in ETHICS_WORDS.values():
         places: list[int] = []
         for found in re.finditer(cue, text, re.IGNORECASE):
             if len(places) < _PASSAGES_PER_TOPIC and (not places or found.start() - places[-1] > _PASSAGE_CHARACTERS):

@@ -22,6 +22,8 @@ _FORMALITY = re.compile(
     r"qualified in its entirety|duly (?:caused|authorized)|not (?:the result of|due to) any disagreement"
 )
 _FIGURE = re.compile(r"(?i)[$\u20ac\u00a3]\s?\(?\d|\d\s?(?:%|percent|million|billion|basis points)")
+_TABLE_CELLS = re.compile(r"(?:\$ ?\(?[\d,.]*\d|\d,\d{3}|\d ?%)\)? \$? ?\d")
+"""Two figures with no word between them. A table read as one line does not show which column is which."""
 _SALES = re.compile(r"(?i)\b(?:revenues?|sales)\b")
 _MEASURE = re.compile(
     r"(?i)\b(?:earnings|EPS|per (?:diluted )?share|net (?:income|loss)|margins?|operating (?:income|loss)|profit|"
@@ -80,7 +82,7 @@ def _prose(text: str) -> Iterator[tuple[str, str]]:
         elif not _LEGAL.search(paragraph):
             for sentence in sentences_of(paragraph):
                 is_short = len(sentence) <= LONGEST_PASSAGE and sentence.count(" ") >= _FEWEST_WORDS - 1
-                if is_short and not _FORMALITY.search(sentence):
+                if is_short and not _FORMALITY.search(sentence) and not _TABLE_CELLS.search(sentence):
                     yield heading, sentence
 
 

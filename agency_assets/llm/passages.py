@@ -41,6 +41,7 @@ class Passage(NamedTuple):
     """What a model is told of the source. It holds no name, no date and nobody else's words."""
     available_at: datetime
     source: CitedDocument
+    is_outlook: bool = False
 
 
 def estimated_tokens(text: str) -> int:
@@ -116,7 +117,8 @@ class Passages:
 
 
 def _passage(row: Row, sentence: Sentence, as_of: datetime) -> Passage:
-    name = _SECTION_NAMES[row["section"]]
+    is_outlook = sentence.topic == "outlook"
+    name = _SECTION_NAMES[row["section"]] + ", outlook" * is_outlook
     source = CitedDocument(
         source=f"{row['doc_id']}#{sentence.place}",
         title=f"Form {row['form']}, {name}",
@@ -125,8 +127,8 @@ def _passage(row: Row, sentence: Sentence, as_of: datetime) -> Passage:
         url=row["url"],
     )
     age = max((as_of.astimezone(NEW_YORK).date() - row["filed"]).days, 0)
-    label = f"{name.capitalize()}{', outlook' * (sentence.topic == 'outlook')}, {age} day{'s' * (age != 1)} old"
-    return Passage(sentence.text, row["section"], label, row["available_at"], source)
+    label = f"{name.capitalize()}, {age} day{'s' * (age != 1)} old"
+    return Passage(sentence.text, row["section"], label, row["available_at"], source, is_outlook)
 
 
 def _newest_first(rows: pa.Table, ticker: str, as_of: datetime, days: int) -> pa.Table:

@@ -73,7 +73,7 @@ def _cited(passage: Passage) -> Document:
     source, is_news = passage.source, passage.kind == "headline"
     return Document(
         doc_id=source.source,
-        kind="headline" if is_news else "passage",
+        kind="headline" if is_news else "outlook" if passage.is_outlook else "passage",
         origin=(source.publisher or "publisher unknown") if is_news else f"{source.title}, filed {source.published}",
         available_at=passage.available_at,
         text=passage.text,

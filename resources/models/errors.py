@@ -18,6 +18,7 @@ _MESSAGE = re.compile(r'"(?:message|error)":\s*("(?:[^"\\]|\\.)*")')
 _WRAPPING = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)(?::| -) *)+")
 _LIKE_A_KEY = re.compile(r"\S*\*{3}\S*|\bsk-\S+|(?<=Bearer )\S+|(?<=key=)\S+|(?=[\w-]*\d)[\w-]{32,}")
 _DELAY_IN_BODY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
+_UNREACHED = re.compile(r"Exception - (?:Connection error\.|\[Errno -?\d+\] )")
 _NO_MONEY = re.compile(r"insufficient[_ ](quota|balance)|credit balance|credits are depleted|no credits", re.IGNORECASE)
 
 
@@ -41,8 +42,10 @@ def call_error(error: Exception, pin: ModelPin) -> CallError:
     # OpenAI reports an empty balance as a 429, which no wait mends.
     may_pass = status in _PASSING_STATUSES and not _NO_MONEY.search(f"{text} {getattr(error, 'body', '')}")
     headers = getattr(error, "litellm_response_headers", None) or {}
+    # LiteLLM gives the status 500 to a server that it could not even reach.
+    what = "the server cannot be reached" if _UNREACHED.search(text) else f"{type(error).__name__} ({status})"
     return CallError(
-        f"{type(error).__name__} ({status}): {_providers_reason(text, pin)}".removesuffix(": "),
+        f"{what}: {_providers_reason(text, pin)}".removesuffix(": "),
         may_pass=may_pass,
         may_be_billed=status is None,
         is_rate_limit=may_pass and status == 429,

@@ -14,6 +14,7 @@ from agency_assets.decision.assets import DECISION
 from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT, require_independent_debaters
 from agency_assets.llm.citations import is_supported
 from resources.storage.home import Home
+from tests.support.desk_client import desk_of
 from tests.support.fake_models import HANG, good_reply
 from tests.support.filings import EIGHT_K
 from tests.support.homes import analysed, day, load, replay, set_policy, sql
@@ -158,6 +159,15 @@ def test_a_cited_passage_leads_to_its_filing(home, models, agency):
     told = " ".join(agency("why", ticker, "--session", SESSION).out.split())
     assert "Revenue was $120.5 million, up 14% from a year ago." in told
     assert f"Form 8-K, earnings release, 2024-03-01, {url}" in told
+
+
+def test_the_desk_tells_a_missing_source_from_an_unsupported_claim(home, models):
+    ticker = decisions(home)[0]["ticker"]
+    misbehave(models, lambda reply: reply | {"points": [{"source": "d77", "claim": "It matters."}]}, "Stance", "bull")
+    models.configure(home, models=models.policy().models | {"bull": models.pin("bull", max_tokens=777)})
+    assert replay(home, day(SESSION), day(SESSION)) == []
+    with desk_of(home) as desk:
+        assert "d77 · no such source" in desk.words("/decision", ticker=ticker, session=SESSION)
 
 
 def test_a_divided_debate_gets_a_third_round(home, models):

@@ -52,6 +52,17 @@ def filings():
     return current + [filing(section, text, 13) for section, text in report_sections(TEN_K, "10-K").items()]
 
 
+def test_a_table_read_as_one_line_is_no_passage():
+    prose = "Net sales in fiscal 2024 rose 6% to $37,678, or $0.89 per share."
+    text = f"Three Months Ended Change Americas net sales $37,678 6% Total net sales $85,777 5%\n\n{prose}"
+    assert list(shown(filings=[filing("mdna", text)]).documents.values()) == [prose]
+
+
+def test_a_citation_says_that_a_figure_is_only_an_outlook(filings):
+    titles = {one.text: one.source.title for one in shown(filings=filings).passages.values()}
+    assert titles["Revenue between $125 million and $130 million"] == "Form 8-K, earnings release, outlook"
+
+
 @pytest.mark.parametrize(
     ("one", "other", "is_repeat"),
     [

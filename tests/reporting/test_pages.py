@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import pytest
 
 from agency_assets.core.contracts import validation as v
-from agency_assets.reporting.pages import charts
+from agency_assets.reporting.pages import _environment, charts
 from agency_assets.reporting.pages.axes import date_axis, value_axis
 from agency_assets.reporting.pages.charts import Candle, Marker, Series
 from agency_assets.reporting.pages.validation import gate_rows, validation_page
@@ -169,3 +169,8 @@ def test_candles_carry_steps_and_markers():
 def test_months_compound():
     table = charts.monthly_table("t", [date(2024, 1, 2), date(2024, 1, 3), END], [0.1, 0.1, 0.5])
     assert re.findall(r">([\d.]+)<", table) == ["2024", "81.5", "21.0", "50.0"]
+
+
+def test_every_template_compiles():
+    environment = _environment()
+    assert len([environment.get_template(name) for name in environment.list_templates(["html"])]) > 10

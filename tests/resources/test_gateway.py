@@ -6,7 +6,7 @@ from agency_assets.llm.replies import Ruling
 from agency_assets.pipeline.batches import new_gateway
 from resources.models.call_log import Spend
 from resources.models.catalog import price_of
-from tests.support.fake_models import good_reply
+from tests.support.fake_models import FakeModels, good_reply
 from tests.support.homes import day, sql
 
 
@@ -34,6 +34,12 @@ def test_retries_are_bounded_and_a_failure_is_not_reused(empty_home, models, sta
     assert len(models.requests) == tries
     models.reply = good_reply
     assert ask(empty_home, models.policy())[0].flag == "pass"
+
+
+def test_a_dead_server_is_not_reported_as_a_servers_own_error(empty_home):
+    with FakeModels() as stopped:
+        policy = stopped.policy()
+    assert ask(empty_home, policy)[0] == "the server cannot be reached: Connection error"
 
 
 def test_calls_run_side_by_side_up_to_the_limit(empty_home, models):

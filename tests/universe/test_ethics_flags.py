@@ -112,6 +112,12 @@ def test_in_a_replay_the_judges_doubt_blocks_to_the_end_and_reproduces(untraded_
     assert (agency("verify").code, alerts(home)) == (0, [])
 
 
+def test_the_doubt_is_not_crowded_out_by_the_seats_other_points():
+    others = [{"claim": f"Point {number}.", "quote": "Sales rose", "is_supported": True} for number in range(5)]
+    doubted = {"claim": "It sells drones to the military.", "quote": None, "is_supported": True}
+    assert ethics_flags._claims([*others, doubted])[0] == doubted["claim"]
+
+
 def test_a_successors_flag_opens_no_review(untraded_home, models):
     seated = {"risk": models.pin("risk", successor="next"), "next": models.pin("next")}
     doubt(models, untraded_home, "next", models=models.policy().models | seated)

@@ -70,7 +70,7 @@ class Figure(Model):
 
 class Document(Model):
     doc_id: str
-    kind: str = col("headline, passage, report, filing, or the tool that fetched it.")
+    kind: str = col("headline, passage, outlook, report, filing, or the tool that fetched it.")
     origin: str
     available_at: datetime
     text: str

@@ -1,5 +1,6 @@
 """Writes the ethics flags of a session's seated models to the ledger, and tells a paper home's operator."""
 
+import re
 from collections import defaultdict
 from datetime import date, datetime
 from typing import Any
@@ -12,11 +13,13 @@ from agency_assets.core import ids
 from agency_assets.core.records import EthicsFlag
 from agency_assets.decision.assets import DECISION
 from agency_assets.llm.assets import DEBATE
+from agency_assets.llm.classifier import ETHICS_WORDS
 from agency_assets.pipeline.batch import Batch
 from agency_assets.universe.flags import flags_of
 from resources.runtime.secrets import redacted
 
 _CLAIMS_PER_SEAT = 3
+_ETHICS = re.compile("|".join([*ETHICS_WORDS.values(), r"ethic|\barm(?:s|y|ies)\b"]), re.IGNORECASE)
 
 
 def record_flags(batch: Batch, session: date, now: datetime) -> set[str]:
@@ -51,10 +54,12 @@ def _doubts(batch: Batch, session: date) -> dict[str, list[str]]:
 
 
 def _claims(arguments: list[dict[str, Any]]) -> list[str]:
-    """Those that quote a document come first, since no price shows what a company does."""
-    ordered = sorted(arguments, key=lambda one: not one["quote"])
-    claims = (one["claim"] + f' ("{one["quote"]}")' * bool(one["quote"] and one["is_supported"]) for one in ordered)
-    return [*dict.fromkeys(claims)][:_CLAIMS_PER_SEAT] or ["(its reply gave no usable argument)"]
+    """A reply does not say which point is the doubt. First come those that name an ethics topic, then quotations."""
+    claims: dict[str, str] = {}
+    for one in sorted(arguments, key=lambda one: (not _ETHICS.search(one["claim"]), not one["quote"])):
+        quoted = f' ("{one["quote"]}")' * bool(one["quote"] and one["is_supported"])
+        claims.setdefault(one["claim"], one["claim"] + quoted)
+    return [*claims.values()][:_CLAIMS_PER_SEAT] or ["(its reply gave no usable argument)"]
 
 
 def _alert(flag: EthicsFlag, is_repeat: bool) -> str:
