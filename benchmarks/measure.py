@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import psutil
 
@@ -17,6 +17,7 @@ DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "us-sto
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_mb: int
 
 
@@ -27,17 +28,25 @@ def data_folder() -> Path:
     return folder
 
 
-def timed(home: Path, *arguments: object) -> Cost:
-    """Memory is the sum over the command and its helpers, sampled twenty times a second."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([AGENCY, "--home", home, *map(str, arguments)], stdout=sys.stderr)
+def run(*command: object, output: IO[str] = sys.stderr) -> Cost:
+    """Processor time and memory are sums over the process and its helpers. Memory is sampled ten times a second."""
+    start, peak, before = time.perf_counter(), 0, os.times()
+    process = subprocess.Popen(list(map(str, command)), stdout=output)
+    watched = psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
-        time.sleep(0.05)
+            peak = max(peak, sum(one.memory_info().rss for one in (watched, *watched.children(recursive=True))))
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.1)
     if process.returncode:
-        sys.exit(f"agency {arguments[0]} failed")
-    return Cost(round(time.perf_counter() - start, 1), peak // 2**20)
+        sys.exit(f"This failed: {' '.join(map(str, command))}")
+    seconds, after = time.perf_counter() - start, os.times()
+    cpu_seconds = after.children_user + after.children_system - before.children_user - before.children_system
+    return Cost(round(seconds, 1), round(cpu_seconds, 1), peak // 2**20)
+
+
+def timed(home: Path, *arguments: object) -> Cost:
+    return run(AGENCY, "--home", home, *arguments)
 
 
 def query(home: Path, sql: str) -> Any:

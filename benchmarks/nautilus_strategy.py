@@ -1,4 +1,4 @@
-"""The peer: a plain ATR-bracket strategy on NautilusTrader. Runs in that library's own environment.
+"""A peer: a plain ATR-bracket strategy on NautilusTrader. Runs in that library's own environment.
 
 It takes each speed-up that the library's documentation names: no logging, no analysis, bars built from
 arrays, and one sort at the end. Usage: python nautilus_strategy.py BARS.parquet
@@ -19,7 +19,7 @@ from nautilus_trader.test_kit.providers import TestInstrumentProvider
 from nautilus_trader.trading.strategy import Strategy
 
 # Sized so that it makes about as many trades as Agency does.
-MAX_POSITIONS, POSITION_USD, HOLDING_BARS = 7, 5_000, 7
+MAX_POSITIONS, POSITION_USD, HOLDING_BARS = 16, 5_000, 7
 
 
 class AtrBracket(Strategy):
@@ -84,7 +84,7 @@ def main():
     engine.sort_data()
     engine.add_strategy(strategy := AtrBracket(bar_types))
     engine.run()
-    print(json.dumps({"peer_bars": len(frame), "peer_trades": strategy.trades}))
+    print(json.dumps({"bars": len(frame), "trades": strategy.trades}))
 
 
 if __name__ == "__main__":

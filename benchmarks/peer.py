@@ -1,6 +1,7 @@
-"""Our whole replay beside NautilusTrader's, on the same bars, each as a whole process.
+"""Our whole replay beside PyBroker's and NautilusTrader's backtests, on the same bars, each as a whole process.
 
-Neither side's time includes loading the vendor's files. Target: at least twice as fast.
+No side's time includes loading the vendor's files. Targets: `seconds` at most `pybroker_seconds` and half of
+`nautilus_seconds`, and `variant_cpu_seconds` at most a third of `pybroker_run_seconds`.
 """
 
 import json
@@ -8,19 +9,18 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import duckdb
 
-from benchmarks.measure import query, timed
+from benchmarks.measure import query, run, timed
 from benchmarks.replay import FIRST, LAST, prepare
 
-PEER = "nautilus_trader==1.231.0"
-ENVIRONMENT = Path(os.environ.get("PEER_ENVIRONMENT") or Path(__file__).parents[1] / ".peer-venv")
+PEERS = {"pybroker": "lib-pybroker==2.0.2", "nautilus": "nautilus_trader==1.231.0"}
+ENVIRONMENTS = Path(os.environ.get("PEER_ENVIRONMENT") or Path(__file__).parents[1] / ".peer-venv")
 ROUNDS = 2
-# The peer knows no splits, so it gets adjusted prices.
+# The peers know no splits, so they get adjusted prices.
 _BARS = f"""
     with adjusted as (
         select bars.*, (
@@ -34,40 +34,56 @@ _BARS = f"""
         round(close / factor, 2) as close, ceil(volume * factor) as volume
     from adjusted order by ticker, date
 """
+_WITH_SIGNALS = f"""
+    with ranges as (
+        select *, greatest(high, lag(close) over days) - least(low, lag(close) over days) as true_range,
+            case when row_number() over days >= 50 then close > avg(close) over (days rows 49 preceding) end as is_above
+        from ({_BARS}) window days as (partition by ticker order by closed_at)
+    )
+    select * exclude (true_range, is_above), avg(true_range) over (days rows 13 preceding) as atr,
+        coalesce(is_above and not lag(is_above) over days and 2 * atr < close, false) as is_signal
+    from ranges window days as (partition by ticker order by closed_at) order by ticker, closed_at
+"""
 
 
-def peer_python() -> Path:
-    python = ENVIRONMENT / "bin" / "python"
+def peer_python(peer: str) -> Path:
+    environment = ENVIRONMENTS / peer
+    python = environment / "bin" / "python"
     if not python.exists():
         if found := shutil.which("micromamba") or shutil.which("conda"):
-            making = [found, "create", "--yes", "--prefix", ENVIRONMENT, "--channel", "conda-forge", "python=3.12"]
+            making = [found, "create", "--yes", "--prefix", environment, "--channel", "conda-forge", "python=3.12"]
         elif found := shutil.which("python3.12"):
-            making = [found, "-m", "venv", ENVIRONMENT]
+            making = [found, "-m", "venv", environment]
         else:
-            sys.exit("The peer needs Python 3.12. Put python3.12, micromamba or conda on PATH.")
+            sys.exit("The peers need Python 3.12. Put python3.12, micromamba or conda on PATH.")
         subprocess.run(making, check=True, stdout=sys.stderr)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", PEER], check=True, stdout=sys.stderr)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", PEERS[peer]], check=True, stdout=sys.stderr)
     return python
 
 
+def run_peer(peer: str, python: Path, bars: Path) -> dict[str, float]:
+    with TemporaryFile("w+") as output:
+        cost = run(python, Path(__file__).with_name(f"{peer}_strategy.py"), bars, output=output)
+        output.seek(0)
+        return {f"{peer}_{name}": figure for name, figure in (cost._asdict() | json.load(output)).items()}
+
+
 def main() -> None:
-    python, ours, theirs = peer_python(), [], []
+    pythons, ours, theirs = {peer: peer_python(peer) for peer in PEERS}, [], []
     with TemporaryDirectory() as folder:
         prepared, bars = Path(folder, "prepared"), Path(folder, "bars.parquet")
         prepare(prepared)
         with duckdb.connect(prepared / "agency.duckdb", read_only=True) as views:
-            views.sql(_BARS).write_parquet(str(bars))
+            views.sql(_WITH_SIGNALS).write_parquet(str(bars))
+        run_peer("pybroker", pythons["pybroker"], bars)  # Warms its cache.
         for number in range(ROUNDS):
             home = shutil.copytree(prepared, Path(folder, f"home{number}"))
-            ours.append(timed(home, "replay", "--from", FIRST, "--to", LAST).seconds)
-            start = time.perf_counter()
-            counts = json.loads(
-                subprocess.check_output([python, Path(__file__).with_name("nautilus_strategy.py"), bars])
-            )
-            theirs.append(round(time.perf_counter() - start, 1))
+            ours.append(timed(home, "replay", "--from", FIRST, "--to", LAST))
+            theirs.append(run_peer("pybroker", pythons["pybroker"], bars))
         [own] = query(home, "select count(*) as trades from trades")
-    times = {"seconds": min(ours), "peer_seconds": min(theirs), "times_as_fast": round(min(theirs) / min(ours), 2)}
-    print(json.dumps(times | own | counts | {"peer": PEER}))
+        nautilus = run_peer("nautilus", pythons["nautilus"], bars)
+    pybroker = min(theirs, key=lambda figures: figures["pybroker_seconds"])
+    print(json.dumps(min(ours)._asdict() | own | pybroker | nautilus | {"peers": list(PEERS.values())}))
 
 
 if __name__ == "__main__":

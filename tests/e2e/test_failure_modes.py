@@ -152,7 +152,12 @@ def test_seats_see_no_confidence_and_stop_early_when_they_agree(bears_signal, ro
 
 def test_the_wait_between_tries_doubles(empty_home, models, monkeypatch):
     waits = []
-    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))
+
+    class Event(threading.Event):
+        def wait(self, timeout):
+            waits.append(timeout)
+
+    monkeypatch.setattr("resources.models.gateway.threading", SimpleNamespace(**vars(threading) | {"Event": Event}))
     models.reply = lambda _: 503
     ask(empty_home, models.policy(retries=3, backoff_seconds=1))
     assert waits == [1, 2, 4]

@@ -20,7 +20,7 @@ CHECKOUT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in (CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md")))}
 PAPER_PAGES = ("first-paper-trade.md", "operation.md", "incidents.md")
 ONLY_PARSED = {"up", "--install-completion"}
-"""One blocks, and one edits the user's shell. So is whatever needs Docker, another user or a Dask cluster."""
+"""One blocks, and one edits the user's shell. So is whatever needs Docker, another user, Dask or a model's key."""
 _COMMAND = re.compile(r"(?P<wrapper>.*?)(?:^|\s|bin/)agency (?P<line>[-a-z].*?)(?: \| jq (?P<path>\S+))?(?:\s+#.*)?")
 _STAND_INS = {"DEMO-01": "NVDA", "DEMO-02": "ENPH", "DEMO-03": "AMD", "DEMO-04": "MSFT", demo_market.BENCHMARK: "SPY"}
 
@@ -30,14 +30,17 @@ def blocks(page, language):
 
 
 def commands_in(page):
-    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
-    found = (_COMMAND.fullmatch(line) for line in lines if not line.startswith("install "))
-    return [(one["wrapper"], shlex.split(one["line"]), one["path"]) for one in found if one]
+    return [
+        (one["wrapper"] or "_API_KEY=..." in block, shlex.split(one["line"]), one["path"])
+        for block in blocks(page, "sh")
+        for line in block.splitlines()
+        if not line.startswith("install ") and (one := _COMMAND.fullmatch(line))
+    ]
 
 
 def follow(page, run):
-    for wrapper, arguments, json_path in commands_in(page):
-        if not wrapper and arguments[0] not in ONLY_PARSED:
+    for needs_more, arguments, json_path in commands_in(page):
+        if not needs_more and arguments[0] not in ONLY_PARSED:
             outcome = run(*arguments)
             assert outcome.code == 0, (page, arguments, outcome)
             if json_path:

@@ -3,6 +3,7 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.analysis import CouncilPolicy
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.llm.council import Library
 from agency_assets.llm.model_council import ModelCouncil
@@ -12,7 +13,7 @@ from agency_assets.llm.screen import screen
 from agency_assets.llm.voices import Criterion, Note, Voice
 from tests.support.homes import day
 
-NO_NEWS = Library(tables.NEWS.schema.empty_table, {}, hide_identity=False)
+NO_NEWS = Library(lambda table: table.schema.empty_table(), {}, Policy(), hide_identity=False)
 ALWAYS = Criterion("last_price", -1, 0, "it has no price", "it has a price")
 NEVER = Criterion("last_price", 0, -1, "it costs money", "it is free")
 
