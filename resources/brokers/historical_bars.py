@@ -13,16 +13,9 @@ import pyarrow.compute as pc
 from agency_assets.core import tables
 from agency_assets.core.arrays import positions_in, values
 from agency_assets.core.calendar import LAST_TRADES, as_of, nyse
-from agency_assets.core.money import tick_nearest
+from agency_assets.core.fill_model import DayBar, day_bar
 from agency_assets.core.protocols import Lake
 from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
-
-
-class DayBar(NamedTuple):
-    open: float
-    high: float
-    low: float
-    close: float
 
 
 class Action(NamedTuple):
@@ -111,7 +104,4 @@ class HistoricalBars:
         if ticker not in self._column or self.is_delisted(ticker):
             return None
         prices = self._prices[self._row[self._session], self._column[ticker]].tolist()
-        if np.isnan(prices[0]):
-            return None
-        # Some vendors' highs and lows leave out the open or the close.
-        return DayBar(*map(tick_nearest, (prices[0], max(prices), min(prices), prices[3])))
+        return None if np.isnan(prices[0]) else day_bar(prices)

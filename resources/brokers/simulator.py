@@ -1,8 +1,7 @@
 """A broker that trades on daily bars.
 
-At the open: corporate actions, then exits that the open has jumped, at the open. During the day:
-stops before targets, since a bar does not say which came first. Market orders fill at the open or
-the close, whichever it is now. Commission and slippage are charged as a cost on each fill.
+At the open come corporate actions, and then orders fill as core/fill_model.py says. Market orders fill at the open
+or the close, whichever it is now.
 """
 
 import math
@@ -14,6 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from agency_assets.core import fill_model
 from agency_assets.core.broker import (
     Activity,
     BrokerAccount,
@@ -26,7 +26,7 @@ from agency_assets.core.broker import (
 )
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import FlowKind
-from agency_assets.core.money import CENT, ZERO, cents, tick_nearest, tick_up, worth
+from agency_assets.core.money import ZERO, cents, tick_nearest, worth
 from agency_assets.core.policy.trading import SimulationPolicy
 from resources.brokers.historical_bars import Action, HistoricalBars
 from resources.brokers.simulated_orders import Order, OrderBook
@@ -43,12 +43,16 @@ class _State:
     activity_count: int = 0
 
 
+def _is_target(order: Order) -> bool:
+    return order.side == "sell" and order.type == "limit"
+
+
 class SimulatedBroker:
     capabilities = Capabilities(is_real_time=False, applies_splits=True, quotes_spreads=False, is_shared=False)
 
     def __init__(self, bars: HistoricalBars, policy: SimulationPolicy, saved: str | None = None) -> None:
         self._bars, self._policy = bars, policy
-        self._cost_rate = Decimal(str(policy.commission_bps + policy.slippage_bps)) / 10_000
+        self._cost_rate = fill_model.cost_rate(policy)
         self._state = TypeAdapter(_State).validate_json(saved) if saved else _State()
         self._orders, self._shares, self._prices = self._state.orders, self._state.shares, self._state.last_prices
         self._activities: list[Activity] = []
@@ -88,12 +92,14 @@ class SimulatedBroker:
 
     def run_to_close(self) -> None:
         working = self._orders.working()
-        for order in sorted(working, key=lambda order: (order.side == "sell", order.type != "stop")):
-            bar = self._bars.bar(order.ticker)
-            if bar and order.price and self._is_live(order):
-                is_target = order.side == "sell" and order.type == "limit"
-                if bar.high >= order.price if is_target else bar.low <= order.price:
-                    self._fill(order, order.price)
+        since_buy: dict[str, fill_model.DayBar] = {}
+        for order in sorted(working, key=lambda order: fill_model.turn_in_day(order.side == "buy", _is_target(order))):
+            bar = since_buy.get(order.ticker) or self._bars.bar(order.ticker)
+            price = order.price
+            if bar and price and fill_model.is_touched(price, _is_target(order), bar) and self._is_live(order):
+                self._fill(order, price)
+                if order.side == "buy":
+                    since_buy[order.ticker] = fill_model.rest_of_day(bar, price)
         opened, self._now, self._is_close = self._now, nyse().close_of(self._session), True
         for order in working:
             if order.placed_at and order.placed_at > opened:
@@ -103,7 +109,7 @@ class SimulatedBroker:
     def _price_without_a_bar(self, ticker: str) -> float:
         if self.is_waiting or not self._bars.has_failed(ticker):
             return self._prices[ticker]
-        return round(self._prices[ticker] * (1 - self._policy.failed_delisting_loss_pct), 4)
+        return fill_model.after_failure(self._prices[ticker], self._policy)
 
     def _is_live(self, order: Order) -> bool:
         """Who orders after the open has seen part of the bar, so that order meets only the close."""
@@ -125,7 +131,7 @@ class SimulatedBroker:
         for order in self._orders.working():
             if order.ticker == ticker and order.price:
                 order.qty = new_qty
-                order.price = (tick_up if order.type == "stop" else tick_nearest)(order.price / ratio)
+                order.price = fill_model.after_split(order.price, ratio, is_stop=order.type == "stop")
         # Whatever value the shares no longer carry is paid out: a fraction, or the company spun off.
         cash = cents(max(qty * price - new_qty * price / ratio, 0))
         self._record(action.kind, cash, ticker, new_qty - qty, ratio=ratio)
@@ -148,10 +154,8 @@ class SimulatedBroker:
         quote = self.quote(order.ticker)
         if order.price is None:
             self._fill(order, quote.price if quote else self._price_without_a_bar(order.ticker))
-        elif quote and self._is_live(order):
-            is_target = order.side == "sell" and order.type == "limit"
-            if quote.price >= order.price if is_target else quote.price <= order.price:
-                self._fill(order, quote.price)
+        elif quote and fill_model.is_marketable(order.price, _is_target(order), quote.price) and self._is_live(order):
+            self._fill(order, quote.price)
 
     def _fill(self, order: Order, price: float) -> None:
         value, sign = worth(order.qty, price), 1 if order.side == "buy" else -1
@@ -159,7 +163,7 @@ class SimulatedBroker:
         if order.side == "sell":
             self._orders.cancel_group(order)
         self._prices[order.ticker] = price
-        cost = max(cents(value * self._cost_rate), CENT) if self._cost_rate else ZERO
+        cost = fill_model.cost_of(value, self._cost_rate)
         self._record(
             order.side, -sign * value, order.ticker, sign * order.qty, price=price, cost_usd=cost, order_id=order.id
         )

@@ -10,10 +10,10 @@ import pytest
 
 from agency_assets.core.broker import BrokerRejectedError, BrokerUnavailableError, OrderRequest, Quote
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.fill_model import DayBar
 from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.execution.account.orders import legs_of, lineage
 from resources.brokers.alpaca import AlpacaBroker, AlpacaQuotes
-from resources.brokers.historical_bars import DayBar
 from resources.brokers.simulator import SimulatedBroker
 from resources.providers.settings import ProviderSettings
 from resources.runtime import clock

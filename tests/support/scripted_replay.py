@@ -8,6 +8,7 @@ import numpy as np
 from agency_assets.core import tables
 from agency_assets.core.broker import BrokerUnavailableError, Connection
 from agency_assets.core.calendar import nyse
+from agency_assets.core.fill_model import DayBar
 from agency_assets.core.ids import trace_id
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import Conditions, Policy
@@ -22,7 +23,6 @@ from agency_assets.execution.planning.sizing import plan_orders
 from agency_assets.portfolio.assets import portfolio_state
 from agency_assets.portfolio.session_context import Facts, SessionContext
 from agency_assets.universe.ethics import EthicsScreen
-from resources.brokers.historical_bars import DayBar
 from resources.brokers.simulator import ACCOUNT_ID, SimulatedBroker
 from resources.storage.audit import Mirror
 from resources.storage.ledger import SqliteLedger
