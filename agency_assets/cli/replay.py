@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Sequence
 from datetime import date
-from functools import partial
-from importlib import import_module
 
 import typer
 
@@ -15,6 +13,7 @@ from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.core.gates import Mode
 from agency_assets.core.performance import Outcome
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
+from agency_assets.reporting.kpis import store_kpis
 from agency_assets.reporting.replay import ReplayReport, replay_report
 from resources.runtime.interrupts import ended_by_ctrl_c
 from resources.storage.home import Home
@@ -36,14 +35,10 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
-    load_kpis = partial(import_module, "agency_assets.reporting.kpis")  # It imports Dagster, which takes a while.
     with progress("Replaying sessions", len(sessions)) as steps:
-        failed = replay_into(home, sessions, steps.advance, may_replace, council, load_kpis)
+        failed = replay_into(home, sessions, steps.advance, may_replace, council)
     show_report(replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark), home.mode)
     facts.record(failed_checks=failed)
-
-    from agency_assets.reporting.kpis import store_kpis
-
     try:
         with ended_by_ctrl_c():  # DuckDB reports it as a failed query.
             store_kpis(home)

@@ -1,6 +1,5 @@
 """The feature snapshot, and its checks."""
 
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.market import SourceManifest
 from agency_assets.core.faults import Fault, faults_where
 from agency_assets.core.policy.bundle import Policy
-from agency_assets.features.expectations import NEEDED_TO_TRADE, unmet_expectations
+from agency_assets.features.expectations import NEEDED_TO_TRADE, tradable_suite, unmet_by_column, unmet_by_library
 from agency_assets.features.snapshot import build_snapshot
 from agency_assets.pipeline.batch import Check, Stage
 from agency_assets.universe.assets import UNIVERSE, ethics_check, fundamentals_of, market_of
@@ -32,15 +31,17 @@ def look_ahead_faults(snapshot: pa.Table) -> Iterator[Fault]:
 
 
 def data_quality_faults(
-    snapshot: pa.Table, policy: Policy, call: Callable[..., Any] = operator.call
+    snapshot: pa.Table, policy: Policy, call_library: Callable[..., Any] | None = None
 ) -> Iterator[Fault]:
-    """Great Expectations' second opinion on the rows that the quality gates let through."""
+    """A second opinion on the rows that the quality gates let through."""
     columns = ["session", "ticker", *NEEDED_TO_TRADE, "return_1d", "target_reference", "suggested_stop_reference"]
     tradable = snapshot.select([*columns, "is_stale"]).filter(is_among(snapshot["tradability_status"], "OK"))
     if not len(tradable):
         return
-    limits = policy.universe.min_price_usd, policy.data.max_bar_move_pct
-    for problem, unexpected in call(unmet_expectations, tradable.drop_columns(["session", "ticker"]), *limits):
+    rows = tradable.drop_columns(["session", "ticker"])
+    suite = tradable_suite(policy.universe.min_price_usd, policy.data.max_bar_move_pct)
+    unmet = call_library(unmet_by_library, rows, suite) if call_library else unmet_by_column(rows, suite)
+    for problem, unexpected in unmet:
         # An expectation that crashed names no rows, and vouches for none.
         yield from faults_where(
             tradable, np.isin(np.arange(len(tradable)), unexpected or range(len(tradable))), problem
@@ -60,7 +61,7 @@ SNAPSHOT = Stage(
         Check(
             "data_quality",
             "Tradable rows meet the Great Expectations suite.",
-            lambda batch, rows: data_quality_faults(rows, batch.policy, batch.call_slow_import),
+            lambda batch, rows: data_quality_faults(rows, batch.policy, batch.call_library),
         ),
     ),
 )

@@ -5,7 +5,6 @@ that are there now, and was built from exactly the inputs, raw rows and policy t
 is what enforces checks when Dagster is asked for a downstream asset alone.
 """
 
-import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -122,12 +121,13 @@ class Batch:
         lake: Lake,
         ledger: Ledger,
         gateway: Callable[[ModelPolicy], Gateway] = _no_gateway,
-        call_slow_import: Callable[..., Any] = operator.call,
         identify_files: Callable[[Table], Hashable] | None = None,
     ) -> None:
         self.sessions, self.conditions, self.policy = sessions, conditions, conditions.policy
         self.lake = ReadOnce(lake, identify_files)
-        self.ledger, self.gateway, self.call_slow_import = ledger, gateway, call_slow_import
+        self.ledger, self.gateway = ledger, gateway
+        self.call_library: Callable[..., Any] | None = None
+        """Set for Dagster's checks, which can wait for Great Expectations to be imported."""
         self.raw_rows = RawRows(self.lake, sessions, conditions.columns[1], conditions.policy.models)
         self._heeds_raw_rows = True
         self.shared: dict[object, object] = {}
@@ -154,7 +154,7 @@ class Batch:
 
     def part(self, session: date) -> "Batch":
         """One of its sessions, with what has been built and read so far. What the part builds stays in the part."""
-        part = Batch([session], self.conditions, self.lake, self.ledger, self.gateway, self.call_slow_import)
+        part = Batch([session], self.conditions, self.lake, self.ledger, self.gateway)
         part.raw_rows, part.shared = self.raw_rows, dict(self.shared)
         part._rows = {table: rows.filter(pc.field("session") == session) for table, rows in self._rows.items()}
         part.verdicts = {name: [one for one in own if one.session == session] for name, own in self.verdicts.items()}

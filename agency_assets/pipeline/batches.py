@@ -56,7 +56,7 @@ def new_batch(home: Home, sessions: Sequence[date], conditions: Conditions) -> B
     gateway = partial(new_gateway, home, stored_only=why_stored_only(conditions), pinned_at=conditions.arrived_by)
     lake = ParquetLake(home.lake.root, conditions.arrived_by)
     identify = partial(_identity_of_files, lake.root, conditions.arrived_by)
-    return Batch(sessions, conditions, lake, home.ledger, gateway, call_prepared, identify)
+    return Batch(sessions, conditions, lake, home.ledger, gateway, identify)
 
 
 def _identity_of_files(root: Path, arrived_by: datetime | None, table: Table) -> Hashable:
@@ -147,6 +147,7 @@ def check_stage(home: Home, sessions: Sequence[date], stage: Stage) -> list[Chec
 
 
 def _findings(home: Home, batch: Batch, stage: Stage) -> list[Findings]:
+    batch.call_library = call_prepared
     try:
         return [examine(batch, stage)]
     except AgencyError as damage:

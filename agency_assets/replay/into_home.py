@@ -66,7 +66,6 @@ def replay_into(
     on_session: Callable[[], None],
     may_replace: bool,
     council: str | None = None,
-    while_waiting: Callable[[], object] = lambda: None,
 ) -> list[CheckResult]:
     """Returns the checks that failed."""
     conditions, ledger = home.conditions(council), home.ledger
@@ -87,7 +86,7 @@ def replay_into(
         else:
             analyst = partial(Analyst, home.root, change.folder, replaces, conditions)
             with working_beside(len(sessions), analyst) as begin:
-                replay.with_rules(sessions, conditions, begin, while_waiting)
+                replay.with_rules(sessions, conditions, begin)
         ledger.remember(SIMULATOR_STATE, account.simulation.save())
         stage_reports(home.lake, ledger, change)
     keep_replay(home.lake, ledger, sessions, conditions.policy)

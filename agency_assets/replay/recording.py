@@ -52,13 +52,10 @@ class Replay:
         self.failed: list[CheckResult] = []
         """The chain's verdicts that failed. Such a session buys nothing, and its exits go on."""
 
-    def with_rules(
-        self, sessions: Sequence[date], conditions: Conditions, begin: Begin, while_waiting: Callable[[], object]
-    ) -> None:
+    def with_rules(self, sessions: Sequence[date], conditions: Conditions, begin: Begin) -> None:
         """While one year is traded, the `Analyst` behind `begin` finishes the year before and prepares the next."""
         years = iter(by_year(sessions))
         wait = begin(None, next(years))
-        while_waiting()
         traded: _TradedYear | None = None
         analysed: _TradedYear | None = None
         while True:

@@ -19,7 +19,6 @@ from agency_assets.core.gateway import OWN_BUDGETS
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.calibration import brier_and_ece
 from resources.runtime import clock
-from resources.runtime.dagster_home import finished_runs, step_seconds
 from resources.storage.home import Home
 from resources.storage.queries import Views
 
@@ -70,10 +69,8 @@ def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) 
     views = Views(home.lake, connection=connection)
     records = [row._asdict() for row in home.ledger.rows() if row.kind in _RECORD_KINDS]
     views.connection.register("records", pa.Table.from_pylist(records, _RECORDS))
-    views.connection.register("runs", pa.table({"succeeded": pa.array(finished_runs(home), pa.bool_())}))
-    steps = [
-        {"step": step, "seconds": one} for step, job in TIMED_STEPS.items() for one in step_seconds(home, step, job)
-    ]
+    runs, steps = _runs_and_steps(home)
+    views.connection.register("runs", pa.table({"succeeded": pa.array(runs, pa.bool_())}))
     views.connection.register("steps", pa.Table.from_pylist(steps, _STEPS))
     try:
         kpis = _measure_all(views, home.policy(), clock.now())
@@ -81,6 +78,16 @@ def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) 
         raise AgencyError(f"The key figures cannot be measured: {error}. Run agency verify.") from error
     home.lake.replace(tables.KPIS, tables.KPIS.from_rows(kpis))
     return kpis
+
+
+def _runs_and_steps(home: Home) -> tuple[list[bool], list[dict[str, Any]]]:
+    if not (home.dagster_folder / "history").exists():
+        return [], []
+    from resources.runtime.dagster_home import finished_runs, step_seconds  # Dagster takes a second to import.
+
+    return finished_runs(home), [
+        {"step": step, "seconds": one} for step, job in TIMED_STEPS.items() for one in step_seconds(home, step, job)
+    ]
 
 
 def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:

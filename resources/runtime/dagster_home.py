@@ -65,8 +65,6 @@ def dagster_instance(home: Home) -> Iterator[dg.DagsterInstance]:
 
 def finished_runs(home: Home) -> list[bool]:
     """Whether each succeeded, of those too young to be pruned. A run that someone cancelled is neither."""
-    if not (home.dagster_folder / "history").exists():
-        return []
     with dagster_instance(home) as instance:
         endings = ((True, dg.DagsterRunStatus.SUCCESS), (False, dg.DagsterRunStatus.FAILURE))
         since = clock.now() - RUNS_KEPT_FOR
@@ -79,8 +77,6 @@ def finished_runs(home: Home) -> list[bool]:
 
 def step_seconds(home: Home, step: str, job: str) -> list[float]:
     """How long the step took in each successful run of the job that is too young to be pruned."""
-    if not (home.dagster_folder / "history").exists():
-        return []
     lately = dg.RunsFilter(
         job_name=job, statuses=[dg.DagsterRunStatus.SUCCESS], updated_after=clock.now() - RUNS_KEPT_FOR
     )
