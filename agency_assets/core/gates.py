@@ -1,6 +1,7 @@
 """A gate passes, fails or cannot be evaluated, and keeps the value and the limit."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal, NamedTuple
 
 Outcome = Literal["pass", "fail", "not_evaluated"]
@@ -21,8 +22,15 @@ class Gate(NamedTuple):
         return f"{self.name}: {self.value:,.6g} against a limit of {self.limit:,.6g}"
 
 
+@cache
 def require(name: str, holds: bool | None) -> Gate:
     return Gate(name, "not_evaluated" if holds is None else "pass" if holds else "fail")
+
+
+@cache
+def require_each(**holds: bool | None) -> tuple[Gate, ...]:
+    """In their order. A replay meets the same few answers over and over, so it shares their gates."""
+    return tuple(require(name, answer) for name, answer in holds.items())
 
 
 def at_most(name: str, value: float | None, limit: float) -> Gate:
@@ -41,8 +49,10 @@ def blocks_when_unknown(mode: Mode) -> bool:
 
 
 def first_refusal(gates: Iterable[Gate], mode: Mode) -> Gate | None:
-    refusing = ("fail", "not_evaluated") if blocks_when_unknown(mode) else ("fail",)
-    return next((gate for gate in gates if gate.outcome in refusing), None)
+    for gate in gates:
+        if gate.outcome != "pass" and (gate.outcome == "fail" or blocks_when_unknown(mode)):
+            return gate
+    return None
 
 
 def not_evaluated(gates: Iterable[Gate]) -> list[str]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 from hashlib import sha256
-from uuid import UUID
 
 from agency_assets.core.errors import AgencyError
 
@@ -36,7 +35,9 @@ def listed_tickers(texts: Iterable[str]) -> list[str]:
 
 
 def trace_id(session: date, ticker: str) -> str:
-    return str(UUID(digest(f"trace/{session}/{ticker}")[:32], version=5))
+    """Spelt as a UUID of version 5."""
+    code = digest(f"trace/{session}/{ticker}")
+    return f"{code[:8]}-{code[8:12]}-5{code[13:16]}-{'89ab'[int(code[16], 16) % 4]}{code[17:20]}-{code[20:32]}"
 
 
 def decision_session(trace: str | None, ticker: str | None, latest: date) -> date | None:

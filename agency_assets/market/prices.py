@@ -1,5 +1,6 @@
 """Adjusted closes by calendar session, for correlations and outcomes."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
@@ -16,10 +17,13 @@ class PriceHistory:
     def _before(self, session: date, ticker: str) -> Array:
         return self._closes[self._row[ticker], : self._column[session]] if ticker in self._row else np.empty(0)
 
-    def returns_before(self, session: date, ticker: str, count: int) -> Array:
-        """The last daily returns that the session could know; NaN where that day or the one before has no bar."""
-        closes = self._before(session, ticker)[-count - 1 :]
-        return np.asarray(closes[1:] / closes[:-1] - 1)
+    def returns_before(self, session: date, tickers: Sequence[str], count: int) -> Array:
+        """A row per ticker of the last daily returns that the session could know; NaN where a bar is missing."""
+        end, rows = self._column[session], [self._row.get(ticker, -1) for ticker in tickers]
+        closes = self._closes[rows, max(end - count - 1, 0) : end] if self._row else np.empty((len(rows), 0))
+        if -1 in rows:
+            closes[np.array(rows) < 0] = np.nan
+        return np.asarray(closes[:, 1:] / closes[:, :-1] - 1)
 
     def change(self, ticker: str, first: date, last: date) -> float | None:
         """From the close before one session to the last close before another."""

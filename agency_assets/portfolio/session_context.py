@@ -1,17 +1,18 @@
 """What sizing, the order gate and the exits know about tickers in one session."""
 
-from collections.abc import Iterable
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from agency_assets.core.arrays import Array, RowFinder, is_among, values, whole
+from agency_assets.core.arrays import RowFinder, is_among, positions_in, values, whole
+from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.market.prices import PriceHistory
+from agency_assets.portfolio.correlations import Correlations
 from agency_assets.universe.ethics import EthicsScreen
-
-_MIN_RETURN_COVERAGE = 2 / 3
 
 
 class Facts(NamedTuple):
@@ -32,25 +33,31 @@ class FactBook:
     def __init__(self, universe: RowFinder, snapshots: RowFinder, prices: PriceHistory) -> None:
         rows = snapshots.rows
         members = universe.take(rows, ["status"])
-        self._finder = RowFinder(rows.select(["session", "ticker"]))
         self.prices = prices
-        self._is_member = is_among(members["status"], "APPROVED") & is_among(rows["tradability_status"], "OK")
-        _, firsts = np.unique(values(rows, "session"), return_index=True)
-        per_session = rows.select(["session", "macro_events_next_48h"]).take(firsts).to_pylist()
-        self._macro_events = {row["session"]: tuple(row["macro_events_next_48h"]) for row in per_session}
-        self._numbers = np.column_stack(
-            [values(rows, name) for name in ("last_price", "atr_14", "adv_usd_20d", "vix_level")]
-        )
-        self._earnings = values(rows, "next_earnings_date")
-        self._has_calendar = whole(rows["has_earnings_calendar"]).to_numpy(zero_copy_only=False)
+        sessions, firsts, of_session = np.unique(values(rows, "session"), return_index=True, return_inverse=True)
+        events = rows["macro_events_next_48h"].take(firsts).to_pylist()
+        self._days = {session: (day, tuple(events[day])) for day, session in enumerate(sessions.tolist())}
+        tickers = pc.unique(rows["ticker"]).to_pylist()
+        self._columns = {ticker: column for column, ticker in enumerate(tickers)}
+        self._rows = np.full((len(sessions), len(tickers)), -1, dtype=np.int32)
+        self._rows[of_session, positions_in(rows["ticker"], tickers)] = np.arange(len(rows))
+        columns = [
+            is_among(members["status"], "APPROVED") & is_among(rows["tradability_status"], "OK"),
+            *(values(rows, name) for name in ("last_price", "atr_14", "adv_usd_20d", "vix_level")),
+            values(rows, "next_earnings_date"),
+            whole(rows["has_earnings_calendar"]).to_numpy(zero_copy_only=False).astype(bool),
+        ]
+        self._records = np.asarray(np.rec.fromarrays(columns))
 
     def lookup(self, session: date, ticker: str) -> Facts:
-        row = self._finder.find(session, ticker)
-        if row is None:
+        if session not in self._days or ticker not in self._columns:
             return Facts()
-        price, atr, adv, vix = (number if number == number else None for number in self._numbers[row].tolist())
-        earnings = self._earnings[row].item(), bool(self._has_calendar[row])
-        return Facts(bool(self._is_member[row]), price, atr, adv, vix, *earnings, self._macro_events[session])
+        day, events = self._days[session]
+        if (row := self._rows.item(day, self._columns[ticker])) < 0:
+            return Facts()
+        facts = (*self._records.item(row), events)
+        total = facts[1] + facts[2] + facts[3] + facts[4]
+        return Facts._make(facts if total == total else (fact if fact == fact else None for fact in facts))
 
 
 class KnownSplit(NamedTuple):
@@ -75,8 +82,12 @@ class SessionContext:
         """Each holding's highest price in the whole sessions since its entry, in case a close was missed."""
         self._book, self._ethics, self._facts_of = facts, ethics, facts_of or session
         self._facts: dict[str, Facts] = {}
-        self._unit_returns: dict[str, Array | None] = {}
-        self._stacked: dict[tuple[str, ...], Array] = {}
+        self.correlations = Correlations(facts and facts.prices, session, self.policy.risk.correlation_sessions)
+
+    @cached_property
+    def last_holding_day(self) -> date:
+        """Of a position that is entered in this session."""
+        return nyse().shift(self.session, self.policy.exits.max_hold_trading_days)
 
     def facts(self, ticker: str) -> Facts:
         if ticker not in self._facts:
@@ -95,30 +106,3 @@ class SessionContext:
     def themes(self, ticker: str) -> list[str]:
         review = self.policy.candidates.reviews.get(ticker)
         return review.themes if review else []
-
-    def correlations(self, ticker: str, others: Iterable[str]) -> list[float | None]:
-        names = tuple(others)
-        if not names or (own := self._standardised(ticker)) is None:
-            return [None] * len(names)
-        if names not in self._stacked:  # The screen asks about the same holdings for each ticker.
-            theirs = [self._standardised(name) for name in names]
-            self._stacked[names] = np.array([own * np.nan if other is None else other for other in theirs])
-        return [one if one == one else None for one in (self._stacked[names] @ own).round(6).tolist()]
-
-    def _standardised(self, ticker: str) -> Array | None:
-        """Returns less their mean, at unit length, so that a dot product is Pearson's r."""
-        if self._book is None:
-            return None
-        if ticker not in self._unit_returns:
-            count = self.policy.risk.correlation_sessions
-            returns = self._book.prices.returns_before(self.session, ticker, count)
-            known, total = len(returns), returns.sum()
-            if total == total:
-                centred = returns - total / max(known, 1)
-            else:
-                known = int((is_known := returns == returns).sum())
-                centred = np.where(is_known, returns - returns[is_known].sum() / max(known, 1), 0.0)
-            length = float(centred @ centred) ** 0.5
-            is_usable = known >= count * _MIN_RETURN_COVERAGE and length > 0
-            self._unit_returns[ticker] = centred / length if is_usable else None
-        return self._unit_returns[ticker]

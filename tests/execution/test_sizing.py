@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -35,11 +37,11 @@ def test_the_stop_is_two_atr_or_three_percent_and_the_target_two_r_or_eight(atr,
         (FRESH, {"atr": 10.0}, 49, "atr_risk"),
         (FRESH, {}, 99, "position_cap"),
         (holding(26_000, "ai"), {}, 39, "theme_cap"),
-        (holding(77_000)._replace(cash_usd=50_000), {}, 29, "invested_cap"),
-        (FRESH._replace(cash_usd=22_000), {}, 19, "cash_buffer"),
-        (FRESH._replace(nav_usd=1e6, cash_usd=1e6), {}, 249, "order_cap"),
+        (replace(holding(77_000), cash_usd=50_000), {}, 29, "invested_cap"),
+        (replace(FRESH, cash_usd=22_000), {}, 19, "cash_buffer"),
+        (replace(FRESH, nav_usd=1e6, cash_usd=1e6), {}, 249, "order_cap"),
         (FRESH, {"adv_usd": 50_000.0}, 49, "volume_cap"),
-        (FRESH._replace(tier="half_size"), {}, 49, "position_cap"),
+        (replace(FRESH, tier="half_size"), {}, 49, "position_cap"),
     ],
 )
 def test_the_tightest_limit_sets_the_size(account, facts, shares, method):
@@ -57,11 +59,11 @@ def test_every_theme_of_a_ticker_is_capped():
     [
         ({"ticker": "XOM"}, "ethics"),
         ({"is_member": False}, "universe_membership"),
-        ({"account": FRESH._replace(tier="reduced")}, "drawdown_halt"),
-        ({"account": FRESH._replace(is_daily_loss_halt=True)}, "daily_loss_halt"),
+        ({"account": replace(FRESH, tier="reduced")}, "drawdown_halt"),
+        ({"account": replace(FRESH, is_daily_loss_halt=True)}, "daily_loss_halt"),
         ({"account": holding(1, ticker="AAA")}, "already_held"),
-        ({"account": FRESH._replace(cooling_down=["AAA"])}, "reentry_cooldown"),
-        ({"account": FRESH._replace(flagged=["AAA"])}, "open_ethics_flag"),
+        ({"account": replace(FRESH, cooling_down=["AAA"])}, "reentry_cooldown"),
+        ({"account": replace(FRESH, flagged=["AAA"])}, "open_ethics_flag"),
         ({"next_earnings_date": day("2024-03-13")}, "earnings_window"),
         ({"has_earnings_calendar": False, "options": {"mode": "paper"}}, "earnings_window"),
         ({"price": float("nan")}, "usable_prices"),

@@ -41,8 +41,16 @@ class ScriptedFacts:
     def lookup(self, _session, ticker):
         return USUAL_FACTS._replace(**self.facts.get(ticker, {}))
 
-    def returns_before(self, _session, ticker, count):
-        return self.returns.get(ticker, np.random.default_rng(TICKERS.index(ticker)).normal(0, 0.01, count))
+    def returns_before(self, _session, tickers, count):
+        returns = np.full((len(tickers), count), np.nan)
+        for row, ticker in zip(returns, tickers, strict=True):
+            known = self.returns.get(ticker, _usual_returns(ticker, count))
+            row[count - len(known) :] = known
+        return returns
+
+
+def _usual_returns(ticker, count):
+    return np.random.default_rng(TICKERS.index(ticker)).normal(0, 0.01, count) if ticker in TICKERS else []
 
 
 class ScriptedBars:

@@ -3,6 +3,8 @@
 from datetime import date, datetime
 from typing import Literal
 
+from pydantic import SkipValidation
+
 from agency_assets.core.contracts.common import SessionRow, TracedRow
 from agency_assets.core.gates import Gate
 from agency_assets.core.schema import Model, col
@@ -87,7 +89,7 @@ class SizedOrder(TracedRow):
     risk_per_trade_dollars: float = col("The loss from price_ceiling to the stop.", ge=0)
     sizing_method: str | None = col("What set the size: atr_risk or a cap.")
     warnings: list[str] = col("What an approver should notice.")
-    gates: list[Gate] = col("Each entry gate, with its value and limit.")
+    gates: SkipValidation[list[Gate]] = col("Each entry gate, with its value and limit.")
     rejection_reason: str | None = col("The gate or cap that refused it.")
     data_snapshot_hash: str = col("Content hash of the session's feature_snapshot.")
 

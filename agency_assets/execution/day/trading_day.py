@@ -72,7 +72,7 @@ class TradingDay:
         self.pause = self.connection.pause
         self.broker, self._can, self._is_pinned_account = broker, broker.capabilities, False
         self.gate = OrderGate(book, broker, quotes, self.approver.signer, self.switch.level)
-        self.pricing = Pricing(book, broker, quotes, self.gate, account_id)
+        self.pricing = Pricing(book, broker, quotes, self.gate, account_id, not self.approver.answers_at_once)
         self.exits = ExitOrders(book, broker, account_id)
         self.fills = Fills(book, broker, quotes, self.exits)
         self.monitor = Monitor(book, self.connection, self.exits, self._consents)

@@ -17,7 +17,7 @@ from agency_assets.core.broker import (
     rechecking,
 )
 from agency_assets.core.calendar import nyse
-from agency_assets.core.gates import Gate, at_most, first_refusal, not_evaluated, require
+from agency_assets.core.gates import Gate, at_most, first_refusal, not_evaluated, require, require_each
 from agency_assets.core.money import tick_nearest
 from agency_assets.core.operations import Level
 from agency_assets.core.records import Entry, EntryOrder
@@ -49,7 +49,7 @@ def account_now(book: Book, broker: Broker, quotes: Quotes, context: SessionCont
         reserved.append(exposure_of_others(order.ticker, (order.qty - order.filled_qty) * price, context))
     cash = float(book.cash_usd)
     return Account(
-        nav_usd=min(cash + sum(one.qty * one.price for one in held.values()), float(book.risk.last_close_nav_usd)),
+        nav_usd=min(cash + sum([one.qty * one.price for one in held.values()]), float(book.risk.last_close_nav_usd)),
         cash_usd=cash - sum(one.value_usd for one in reserved),
         exposures=(*exposures, *reserved),
         tier=book.risk.tier,
@@ -59,10 +59,10 @@ def account_now(book: Book, broker: Broker, quotes: Quotes, context: SessionCont
     )
 
 
-def drift_gate(order: EntryOrder, quote: Quote | None, context: SessionContext) -> Gate:
+def drift_gate(limit_price: float, atr: float, quote: Quote | None, context: SessionContext) -> Gate:
     if quote is None:
         return require("quote", False)
-    drift_in_atr = abs(quote.price - order.limit_price) / order.atr
+    drift_in_atr = abs(quote.price - limit_price) / atr
     return at_most("price_drift", drift_in_atr, context.policy.risk.max_price_drift_atr)
 
 
@@ -90,24 +90,27 @@ class OrderGate:
         risk, at_broker = context.policy.risk, self._broker.account()
         account = account_now(self._book, self._broker, self._quotes, context)
         notional = order.qty * order.price_ceiling
+        to_the_cent = round(notional, 2)
         room = headroom(account, context.themes(order.ticker), context.facts(order.ticker).adv_usd, risk)
         reserved = float(self._book.cash_usd) - account.cash_usd
         quote = self._quotes.quote(order.ticker)
         return [
-            require("kill_switch", not self._kill_switch()),
-            require("long_only", order.side == "buy"),
-            require("well_formed", _is_well_formed(order)),
-            require("current_session", order.session == context.session == self._book.session),
-            require("verified_plan", is_plan_verified),
-            require("paper_account", at_broker.kind != "live" and at_broker.id == order.account_id),
-            require("reconciled", self._book.is_reconciled),
+            *require_each(
+                kill_switch=not self._kill_switch(),
+                long_only=order.side == "buy",
+                well_formed=_is_well_formed(order),
+                current_session=order.session == context.session == self._book.session,
+                verified_plan=is_plan_verified,
+                paper_account=at_broker.kind != "live" and at_broker.id == order.account_id,
+                reconciled=self._book.is_reconciled,
+            ),
             *entry_gates(order.ticker, account, context),
             require("tradable", self._broker.is_tradable(order.ticker)),
             spread_gate(quote, risk.max_spread_pct),
             *self._broker_gates(order, quote, context),
             at_most("emergency_cap", notional, risk.emergency_position_pct * account.nav_usd),
             at_most("cash", notional, float(at_broker.cash_usd) - reserved),
-            *(at_most(cap, round(notional, 2), round(limit, 2)) for cap, limit in room.items()),
+            *[at_most(cap, to_the_cent, round(limit, 2)) for cap, limit in room.items()],
         ]
 
     def _broker_gates(self, order: EntryOrder, quote: Quote | None, context: SessionContext) -> Iterator[Gate]:
@@ -117,13 +120,14 @@ class OrderGate:
         if not can.applies_splits:
             yield require("no_split", not context.splits_between(order.ticker, order.session, order.max_hold_exit_date))
         if can.is_real_time:
-            yield drift_gate(order, quote, context)
+            yield drift_gate(order.limit_price, order.atr, quote, context)
 
     def refusal_among(self, gates: list[Gate], context: SessionContext) -> Gate | None:
         """A broker without spreads has none to judge, in any mode. The simulator charges slippage instead."""
-        has_spreads = self._broker.capabilities.quotes_spreads
-        judged = (gate for gate in gates if has_spreads or gate[:2] != ("spread", "not_evaluated"))
-        return first_refusal(judged, context.conditions.mode)
+        doubts = [gate for gate in gates if gate.outcome != "pass"]
+        if not self._broker.capabilities.quotes_spreads:
+            doubts = [gate for gate in doubts if gate[:2] != ("spread", "not_evaluated")]
+        return first_refusal(doubts, context.conditions.mode)
 
     def place(self, order: EntryOrder, approval: Approval, context: SessionContext, is_plan_verified: bool) -> Entry:
         book, now = self._book, self._book.clock.now()

@@ -1,6 +1,7 @@
 """Prices a planned buy on a fresh quote, and sizes it again."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from agency_assets.core.bracket import Bracket
 from agency_assets.core.broker import Broker, Quotes
@@ -10,40 +11,59 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.entries.order_gate import OrderGate, account_now, drift_gate
 from agency_assets.execution.planning.proposals import Proposal
 from agency_assets.execution.planning.sizing import size
-from agency_assets.portfolio.gates import Exposure, last_holding_day
+from agency_assets.portfolio.gates import Exposure
 from agency_assets.portfolio.session_context import SessionContext
+
+_PRICES = attrgetter(*Bracket._fields)
 
 
 class Pricing:
-    def __init__(self, book: Book, broker: Broker, quotes: Quotes, gate: OrderGate, account_id: str) -> None:
+    def __init__(
+        self, book: Book, broker: Broker, quotes: Quotes, gate: OrderGate, account_id: str, asks_a_person: bool
+    ) -> None:
         self._book, self._broker, self._quotes, self._gate, self._account_id = book, broker, quotes, gate, account_id
+        self._asks_a_person = asks_a_person
 
     def price(self, proposal: Proposal, context: SessionContext, awaited: Iterable[EntryOrder]) -> EntryOrder | Entry:
         """The order to ask about, or the record of what blocked it. Orders that await an answer count as bought."""
-        order = self._as_planned(proposal, context)
-        quote = self._quotes.quote(order.ticker)
-        if (drift := drift_gate(order, quote, context)).outcome != "pass" or quote is None:
-            return self._gate.block(order, drift)
+        plan = proposal.plan
+        planned = Bracket._make(_PRICES(plan))
+        quote = self._quotes.quote(plan.ticker)
+        drift = drift_gate(planned.limit_price, plan.atr_14 or 0, quote, context)
+        if drift.outcome != "pass" or quote is None:
+            return self._gate.block(self._order(proposal, planned, plan.shares, context), drift)
         account = account_now(self._book, self._broker, self._quotes, context)
         for other in awaited:
             account = account.after_buying(Exposure(other.ticker, other.qty * other.price_ceiling, other.themes))
-        sizing = size(order.ticker, quote.price, account, context)
+        sizing = size(plan.ticker, quote.price, account, context)
         if sizing.refusal or sizing.bracket is None:
-            return self._gate.block(order, sizing.refusal or require("usable_prices", False))
+            refusal = sizing.refusal or require("usable_prices", False)
+            return self._gate.block(self._order(proposal, planned, plan.shares, context), refusal)
         # A fresh price can shrink a plan, but never enlarge it.
-        order = order.model_copy(update=sizing.bracket._asdict() | {"qty": min(sizing.shares, order.qty)})
-        refusal = self._gate.refusal_among(self._gate.review(order, context, proposal.is_verified), context)
-        return self._gate.block(order, refusal) if refusal else order
+        order = self._order(proposal, sizing.bracket, min(sizing.shares, plan.shares), context)
+        # The gate reviews every order as it is placed. This earlier look only spares a person a useless question.
+        if self._asks_a_person:
+            gates = self._gate.review(order, context, proposal.is_verified)
+            if foreseen := self._gate.refusal_among(gates, context):
+                return self._gate.block(order, foreseen)
+        return order
 
-    def _as_planned(self, proposal: Proposal, context: SessionContext) -> EntryOrder:
+    def _order(self, proposal: Proposal, bracket: Bracket, qty: int, context: SessionContext) -> EntryOrder:
         plan = proposal.plan
-        carried_over = ("session", "trace_id", "ticker", "themes", "data_snapshot_hash", *Bracket._fields)
         return EntryOrder(
-            **{name: getattr(plan, name) for name in carried_over},
             account_id=self._account_id,
-            qty=plan.shares,
+            session=plan.session,
+            trace_id=plan.trace_id,
+            ticker=plan.ticker,
+            themes=plan.themes,
+            qty=qty,
+            limit_price=bracket.limit_price,
+            price_ceiling=bracket.price_ceiling,
+            stop_loss_price=bracket.stop_loss_price,
+            take_profit_price=bracket.take_profit_price,
             atr=plan.atr_14 or 0,
-            max_hold_exit_date=last_holding_day(context),
+            max_hold_exit_date=context.last_holding_day,
             exit_plan=context.policy.exits,
+            data_snapshot_hash=plan.data_snapshot_hash,
             is_override=proposal.is_escalation,
         )
