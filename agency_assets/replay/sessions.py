@@ -22,6 +22,7 @@ from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.prepared_year import PreparedYear
 from resources.brokers.factory import simulator
+from resources.brokers.historical_bars import HistoricalBars
 from resources.storage.ledger import scratch_ledger
 
 Choose = Callable[[PortfolioState, SessionContext], tuple[Drops, list[Decision]]]
@@ -44,8 +45,9 @@ class SimulatedAccount:
         policy: Policy,
         last_session: date,
         kill_switch: Callable[[], Level] = lambda: Level.RUNNING,
+        bars: HistoricalBars | None = None,
     ) -> None:
-        connection = simulator(lake, ledger, policy.simulation, last_session)
+        connection = simulator(lake, ledger, policy.simulation, last_session, bars)
         self.simulation, self._kill_switch = cast(Simulation, connection.simulation), kill_switch
         self._book = Book(ledger, connection.clock, policy.risk.reentry_cooldown_sessions)
         self._day = TradingDay(self._book, connection, AutomaticApprover(connection.clock), self, self)
@@ -81,11 +83,16 @@ class SimulatedAccount:
         raise AgencyError(f"The replay was stopped, because {cause}. Nothing was changed.")
 
 
-def scratch_replay(lake: Lake, years: Sequence[tuple[PreparedYear, Conditions]], policy: Policy) -> AccountHistory:
-    """With the real screen, sizing, order gate and exits, on a ledger that is thrown away."""
+def scratch_replay(
+    lake: Lake, years: Sequence[tuple[PreparedYear, Conditions]], policy: Policy, bars: HistoricalBars | None = None
+) -> AccountHistory:
+    """With the real screen, sizing, order gate and exits, on a ledger that is thrown away.
+
+    Replays that end on the same session can share `bars`.
+    """
     sessions = [session for year, _ in years for session in year.sessions]
     with scratch_ledger() as ledger:
-        account = SimulatedAccount(lake, ledger, policy, sessions[-1])
+        account = SimulatedAccount(lake, ledger, policy, sessions[-1], bars=bars)
         for year, conditions in years:
             for session in year.sessions:
                 account.play(year.context(session, conditions), year.choose)

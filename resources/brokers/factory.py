@@ -29,9 +29,11 @@ def alpaca_broker(settings: ProviderSettings, secrets: Secrets, pace: Pace | Non
     return AlpacaBroker(settings, secrets, pace=pace)
 
 
-def simulator(lake: Lake, ledger: Ledger, policy: SimulationPolicy, last_session: date) -> Connection:
+def simulator(
+    lake: Lake, ledger: Ledger, policy: SimulationPolicy, last_session: date, bars: HistoricalBars | None = None
+) -> Connection:
     """It goes on from the account that the ledger keeps, if there is one."""
-    broker = SimulatedBroker(HistoricalBars(lake, last_session), policy, ledger.recall(SIMULATOR_STATE))
+    broker = SimulatedBroker(bars or HistoricalBars(lake, last_session), policy, ledger.recall(SIMULATOR_STATE))
     return Connection(broker, broker, broker, ACCOUNT_ID, broker)
 
 

@@ -1,5 +1,6 @@
 """Recorded bars and corporate actions, served one session at a time to the simulated broker."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import date, datetime
@@ -24,17 +25,12 @@ class Action(NamedTuple):
     size: float
 
 
-class HistoricalBars:
-    def __init__(self, lake: Lake, last_session: date) -> None:
-        self._lake, self._last_session = lake, last_session
-        self._year: int | None = None
-
-    def _load(self, year: int) -> None:
-        calendar, new_year = nyse(), date(year, 1, 1)
-        sessions = calendar.between(new_year, min(date(year, 12, 31), self._last_session))
+class _Year:
+    def __init__(self, lake: Lake, sessions: list[date], suspects: pa.Table) -> None:
+        calendar = nyse()
         end, eve = calendar.close_of(sessions[-1]), calendar.shift(sessions[0], -1)
-        bars = self._lake.known(tables.BARS, end, since=new_year)
-        bars = without_wrong_bars(bars.filter(pc.field("volume") > 0), self._suspects)
+        bars = lake.known(tables.BARS, end, since=date(sessions[0].year, 1, 1))
+        bars = without_wrong_bars(bars.filter(pc.field("volume") > 0), suspects)
         tickers = pc.unique(bars["ticker"]).to_pylist()
         self._row = {session: index for index, session in enumerate(sessions)}
         self._column = {ticker: index for index, ticker in enumerate(tickers)}
@@ -43,15 +39,34 @@ class HistoricalBars:
         self._prices[rows, positions_in(bars["ticker"], tickers)] = np.column_stack(
             [values(bars, name) for name in DayBar._fields]
         )
-        self._actions: dict[date, list[Action]] = defaultdict(list)
+        self.actions: dict[date, list[Action]] = defaultdict(list)
         for table, size in ((tables.SPLITS, "ratio"), (tables.DIVIDENDS, "amount")):
-            for row in self._lake.known(table, end, since=eve).drop_columns(["available_at"]).to_pylist():
+            for row in lake.known(table, end, since=eve).drop_columns(["available_at"]).to_pylist():
                 action = Action(row.get("kind", "dividend"), row["ticker"], row[size])
-                self._actions[calendar.on_or_after(row["date"])].append(action)
-        companies = self._lake.known(tables.COMPANIES, end)
+                self.actions[calendar.on_or_after(row["date"])].append(action)
+        companies = lake.known(tables.COMPANIES, end)
         self._delisted = dict(zip(companies["ticker"].to_pylist(), companies["delisted"].to_pylist(), strict=True))
-        self._failed = set(companies.filter(pc.field("delisting_cause") == "failure")["ticker"].to_pylist())
-        self._year = year
+        self.failed = set(companies.filter(pc.field("delisting_cause") == "failure")["ticker"].to_pylist())
+        self.bars_read: dict[date, dict[str, DayBar | None]] = defaultdict(dict)
+
+    def is_delisted(self, ticker: str, today: date) -> bool:
+        if (ended := self._delisted.get(ticker)) is None or ended > today:
+            return False
+        later = [row for session, row in self._row.items() if ended + LAST_TRADES < session <= today]
+        return ticker not in self._column or bool(np.isnan(self._prices[later, self._column[ticker], 0]).all())
+
+    def read_bar(self, ticker: str, session: date) -> DayBar | None:
+        if ticker not in self._column or self.is_delisted(ticker, session):
+            return None
+        prices = self._prices[self._row[session], self._column[ticker]].tolist()
+        return None if math.isnan(prices[0]) else day_bar(prices)
+
+
+class HistoricalBars:
+    def __init__(self, lake: Lake, last_session: date, *, keeps_years: bool = False) -> None:
+        """With `keeps_years`, each year is loaded once, however many accounts are then played one after another."""
+        self._lake, self._last_session, self._keeps_years = lake, last_session, keeps_years
+        self._years: dict[int, _Year] = {}
 
     @cached_property
     def _suspects(self) -> pa.Table:
@@ -75,33 +90,27 @@ class HistoricalBars:
 
     def turn_to(self, session: date) -> list[Action]:
         """The session's corporate actions, splits first."""
-        if session.year != self._year:
-            self._load(session.year)
-        self._session = session
-        self._today: dict[str, DayBar | None] = {}
-        return self._actions.get(session, [])
+        if (year := session.year) not in self._years:
+            if not self._keeps_years:
+                self._years.clear()
+            sessions = nyse().between(date(year, 1, 1), min(date(year, 12, 31), self._last_session))
+            self._years[year] = _Year(self._lake, sessions, self._suspects)
+        self._session, self._year = session, self._years[year]
+        self._today = self._year.bars_read[session]
+        return self._year.actions.get(session, [])
 
     def is_delisted(self, ticker: str) -> bool:
-        if (ended := self._delisted.get(ticker) or date.max) > self._session:
-            return False
-        later = [row for session, row in self._row.items() if ended + LAST_TRADES < session <= self._session]
-        return ticker not in self._column or bool(np.isnan(self._prices[later, self._column[ticker], 0]).all())
+        return self._year.is_delisted(ticker, self._session)
 
     def has_failed(self, ticker: str) -> bool:
         """Whether it has had its last bar, and is delisted for failure. The formal date may follow months later."""
-        if ticker not in self._failed or self.is_delisted(ticker):
-            return ticker in self._failed
+        if ticker not in self._year.failed or self.is_delisted(ticker):
+            return ticker in self._year.failed
         later = self._lake.known(tables.BARS, HINDSIGHT, since=self._session)
         return not len(later.filter((pc.field("ticker") == ticker) & (pc.field("volume") > 0)))
 
     def bar(self, ticker: str) -> DayBar | None:
         """None if nothing traded."""
         if ticker not in self._today:
-            self._today[ticker] = self._read_bar(ticker)
+            self._today[ticker] = self._year.read_bar(ticker, self._session)
         return self._today[ticker]
-
-    def _read_bar(self, ticker: str) -> DayBar | None:
-        if ticker not in self._column or self.is_delisted(ticker):
-            return None
-        prices = self._prices[self._row[self._session], self._column[ticker]].tolist()
-        return None if np.isnan(prices[0]) else day_bar(prices)

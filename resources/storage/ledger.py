@@ -5,12 +5,11 @@ approval can change without breaking the chain. The stash holds what the records
 changes form a second chain.
 """
 
-import os
 import shutil
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -32,6 +31,7 @@ from resources.storage.audit import (
     link_in,
     stamp,
 )
+from resources.storage.memory_ledger import MemoryLedger
 
 REPLACED_FOLDER, REPLACED_KEY = "replaced", "replaced_history"
 """Where the mirrors of a replaced history go, and the stash's key for that history's first hash."""
@@ -329,9 +329,5 @@ class SqliteLedger:
 
 
 @contextmanager
-def scratch_ledger() -> Iterator[SqliteLedger]:
-    """In memory, as one transaction, and so never mirrored."""
-    with closing(SqliteLedger(Path(":memory:"), Mirror(Path(os.devnull)))) as ledger:
-        ledger.create()
-        with ledger.transaction(mirror=False):
-            yield ledger
+def scratch_ledger() -> Iterator[MemoryLedger]:
+    yield MemoryLedger()

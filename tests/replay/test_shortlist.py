@@ -1,6 +1,9 @@
 """The council is asked only about tickers that could be bought."""
 
+import os
 import random
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +16,8 @@ from agency_assets.portfolio.buyable import drop_reasons
 from agency_assets.replay.prepared_year import PreparedYear
 from agency_assets.replay.verify import rebuild_sessions
 from agency_assets.reporting.plan import plan_of
-from resources.storage.ledger import scratch_ledger
+from resources.storage.audit import Mirror
+from resources.storage.ledger import SqliteLedger
 from tests.support.fake_models import FakeModels
 from tests.support.homes import day, fingerprint, replay, set_policy, sql
 from tests.support.scripted_replay import ScriptedFacts, scripted_context
@@ -102,9 +106,17 @@ def test_a_replay_whose_tables_contradict_its_trades_changes_nothing(untraded_ho
     assert fingerprint(untraded_home) == before
 
 
+@contextmanager
+def open_ledger():
+    with closing(SqliteLedger(Path(":memory:"), Mirror(Path(os.devnull)))) as ledger:
+        ledger.create()
+        with ledger.transaction(mirror=False):
+            yield ledger
+
+
 def test_a_record_that_fills_its_place_later_gives_the_same_chain():
     notes = [(Note(session=MONDAY, text=str(number)), as_of(MONDAY)) for number in range(4)]
-    with scratch_ledger() as in_order, scratch_ledger() as later:
+    with open_ledger() as in_order, open_ledger() as later:
         for note in notes:
             in_order.append(*note)
         for note in notes[1::2]:
@@ -116,5 +128,5 @@ def test_a_record_that_fills_its_place_later_gives_the_same_chain():
 
 
 def test_a_ledger_with_an_empty_place_is_not_committed():
-    with pytest.raises(AgencyError, match="left empty"), scratch_ledger() as ledger:
+    with pytest.raises(AgencyError, match="left empty"), open_ledger() as ledger:
         ledger.leave_place()
