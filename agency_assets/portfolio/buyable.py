@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.drop_reasons import UNKNOWN
 from agency_assets.core.gates import Gate, first_refusal, require_each
-from agency_assets.portfolio.gates import Account, correlation_gate, headroom, ticker_gates
+from agency_assets.portfolio.gates import Account, correlation_gate, headroom, theme_room, ticker_gates
 from agency_assets.portfolio.session_context import SessionContext
 
 _RANKS_AT_ONCE = 64
@@ -17,21 +17,21 @@ def drop_reasons(ranked: Iterable[str], state: PortfolioState, context: SessionC
     """Goes down the ranks until `screen_size` tickers could be bought. If the account can buy nothing, that many."""
     account, risk, mode = Account.at_plan_time(state, context), context.policy.risk, context.conditions.mode
 
-    def has_room(themes: list[str], cap: str) -> bool:
-        room = headroom(account, themes, None, risk)[cap]
-        return room > 0 and room >= risk.min_order_usd
+    def is_enough(room_usd: float) -> bool:
+        return room_usd > 0 and room_usd >= risk.min_order_usd
 
+    room = headroom(account, (), None, risk)
     tickers, places = list(ranked), context.policy.council.screen_size
     halts = require_each(
         kill_switch=not context.conditions.is_halted,
         drawdown_halt=not account.has_drawdown_halt,
         daily_loss_halt=not account.is_daily_loss_halt,
-        no_free_cash=has_room([], "cash_buffer") and has_room([], "invested_cap"),
+        no_free_cash=is_enough(min(room["cash_buffer"], room["invested_cap"])),
     )
     if halt := first_refusal(halts, mode):
         return [_reason(halt) for _ in tickers[:places]]
     held_themes = {theme for exposure in account.exposures for theme in exposure.themes}
-    full = {theme for theme in held_themes if not has_room([theme], "theme_cap")}
+    full = {theme for theme in held_themes if not is_enough(theme_room(account, (theme,), risk))}
     drops = Drops()
     for rank, ticker in enumerate(tickers):
         if not places:

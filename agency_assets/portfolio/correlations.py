@@ -2,56 +2,72 @@
 
 from collections.abc import Iterable
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
 from agency_assets.core.arrays import Array
 from agency_assets.market.prices import PriceHistory
 
+MOST_SHARED = 160
+"""How many tickers of a session are kept for later replays. It bounds a sweep's memory in a large universe."""
 _MIN_RETURN_COVERAGE = 2 / 3
-_DIGITS = 6
-"""Rounding hides the last bits, which depend on how many tickers were multiplied at once."""
+_SCALE = 1e6
+"""Rounding to millionths hides the last bits, which depend on how many tickers were multiplied at once."""
+
+
+class UnitReturns(NamedTuple):
+    """Returns less their mean, at unit length, so that a dot product is Pearson's r. Replaced, never changed."""
+
+    values: Array
+    row: dict[str, int]
+    unknown: frozenset[str]
+    """The tickers with too few returns, or with returns that never vary."""
+
+
+_NONE = UnitReturns(np.empty((0, 0)), {}, frozenset())
 
 
 class Correlations:
-    def __init__(self, prices: PriceHistory | None, session: date, count: int) -> None:
-        self._prices, self._session, self._count = prices, session, count
-        self.unknown: set[str] = set()
-        """Of the tickers asked about so far, those with too few returns, or returns that never vary."""
-        self._row: dict[str, int] = {}
-        self._units: Array = np.empty((0, 0))
-        self._highest: dict[tuple[str, ...], Array] = {}
+    def __init__(self, prices: PriceHistory | None, session: date, count: int, shared: dict[int, UnitReturns]) -> None:
+        """`shared` has what other replays of this session have worked out, by the count of returns."""
+        self._prices, self._session, self._count, self._shared = prices, session, count, shared
+        self._units, self._row, self.unknown = shared.get(count, _NONE)
+        self._highest: dict[tuple[str, ...], list[float]] = {}
 
     def prepare(self, tickers: Iterable[str]) -> None:
         """Many tickers at once cost little more than one."""
-        new = [ticker for ticker in dict.fromkeys(tickers) if ticker not in self._row and ticker not in self.unknown]
-        if self._prices is None or not new:
-            self.unknown.update(new)
+        new = sorted(set(tickers).difference(self._row, self.unknown))
+        if not new:
+            return
+        if self._prices is None:
+            self.unknown = self.unknown.union(new)
             return
         units, is_usable = _standardised(self._prices.returns_before(self._session, new, self._count), self._count)
         if len(units) < len(new):
-            self.unknown.update(ticker for ticker, usable in zip(new, is_usable, strict=True) if not usable)
+            self.unknown |= {ticker for ticker, usable in zip(new, is_usable, strict=True) if not usable}
             new = [ticker for ticker in new if ticker not in self.unknown]
         self._units = np.concatenate([self._units, units]) if self._row else units
-        self._row.update(zip(new, range(len(self._row), len(self._units)), strict=True))
+        self._row = self._row | dict(zip(new, range(len(self._row), len(self._units)), strict=True))
         self._highest.clear()
+        if len(self._row) <= MOST_SHARED:
+            self._shared[self._count] = UnitReturns(self._units, self._row, self.unknown)
 
     def highest(self, ticker: str, others: tuple[str, ...]) -> float:
         """The ticker's highest known correlation with one of the others, or 0 if none is known."""
-        if others not in self._highest or ticker not in self._row:
-            if ticker not in self._row or not all(map(self._row.__contains__, others)):
-                self.prepare((ticker, *others))
+        of_each = self._highest.get(others)
+        if of_each is None or ticker not in self._row:
+            self.prepare((ticker, *others))
             rows = [self._row[other] for other in others if other in self._row]
             if not rows or ticker in self.unknown:
                 return 0.0
             # The screen asks about the same holdings for each ticker, so all are answered at once.
-            self._highest[others] = np.maximum.reduce(self._units.take(rows, 0).dot(self._units.T)).round(_DIGITS)
-        highest: float = self._highest[others].item(self._row[ticker])
-        return highest
+            of_each = self._highest[others] = np.maximum.reduce(self._units.take(rows, 0).dot(self._units.T)).tolist()
+        return round(of_each[self._row[ticker]] * _SCALE) / _SCALE
 
 
 def _standardised(returns: Array, count: int) -> tuple[Array, Array]:
-    """The usable rows less their means and at unit length, so that a dot product is Pearson's r; and which they are."""
+    """The usable rows as unit returns, and which rows those are."""
     totals, known = returns.sum(axis=1), np.full(len(returns), returns.shape[1])
     gaps = np.isnan(returns) if np.isnan(totals).any() else None
     if gaps is not None:
@@ -60,5 +76,5 @@ def _standardised(returns: Array, count: int) -> tuple[Array, Array]:
     if gaps is not None:
         centred[gaps] = 0
     lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
-    is_usable = (known >= count * _MIN_RETURN_COVERAGE) & (lengths > 0)
+    is_usable = (known >= count * _MIN_RETURN_COVERAGE) & (lengths > 0) & np.isfinite(lengths)
     return centred[is_usable] / lengths[is_usable, None], is_usable

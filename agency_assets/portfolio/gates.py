@@ -91,13 +91,20 @@ def correlation_gate(ticker: str, account: Account, context: SessionContext) -> 
     return gate
 
 
+def theme_room(account: Account, themes: Sequence[str], policy: RiskPolicy) -> float:
+    """What the cap on the fullest of these themes leaves, in USD."""
+    fullest = 0.0
+    for theme in themes:
+        fullest = max(fullest, sum([held.value_usd for held in account.exposures if theme in held.themes]))
+    return policy.max_theme_pct * account.nav_usd - fullest
+
+
 def headroom(account: Account, themes: Sequence[str], adv_usd: float | None, policy: RiskPolicy) -> dict[str, float]:
     """What each cap leaves for one more order, in USD."""
     nav, exposures = account.nav_usd, account.exposures
-    in_themes = [sum([held.value_usd for held in exposures if theme in held.themes]) for theme in themes]
     room = {
         "position_cap": policy.max_position_pct * nav,
-        "theme_cap": policy.max_theme_pct * nav - (max(in_themes) if in_themes else 0),
+        "theme_cap": theme_room(account, themes, policy),
         "cash_buffer": account.cash_usd - policy.min_cash_pct * nav,
         "invested_cap": policy.max_invested_pct * nav - sum([held.value_usd for held in exposures]),
         "order_cap": policy.max_order_usd,

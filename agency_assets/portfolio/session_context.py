@@ -11,7 +11,7 @@ from agency_assets.core.arrays import RowFinder, is_among, positions_in, values,
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.market.prices import PriceHistory
-from agency_assets.portfolio.correlations import Correlations
+from agency_assets.portfolio.correlations import MOST_SHARED, Correlations, UnitReturns
 from agency_assets.universe.ethics import EthicsScreen
 
 
@@ -60,6 +60,13 @@ class FactBook:
         return Facts._make(facts if total == total else (fact if fact == fact else None for fact in facts))
 
 
+class Learnt(NamedTuple):
+    """What has been worked out about one session that no account or trading policy changes."""
+
+    facts: dict[str, Facts]
+    unit_returns: dict[int, UnitReturns]
+
+
 class KnownSplit(NamedTuple):
     ex_date: date
     ratio: float
@@ -73,6 +80,7 @@ class SessionContext:
         facts: FactBook | None,
         ethics: EthicsScreen,
         facts_of: date | None = None,
+        learnt: Learnt | None = None,
     ) -> None:
         """Exits go on in a session without a plan: on the facts of an earlier one, or on none."""
         self.session, self.conditions, self.policy = session, conditions, conditions.policy
@@ -81,8 +89,9 @@ class SessionContext:
         self.past_highs: dict[str, float] = {}
         """Each holding's highest price in the whole sessions since its entry, in case a close was missed."""
         self._book, self._ethics, self._facts_of = facts, ethics, facts_of or session
-        self._facts: dict[str, Facts] = {}
-        self.correlations = Correlations(facts and facts.prices, session, self.policy.risk.correlation_sessions)
+        self._facts, unit_returns = learnt or Learnt({}, {})
+        count = self.policy.risk.correlation_sessions
+        self.correlations = Correlations(facts and facts.prices, session, count, unit_returns)
 
     @cached_property
     def last_holding_day(self) -> date:
@@ -90,9 +99,11 @@ class SessionContext:
         return nyse().shift(self.session, self.policy.exits.max_hold_trading_days)
 
     def facts(self, ticker: str) -> Facts:
-        if ticker not in self._facts:
-            self._facts[ticker] = self._book.lookup(self._facts_of, ticker) if self._book else Facts()
-        return self._facts[ticker]
+        if (facts := self._facts.get(ticker)) is None:
+            facts = self._book.lookup(self._facts_of, ticker) if self._book else Facts()
+            if len(self._facts) < MOST_SHARED:
+                self._facts[ticker] = facts
+        return facts
 
     def splits_between(self, ticker: str, first: date, last: date) -> list[KnownSplit]:
         return [split for split in self.splits.get(ticker, ()) if first <= split.ex_date <= last]

@@ -18,7 +18,7 @@ from agency_assets.llm.screen import Ranking, shortlisted, standing_of
 from agency_assets.pipeline.batch import Batch
 from agency_assets.portfolio.assets import facts_of
 from agency_assets.portfolio.buyable import Drops, drop_reasons
-from agency_assets.portfolio.session_context import SessionContext
+from agency_assets.portfolio.session_context import Learnt, SessionContext
 from agency_assets.universe.assets import ethics_of
 
 
@@ -31,6 +31,7 @@ class PreparedYear:
         snapshot, council = batch.verified(SNAPSHOT), RuleCouncil(VOICES)
         self.sessions: Sequence[date] = batch.sessions
         self.facts, self._ethics, self._policy = facts_of(batch), ethics_of(batch), batch.policy.council
+        self._learnt: dict[date, Learnt] = {}
         self._snapshot_hashes, self._ranking = batch.hashes(tables.SNAPSHOT), Ranking(snapshot)
         flat = [field.name for field in snapshot.schema if not pa.types.is_nested(field.type)]
         ranked = snapshot.select(flat).take(self._ranking.rows)
@@ -39,7 +40,8 @@ class PreparedYear:
         self._is_buy: dict[int, bool] = {}
 
     def context(self, session: date, conditions: Conditions) -> SessionContext:
-        return SessionContext(session, conditions, self.facts, self._ethics)
+        learnt = self._learnt.setdefault(session, Learnt({}, {}))
+        return SessionContext(session, conditions, self.facts, self._ethics, learnt=learnt)
 
     def choose(self, state: PortfolioState, context: SessionContext) -> tuple[Drops, list[Decision]]:
         """What the screen drops on this account, and the CIO's buys among the rest."""

@@ -53,7 +53,7 @@ def size(ticker: str, price: float | None, account: Account, context: SessionCon
     if enough.outcome == "fail":
         return Sizing([*gates, enough], enough, bracket)
     is_large = shares * bracket.limit_price > policy.risk.large_position_pct * account.nav_usd
-    warnings = (*cuts, *["large_position"] * is_large, *(f"macro_event:{event}" for event in facts.macro_events))
+    warnings = (*cuts, *["large_position"] * is_large, *map("macro_event:{}".format, facts.macro_events))
     return Sizing([*gates, enough], None, bracket, shares, method, warnings)
 
 
@@ -92,9 +92,13 @@ def _order(decision: Decision, sizing: Sizing, nav_usd: float, context: SessionC
     bracket = sizing.bracket if sizing.shares else None
     value = round(sizing.shares * bracket.limit_price, 2) if bracket else 0.0
     risk = round(sizing.shares * (bracket.price_ceiling - bracket.stop_loss_price), 2) if bracket else 0.0
+    limit, ceiling, stop, target = bracket or (None, None, None, None)
     return SizedOrder(
         **{name: decision[name] for name in _CARRIED_OVER},
-        **(bracket._asdict() if bracket else dict.fromkeys(Bracket._fields)),
+        limit_price=limit,
+        price_ceiling=ceiling,
+        stop_loss_price=stop,
+        take_profit_price=target,
         action="buy" if bracket else "no_order",
         themes=context.themes(decision["ticker"]),
         shares=sizing.shares,
