@@ -9,7 +9,7 @@ from agency_assets.cli.terminal import heading, percent, progress, say, show_tab
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance
-from agency_assets.replay import trials
+from agency_assets.replay.trial_identity import run_on
 from agency_assets.validation import compare
 from agency_assets.validation.go_no_go import page_path, stored_report
 from agency_assets.validation.measures import cost_rates, performance
@@ -78,7 +78,7 @@ def show_comparison(home: Home, changes: list[str]) -> None:
     rows, caveats = [], defaultdict[str, list[str]](list)
     bias_of = compare.survivorship_of(home.lake, variants, sessions)
     for name, trial in results.items():
-        measured = performance(name, name, trials.run_on(trial, sessions), cost_rates(variants[name]).expected)
+        measured = performance(name, name, run_on(trial, sessions), cost_rates(variants[name]).expected)
         bias = bias_of[name]
         counts = {"members": bias.members, "members_without_prices": bias.members_without_prices}
         own = bias.caveats(home.mode)

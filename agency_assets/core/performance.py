@@ -17,13 +17,38 @@ class Run(NamedTuple):
     """Bought plus sold, as a share of NAV."""
     exposure: Array
     """At the previous close."""
+    bought: Array
+    """The part of the turnover that was bought."""
 
     def net(self, cost_rate: float) -> Array:
         return self.gross_returns - cost_rate * self.turnover
 
-    def edge(self, momentum: "Run", cost_rate: float) -> Array:
+    def during(self, sessions: slice) -> "Run":
+        return Run(*(one[sessions] for one in self))
+
+    def matched(self, momentum: "Baseline") -> "Run":
+        """Momentum with as much money at work: what was held from the previous close, and each entry from the open.
+
+        A sale counts until the close. Its hour is unknown, and any share of the day would depend on how the day went.
+        """
+        rival, share = momentum.run, self.exposure
+        returns = share * rival.gross_returns + self.bought * momentum.from_open
+        return Run(returns, share * rival.turnover, share, share * rival.bought)
+
+    def edge(self, momentum: "Baseline", cost_rate: float) -> Array:
         """Over momentum at the same exposure and costs."""
-        return np.asarray(self.net(cost_rate) - self.exposure * momentum.net(cost_rate))
+        return np.asarray(self.net(cost_rate) - self.matched(momentum).net(cost_rate))
+
+
+class Baseline(NamedTuple):
+    """The fully invested system that edges are measured against."""
+
+    run: Run
+    from_open: Array
+    """What the shares that it held after each open returned until the close."""
+
+    def during(self, sessions: slice) -> "Baseline":
+        return Baseline(self.run.during(sessions), self.from_open[sessions])
 
 
 class Outcome(NamedTuple):

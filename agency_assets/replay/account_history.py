@@ -1,6 +1,6 @@
 """An account's ledger as a run: what the agency's own positions made in each session."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
@@ -14,11 +14,21 @@ from agency_assets.core.records import Mark, MissedSplit, Posting
 from agency_assets.execution.account.projections import trades
 
 
+class Sale(NamedTuple):
+    """What one position sold for one reason in one session, be it a trim or its last share."""
+
+    session: date
+    ticker: str
+    exit_reason: str
+    sold_usd: float
+
+
 class AccountHistory(NamedTuple):
     sessions: Sequence[date]
     run: Run
     trades: list[Trade]
     profit_usd: float
+    sales: Sequence[Sale] = ()
 
 
 def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
@@ -27,13 +37,15 @@ def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
     first, last = sessions[0], sessions[-1]
     marks, before = {mark.session: mark for mark in ledger.between(Mark, first, last)}, ledger.last(Mark, first)
     flows, traded, deposits, costs = Counter[date](), Counter[date](), Counter[date](), 0.0
-    for posting in ledger.between(Posting, first, last):
+    bought, postings = Counter[date](), ledger.between(Posting, first, last)
+    for posting in postings:
         amount = float(posting.amount_usd)
         if posting.kind == "deposit":
             deposits.update({posting.session: amount})
         elif posting.trace_id:
             flows.update({posting.session: amount})
             traded.update({posting.session: abs(amount) * (posting.kind in ("buy", "sell"))})
+            bought.update({posting.session: -amount * (posting.kind == "buy")})
             costs += float(posting.cost_usd)
     for split in ledger.between(MissedSplit, first, date.max):
         flows.update({split.ex_date: float(split.false_loss_usd)})
@@ -47,10 +59,18 @@ def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
         if mark:
             gain, turnover, pending = pending[0] + _invested(mark) - held, pending[1], np.zeros(2)
             held, profit = _invested(mark), profit + gain
-        rows.append(np.array([gain, turnover, exposure]) / nav if nav > 0 else np.zeros(3))
+        rows.append(np.array([gain, turnover, exposure, bought[session]]) / nav if nav > 0 else np.zeros(4))
         nav = float(mark.nav_usd) if mark else nav
     closed = [trade for trade in trades(ledger, sessions) if trade.entry_session >= first]
-    return AccountHistory(sessions, Run(*np.array(rows).T), closed, round(profit, 2))
+    return AccountHistory(sessions, Run(*np.array(rows).T), closed, round(profit, 2), sales_in(postings))
+
+
+def sales_in(postings: Sequence[Posting]) -> list[Sale]:
+    sold = defaultdict[tuple[date, str, str], float](float)
+    for one in postings:
+        if one.trace_id and one.ticker and one.kind in ("sell", "delisting"):
+            sold[one.session, one.ticker, one.exit_reason or "DELISTED"] += float(one.amount_usd)
+    return [Sale(*key, usd) for key, usd in sold.items()]
 
 
 def _invested(mark: Mark | None) -> float:

@@ -1,9 +1,10 @@
 """Everything that was ever tried in a home. Each run is a file of its own, and none is ever removed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
+from typing import Any
 
-import numpy as np
+import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.validation import Trial, TrialDay
@@ -12,7 +13,9 @@ from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
 from agency_assets.replay.account_history import AccountHistory, account_history
+from agency_assets.replay.trial_identity import decisions_hash, repeats_a_sweep
 from resources.runtime import clock
+from resources.runtime.build_info import current_build
 from resources.storage.lake import ParquetLake
 from resources.storage.ledger import SqliteLedger
 
@@ -28,18 +31,26 @@ def stored_trial(lake: ParquetLake, run_id: str) -> Trial | None:
     return Trial.model_validate(rows[0]) if rows else None
 
 
-def _trial(policy: Policy, last_session: date, **fields: object) -> Trial:
-    hashes = {"policy_hash": digest(policy.model_dump_json()), "strategy_hash": strategy_hash(policy)}
-    return Trial.model_validate(hashes | {"tried_at": clock.now(), "last_session": last_session} | fields)
+def _trial(policy: Policy, sessions: Sequence[date], run: Run, **fields: object) -> Trial:
+    common = {
+        "policy_hash": digest(policy.model_dump_json()),
+        "strategy_hash": strategy_hash(policy),
+        "code_version": current_build().code_version,
+        "decisions_hash": decisions_hash(run),
+        "tried_at": clock.now(),
+        "first_session": sessions[0],
+        "last_session": sessions[-1],
+    }
+    return Trial.model_validate(common | fields)
 
 
 def trial_of(record: AccountHistory, policy: Policy, run_id: str, kind: str, description: str) -> Trial:
     days = [
-        TrialDay(session=session, gross_return=gross, turnover=turnover, exposure=exposure)
-        for session, gross, turnover, exposure in zip(record.sessions, *record.run, strict=True)
+        TrialDay(session=session, gross_return=gross, turnover=turnover, exposure=exposure, bought=bought)
+        for session, gross, turnover, exposure, bought in zip(record.sessions, *record.run, strict=True)
     ]
     names = {"run_id": run_id, "configuration_id": configuration_id(policy), "kind": kind, "description": description}
-    return _trial(policy, record.sessions[-1], trades=len(record.trades), days=days, **names)
+    return _trial(policy, record.sessions, record.run, trades=len(record.trades), days=days, **names)
 
 
 def keep(lake: ParquetLake, *trials: Trial) -> None:
@@ -53,20 +64,18 @@ def keep_replay(lake: ParquetLake, ledger: SqliteLedger, sessions: Sequence[date
     keep(lake, trial_of(account_history(ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
 
 
-def keep_sweep(lake: ParquetLake, labels: Iterable[str], policy: Policy, last_session: date) -> None:
-    known = set(lake.everything(tables.TRIALS)["configuration_id"].to_pylist())
-    fresh = {name: label for label in labels if (name := sweep_id(policy, label)) not in known}
-    fixed: dict[str, object] = {"kind": "sweep", "trades": None, "days": []}
-    keep(
-        lake,
-        *(
-            _trial(policy, last_session, run_id=name, configuration_id=name, description=label, **fixed)
-            for name, label in fresh.items()
-        ),
-    )
+def keep_sweep(lake: ParquetLake, runs: Mapping[str, Run], policy: Policy, sessions: Sequence[date]) -> None:
+    """By their labels. One that only repeats or continues a stored one is not kept."""
+    known = [Trial.model_validate(row) for row in _sweep_rows(lake)]
+    fresh: list[Trial] = []
+    for label, run in runs.items():
+        name = sweep_id(policy, label)
+        fields = {"configuration_id": name, "kind": "sweep", "description": label, "trades": None, "days": []}
+        trial = _trial(policy, sessions, run, run_id=digest(name + decisions_hash(run))[:16], **fields)
+        if not repeats_a_sweep(trial, run, sessions, [*known, *fresh]):
+            fresh.append(trial)
+    keep(lake, *fresh)
 
 
-def run_on(trial: Trial, sessions: Sequence[date]) -> Run:
-    """In sessions that it did not cover, it is in cash."""
-    by_session = {day.session: (day.gross_return, day.turnover, day.exposure) for day in trial.days}
-    return Run(*np.array([by_session.get(session, (0.0, 0.0, 0.0)) for session in sessions]).T)
+def _sweep_rows(lake: ParquetLake) -> list[dict[str, Any]]:
+    return lake.everything(tables.TRIALS).filter(pc.field("kind") == "sweep").to_pylist()

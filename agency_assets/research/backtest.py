@@ -89,11 +89,13 @@ def _run(trades: list[Trade], bars: Bars, first: int) -> Run:
     fills = [(trade.entry_row, n, 1 / trade.entry_price, trade.entry_price) for n, trade in enumerate(trades)]
     fills += [(t.exit_row, n, -1 / t.entry_price, t.exit_price) for n, t in enumerate(trades) if t.exit_row is not None]
     if not fills:
-        return Run(*np.zeros((3, len(bars.close) - first)))
+        return Run(*np.zeros((4, len(bars.close) - first)))
     closes, dividends = (np.repeat(one[:, None], len(trades), axis=1) for one in (bars.close, bars.dividends))
-    profit, turnover, held = account_for(Fills(*map(np.array, zip(*fills, strict=True))), closes, dividends)
+    profit, turnover, held, bought = account_for(Fills(*map(np.array, zip(*fills, strict=True))), closes, dividends)
     capital = np.where(held > 0, held, 1)
-    return Run((profit / capital)[first:], (turnover / capital)[first:], (held > 0).astype(float)[first:])
+    return Run(profit / capital, turnover / capital, (held > 0).astype(float), bought / capital).during(
+        slice(first, None)
+    )
 
 
 def run_backtest(rule: Rule, bars: Bars, cost_rate: float) -> RuleBacktest:

@@ -35,4 +35,5 @@ def account_for(fills: Fills, closes: Array, dividends: Array) -> Run:
     value_before = np.append(0, value[:-1])
     income = np.append(0, np.einsum("st,st->s", held[:-1], dividends[1:]))
     turnover = np.bincount(fills.rows, orders["size"] * fills.prices, len(closes)).astype(float)
-    return Run(value - value_before + cash_flow + income, turnover, value_before)
+    bought = np.bincount(fills.rows, np.maximum(fills.shares, 0) * fills.prices, len(closes)).astype(float)
+    return Run(value - value_before + cash_flow + income, turnover, value_before, bought)

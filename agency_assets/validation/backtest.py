@@ -13,19 +13,20 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.calendar import by_year, nyse
-from agency_assets.core.contracts.validation import BacktestReport, Trial
+from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.decision.assets import DECISION
-from agency_assets.decision.strategy import configuration_id, strategy_hash
+from agency_assets.decision.strategy import strategy_hash
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.llm.assets import SCREEN
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batches import batches
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
+from agency_assets.replay.trial_identity import Tried
 from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import harness, history
@@ -71,20 +72,17 @@ def backtest(home: Home, session: date) -> BacktestReport:
     # A comparison takes a stored run for its own, and must not take one on another universe.
     versions = "".join(f"/{len(year.sessions)}/{year.policy.model_dump_json()}" for year in years if year.archived)
     run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake) + versions)
-    trials.keep(home.lake, trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
-    trials.keep_sweep(home.lake, (configuration.label for configuration in sweep), policy, panel.sessions[-1])
-    tried = trials.all_trials(home.lake)
+    trials.keep(home.lake, present := trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
+    trials.keep_sweep(home.lake, {one.label: run for one, run in sweep.items()}, policy, panel.sessions)
+    tried = Tried(kept := trials.all_trials(home.lake), present)
 
     longer = nyse().between(nyse().shift(panel.sessions[0], -_BENCHMARK_WARM_UP), panel.sessions[-1])
     prices = adjusted_prices(home.lake, longer, [policy.data.benchmark])
     study = Study(
         panel, traded, sweep, benchmark_of(policy.data.benchmark, prices, len(panel.sessions)), policy, is_forward
     )
-    others = {
-        one.configuration_id: one for one in tried if one.days and one.configuration_id != configuration_id(policy)
-    }
-    count = len({one.configuration_id for one in tried}) + len(span.strategies - {one.strategy_hash for one in tried})
-    figures = study.figures([trials.run_on(one, panel.sessions) for one in others.values()], count)
+    count = tried.count() + len(span.strategies - {one.strategy_hash for one in kept})
+    figures = study.figures(tried.others(panel.sessions), count)
 
     decisions = pa.concat_tables([year.decisions.cast(tables.DECISION.schema) for year in years])
     buys = sum(len(year.buys["C"]) for year in years)
@@ -100,7 +98,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
         **head,
         **figures,
         **calibration_figures(decisions, panel),
-        **_lockbox(tried, strategy_hash(policy), tested, is_forward),
+        **_lockbox(tried, tested, is_forward),
         n_trials_logged=count,
         survivorship_free=bias.is_free,
         archived_sessions=archived,
@@ -156,15 +154,11 @@ def _why_nothing(sessions: Sequence[date], is_forward: bool) -> str:
     return f"There are too few prices: momentum needs {history.MOMENTUM_SESSIONS} sessions before any can be judged."
 
 
-def _lockbox(tried: list[Trial], strategy: str, tested: list[date], is_forward: bool) -> dict[str, Any]:
-    """Test data that another strategy's run had shown before this one was first tried may have shaped it."""
+def _lockbox(tried: Tried, tested: list[date], is_forward: bool) -> dict[str, Any]:
     if not tested:
         return {}
-    runs = [trial for trial in tried if trial.days]
-    first = next(place for place, trial in enumerate(runs) if trial.strategy_hash == strategy)
-    seen = set() if is_forward else {day.session for trial in runs[:first] for day in trial.days}
-    users = {trial.strategy_hash for trial in runs if trial.last_session >= tested[0]}
-    return {"lockbox_uses": len(users), "unseen_sessions": len(set(tested) - seen)}
+    uses, unseen = tried.lockbox(tested)
+    return {"lockbox_uses": uses, "unseen_sessions": len(tested) if is_forward else unseen}
 
 
 def _caveats(

@@ -17,7 +17,7 @@ import numpy as np
 from agency_assets.core.arrays import Array
 from agency_assets.core.bracket import exit_distances
 from agency_assets.core.calendar import nyse
-from agency_assets.core.performance import Run
+from agency_assets.core.performance import Baseline, Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.market.panel import Exits, Panel, first_touch, last_closes, with_holding_limit
 from agency_assets.validation.accounting import Fills, account_for
@@ -148,7 +148,7 @@ def _admit(
     return np.array(taken, int), np.array(weights), np.array(trims)
 
 
-def momentum(panel: Panel) -> Run:
+def momentum(panel: Panel) -> Baseline:
     """System D: the top quarter of the eligible tickers in equal parts, bought at each month's first open.
 
     Fully invested, with dividends reinvested. While it holds nothing, it tries again each session. On a session
@@ -169,12 +169,14 @@ def momentum(panel: Panel) -> Run:
         wanted[best] = (held @ opens[row] or 1.0) / (len(best) * opens[row, best])
         held, bought[row], month = wanted, wanted - held, (session.year, session.month) if len(best) else None
     cells = rows, columns = np.nonzero(bought)
-    profit, traded, value_before = account_for(
+    profit, traded, value_before, paid = account_for(
         Fills(rows, columns, bought[cells], opens[cells]), closes, panel.dividends
     )
     is_invested = value_before > 0
     nav = np.where(is_invested, value_before, 1.0)
-    return Run(profit / nav, traded / nav, is_invested.astype(float))
+    at_open, at_close = ((bought.cumsum(axis=0) * prices).sum(axis=1) for prices in (opens, closes))
+    from_open = np.divide(at_close, at_open, out=np.ones(len(nav)), where=at_open > 1e-9) - 1
+    return Baseline(Run(profit / nav, traded / nav, is_invested.astype(float), paid / nav), from_open)
 
 
 def follow(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.contracts.validation import Performance
-from agency_assets.core.performance import SESSIONS_PER_YEAR, Run, outcome_of
+from agency_assets.core.performance import SESSIONS_PER_YEAR, Baseline, Run, outcome_of
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
 from agency_assets.validation import statistics
@@ -27,7 +27,7 @@ def cost_rates(policy: Policy) -> CostRates:
     return CostRates(commission, commission + slippage, commission + CONSERVATIVE_SLIPPAGE)
 
 
-def performance(name: str, description: str, run: Run, cost: float, momentum: Run | None = None) -> Performance:
+def performance(name: str, description: str, run: Run, cost: float, momentum: Baseline | None = None) -> Performance:
     net = np.nan_to_num(run.net(cost))
     sharpe = statistics.sharpe(net)
     edge = run.edge(momentum, cost) if momentum else None

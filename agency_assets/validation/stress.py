@@ -11,7 +11,7 @@ import talib
 from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import ExitQuality, Period, SlippageLevel
-from agency_assets.core.performance import SESSIONS_PER_YEAR, Run, compounded
+from agency_assets.core.performance import SESSIONS_PER_YEAR, Baseline, Run, compounded
 from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
 from agency_assets.market.panel import Panel
 
@@ -53,7 +53,7 @@ def benchmark_of(ticker: str, prices: dict[str, Array], count: int) -> Benchmark
     return Benchmark(ticker, returns[-count:], regimes[-count:])
 
 
-def slippage_curve(traded: Run, momentum: Run, commission: float, within: Array) -> list[SlippageLevel]:
+def slippage_curve(traded: Run, momentum: Baseline, commission: float, within: Array) -> list[SlippageLevel]:
     levels = []
     for slippage in SLIPPAGE_LEVELS:
         own, edge = (
@@ -68,8 +68,10 @@ def slippage_curve(traded: Run, momentum: Run, commission: float, within: Array)
     return levels
 
 
-def periods(windows: dict[str, Array], traded: Run, momentum: Run, cost: float, benchmark: Benchmark) -> list[Period]:
-    own, matched = traded.net(cost), traded.exposure * momentum.net(cost)
+def periods(
+    windows: dict[str, Array], traded: Run, momentum: Baseline, cost: float, benchmark: Benchmark
+) -> list[Period]:
+    own, matched = traded.net(cost), traded.matched(momentum).net(cost)
     return [
         Period(
             name=name,

@@ -107,26 +107,26 @@ class Study:
     def _systems(self, tuned: Run) -> list[Performance]:
         momentum, run, cost, count = self.momentum, self.traded.run, self.cost, len(self.panel.sessions)
         approximated = {name: text for name, text in _RIVALS.items() if name in self.panel.signals}
-        matched = Run(run.exposure * momentum.gross_returns, run.exposure * momentum.turnover, run.exposure)
         found = [
             performance("C", "The traded chain, with its real sizing and exits", run, cost, momentum),
             performance("C_approximated", "The same, as the sweep approximates it", self._own("C"), cost, momentum),
             *(performance(name, text, self._own(name), cost, momentum) for name, text in approximated.items()),
-            performance("D", "Momentum: the best quarter, fully invested", momentum, cost),
-            performance("D_matched", "Momentum at C's exposure", matched, cost),
+            performance("D", "Momentum: the best quarter, fully invested", momentum.run, cost),
+            performance("D_matched", "Momentum at C's exposure", run.matched(momentum), cost),
         ]
         if self.splits:
             tested = slice(self.splits[0].test.start, self.splits[-1].test.stop)
-            own, rival = (Run(*np.array(one)[:, tested]) for one in (tuned, momentum))
+            own, rival = tuned.during(tested), momentum.during(tested)
             found.append(performance("C_walk_forward", "C with each fold's exits, in test windows", own, cost, rival))
         if not np.isnan(self.benchmark.returns).all():
-            held = Run(self.benchmark.returns, np.zeros(count), np.ones(count))
+            held = Run(self.benchmark.returns, np.zeros(count), np.ones(count), np.zeros(count))
             found.append(performance(self.benchmark.ticker, "Bought and held", held, 0))
         return found
 
     def _days(self) -> list[Day]:
-        run, momentum = self.traded.run, self.momentum.net(self.cost)
-        columns = self.panel.sessions, run.net(self.cost), momentum, run.exposure * momentum, self.benchmark.returns
+        run, momentum = self.traded.run, self.momentum
+        returns = (one.net(self.cost) for one in (run, momentum.run, run.matched(momentum)))
+        columns = self.panel.sessions, *returns, self.benchmark.returns
         return [
             Day(
                 session=session,

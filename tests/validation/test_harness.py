@@ -119,7 +119,7 @@ def test_a_weekend_halves_a_holding_and_an_entry_once():
     ids=["no signal", "no bar", "no ATR", "stop below zero", "not eligible"],
 )
 def test_what_cannot_be_bought_is_not(panel):
-    assert np.array_equal(run_of(panel), np.zeros((3, 3)))
+    assert np.array_equal(run_of(panel), np.zeros((4, 3)))
 
 
 def test_the_grid_has_the_policys_own_setting_first_and_none_twice():
@@ -142,7 +142,7 @@ def test_never_short_or_levered(seed):
 
 
 def all_runs(panel):
-    return np.array([momentum(panel), *sweep(panel, grid(POLICY, "C")[::5], POLICY).values()])
+    return np.array([momentum(panel).run, *sweep(panel, grid(POLICY, "C")[::5], POLICY).values()])
 
 
 @pytest.mark.parametrize("known", [1, 41, 92, 123])
@@ -171,7 +171,7 @@ def test_momentum_by_hand():
     panel = panel_of(first, second, steady(50, 50, 50, 55), *others, first=date(2023, 3, 30))
     panel.momentum[:, 0], panel.momentum[0, 1], panel.momentum[1:, 2], panel.momentum[:, 3] = 3, 2, 2, 9
     panel.is_eligible[:, 3], panel.dividends[3, 0] = False, 3
-    run = momentum(panel)
+    run = momentum(panel).run
     assert run.gross_returns == pytest.approx([0, 0.1, 1.2 / 1.1 - 1, 0.06])
     assert run.turnover == pytest.approx([1, 0, (0.15 + 0.45 + 0.6) / 1.1, 0])
     assert run.exposure.tolist() == [0, 1, 1, 1]
@@ -180,7 +180,7 @@ def test_momentum_by_hand():
 def test_momentum_waits_for_a_ranking_and_sells_a_delisted_ticker_at_its_last_price():
     panel = panel_of([FLAT, (100, 100, 80, 80), NO_BAR, NO_BAR], first=date(2023, 3, 29))
     panel.momentum[0] = np.nan
-    run = momentum(panel)
+    run = momentum(panel).run
     assert run.gross_returns == pytest.approx([0, -0.2, 0, 0])
     assert run.turnover == pytest.approx([0, 1, 0, 1])
 
@@ -188,7 +188,7 @@ def test_momentum_waits_for_a_ranking_and_sells_a_delisted_ticker_at_its_last_pr
 def test_momentum_keeps_its_holdings_through_a_session_without_analysis():
     panel = panel_of([FLAT, FLAT, (100, 110, 100, 110), (110, 121, 110, 121)], first=date(2023, 3, 30))
     panel.is_eligible[2] = False
-    run = momentum(panel)
+    run = momentum(panel).run
     assert run.gross_returns == pytest.approx([0, 0, 0.1, 0.1])
     assert run.turnover == pytest.approx([1, 0, 0, 0])
 

@@ -100,7 +100,7 @@ class BacktestReport(SessionRow):
     lockbox_hash: str | None = col("Hash of the out-of-sample prices.", default=None)
     lockbox_uses: int = col("Strategies that have been tried on any of them.", default=0)
     unseen_sessions: int | None = col("Out-of-sample sessions that no earlier strategy was tried on.", default=None)
-    n_trials_logged: int = col("Distinct configurations ever tried in this home.", default=0)
+    n_trials_logged: int = col("Runs ever tried in this home that decided differently.", default=0)
     pbo: float | None = col("Probability of backtest overfitting, of the sweep's edges, by CSCV.", default=None)
     whites_rc_pvalue: float | None = col("White's Reality Check, of all trials' edges.", default=None)
     dsr: float | None = col("Deflated Sharpe ratio of C's edge.", default=None)
@@ -164,13 +164,14 @@ class TrialDay(Model):
     gross_return: float
     turnover: float
     exposure: float
+    bought: float | None = None
 
 
 class Trial(Model):
     """One run of one configuration. Nothing removes it, since each that was ever tried counts against the best."""
 
     run_id: str = col("Hash of the policy, the code, the data and the span.")
-    configuration_id: str = col("The same for runs of one configuration.")
+    configuration_id: str = col("The same for runs under the same settings, whatever the code.")
     kind: Literal["sweep", "replay", "validate", "compare"] = col("What tried it.")
     description: str = col("What sets it apart.")
     policy_hash: str = col("The policy that it ran under.")
@@ -178,4 +179,7 @@ class Trial(Model):
     tried_at: datetime = col("When.")
     last_session: date = col("The last session that it saw.")
     trades: int | None = col("Closed trades; null in a sweep.")
-    days: list[TrialDay] = col("Daily returns before costs, traded share of NAV, and exposure. Empty in a sweep.")
+    days: list[TrialDay] = col("Daily returns before costs; shares of NAV traded, held and bought. Empty in a sweep.")
+    first_session: date | None = col("The first session that it saw.", default=None)
+    code_version: str | None = col("The code that it ran on.", default=None)
+    decisions_hash: str | None = col("Hash of what it traded, held and made in each session.", default=None)
