@@ -1,6 +1,6 @@
 """The sized orders, the tables that restate the ledger, and with them the whole chain. None sends an order."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
@@ -27,14 +27,16 @@ _CENT = 0.01
 def cap_faults(orders: Sequence[SizedOrder], state: PortfolioState, policy: RiskPolicy) -> Iterator[Fault]:
     nav, cash, invested = state.nav_usd, state.cash_usd - state.reserved_usd, state.invested_usd
     held = {holding.ticker for holding in state.positions}
-    in_theme = Counter[str]()
+    in_theme = defaultdict[str, float](float)
     for holding in state.positions:
-        in_theme.update(dict.fromkeys(holding.themes, holding.value_usd))
+        for theme in set(holding.themes):
+            in_theme[theme] += holding.value_usd
     for order in (order for order in orders if order.action == "buy" or order.shares):
         ceiling = max(order.price_ceiling or 0, order.limit_price or 0)
         value = order.shares * ceiling
         cash, invested = cash - value, invested + value
-        in_theme.update(dict.fromkeys(order.themes, value))
+        for theme in set(order.themes):
+            in_theme[theme] += value
         excess = {
             "the position cap": value - policy.max_position_pct * nav,
             "the order cap": value - policy.max_order_usd,

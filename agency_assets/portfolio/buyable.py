@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.drop_reasons import UNKNOWN
 from agency_assets.core.gates import Gate, first_refusal, require_each
+from agency_assets.portfolio.drawdown import LATCHED_TIERS
 from agency_assets.portfolio.gates import Account, correlation_gate, headroom, theme_room, ticker_gates
 from agency_assets.portfolio.session_context import SessionContext
 
@@ -24,7 +25,7 @@ def drop_reasons(ranked: Iterable[str], state: PortfolioState, context: SessionC
     tickers, places = list(ranked), context.policy.council.screen_size
     halts = require_each(
         kill_switch=not context.conditions.is_halted,
-        drawdown_halt=not account.has_drawdown_halt,
+        drawdown_halt=account.tier not in LATCHED_TIERS,
         daily_loss_halt=not account.is_daily_loss_halt,
         no_free_cash=is_enough(min(room["cash_buffer"], room["invested_cap"])),
     )

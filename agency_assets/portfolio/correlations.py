@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +34,11 @@ class Correlations:
         """`shared` has what other replays of this session have worked out, by the count of returns."""
         self._prices, self._session, self._count, self._shared = prices, session, count, shared
         self._units, self._row, self.unknown = shared.get(count, _NONE)
-        self._highest: dict[tuple[str, ...], list[float]] = {}
+        self._highest: dict[frozenset[str], list[float]] = {}
 
     def prepare(self, tickers: Iterable[str]) -> None:
         """Many tickers at once cost little more than one."""
-        new = sorted(set(tickers).difference(self._row, self.unknown))
+        new = sorted({*filterfalse(self._row.__contains__, tickers)} - self.unknown)
         if not new:
             return
         if self._prices is None:
@@ -53,12 +54,13 @@ class Correlations:
         if len(self._row) <= MOST_SHARED:
             self._shared[self._count] = UnitReturns(self._units, self._row, self.unknown)
 
-    def highest(self, ticker: str, others: tuple[str, ...]) -> float:
+    def highest(self, ticker: str, others: frozenset[str]) -> float:
         """The ticker's highest known correlation with one of the others, or 0 if none is known."""
         of_each = self._highest.get(others)
         if of_each is None or ticker not in self._row:
-            self.prepare((ticker, *others))
-            rows = [self._row[other] for other in others if other in self._row]
+            if ticker not in self._row or not self._row.keys() >= others:
+                self.prepare((ticker, *others))
+            rows = sorted(map(self._row.__getitem__, others - self.unknown))
             if not rows or ticker in self.unknown:
                 return 0.0
             # The screen asks about the same holdings for each ticker, so all are answered at once.

@@ -33,10 +33,10 @@ class Account:
     is_daily_loss_halt: bool
     cooling_down: Sequence[str]
     flagged: Collection[str] = ()
-    tickers: tuple[str, ...] = field(init=False)
+    tickers: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tickers = tuple([exposure.ticker for exposure in self.exposures])
+        self.tickers = frozenset([exposure.ticker for exposure in self.exposures])
 
     @classmethod
     def at_plan_time(cls, state: PortfolioState, context: SessionContext) -> "Account":
@@ -52,10 +52,6 @@ class Account:
             self.nav_usd, cash, exposures, self.tier, self.is_daily_loss_halt, self.cooling_down, self.flagged
         )
 
-    @property
-    def has_drawdown_halt(self) -> bool:
-        return self.tier in LATCHED_TIERS
-
 
 def entry_gates(ticker: str, account: Account, context: SessionContext) -> list[Gate]:
     """Whether the ticker may be bought at all, whatever the size."""
@@ -70,7 +66,7 @@ def ticker_gates(ticker: str, account: Account, context: SessionContext) -> tupl
         ethics=context.is_ethical(ticker),
         open_ethics_flag=ticker not in account.flagged,
         universe_membership=facts.is_member,
-        drawdown_halt=not account.has_drawdown_halt,
+        drawdown_halt=account.tier not in LATCHED_TIERS,
         daily_loss_halt=not account.is_daily_loss_halt,
         already_held=ticker not in account.tickers,
         reentry_cooldown=ticker not in account.cooling_down,
@@ -81,7 +77,7 @@ def ticker_gates(ticker: str, account: Account, context: SessionContext) -> tupl
 def correlation_gate(ticker: str, account: Account, context: SessionContext) -> Gate:
     others, correlations, limit = account.tickers, context.correlations, context.policy.risk.max_correlation
     if ticker in others:
-        others = tuple(other for other in others if other != ticker)
+        others -= {ticker}
     gate = at_most("correlation", correlations.highest(ticker, others), limit)
     if gate.outcome == "pass" and (unknown := correlations.unknown):
         # Someone else's holding may have no history here, and must not block every trade for that.
