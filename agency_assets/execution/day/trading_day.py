@@ -113,7 +113,7 @@ class TradingDay:
             self.propose_entries()
 
     def propose_entries(self) -> None:
-        """The approver sees only what the gate would pass now. Anything else is recorded as unsent, with the reason."""
+        """A person sees only what the gate would pass now. Anything else is recorded as unsent, with the reason."""
         for proposal in self.plans.proposals(self.book.session):
             earlier = self.book.ledger.last_of_trace(Entry, proposal.plan.trace_id)
             if earlier and earlier.block_reason != ASKED_AGAIN:
