@@ -65,8 +65,7 @@ class OrderRequest:
     take_profit_price: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class BrokerOrder:
+class BrokerOrder(NamedTuple):
     id: str
     client_order_id: str
     ticker: str
@@ -87,7 +86,10 @@ class BrokerOrder:
 
     def exit_id(self, kind: OrderType) -> str | None:
         """The id of the group's stop or target. In an OCO, the target is the parent."""
-        return next((order.id for order in (self, *self.legs) if order.side == "sell" and order.type == kind), None)
+        for order in (self, *self.legs):
+            if order.type == kind and order.side == "sell":
+                return order.id
+        return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,8 +99,7 @@ class BrokerAccount:
     cash_usd: Decimal
 
 
-@dataclass(frozen=True, slots=True)
-class BrokerPosition:
+class BrokerPosition(NamedTuple):
     qty: float
     """Only the agency's own positions are sure to be whole shares, and long."""
     qty_available: float
@@ -106,8 +107,7 @@ class BrokerPosition:
     price: float
 
 
-@dataclass(frozen=True, slots=True)
-class Activity:
+class Activity(NamedTuple):
     id: str
     kind: FlowKind
     amount_usd: Decimal
@@ -121,8 +121,7 @@ class Activity:
     """When it happened, in New York; None for the current session."""
 
 
-@dataclass(frozen=True, slots=True)
-class Quote:
+class Quote(NamedTuple):
     """The price is the last trade's. Bid and ask are consolidated, and may be delayed: they judge only the spread."""
 
     price: float

@@ -49,6 +49,7 @@ class Calendar:
         self.as_ofs = new_york_moments(self.days, PLAN_TIME.hour)
         self.sessions: list[date] = self.days.tolist()
         self.position = {session: index for index, session in enumerate(self.sessions)}
+        self._before_breaks = frozenset(self.days[:-1][np.diff(self.days) > np.timedelta64(1, "D")].tolist())
 
     def is_session(self, day: date) -> bool:
         return day in self.position
@@ -57,7 +58,8 @@ class Calendar:
         return self.sessions[bisect_left(self.sessions, first) : bisect_right(self.sessions, last)]
 
     def shift(self, session: date, count: int) -> date:
-        return self.sessions[max(self.position[session] + count, 0)]
+        place = self.position[session] + count
+        return self.sessions[place if place > 0 else 0]
 
     def on_or_after(self, day: date) -> date:
         return self.sessions[bisect_left(self.sessions, day)]
@@ -90,7 +92,7 @@ class Calendar:
 
     def precedes_break(self, session: date) -> bool:
         """Whether a weekend or a holiday comes next."""
-        return self.shift(session, 1) - session > timedelta(days=1)
+        return session in self._before_breaks
 
     def holidays(self, first: date) -> list[date]:
         days = np.arange(np.datetime64(first), np.datetime64(LAST_DAY) + 1)

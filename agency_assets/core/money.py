@@ -2,17 +2,19 @@
 
 import math
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 
 CENT = Decimal("0.01")
 ZERO = Decimal("0.00")
 
 
 def cents(amount: Decimal | float) -> Decimal:
-    return Decimal(str(amount)).quantize(CENT, ROUND_HALF_UP)
+    return (amount if isinstance(amount, Decimal) else Decimal(str(amount))).quantize(CENT, ROUND_HALF_UP)
 
 
+@lru_cache(maxsize=1024)  # A close values each holding several times.
 def worth(qty: float, price: float) -> Decimal:
-    return cents(Decimal(str(qty)) * Decimal(str(price)))
+    return (Decimal(str(price)) * (qty if isinstance(qty, int) else Decimal(str(qty)))).quantize(CENT, ROUND_HALF_UP)
 
 
 def dollars(amount: float | Decimal) -> str:
@@ -24,13 +26,16 @@ def _ticks_per_usd(price: float) -> int:
 
 
 def tick_nearest(price: float) -> float:
-    return round(price * _ticks_per_usd(price)) / _ticks_per_usd(price)
+    ticks = _ticks_per_usd(price)
+    return round(price * ticks) / ticks
 
 
 def tick_down(price: float) -> float:
+    ticks = _ticks_per_usd(price)
     # Rounding first keeps 1.15, which is 114.999... cents as a float, at 1.15.
-    return math.floor(round(price * _ticks_per_usd(price), 6)) / _ticks_per_usd(price)
+    return math.floor(round(price * ticks, 6)) / ticks
 
 
 def tick_up(price: float) -> float:
-    return math.ceil(round(price * _ticks_per_usd(price), 6)) / _ticks_per_usd(price)
+    ticks = _ticks_per_usd(price)
+    return math.ceil(round(price * ticks, 6)) / ticks

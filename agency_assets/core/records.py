@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from agency_assets.core import ids
 from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason, FlowKind, Holding, OtherHolding
@@ -16,11 +16,23 @@ ADOPTED = "adopted"
 """The approver of an order that the broker has under our client id, and that the ledger had lost."""
 NO_PRICE = "no price"
 """In the note about a holding that had no bar."""
+_set = object.__setattr__
 
 
 class Record(Model):
     session: date
     trace_id: str | None = None
+
+    def changed(self, session: date, changes: dict[str, Any]) -> Self:
+        """What `model_copy` gives, in a third of the time. A position is copied for each of its changes."""
+        values, copy = self.__dict__.copy(), object.__new__(type(self))
+        values.update(changes)
+        values["session"] = session
+        _set(copy, "__dict__", values)
+        _set(copy, "__pydantic_fields_set__", self.__pydantic_fields_set__)
+        _set(copy, "__pydantic_extra__", None)
+        _set(copy, "__pydantic_private__", None)
+        return copy
 
 
 class Build(Model):

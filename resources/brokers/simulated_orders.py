@@ -1,5 +1,7 @@
 """The simulated broker's order book, with Alpaca's rules for groups of orders."""
 
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -27,6 +29,10 @@ class Order:
         return self.status not in FINAL_STATUSES
 
 
+def _is_parent(order: Order) -> bool:
+    return order.id == order.group or order.side == "buy"
+
+
 @dataclass
 class OrderBook:
     count: int = 0
@@ -34,20 +40,44 @@ class OrderBook:
     """By the id of each group's first order."""
 
     def __post_init__(self) -> None:
-        self._reindex()
-
-    def _reindex(self) -> None:
         self._by_id = {order.id: order for group in self.groups.values() for order in group}
         self._by_client_id = {order.client_order_id: order for order in self._by_id.values()}
+        self._views: dict[str, BrokerOrder] = {}
+        """Kept until an order of the same group changes, which `amend` is always told."""
+        self._index_working()
 
-    def forget_finished(self, still_held: set[str]) -> None:
-        """Client ids contain their session, so those of finished trades cannot come again."""
-        self.groups = {
-            parent: group
-            for parent, group in self.groups.items()
-            if group[0].ticker in still_held or any(order.is_working for order in group)
+    def _index_working(self) -> None:
+        self._working = {
+            order.id: order for group in self.groups.values() for order in group if order.status not in FINAL_STATUSES
         }
-        self._reindex()
+        self._working_of: dict[str, dict[str, Order]] = defaultdict(dict)
+        for order in self._working.values():
+            self._working_of[order.ticker][order.id] = order
+
+    def forget_finished(self, still_held: Container[str]) -> None:
+        """Client ids contain their session, so those of finished trades cannot come again."""
+        for parent, group in list(self.groups.items()):
+            if group[0].ticker not in still_held and not any(order.is_working for order in group):
+                for order in self.groups.pop(parent):
+                    del self._by_id[order.id], self._by_client_id[order.client_order_id]
+                    self._views.pop(order.id, None)
+        self._index_working()
+
+    def _drop_views(self, order: Order) -> None:
+        """Its own, and those that show it as a leg."""
+        self._views.pop(order.id, None)
+        for member in self.groups[order.group]:
+            if _is_parent(member):
+                self._views.pop(member.id, None)
+
+    def amend(self, order: Order, status: str) -> None:
+        """Follows every change to an order."""
+        order.status = status
+        self._drop_views(order)
+        if status in FINAL_STATUSES:
+            del self._working[order.id], self._working_of[order.ticker][order.id]
+        else:
+            self._working[order.id] = self._working_of[order.ticker][order.id] = order
 
     def add(
         self,
@@ -68,6 +98,7 @@ class OrderBook:
         )
         self.groups.setdefault(order.group, []).append(order)
         self._by_id[order_id] = self._by_client_id[order.client_order_id] = order
+        self.amend(order, status)
         return order
 
     def accept(self, request: OrderRequest) -> Order:
@@ -91,7 +122,10 @@ class OrderBook:
         return self._by_client_id.get(client_id)
 
     def working(self) -> list[Order]:
-        return [order for order in self._by_id.values() if order.status not in FINAL_STATUSES]
+        return list(self._working.values())
+
+    def working_of(self, ticker: str) -> list[Order]:
+        return list(self._working_of[ticker].values())
 
     def is_active(self, order: Order) -> bool:
         """A bracket's legs wait until its entry has filled completely."""
@@ -102,20 +136,24 @@ class OrderBook:
 
     def cancel_group(self, order: Order) -> None:
         for member in self.groups[order.group]:
-            if member.is_working:
-                member.status = "canceled"
+            if member.id in self._working:
+                self.amend(member, "canceled")
 
-    def reserved(self) -> dict[str, int]:
+    def reserved(self, ticker: str) -> int:
         """Shares that open sells hold back. A stop and its target hold the same ones."""
-        shares: dict[str, int] = {}
-        for order in self.working():
-            if order.side == "sell" and order.type != "limit" and self.is_active(order):
-                shares[order.ticker] = shares.get(order.ticker, 0) + order.qty
+        shares = 0
+        for order in self._working_of[ticker].values():
+            if order.type != "limit" and order.side == "sell" and self.is_active(order):
+                shares += order.qty
         return shares
 
-    def view(self, order: Order) -> BrokerOrder:
-        is_parent = order.id == order.group or order.side == "buy"
-        members = [leg for leg in self.groups[order.group][1:] if leg.side == "sell"] if is_parent else ()
+    def view(self, order_id: str) -> BrokerOrder:
+        if order_id not in self._views:
+            self._views[order_id] = self._view(self.get(order_id))
+        return self._views[order_id]
+
+    def _view(self, order: Order) -> BrokerOrder:
+        members = self.groups[order.group][1:] if _is_parent(order) else None
         return BrokerOrder(
             order.id,
             order.client_order_id,
@@ -128,5 +166,7 @@ class OrderBook:
             order.filled_qty,
             order.avg_fill_price,
             order.replaced_by,
-            tuple(self.view(leg) for leg in members if leg.status != "replaced"),
+            tuple([self.view(leg.id) for leg in members if leg.side == "sell" and leg.status != "replaced"])
+            if members
+            else (),
         )

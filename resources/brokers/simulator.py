@@ -56,6 +56,8 @@ class SimulatedBroker:
         self._state = TypeAdapter(_State).validate_json(saved) if saved else _State()
         self._orders, self._shares, self._prices = self._state.orders, self._state.shares, self._state.last_prices
         self._activities: list[Activity] = []
+        self._held: dict[str, BrokerPosition] = {}
+        """Each is dropped when its shares, price or orders change."""
         self._is_close = self.is_waiting = False
 
     def save(self) -> str:
@@ -74,7 +76,7 @@ class SimulatedBroker:
     def open_session(self, session: date) -> None:
         self._now, self._session, self._is_close, self.is_waiting = nyse().open_of(session), session, False, False
         self._activities.clear()
-        self._orders.forget_finished(set(self._shares))
+        self._orders.forget_finished(self._shares)
         if not self._state.activity_count:
             self._record("deposit", cents(self._policy.starting_cash_usd))
         for action in self._bars.turn_to(session):
@@ -83,9 +85,9 @@ class SimulatedBroker:
         for ticker in [ticker for ticker in self._shares if self._bars.is_delisted(ticker)]:
             qty, price = self._shares[ticker], self._price_without_a_bar(ticker)
             self._record("delisting", worth(qty, price), ticker, -qty, price=price)
-        stops = [order for order in self._orders.working() if order.type == "stop"]
-        if stops and session in self._policy.lost_stop_drills:
-            self._orders.cancel_group(stops[0])
+        if session in self._policy.lost_stop_drills:
+            for stop in [order for order in self._orders.working() if order.type == "stop"][:1]:
+                self._orders.cancel_group(stop)
         self._update_prices()
         for order in self._orders.working():
             self._fill_if_marketable(order)
@@ -116,9 +118,15 @@ class SimulatedBroker:
         return (order.placed_at is None or order.placed_at <= self._now) and self._orders.is_active(order)
 
     def _update_prices(self) -> None:
+        self._held.clear()
         for ticker in self._shares:
-            if quote := self.quote(ticker):
-                self._prices[ticker] = quote.price
+            if (price := self._price(ticker)) is not None:
+                self._prices[ticker] = price
+
+    def _price(self, ticker: str) -> float | None:
+        if self.is_waiting or (bar := self._bars.bar(ticker)) is None:
+            return None
+        return bar.close if self._is_close else bar.open
 
     def _apply(self, action: Action) -> None:
         ticker, qty, price = action.ticker, self._shares[action.ticker], self._prices[action.ticker]
@@ -128,10 +136,11 @@ class SimulatedBroker:
         ratio = action.size
         new_qty = math.floor(round(qty * ratio, 6)) if action.kind == "split" else qty
         self._prices[ticker] = price / ratio
-        for order in self._orders.working():
-            if order.ticker == ticker and order.price:
+        for order in self._orders.working_of(ticker):
+            if order.price:
                 order.qty = new_qty
                 order.price = fill_model.after_split(order.price, ratio, is_stop=order.type == "stop")
+                self._orders.amend(order, order.status)
         # Whatever value the shares no longer carry is paid out: a fraction, or the company spun off.
         cash = cents(max(qty * price - new_qty * price / ratio, 0))
         self._record(action.kind, cash, ticker, new_qty - qty, ratio=ratio)
@@ -143,23 +152,24 @@ class SimulatedBroker:
         self._state.cash_usd += amount - activity.cost_usd
         if ticker is None:
             return
+        self._held.pop(ticker, None)
         self._shares[ticker] = self._shares.get(ticker, 0) + qty
         if not self._shares[ticker]:
             del self._shares[ticker], self._prices[ticker]
-            for order in self._orders.working():
-                if order.ticker == ticker:
-                    self._orders.cancel_group(order)
+            for order in self._orders.working_of(ticker):
+                self._orders.cancel_group(order)
 
     def _fill_if_marketable(self, order: Order) -> None:
-        quote = self.quote(order.ticker)
-        if order.price is None:
-            self._fill(order, quote.price if quote else self._price_without_a_bar(order.ticker))
-        elif quote and fill_model.is_marketable(order.price, _is_target(order), quote.price) and self._is_live(order):
-            self._fill(order, quote.price)
+        price, level = self._price(order.ticker), order.price
+        if level is None:
+            self._fill(order, self._price_without_a_bar(order.ticker) if price is None else price)
+        elif price is not None and fill_model.is_marketable(level, _is_target(order), price) and self._is_live(order):
+            self._fill(order, price)
 
     def _fill(self, order: Order, price: float) -> None:
         value, sign = worth(order.qty, price), 1 if order.side == "buy" else -1
-        order.status, order.filled_qty, order.avg_fill_price = "filled", order.qty, price
+        order.filled_qty, order.avg_fill_price = order.qty, price
+        self._orders.amend(order, "filled")
         if order.side == "sell":
             self._orders.cancel_group(order)
         self._prices[order.ticker] = price
@@ -181,21 +191,24 @@ class SimulatedBroker:
         return self._state.cash_usd + sum(worth(qty, self._prices[ticker]) for ticker, qty in self._shares.items())
 
     def positions(self) -> dict[str, BrokerPosition]:
-        reserved = self._orders.reserved()
-        return {
-            ticker: BrokerPosition(qty, qty - reserved.get(ticker, 0), self._prices[ticker])
-            for ticker, qty in self._shares.items()
-        }
+        held = self._held
+        return {ticker: held.get(ticker) or self._position(ticker) for ticker in self._shares}
+
+    def _position(self, ticker: str) -> BrokerPosition:
+        qty = self._shares[ticker]
+        self._held[ticker] = found = BrokerPosition(qty, qty - self._orders.reserved(ticker), self._prices[ticker])
+        return found
 
     def is_tradable(self, ticker: str) -> bool:
         return self.is_waiting or not self._bars.is_delisted(ticker)
 
     def submit(self, request: OrderRequest) -> BrokerOrder:
         self._refuse_if_invalid(request)
+        self._held.pop(request.ticker, None)
         order = self._orders.accept(request)
         order.placed_at = self._now if self.is_waiting else None
         self._fill_if_marketable(order)
-        return self._orders.view(order)
+        return self._orders.view(order.id)
 
     def _refuse_if_invalid(self, request: OrderRequest) -> None:
         if self._orders.by_client_id(request.client_order_id):
@@ -210,46 +223,48 @@ class SimulatedBroker:
                 raise BrokerRejectedError("insufficient buying power")
         elif request.qty > self._shares.get(request.ticker, 0):
             raise BrokerRejectedError("account is not allowed to short")
-        elif request.qty > self._shares[request.ticker] - self._orders.reserved().get(request.ticker, 0):
+        elif request.qty > self._shares[request.ticker] - self._orders.reserved(request.ticker):
             raise BrokerRejectedError("insufficient qty available for order")
 
     def _refuse_if_above_market(self, ticker: str, stop_price: float) -> None:
-        quote = self.quote(ticker)
-        if stop_price >= (quote.price if quote else self._prices.get(ticker, math.inf)):
+        price = self._price(ticker)
+        if stop_price >= (self._prices.get(ticker, math.inf) if price is None else price):
             raise BrokerRejectedError("stop price must be below the market price")
 
     def order(self, order_id: str) -> BrokerOrder:
-        return self._orders.view(self._orders.get(order_id))
+        return self._orders.view(order_id)
 
     def order_by_client_id(self, client_order_id: str) -> BrokerOrder | None:
         order = self._orders.by_client_id(client_order_id)
-        return self._orders.view(order) if order else None
+        return self._orders.view(order.id) if order else None
 
     def open_orders(self) -> list[BrokerOrder]:
-        return [self._orders.view(order) for order in self._orders.working()]
+        return [self._orders.view(order.id) for order in self._orders.working()]
 
     def orders_of(self, ticker: str, _since: date) -> list[BrokerOrder]:
         """Only those that still work: the simulator loses track of none."""
         return [order for order in self.open_orders() if order.ticker == ticker]
 
-    def _working(self, order_id: str) -> Order:
+    def _to_change(self, order_id: str) -> Order:
         order = self._orders.get(order_id)
         if not order.is_working:
             raise BrokerRejectedError(f"order is already {order.status}")
+        self._held.pop(order.ticker, None)
         return order
 
     def replace(self, order_id: str, client_order_id: str, price: float) -> BrokerOrder:
-        old = self._working(order_id)
+        old = self._to_change(order_id)
         if old.type == "stop":
             self._refuse_if_above_market(old.ticker, price)
         new = self._orders.add(client_order_id, old, old.side, old.type, price, old.group)
-        old.status, old.replaced_by = "replaced", new.id
+        old.replaced_by = new.id
+        self._orders.amend(old, "replaced")
         if new.side == "buy":
             self._fill_if_marketable(new)
-        return self._orders.view(new)
+        return self._orders.view(new.id)
 
     def cancel(self, order_id: str) -> None:
-        self._orders.cancel_group(self._working(order_id))
+        self._orders.cancel_group(self._to_change(order_id))
 
     def activities(self, since: date) -> list[Activity]:
         """Only the current session's are kept."""

@@ -330,8 +330,8 @@ def alpaca(monkeypatch):
 
 
 def assert_possible(value, name):
-    if dataclasses.is_dataclass(value):
-        for field, part in dataclasses.asdict(value).items():
+    if dataclasses.is_dataclass(value) or hasattr(value, "_asdict"):
+        for field, part in (value._asdict() if isinstance(value, tuple) else dataclasses.asdict(value)).items():
             assert_possible(part, field)
     elif isinstance(value, dict | list | tuple) and name in ("legs", *CALLS):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):

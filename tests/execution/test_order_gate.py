@@ -223,7 +223,8 @@ def test_a_partial_fill_gets_a_stop_for_the_shares_filled(desk):
     def fill_part(request):
         sent = simulator.submit(replace(request, qty=30))
         entry = simulator._orders.get(sent.id)
-        entry.qty, entry.status = request.qty, "partially_filled"
+        entry.qty = request.qty
+        simulator._orders.amend(entry, "partially_filled")
         return simulator.order(sent.id)
 
     desk.broker.submit = fill_part

@@ -1,6 +1,6 @@
 """The account as the ledger has it. Each change is appended before it is believed."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
@@ -39,6 +39,8 @@ class Book:
         posting, change = ledger.last(Posting), ledger.last(RiskChange)
         self.cash_usd = posting.cash_after_usd if posting else ZERO
         self.positions = {position.ticker: position for position in ledger.still_open(Position)}
+        self.selling = {ticker for ticker, position in self.positions.items() if position.pending_exit}
+        """The positions with a sale under way."""
         self.open_entries = {entry.order.ticker: entry for entry in ledger.still_open(Entry)}
         self.last_mark = mark = ledger.last(Mark)
         since_mark = mark.session + timedelta(days=1) if mark else date.min
@@ -48,14 +50,14 @@ class Book:
         self.notes = [note.text for note in ledger.between(Note, since_mark, date.max)]
         for position in ledger.closed_between(Position, since_mark, date.max):
             self._start_cooldown(position)
-        self._session_at: tuple[datetime, date] | None = None
+        self._session_given: tuple[datetime, date, Mark | None] | None = None
         self._posted_through, self._booking_for = posting.session if posting else date.min, date.max
         self._recall_postings()
 
     def _recall_postings(self) -> None:
         opening = self.ledger.last(Opening)
         self._booked_ids = set(opening.earlier_activity_ids if opening else ())
-        self._booked_shares = Counter[str | None]()
+        self._booked_shares: dict[str | None, int] = defaultdict(int)
         began = [one.entry_session for one in self.positions.values()]
         began += [entry.order.session for entry in self.open_entries.values()]
         for posting in self.ledger.between(
@@ -80,22 +82,25 @@ class Book:
         controls = self.ledger.between(Control, marked, date.max)
         return any(control.action == "resume" and control.at >= day_ends(marked) for control in controls)
 
-    def has_booked(self, activity: Activity) -> bool:
-        return activity.id in self._booked_ids
+    def unbooked(self, activities: Iterable[Activity]) -> list[Activity]:
+        """Each once, however often it is listed."""
+        booked = self._booked_ids
+        return [*{one.id: one for one in activities if one.id not in booked}.values()]
 
     def booked_shares(self, orders: Iterable[BrokerOrder]) -> int:
-        return sum(self._booked_shares[order.id] for order in orders)
+        return sum([self._booked_shares.get(order.id, 0) for order in orders])
 
     @property
     def session(self) -> date:
         """The last one to have opened, or, once that is marked, the next."""
-        now = self.clock.now()
-        if self._session_at is None or self._session_at[0] != now:
-            self._session_at = now, nyse().last_opened(now)
-        opened = min(self._session_at[1], self._booking_for)
-        return (
-            nyse().shift(self.last_mark.session, 1) if self.last_mark and self.last_mark.session >= opened else opened
-        )
+        return self._session_of(self.clock.now())
+
+    def _session_of(self, now: datetime) -> date:
+        if (given := (now, self._booking_for, self.last_mark)) != self._session_given:
+            opened, mark = min(nyse().last_opened(now), self._booking_for), self.last_mark
+            self._session = nyse().shift(mark.session, 1) if mark and mark.session >= opened else opened
+            self._session_given = given
+        return self._session
 
     @property
     def missed_sessions(self) -> list[date]:
@@ -103,9 +108,9 @@ class Book:
         return nyse().between(self.last_mark.session, self.session)[1:-1] if self.last_mark else []
 
     @contextmanager
-    def booking_for(self, day: date | None) -> Iterator[None]:
+    def booking_for(self, day: date) -> Iterator[None]:
         """What happened in a missed session is booked in it, unless a later one has postings already."""
-        self._booking_for = max(nyse().on_or_after(day), self._posted_through) if day and self.last_mark else date.max
+        self._booking_for = max(nyse().on_or_after(day), self._posted_through) if self.last_mark else date.max
         try:
             yield
         finally:
@@ -120,8 +125,8 @@ class Book:
             self.notes.append(text)
 
     def save_entry(self, entry: Entry, **changes: Any) -> Entry:
-        entry = entry.model_copy(update=changes | {"session": self.session})
-        self.append(entry)
+        entry = entry.changed(self._session_of(now := self.clock.now()), changes)
+        self.ledger.append(entry, now)
         if entry.is_open:
             self.open_entries[entry.order.ticker] = entry
         else:
@@ -129,17 +134,21 @@ class Book:
         return entry
 
     def save_position(self, position: Position, **changes: Any) -> Position:
-        position = position.model_copy(update=changes | {"session": self.session})
-        self.append(position)
+        position = position.changed(self._session_of(now := self.clock.now()), changes)
+        self.ledger.append(position, now)
+        ticker = position.ticker
+        self.selling.discard(ticker)
         if position.is_open:
-            self.positions[position.ticker] = position
+            self.positions[ticker] = position
+            if position.pending_exit:
+                self.selling.add(ticker)
         else:
-            del self.positions[position.ticker]
+            del self.positions[ticker]
             self._start_cooldown(position)
         return position
 
     def save_risk(self, risk: RiskState, cause: str) -> None:
-        if risk != self.risk:
+        if risk is not self.risk and risk != self.risk:
             self.append(RiskChange(session=self.session, cause=cause, risk=risk))
             self.risk = risk
 
@@ -159,12 +168,13 @@ class Book:
         position = self.positions.get(activity.ticker or "")
         if position is None and is_own and activity.kind == "buy":
             position = _new_position(self.open_entries[activity.ticker or ""])
+        session = self.session
         posting = Posting(
-            session=self.session,
+            session=session,
             trace_id=position.trace_id if position and is_own else None,
             activity_id=activity.id,
             order_id=activity.order_id,
-            traded_on=activity.day or self.session,
+            traded_on=activity.day or session,
             kind=activity.kind,
             ticker=activity.ticker,
             qty=activity.qty,
@@ -187,7 +197,8 @@ class Book:
 
     def reserved(self) -> list[Exposure]:
         """The unfilled part of each open buy, at its highest price."""
-        orders = [entry.order for entry in self.open_entries.values()]
+        if not (orders := [entry.order for entry in self.open_entries.values()]):
+            return []
         bought = {ticker: position.shares_bought for ticker, position in self.positions.items()}
         return [
             Exposure(order.ticker, (order.qty - bought.get(order.ticker, 0)) * order.price_ceiling, order.themes)

@@ -1,7 +1,6 @@
 """Values the account: its drawdown now, and its mark at the close."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import cast
@@ -40,7 +39,7 @@ def _as_at_the_close(book: Book, ticker: str, held: BrokerPosition, context: Ses
     before = marked_price(book, position)
     for split in context.splits_between(ticker, ex_date, ex_date):
         if may_be_a_split(before, held.price) and not may_be_a_split(before, held.price * split.ratio):
-            return replace(held, price=held.price * split.ratio)
+            return held._replace(price=held.price * split.ratio)
     return held
 
 

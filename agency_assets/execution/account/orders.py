@@ -30,12 +30,13 @@ def lineage(broker: Broker, order_id: str) -> list[BrokerOrder]:
 
 
 def current_order(broker: Broker, order_id: str) -> BrokerOrder:
-    return lineage(broker, order_id)[-1]
+    order = broker.order(order_id)
+    return current_order(broker, order.replaced_by) if order.status == "replaced" and order.replaced_by else order
 
 
 def is_booked(book: Book, orders: list[BrokerOrder]) -> bool:
     """Whether the fills that an order and its replacements report have reached the book."""
-    return book.booked_shares(orders) >= max(order.filled_qty for order in orders)
+    return book.booked_shares(orders) >= max([order.filled_qty for order in orders])
 
 
 def has_unbooked_exit(position: Position, book: Book, broker: Broker) -> bool:
@@ -45,7 +46,7 @@ def has_unbooked_exit(position: Position, book: Book, broker: Broker) -> bool:
 
 def live_stop(position: Position, broker: Broker) -> BrokerOrder | None:
     """The stop at the broker, if one covers every share."""
-    stop = current_order(broker, position.stop_order_id) if position.stop_order_id else None
+    stop = current_order(broker, stop_id) if (stop_id := position.stop_order_id) else None
     return stop if stop and not stop.is_final and stop.qty - stop.filled_qty >= position.qty else None
 
 

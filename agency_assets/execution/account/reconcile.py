@@ -1,6 +1,5 @@
 """Brings the book up to date with what happened at the broker."""
 
-from dataclasses import replace
 from datetime import date, timedelta
 
 from agency_assets.core import ids
@@ -27,8 +26,11 @@ def catch_up(book: Book, broker: Broker) -> None:
     for entry in list(book.open_entries.values()):
         if entry.bracket_order_id is None and (order := broker.order_by_client_id(entry.client_order_id)):
             acknowledge(book, entry, order)
-    unbooked = [*{one.id: one for one in broker.activities(book.activities_since) if not book.has_booked(one)}.values()]
+    unbooked = book.unbooked(broker.activities(book.activities_since))
     for place, activity in enumerate(unbooked):
+        if activity.day is None:
+            _post(activity, unbooked[place:], book, broker)
+            continue
         with book.booking_for(activity.day):
             _post(activity, unbooked[place:], book, broker)
 
@@ -44,7 +46,7 @@ def _post(activity: Activity, unbooked: list[Activity], book: Book, broker: Brok
             position = adopt_split(book, broker, position, activity.price, unbooked)
         _post_sale(activity, broker.order(activity.order_id), position, book, broker)
     elif activity.kind == "deposit" and _is_in_the_cash_already(activity, unbooked, book, broker):
-        book.post(replace(activity, amount_usd=ZERO), is_own=False)
+        book.post(activity._replace(amount_usd=ZERO), is_own=False)
     else:
         book.post(activity, "DELISTED" if activity.kind == "delisting" else None, is_own=position is not None)
 
@@ -76,9 +78,9 @@ def _post_sale(activity: Activity, order: BrokerOrder, position: Position, book:
     own_usd = cents(activity.amount_usd * own_qty / -activity.qty) if own_qty else 0
     with book.ledger.transaction():
         if own_qty != -activity.qty or not own_qty:
-            theirs = replace(activity, qty=activity.qty + own_qty, amount_usd=activity.amount_usd - own_usd)
+            theirs = activity._replace(qty=activity.qty + own_qty, amount_usd=activity.amount_usd - own_usd)
             book.post(theirs, is_own=False)
-            activity = replace(activity, id=f"{activity.id}/own", qty=-own_qty, amount_usd=cents(own_usd))
+            activity = activity._replace(id=f"{activity.id}/own", qty=-own_qty, amount_usd=cents(own_usd))
         if own_qty:
             book.post(activity, "MANUAL")
 

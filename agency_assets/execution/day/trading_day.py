@@ -213,7 +213,7 @@ class TradingDay:
 
     @property
     def _has_sales_under_way(self) -> bool:
-        return any(position.pending_exit for position in self.book.positions.values())
+        return bool(self.book.selling)
 
     def _is_flattening(self, level: Level) -> bool:
         """The file alone sells nothing: that takes the operator's confirmed order."""

@@ -66,18 +66,26 @@ class ExitOrders:
 
     def _has_ended(self, lineages: list[list[BrokerOrder]]) -> bool:
         """Whether these orders can trade no more, and the book knows every share that they did trade."""
-        if not all(orders[-1].is_final for orders in lineages):
+        if self._working(lineages):
             return False
-        if not all(is_booked(self._book, orders) for orders in lineages):
-            catch_up(self._book, self._broker)
+        if self._are_booked(lineages):
+            return True
+        catch_up(self._book, self._broker)
+        return self._are_booked(lineages)
+
+    def _are_booked(self, lineages: list[list[BrokerOrder]]) -> bool:
         return all(is_booked(self._book, orders) for orders in lineages)
+
+    @staticmethod
+    def _working(lineages: list[list[BrokerOrder]]) -> list[BrokerOrder]:
+        return [orders[-1] for orders in lineages if not orders[-1].is_final]
 
     def _read_exits(self, position: Position) -> list[list[BrokerOrder]]:
         return [lineage(self._broker, one) for one in (position.stop_order_id, position.target_order_id) if one]
 
     def _release_shares(self, position: Position) -> list[list[BrokerOrder]]:
         exits = self._read_exits(position)
-        if not (working := [orders[-1] for orders in exits if not orders[-1].is_final]):
+        if not (working := self._working(exits)):
             return exits
         if working[0].status != "pending_cancel":
             with suppress(BrokerRejectedError):  # Too late to cancel; reading again shows why.

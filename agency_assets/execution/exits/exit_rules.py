@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from agency_assets.core.calendar import NEW_YORK, nyse
@@ -14,7 +16,8 @@ from agency_assets.portfolio.session_context import Facts
 _EARNINGS_TIME = time(9, 30)
 
 
-class Situation(NamedTuple):
+@dataclass(slots=True)
+class Situation:
     position: Position
     session: date
     is_close: bool
@@ -73,11 +76,18 @@ def missing_stop(now: Situation) -> Sale | None:
 
 def faces_earnings(position: Position, session: date) -> bool:
     """Whether, seen from this close, a release is too near, or comes before the next close."""
-    if position.next_earnings_date is None:
-        return False
-    release = datetime.combine(position.next_earnings_date, _EARNINGS_TIME, NEW_YORK)
-    window = timedelta(hours=position.exit_plan.earnings_exit_window_hours)
-    return release - nyse().close_of(session) <= window or position.next_earnings_date <= nyse().shift(session, 1)
+    day = position.next_earnings_date
+    return day is not None and session >= _first_close_at_risk(day, position.exit_plan.earnings_exit_window_hours)
+
+
+@lru_cache(maxsize=4096)
+def _first_close_at_risk(release_day: date, window_hours: float) -> date:
+    calendar = nyse()
+    too_near = datetime.combine(release_day, _EARNINGS_TIME, NEW_YORK).astimezone(UTC) - timedelta(hours=window_hours)
+    session = calendar.on_or_before(release_day - timedelta(days=1))
+    while (earlier := calendar.shift(session, -1)) < session and calendar.close_of(earlier) >= too_near:
+        session = earlier
+    return session
 
 
 def earnings(now: Situation) -> Sale | None:
@@ -101,21 +111,19 @@ def chandelier_above_market(now: Situation) -> Sale | None:
 
 
 def profit_protection(now: Situation) -> Sale | None:
+    if not now.is_close:
+        return None
     plan = now.position.exit_plan
     is_stressed = now.facts.vix is not None and now.facts.vix > plan.stressed_vix
     enough = plan.stressed_profit_protection_pct if is_stressed else plan.profit_protection_pct
-    return (
-        _trim(now, "TAKE_PROFIT", 0.5)
-        if now.is_close and now.price >= now.position.entry_price * (1 + enough)
-        else None
-    )
+    return _trim(now, "TAKE_PROFIT", 0.5) if now.price >= now.position.entry_price * (1 + enough) else None
 
 
 def weekend(now: Situation) -> Sale | None:
-    position, calendar = now.position, nyse()
-    if not now.is_close or not calendar.precedes_break(now.session):
+    if not now.is_close or not nyse().precedes_break(now.session):
         return None
-    was_cut_at_entry = calendar.precedes_break(position.entry_session)
+    position = now.position
+    was_cut_at_entry = nyse().precedes_break(position.entry_session)
     is_large = position.qty * now.price > position.exit_plan.weekend_exposure_cap_pct_nav * now.nav_usd
     share = position.exit_plan.weekend_reduction_pct
     return _trim(now, "WEEKEND_GAP", share) if is_large and not was_cut_at_entry else None
@@ -137,9 +145,14 @@ MOST_URGENT_FIRST: tuple[Callable[[Situation], Sale | None], ...] = (
 
 
 def most_urgent_sale(now: Situation) -> Sale | None:
-    """Every rule is asked. One that closes the position beats any that would only trim it."""
-    sales = [sale for rule in MOST_URGENT_FIRST if (sale := rule(now))]
-    return min(sales, key=lambda sale: sale.keep_qty > 0, default=None)
+    """A rule that closes the position beats any that would only trim it."""
+    trim = None
+    for rule in MOST_URGENT_FIRST:
+        if sale := rule(now):
+            if sale.keep_qty <= 0:
+                return sale
+            trim = trim or sale
+    return trim
 
 
 def sale_that_cannot_wait(now: Situation) -> Sale | None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import date, timedelta
 from typing import Literal
 
@@ -33,7 +32,7 @@ class Monitor:
         self._broker, self._quotes = connection.broker, connection.prices or connection.quotes
 
     def resume_sales(self, *, is_market_open: bool = True) -> None:
-        for ticker in list(self._book.positions):
+        for ticker in list(self._book.positions) if self._book.selling else ():
             if (position := self._book.positions.get(ticker)) is None or position.pending_exit is None:
                 continue
             # A trim could not end before the open, and the shares that stay would have no stop until then.
@@ -44,59 +43,56 @@ class Monitor:
         book = self._book
         catch_up(book, self._broker)
         self.resume_sales()
-        nav = assess_risk(book, self._broker, held := self._broker.positions(), context)
+        nav = float(assess_risk(book, self._broker, held := self._broker.positions(), context))
         for ticker in [ticker for ticker in book.positions if ticker in held and ticker not in book.open_entries]:
-            if not self._stops_down:
+            if not book.selling:
                 self._connection.make_room()
-            self._review_position(ticker, held[ticker].price, float(nav), context, is_close, is_flattening)
-
-    @property
-    def _stops_down(self) -> int:
-        return sum(position.pending_exit is not None for position in self._book.positions.values())
+            self._review_position(ticker, held[ticker].price, nav, context, is_close, is_flattening)
 
     def _review_position(
         self, ticker: str, last_price: float, nav: float, context: SessionContext, is_close: bool, is_flattening: bool
     ) -> None:
-        can = self._broker.capabilities
-        # A real broker knows its own last price, so an outage of the quotes stops no exit.
-        quoted = None
-        with suppress(BrokerUnavailableError):
+        book, can, session = self._book, self._broker.capabilities, context.session
+        try:
             quoted = self._quotes.quote(ticker)
+        except BrokerUnavailableError:
+            quoted = None  # A real broker knows its own last price, so an outage of the quotes stops no exit.
         quote = quoted or (Quote(last_price, last_price) if can.is_real_time else None)
         for _ in range(_MOST_SALES_PER_ROUND):
-            position = self._book.positions.get(ticker)
+            position = book.positions.get(ticker)
             if position is None or position.pending_exit:
                 return
-            is_new = can.is_real_time and position.entry_session == context.session and position.high_at_entry is None
-            if is_new and quoted:
-                position = self._book.save_position(position, high_at_entry=quoted.session_high)
+            if can.is_real_time and position.entry_session == session and position.high_at_entry is None and quoted:
+                position = book.save_position(position, high_at_entry=quoted.session_high)
             has_missed_close = can.is_real_time and _has_missed_close(position, context)
-            if (high := _highest_high(position, quote, context, is_close, has_missed_close)) > position.highest_high:
-                position = self._book.save_position(position, highest_high=high)
+            if is_close or has_missed_close:
+                high = _highest_high(position, quote, context, is_close, has_missed_close)
+                if high > position.highest_high:
+                    position = book.save_position(position, highest_high=high)
             facts = context.facts(ticker)
-            is_known = facts.has_earnings_calendar or facts.next_earnings_date
-            if is_known and facts.next_earnings_date != position.next_earnings_date:
-                position = self._book.save_position(position, next_earnings_date=facts.next_earnings_date)
+            earnings_date = facts.next_earnings_date
+            if (earnings_date or facts.has_earnings_calendar) and earnings_date != position.next_earnings_date:
+                position = book.save_position(position, next_earnings_date=earnings_date)
             stop = live_stop(position, self._broker)
             if stop:
                 position = self._exits.record_stop(position, stop)
-            elif has_unbooked_exit(position, self._book, self._broker):
+            elif has_unbooked_exit(position, book, self._broker):
                 return  # The stop is not lost; the book is behind.
-            settled = max(position.entry_session, position.split_on or date.min)
-            splits = context.splits_between(ticker, settled + timedelta(days=1), date.max)
+            price, is_ethical = quote.price if quote else last_price, not context.is_excluded(ticker)
+            has_server_stop, split_dates = stop is not None, () if can.applies_splits else _splits(position, context)
             now = Situation(
-                position=position,
-                session=context.session,
-                is_close=is_close,
-                price=quote.price if quote else last_price,
-                facts=facts,
-                is_ethical=not context.is_excluded(ticker),
-                has_server_stop=stop is not None,
-                tier=self._book.risk.tier,
-                nav_usd=nav,
-                has_missed_close=has_missed_close,
-                is_flattening=is_flattening,
-                split_dates=() if can.applies_splits else tuple(split.ex_date for split in splits),
+                position,
+                session,
+                is_close,
+                price,
+                facts,
+                is_ethical,
+                has_server_stop,
+                book.risk.tier,
+                nav,
+                has_missed_close,
+                is_flattening,
+                split_dates,
             )
             if (outcome := self._act(now, stop, is_quoted=quote is not None)) == "still_due":
                 return  # The round does not count as made, so the next one, or the next open, takes it up.
@@ -117,7 +113,7 @@ class Monitor:
             self._book.note(f"{position.ticker}: {NO_PRICE}, {outcome}", position.trace_id)
         if sale and position.exit_plan.ask_before_exits:
             sale = exit_rules.sale_that_cannot_wait(now) or (sale if self._consent(position, sale) else None)
-        if sale and sale.keep_qty and self._stops_down >= _MOST_STOPS_DOWN:
+        if sale and sale.keep_qty and len(self._book.selling) >= _MOST_STOPS_DOWN:
             return "still_due"  # A trim can wait for the next round.
         if sale:
             self._sell(position, sale)
@@ -140,6 +136,11 @@ class Monitor:
                 return
             self._connection.pause()
             self._exits.advance(selling)
+
+
+def _splits(position: Position, context: SessionContext) -> tuple[date, ...]:
+    settled = max(position.entry_session, position.split_on or date.min)
+    return tuple(one.ex_date for one in context.splits_between(position.ticker, settled + timedelta(days=1), date.max))
 
 
 def _has_missed_close(position: Position, context: SessionContext) -> bool:
