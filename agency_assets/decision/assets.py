@@ -5,7 +5,7 @@ from datetime import date
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import RowFinder, values
+from agency_assets.core.arrays import RowFinder
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.records import Calibration
 from agency_assets.decision.calibration import label_outcomes
@@ -61,15 +61,6 @@ def _cio(batch: Batch, council: Council, models: ModelPolicy, sentiments: pa.Tab
 def _decide(batch: Batch) -> pa.Table:
     cio = _cio(batch, council_of(batch), batch.policy.models, batch.verified(SENTIMENT))
     return cio.decide(batch.verified(SCREEN), batch.verified(DEBATE))
-
-
-def debate_alone(batch: Batch) -> pa.Table:
-    """The decisions if the best-ranked were debated, whatever the personas said. For a screen that dropped none."""
-    screened, sentiments, council = batch.verified(SCREEN), tables.SENTIMENT.schema.empty_table(), council_of(batch)
-    best = screened.filter(values(screened, "screen_rank") <= batch.policy.council.shortlist_size)
-    best = best.drop_columns(["shortlist_rank"]).append_column("shortlist_rank", best["screen_rank"])
-    debates = debate_by(council, batch, best, sentiments)
-    return _cio(batch, council, batch.policy.models, sentiments).decide(best, debates)
 
 
 def _successors(batch: Batch) -> pa.Table:

@@ -54,6 +54,14 @@ class Standing(NamedTuple):
     """Within a session, the lowest go onto the shortlist."""
 
 
+def stances_of(votes: pa.ListArray) -> tuple[Array, Array]:
+    """Each ticker's persona votes as a row of stances and a row of confidences."""
+    cast = votes.flatten()
+    shape = len(votes), len(cast) // len(votes) if len(votes) else 1
+    stance = is_among(cast.field("signal"), "buy").astype(int) - is_among(cast.field("signal"), "sell")
+    return stance.reshape(shape), cast.field("confidence").to_numpy().reshape(shape)
+
+
 def standing_of(stance: Array, confidence: Array, policy: CouncilPolicy) -> Standing:
     """From a row per ticker, in the order of their ranks, and a column per persona: 1 to buy, -1 to sell."""
     is_buy, is_sell, personas = stance > 0, stance < 0, stance.shape[1]
@@ -91,10 +99,8 @@ def screen(
     is_asked = reasons.is_null().to_numpy(zero_copy_only=False)
     asked = snapshot.take(ranking.rows[kept[is_asked]])
     votes = council.screen(asked, library.on(lambda: asked, with_documents=False))
-    cast = votes.flatten()
-    shape = len(asked), len(cast) // len(asked) if len(asked) else 1
-    stance = is_among(cast.field("signal"), "buy").astype(int) - is_among(cast.field("signal"), "sell")
-    standing = standing_of(stance.reshape(shape), cast.field("confidence").to_numpy().reshape(shape), policy)
+    stance, confidence = stances_of(votes)
+    standing = standing_of(stance, confidence, policy)
     place, firsts = np.full(len(asked), np.nan), np.unique(values(asked, "session"), return_index=True)[1]
     for of_session in np.split(np.arange(len(asked)), firsts[1:]):
         debated = shortlisted(standing, of_session, policy)
@@ -112,7 +118,7 @@ def screen(
             "ticker": ranking.tickers[kept],
             "council": constant(council.label, len(kept)),
             "screen_rank": ranking.rank[kept],
-            "persona_votes": lists(is_asked * shape[1], cast),
+            "persona_votes": lists(is_asked * stance.shape[1], votes.flatten()),
             "consensus_buy_pct": of_all(standing.buy_share),
             "controversy_score": of_all(standing.controversy),
             "recommendation": first_label(results | {"HOLD": is_asked}, "DROPPED"),

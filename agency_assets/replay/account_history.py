@@ -29,6 +29,9 @@ class AccountHistory(NamedTuple):
     trades: list[Trade]
     profit_usd: float
     sales: Sequence[Sale] = ()
+    navs_usd: Sequence[float] = ()
+    """At each close that was marked."""
+    postings: Sequence[Posting] = ()
 
 
 def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
@@ -62,7 +65,10 @@ def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
         rows.append(np.array([gain, turnover, exposure, bought[session]]) / nav if nav > 0 else np.zeros(4))
         nav = float(mark.nav_usd) if mark else nav
     closed = [trade for trade in trades(ledger, sessions) if trade.entry_session >= first]
-    return AccountHistory(sessions, Run(*np.array(rows).T), closed, round(profit, 2), sales_in(postings))
+    navs = [float(mark.nav_usd) for mark in marks.values()]
+    return AccountHistory(
+        sessions, Run(*np.array(rows).T), closed, round(profit, 2), sales_in(postings), navs, postings
+    )
 
 
 def sales_in(postings: Sequence[Posting]) -> list[Sale]:

@@ -1,12 +1,15 @@
 """All that a year's trading needs and that no account changes: its facts, and the rule council's view of every row."""
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import date
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import ids, tables
+from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.decision.cio import reconcile
@@ -38,6 +41,14 @@ class PreparedYear:
         self._standing = standing_of(*council.stances(ranked), self._policy)
         self._ballots = council.ballots(ranked)
         self._is_buy: dict[int, bool] = {}
+        self._system, self._screened, self._debated = "C", list[int](), list[int]()
+
+    def traded_by(self, system: str) -> Self:
+        """For one more account. A buys the screen's candidates undebated, B debates the best-ranked whatever the
+        personas say, and C is the whole chain."""
+        year = copy(self)
+        year._system, year._screened, year._debated = system, [], []
+        return year
 
     def context(self, session: date, conditions: Conditions) -> SessionContext:
         learnt = self._learnt.setdefault(session, Learnt({}, {}))
@@ -58,9 +69,37 @@ class PreparedYear:
                 "action": "buy",
                 "data_snapshot_hash": self._snapshot_hashes[session],
             }
-            for place, row in enumerate(shortlisted(self._standing, screened, self._policy).tolist(), 1)
-            if self._would_buy(row)
+            for place, row in self._buys(screened)
         ]
+
+    def _buys(self, screened: Array) -> list[tuple[int, int]]:
+        """Each with its place on the shortlist."""
+        if self._system == "B":
+            listed = screened[: self._policy.shortlist_size].tolist()
+        else:
+            listed = shortlisted(self._standing, screened, self._policy).tolist()
+            self._screened += screened.tolist()
+        if self._system == "A":
+            return [(place, row) for place, row in enumerate(listed, 1) if self._standing.is_candidate[row]]
+        self._debated += listed
+        return [(place, row) for place, row in enumerate(listed, 1) if self._would_buy(row)]
+
+    def buys_of_an_empty_account(self, session: date) -> list[str]:
+        span = self._ranking.span(session)
+        best = np.arange(span.start, span.stop)[: self._policy.screen_size]
+        return [self._ranking.tickers[row] for _, row in self.traded_by("C")._buys(best)]
+
+    def decisions(self) -> list[dict[str, Any]]:
+        """What the CIO made of each ticker that was debated on this account."""
+        return [
+            {"session": self._ranking.sessions[row].item(), "ticker": self._ranking.tickers[row]}
+            | reconcile(self._ballots.of(row), [], self._policy)
+            for row in self._debated
+        ]
+
+    def unstored(self) -> tuple[int, int]:
+        """How many screens and debates this account needed in vain. Rules have an answer for every ticker."""
+        return 0, 0
 
     def _would_buy(self, row: int) -> bool:
         """Few rows are ever debated, so the CIO is asked on demand. The screen has applied its safety gates."""

@@ -1,22 +1,22 @@
 """Makes a home's backtest report."""
 
-import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
+from agency_assets.core.arrays import is_among
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
 from agency_assets.core.records import Plan
 from agency_assets.decision.assets import DECISION
 from agency_assets.decision.strategy import strategy_hash
@@ -33,18 +33,23 @@ from agency_assets.validation import harness, history
 from agency_assets.validation.archive import planned_versions, stretches
 from agency_assets.validation.harness import Configuration
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
+from agency_assets.validation.second_books import SecondBooks
 from agency_assets.validation.signals import AnalysedYear, adjusted_prices, analysed_year, panel_of
+from agency_assets.validation.stored_year import StoredYear
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import Study, calibration_figures
+from agency_assets.validation.sweep import Replayed, Replays, stored_sweep, summary_of
 from resources.runtime.build_info import current_build
-from resources.runtime.cluster import map_trials
-from resources.storage.files import replacing
+from resources.runtime.cluster import PortableLake
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
 _BENCHMARK_WARM_UP = 400
 _BEHIND_FEATURES = ("universe", "candidates", "data")
-_SWEEPS_FOLDER = "sweeps"
+_DECIDED = pa.schema(
+    tables.DECISION.schema.field(name)
+    for name in ("session", "ticker", "action", "majority_signal", "calibrated_confidence")
+)
 
 
 def backtest(home: Home, session: date) -> BacktestReport:
@@ -65,15 +70,28 @@ def backtest(home: Home, session: date) -> BacktestReport:
         return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
 
     panel = panel_of(years, home.lake)
-    traded = (
-        account_history(home.ledger, panel.sessions) if is_forward else history.real_replay(home.lake, years, policy)
-    )
-    sweep = stored_sweep(home.root, panel, policy)
+    replays, own = _replays(home.lake, years), harness.configuration_of(policy, "C")
     # A comparison takes a stored run for its own, and must not take one on another universe.
     versions = "".join(f"/{len(year.sessions)}/{year.policy.model_dump_json()}" for year in years if year.archived)
     run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake) + versions)
+    books, replayed = SecondBooks(home.lake, panel.sessions, panel.tickers), dict[Configuration, Replayed]()
+    if is_forward:
+        traded, decisions = account_history(home.ledger, panel.sessions), home.lake.read(tables.DECISION, sessions)
+    else:
+        traded, seen = replays.account(own)
+        replayed[own] = summary_of(traded, seen)
+        decisions = pa.Table.from_pylist([row for year in seen for row in year.decisions()], _DECIDED)
+    wanted = harness.grid(policy)
+    fingerprint = _fingerprint(run_id, panel, decisions, traded.run)
+    replayed |= stored_sweep(home.root, fingerprint, replays, [one for one in wanted if one not in replayed])
+    sweep = {one: replayed[one].run for one in wanted}
+    gaps = (
+        books.navs_usd(found.fills, one.applied_to(policy).simulation) - found.navs_usd
+        for one, found in replayed.items()
+    )
+    strategies = {one.label: run for one, run in sweep.items() if one.is_of_the_grid or one.system != "C"}
     trials.keep(home.lake, present := trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
-    trials.keep_sweep(home.lake, {one.label: run for one, run in sweep.items()}, policy, panel.sessions)
+    trials.keep_sweep(home.lake, strategies, policy, panel.sessions)
     tried = Tried(kept := trials.all_trials(home.lake), present)
 
     longer = nyse().between(nyse().shift(panel.sessions[0], -_BENCHMARK_WARM_UP), panel.sessions[-1])
@@ -84,8 +102,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
     count = tried.count() + len(span.strategies - {one.strategy_hash for one in kept})
     figures = study.figures(tried.others(panel.sessions), count)
 
-    decisions = pa.concat_tables([year.decisions.cast(tables.DECISION.schema) for year in years])
-    buys = sum(len(year.buys["C"]) for year in years)
+    buys = int(is_among(decisions["action"], "buy").sum())
     peeks = [] if is_forward else history.look_ahead_faults(home.lake, years)
     tested = [day for day, is_test in zip(panel.sessions, study.is_test, strict=True) if is_test]
     archived = (
@@ -104,7 +121,9 @@ def backtest(home: Home, session: date) -> BacktestReport:
         archived_sessions=archived,
         members=bias.members,
         members_without_prices=bias.members_without_prices,
-        caveats=list(_caveats(home, study, years, is_forward, bias)),
+        caveats=list(_caveats(home, study, years, is_forward, bias)) + _unstored_note(replayed, policy),
+        books_gap_usd=round(float(np.max(np.abs(np.concatenate(list(gaps))))), 2),
+        unstored_debates=sum(int(one.unstored[1]) for one in replayed.values()),
         ethics_faults=sum(year.ethics_faults for year in years),
         look_ahead_faults=[*(fault for year in years for fault in year.look_ahead_faults[:3]), *peeks],
         cost_per_signal_usd=(model_spend_usd(home, sessions) if is_forward else 0) / buys if buys else None,
@@ -127,19 +146,29 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
 
 def analyse_history(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
     return [
-        history.analyse_under(home.lake, run, own, _has_stored_features(home, run, own), True, archived)
+        history.analyse_under(home.lake, run, own, _has_stored_features(home, run, own), archived)
         for run, own, archived in stretches(home, sessions, policy)
     ]
 
 
+def _replays(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Replays:
+    return Replays(PortableLake(lake), [(year.prepared, year.policy) for year in years])
+
+
+def prepare_replays(home: Home, sessions: Sequence[date]) -> Replays:
+    """Analyses these sessions once. Each call of `run` on the result is then one exact variant, in this process."""
+    return _replays(home.lake, analyse_history(home, sessions, home.policy()))
+
+
 def stored_years(lake: ParquetLake, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
     """What models said at the time. Asked now, they might know what came after."""
-    found = []
-    for year in by_year(sessions):
+    found, years = [], list(by_year(sessions))
+    for place, year in enumerate(years, 1):
+        last = nyse().shift(years[place][0], -1) if place < len(years) else year[-1]
         with history.batch_under(lake, year, policy) as batch:
             for stage in (UNIVERSE, SNAPSHOT, SCREEN, DECISION):
                 batch.assume(stage, batch.rows(stage.table))
-            found.append(analysed_year(batch, {}))
+            found.append(analysed_year(batch, StoredYear(batch, nyse().between(year[0], last))))
     return found
 
 
@@ -188,34 +217,24 @@ def _caveats(
         f"There are no bars of {policy.data.benchmark}, so regimes are unknown. A GO needs them: import them.": bool(
             (study.benchmark.regimes == "unknown").all()
         ),
-        "System B is left out: it would take model calls that were never made.": "B" not in years[0].buys,
         "Daily bars have no quotes, so spreads are charged as slippage. Cash earns nothing.": not is_forward,
     }
     return [text for text, applies in found.items() if applies]
 
 
-def _sweep_family(shared: tuple[Panel, Policy], family: list[Configuration]) -> dict[Configuration, Run]:
-    return harness.sweep(shared[0], family, shared[1])
+def _unstored_note(replayed: Mapping[Configuration, Replayed], policy: Policy) -> list[str]:
+    screens, debates = np.sum([one.unstored for one in replayed.values()], axis=0)
+    judged = replayed[harness.configuration_of(policy, "C", CONSERVATIVE_SLIPPAGE)].unstored.sum()
+    note = (
+        f"The {len(replayed)} replays needed {debates:,} debates and {screens:,} screens that the models never held. "
+        f"Each counts as a hold, and {judged:,} of them fell to the replay that the gates judge."
+    )
+    return [note] if screens or debates else []
 
 
-def _fingerprint(panel: Panel, policy: Policy) -> str:
-    found = sha256(f"{current_build()}{policy.model_dump_json()}{panel.sessions}".encode())
-    for array in (*(part for part in panel if isinstance(part, np.ndarray)), *panel.signals.values()):
+def _fingerprint(run_id: str, panel: Panel, decisions: pa.Table, traded: Run) -> str:
+    """The run's id covers the code, the policy and the raw tables, but not stored features or the models' answers."""
+    found = sha256(f"{run_id}{decisions.select(_DECIDED.names).to_pydict()}".encode())
+    for array in (panel.is_eligible, panel.momentum, *traded):
         found.update(array.tobytes())
     return found.hexdigest()[:16]
-
-
-def stored_sweep(root: Path, panel: Panel, policy: Policy) -> dict[Configuration, Run]:
-    """Each run is stored by itself, so a sweep that was cut short resumes. Only the newest sweep's are kept."""
-    folder = root / _SWEEPS_FOLDER / _fingerprint(panel, policy)
-    paths = {one: folder / f"{'-'.join(map(str, one))}.npy" for one in harness.grid(policy, list(panel.signals))}
-    runs = {one: Run(*np.load(path)) for one, path in paths.items() if path.exists()}
-    families = dict(enumerate(harness.families(one for one in paths if one not in runs)))
-    for _, found in map_trials(_sweep_family, (panel, policy), families):
-        for one, run in found.items():
-            with replacing(paths[one]) as scratch, scratch.open("wb") as file:
-                np.save(file, np.array(run))
-        runs |= found
-    for outdated in (other for other in folder.parent.iterdir() if other != folder):
-        shutil.rmtree(outdated, ignore_errors=True)
-    return {one: runs[one] for one in paths}

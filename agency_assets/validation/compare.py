@@ -17,10 +17,9 @@ from agency_assets.core.schema import Model
 from agency_assets.decision.strategy import signal_hash
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import AccountHistory
-from agency_assets.replay.prepared_year import PreparedYear
-from agency_assets.replay.sessions import scratch_replay
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import history
+from agency_assets.validation.sweep import Replays
 from resources.runtime import clock
 from resources.runtime.cluster import PortableLake, map_trials
 from resources.storage.lake import ParquetLake
@@ -76,7 +75,7 @@ def run_variants(lake: ParquetLake, variants: dict[str, Policy], on_each: Callab
     # The policy in force must be on record first, or the lockbox would take a variant for the earlier strategy.
     began = clock.now()
     missing = {name: policy for name, policy in variants.items() if name not in found}
-    for name, record in map_trials(_Replays.run, _Replays(PortableLake(lake), sessions), missing):
+    for name, record in map_trials(_Replays.run, _Replays(PortableLake(lake), sessions), missing, len(sessions)):
         trial = trials.trial_of(record, variants[name], run_ids[name], "compare", name)
         found[name] = trial.model_copy(update={"tried_at": began}) if name == BASELINE else trial
         trials.keep(lake, found[name])
@@ -95,14 +94,13 @@ def survivorship_of(lake: Lake, variants: dict[str, Policy], sessions: Sequence[
 class _Replays:
     source: PortableLake
     sessions: list[date]
-    last_analysis: tuple[str, list[PreparedYear]] = ("", [])
+    last_analysis: tuple[str, Replays | None] = ("", None)
     """Variants that differ only in sizing or exits share it."""
 
     def run(self, policy: Policy) -> AccountHistory:
         lake, key = self.source.lake, signal_hash(policy) + policy.universe.model_dump_json()
-        known, years = self.last_analysis
-        if known != key:
-            years = [history.prepare_under(lake, year, policy) for year in by_year(self.sessions)]
-            self.last_analysis = key, years
-        conditions = history.replay_conditions(policy)
-        return scratch_replay(lake, [(year, conditions) for year in years], policy)
+        known, replays = self.last_analysis
+        if replays is None or known != key:
+            years = [(history.prepare_under(lake, year, policy), policy) for year in by_year(self.sessions)]
+            self.last_analysis = key, (replays := Replays(self.source, years))
+        return replays.under(policy)._replace(postings=())

@@ -17,9 +17,7 @@ from agency_assets.core.protocols import Lake
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.raw_rows import fact_hashes
-from agency_assets.replay.account_history import AccountHistory
 from agency_assets.replay.prepared_year import PreparedYear
-from agency_assets.replay.sessions import scratch_replay
 from agency_assets.universe.assets import UNIVERSE, ethics_of
 from agency_assets.validation.archive import Archived
 from agency_assets.validation.signals import AnalysedYear, analyse
@@ -53,13 +51,12 @@ def analyse_under(
     sessions: Sequence[date],
     policy: Policy,
     has_stored_features: bool = False,
-    with_rivals: bool = False,
     archived: Archived | None = None,
 ) -> AnalysedYear:
     with batch_under(lake, sessions, policy) as batch:
         if archived:
             batch.shared[ethics_of] = ethics_of(Batch(sessions, batch.conditions, archived.lake, batch.ledger))
-        return analyse(batch, has_stored_features, with_rivals, archived)
+        return analyse(batch, has_stored_features, archived)
 
 
 def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Iterator[str]:
@@ -71,11 +68,12 @@ def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Itera
             rows=year.archived.rows.filter(pc.field("session") == session)
         )
         alone = analyse_under(lake, [session], year.policy, archived=archived)
+        features = year.eligible.filter(pc.field("session") == session)
         for name, used, rebuilt in (
-            ("features", year.eligible, alone.eligible),
-            ("buys", year.buys["C"], alone.buys["C"]),
+            ("features", features.to_pylist(), alone.eligible.to_pylist()),
+            ("buys", *(one.prepared.buys_of_an_empty_account(session) for one in (year, alone))),
         ):
-            if used.filter(pc.field("session") == session).to_pylist() != rebuilt.to_pylist():
+            if used != rebuilt:
                 yield f"{session}: its {name} differ when later data is withheld"
 
 
@@ -84,12 +82,6 @@ def prepare_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Prepa
         batch.assume(UNIVERSE)
         batch.assume(SNAPSHOT)
         return PreparedYear(batch)
-
-
-def real_replay(lake: Lake, years: Sequence[AnalysedYear], policy: Policy) -> AccountHistory:
-    """An archived year is traded under the policy of its time."""
-    own = [(year.prepared, replay_conditions(year.policy if year.archived else policy)) for year in years]
-    return scratch_replay(lake, own, policy)
 
 
 def data_hash(lake: ParquetLake) -> str:

@@ -1,6 +1,6 @@
-"""From the chain's tables to the panel: who was tradable, what each system would buy, and the prices that followed."""
+"""From the chain's tables to the panel: who was tradable, and the prices that followed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -14,10 +14,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
-from agency_assets.decision.assets import DECISION, debate_alone
 from agency_assets.features.assets import SNAPSHOT, look_ahead_faults
-from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT, council_of, library_of
-from agency_assets.llm.screen import screen
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
 from agency_assets.replay.prepared_year import PreparedYear
@@ -34,8 +31,6 @@ class AnalysedYear(NamedTuple):
 
     sessions: Sequence[date]
     eligible: pa.Table
-    decisions: pa.Table
-    buys: dict[str, pa.Table]
     prepared: PreparedYear
     ethics_faults: int
     look_ahead_faults: list[str]
@@ -45,17 +40,12 @@ class AnalysedYear(NamedTuple):
     """Archived sessions whose approved tickers all still have their prices."""
 
 
-def analyse(batch: Batch, has_stored_features: bool, with_rivals: bool, archived: Archived | None) -> AnalysedYear:
+def analyse(batch: Batch, has_stored_features: bool, archived: Archived | None) -> AnalysedYear:
     """With the rule council, which can be asked about any past session."""
     universe, snapshot = (batch.rows(stage.table) if has_stored_features else None for stage in (UNIVERSE, SNAPSHOT))
     batch.assume(UNIVERSE, archived.rows if archived else universe)
     batch.assume(SNAPSHOT, snapshot)
-    # The signals are those of no account. An exact replay draws its own shortlists from the prepared year.
-    batch.assume(SCREEN, screen(batch.verified(SNAPSHOT), library_of(batch), council_of(batch), batch.policy.council))
-    for stage in (SENTIMENT, DEBATE, DECISION):
-        batch.assume(stage)
-    rivals = {"B": _buys(debate_alone(batch))} if with_rivals else {}
-    year = analysed_year(batch, rivals)
+    year = analysed_year(batch, PreparedYear(batch))
     return year._replace(archived=archived, intact_sessions=_intact_sessions(batch)) if archived else year
 
 
@@ -66,16 +56,13 @@ def _intact_sessions(batch: Batch) -> int:
     return len(batch.sessions) - len(np.unique(values(approved, "session")[is_lost]))
 
 
-def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
-    snapshot, screened, decisions = map(batch.verified, (SNAPSHOT, SCREEN, DECISION))
+def analysed_year(batch: Batch, prepared: PreparedYear) -> AnalysedYear:
+    snapshot = batch.verified(SNAPSHOT)
     is_tradable = is_among(snapshot["tradability_status"], "OK")
-    candidates = screened.filter(is_among(screened["recommendation"], "BUY_CANDIDATE"))
     return AnalysedYear(
         sessions=batch.sessions,
         eligible=_plain(snapshot.select([*_KEY, *FEATURES]).filter(is_tradable)),
-        decisions=decisions,
-        buys={"A": _plain(candidates.select([*_KEY, "shortlist_rank"]).drop_null()), **rivals, "C": _buys(decisions)},
-        prepared=PreparedYear(batch),
+        prepared=prepared,
         ethics_faults=len(list(ethics_faults(snapshot, is_tradable, ethics_of(batch)))),
         look_ahead_faults=[f"{fault.session}: {fault.detail}" for fault in look_ahead_faults(snapshot)],
         policy=batch.policy,
@@ -84,10 +71,6 @@ def analysed_year(batch: Batch, rivals: Mapping[str, pa.Table]) -> AnalysedYear:
 
 def _plain(rows: pa.Table) -> pa.Table:
     return rows.set_column(1, "ticker", rows["ticker"].cast(pa.string()))
-
-
-def _buys(decisions: pa.Table) -> pa.Table:
-    return _plain(decisions.filter(is_among(decisions["action"], "buy")).select([*_KEY, "shortlist_rank"]))
 
 
 def spread_out(rows: pa.Table, column: str, sessions: Array, tickers: list[str], fill: float, on: str) -> Array:
@@ -125,10 +108,6 @@ def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None
     def grid(rows: pa.Table, column: str, fill: float = np.nan) -> Array:
         return spread_out(rows, column, axis, tickers, fill, "session")
 
-    signals = {
-        system: sum(grid(year.buys[system], "shortlist_rank", 0).astype(np.int16) for year in years)
-        for system in years[0].buys
-    }
     return Panel(
         sessions,
         tickers,
@@ -136,5 +115,5 @@ def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None
         is_eligible=~np.isnan(grid(eligible, "last_price")),
         atr_pct=grid(eligible, "atr_pct"),
         momentum=grid(eligible, "momentum_12_1"),
-        signals={system: np.asarray(ranks) for system, ranks in signals.items()},
+        signals={},
     )

@@ -1,4 +1,4 @@
-"""The traded system under higher costs, in each regime and crisis, and by the way its trades ended."""
+"""The traded system in each regime and crisis, and by the way its trades ended."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,9 +10,8 @@ import talib
 
 from agency_assets.core.arrays import Array, days
 from agency_assets.core.contracts.account import Trade
-from agency_assets.core.contracts.validation import ExitQuality, Period, SlippageLevel
+from agency_assets.core.contracts.validation import ExitQuality, Period
 from agency_assets.core.performance import SESSIONS_PER_YEAR, Baseline, Run, compounded
-from agency_assets.core.policy.validation import SLIPPAGE_LEVELS
 from agency_assets.market.panel import Panel
 
 REGIMES = ("bull", "bear", "chop", "transition")
@@ -51,21 +50,6 @@ def benchmark_of(ticker: str, prices: dict[str, Array], count: int) -> Benchmark
         later = np.flatnonzero(has_bar)[1:]
         returns[later], regimes[later] = (close + dividends)[1:] / close[:-1] - 1, labels[:-1]
     return Benchmark(ticker, returns[-count:], regimes[-count:])
-
-
-def slippage_curve(traded: Run, momentum: Baseline, commission: float, within: Array) -> list[SlippageLevel]:
-    levels = []
-    for slippage in SLIPPAGE_LEVELS:
-        own, edge = (
-            yearly(one[within])
-            for one in (traded.net(commission + slippage), traded.edge(momentum, commission + slippage))
-        )
-        levels.append(
-            SlippageLevel(
-                slippage=slippage, yearly_return=own, matched_momentum_yearly_return=own - edge, yearly_edge=edge
-            )
-        )
-    return levels
 
 
 def periods(

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core.arrays import Array, days
-from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance
+from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance, SlippageLevel
 from agency_assets.core.performance import SESSIONS_PER_YEAR, Run
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE, SLIPPAGE_LEVELS
 from agency_assets.decision import calibration
 from agency_assets.market.panel import Panel
 from agency_assets.replay.account_history import AccountHistory
@@ -21,7 +22,8 @@ from agency_assets.validation.measures import cost_rates, performance
 from agency_assets.validation.stress import Benchmark, yearly
 
 Figures = dict[str, Any]
-_RIVALS = {"A": "The screen alone, approximated", "B": "The debate alone, approximated"}
+_RIVALS = {"A": "The screen alone", "B": "The debate alone"}
+_TUNED = "C with each fold's exits, in test windows, at 0.2 % slippage"
 _HISTOGRAM_BINS = 20
 
 
@@ -43,6 +45,7 @@ class Study:
         policy: Policy,
         is_forward: bool,
     ) -> None:
+        """The sweep has a run for each configuration of `harness.grid`. Each is only ever charged its own costs."""
         self.panel, self.traded, self.sweep, self.benchmark, self.policy = panel, traded, sweep, benchmark, policy
         self.commission, self.cost, self.strict_cost = cost_rates(policy)
         self.momentum = harness.momentum(panel)
@@ -51,8 +54,9 @@ class Study:
         self.is_test = np.full(len(panel.sessions), is_forward)
         for split in self.splits:
             self.is_test[split.test] = True
-        self._variants = [configuration for configuration in sweep if configuration.system == "C"]
-        self._edge = self._strict_edge(traded.run)
+        self._variants = [configuration for configuration in sweep if configuration.is_of_the_grid]
+        self.strict = self._own("C", CONSERVATIVE_SLIPPAGE)
+        self._edge = self._strict_edge(self.strict)
 
     def _strict_edge(self, run: Run) -> Array:
         return run.edge(self.momentum, self.strict_cost)
@@ -72,10 +76,9 @@ class Study:
             "systems": self._systems(tuned),
             "days": self._days(),
             "folds": folds,
-            "regime_breakdown": stress.periods(regimes, run, self.momentum, self.strict_cost, self.benchmark),
+            "regime_breakdown": stress.periods(regimes, self.strict, self.momentum, self.strict_cost, self.benchmark),
             "crisis_windows": stress.periods(crises, run, self.momentum, self.cost, self.benchmark),
             "exit_quality": stress.exit_quality(self.traded.trades, panel),
-            **self._approximation(),
             **(self._statistics(other_trials, trial_count) if self.is_test.any() else {}),
         }
 
@@ -101,23 +104,21 @@ class Study:
             )
         return folds, Run(*tuned)
 
-    def _own(self, system: str) -> Run:
-        return self.sweep[harness.configuration_of(self.policy, system)]
+    def _own(self, system: str, slippage: float | None = None) -> Run:
+        return self.sweep[harness.configuration_of(self.policy, system, slippage)]
 
     def _systems(self, tuned: Run) -> list[Performance]:
         momentum, run, cost, count = self.momentum, self.traded.run, self.cost, len(self.panel.sessions)
-        approximated = {name: text for name, text in _RIVALS.items() if name in self.panel.signals}
         found = [
             performance("C", "The traded chain, with its real sizing and exits", run, cost, momentum),
-            performance("C_approximated", "The same, as the sweep approximates it", self._own("C"), cost, momentum),
-            *(performance(name, text, self._own(name), cost, momentum) for name, text in approximated.items()),
+            *(performance(name, text, self._own(name), cost, momentum) for name, text in _RIVALS.items()),
             performance("D", "Momentum: the best quarter, fully invested", momentum.run, cost),
             performance("D_matched", "Momentum at C's exposure", run.matched(momentum), cost),
         ]
         if self.splits:
             tested = slice(self.splits[0].test.start, self.splits[-1].test.stop)
             own, rival = tuned.during(tested), momentum.during(tested)
-            found.append(performance("C_walk_forward", "C with each fold's exits, in test windows", own, cost, rival))
+            found.append(performance("C_walk_forward", _TUNED, own, self.strict_cost, rival))
         if not np.isnan(self.benchmark.returns).all():
             held = Run(self.benchmark.returns, np.zeros(count), np.ones(count), np.zeros(count))
             found.append(performance(self.benchmark.ticker, "Bought and held", held, 0))
@@ -138,24 +139,27 @@ class Study:
             for session, own, rival, matched, held in zip(*columns, strict=True)
         ]
 
-    def _approximation(self) -> Figures:
-        real, approximated = self.traded.run.net(self.cost), self._own("C").net(self.cost)
-        has_moved = real.std() > 0 and approximated.std() > 0
-        return {
-            "approximation_correlation": np.corrcoef(real, approximated)[0, 1] if has_moved else None,
-            "approximation_yearly_gap": yearly(approximated - real),
-        }
+    def _slippage_curve(self) -> list[SlippageLevel]:
+        levels = []
+        for slippage in SLIPPAGE_LEVELS:
+            run, cost = self._own("C", slippage), self.commission + slippage
+            own, edge = (yearly(one[self.is_test]) for one in (run.net(cost), run.edge(self.momentum, cost)))
+            levels.append(
+                SlippageLevel(
+                    slippage=slippage, yearly_return=own, matched_momentum_yearly_return=own - edge, yearly_edge=edge
+                )
+            )
+        return levels
 
     def _statistics(self, other_trials: Sequence[Run], trial_count: int) -> Figures:
-        swept = np.column_stack([self._strict_edge(run) for run in self.sweep.values()])
-        tested = np.column_stack([swept, self._edge, *map(self._strict_edge, other_trials)])[self.is_test]
+        swept = np.column_stack([self._strict_edge(self.sweep[variant]) for variant in self._variants])
+        rivals = [self._own(name).edge(self.momentum, self.cost) for name in _RIVALS]
+        tested = np.column_stack([swept, *map(self._strict_edge, other_trials), *rivals])[self.is_test]
         found: Figures = {
             "lockbox_hash": sha256(np.nan_to_num(self.panel.close[self.is_test]).tobytes()).hexdigest(),
             "edge_vs_d": yearly(self._edge[self.is_test]),
             "whites_rc_pvalue": statistics.reality_check(tested),
-            "slippage_sensitivity": stress.slippage_curve(
-                self.traded.run, self.momentum, self.commission, self.is_test
-            ),
+            "slippage_sensitivity": self._slippage_curve(),
         }
         if overfit := statistics.overfitting(swept):
             counts, bounds = np.histogram(overfit.logits, _HISTOGRAM_BINS)
@@ -164,9 +168,8 @@ class Study:
         if moments := statistics.moments(self._edge[self.is_test]):
             sharpe, skew, kurtosis = moments
             # A and B are other strategies: their distance from a good C is no measure of luck, and would sink it.
-            is_variant = [one.system == "C" for one in self.sweep] + [True] * (1 + len(other_trials))
-            sharpes = [statistics.sharpe(column) or 0.0 for column in tested.T[is_variant]]
-            variance = max(float(np.var(sharpes, ddof=1)), 1 / len(tested))
+            sharpes = [statistics.sharpe(column) or 0.0 for column in tested.T[: -len(rivals)]]
+            variance = max(float(np.var(sharpes, ddof=1)) if len(sharpes) > 1 else 0, 1 / len(tested))
             needed = statistics.min_track_record(sharpe, skew, kurtosis)
             found |= {
                 "psr": statistics.probabilistic_sharpe(sharpe, len(tested), skew, kurtosis),

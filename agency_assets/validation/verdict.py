@@ -58,6 +58,7 @@ def _integrity_gates(
     for name, value, limit, meaning in (
         ("ethics_universe_clean", report.ethics_faults, 0, "No excluded ticker was tradable in the test"),
         ("no_look_ahead", look_ahead, 0, "No feature changes when later data is withheld"),
+        ("books_agree", report.books_gap_usd, 0, "A second set of books gives each NAV to the cent"),
         ("missing_bars", report.missing_bars_pct, policy.max_missing_bars_pct, "Few prices are missing"),
         ("no_secret_leak", record.secret_leaks, 0, "No secret was found in the home"),
         ("no_ungated_order", record.ungated_orders, 0, "Every order had an approval"),

@@ -1,21 +1,36 @@
-"""Runs independent trials: here, or on a Dask cluster if its address is set. The functions are the same."""
+"""Runs independent trials: on every core, or on a Dask cluster if its address is set. The functions are the same."""
 
+import copyreg
+import gc
+import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+import pickle
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
+from io import BytesIO
+from itertools import islice
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import psutil
 
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from resources.runtime.build_info import current_build, installed_versions
+from resources.runtime.interrupts import ctrl_c_deferred
 from resources.storage.checksums import checksum
 from resources.storage.lake import ParquetLake
 
 ADDRESS_VARIABLE = "AGENCY_DASK_ADDRESS"
 CONNECT_SECONDS, WAIT_FOR_A_WORKER_SECONDS = 10, 60
+SESSIONS_WORTH_A_WORKER = 2000
+_WORKER_BYTES = 1 << 30
 Shared = TypeVar("Shared")
 Name = TypeVar("Name")
 Item = TypeVar("Item")
@@ -23,12 +38,83 @@ Result = TypeVar("Result")
 
 
 def map_trials(
-    function: Callable[[Shared, Item], Result], shared: Shared, items: Mapping[Name, Item]
-) -> Iterator[tuple[Name, Result]]:
+    function: Callable[[Shared, Item], Result], shared: Shared, items: Mapping[Name, Item], sessions_each: int = 0
+) -> Generator[tuple[Name, Result], None, None]:
     """Yields each result as it comes, so that the caller can store it before the next."""
     if (address := os.environ.get(ADDRESS_VARIABLE)) and items:
-        return _on_cluster(address, function, shared, items)
-    return ((name, function(shared, item)) for name, item in items.items())
+        yield from _on_cluster(address, function, shared, items)
+    elif (count := min(_cores(), len(items), len(items) * sessions_each // SESSIONS_WORTH_A_WORKER)) > 1:
+        yield from _on_cores(count, function, shared, items)
+    else:
+        yield from ((name, function(shared, item)) for name, item in items.items())
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _on_cores(
+    count: int, function: Callable[[Shared, Item], Result], shared: Shared, items: Mapping[Name, Item]
+) -> Iterator[tuple[Name, Result]]:
+    context, waiting, working = multiprocessing.get_context("spawn"), iter(items.items()), dict[Any, Name]()
+    pickler = pickle.Pickler(pickled := BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {PortableLake: lambda one: (PortableLake, (one.lake,))}
+    pickler.dump((function, shared))
+    affordable = psutil.virtual_memory().available // (_WORKER_BYTES + 2 * pickled.tell())
+
+    def give_next(connection: Connection) -> None:
+        for name, item in islice(waiting, 1):
+            connection.send(item)
+            working[connection] = name
+
+    resource_tracker.ensure_running()  # Its own start would unblock Ctrl-C.
+    with ExitStack() as stack:
+        connections = []
+        for _ in range(max(min(count, affordable), 1)):
+            ours, theirs = context.Pipe()
+            worker = context.Process(target=_work, args=(theirs, gc.get_threshold()), daemon=True)
+            with ctrl_c_deferred(), theirs:
+                worker.start()
+                stack.callback(worker.join)
+                stack.callback(worker.kill)
+            connections.append(stack.enter_context(ours))
+        try:
+            for connection in connections:
+                connection.send_bytes(pickled.getbuffer())
+                give_next(connection)
+            del pickler, pickled
+            while working:
+                connection = cast(Connection, wait(list(working))[0])
+                name, result = working.pop(connection), connection.recv()
+                if isinstance(result, Exception):
+                    raise result
+                give_next(connection)
+                yield name, result
+        except (EOFError, ConnectionError):
+            raise AgencyError(
+                "A worker process stopped, perhaps for lack of memory. Finished trials are stored; run this again."
+            ) from None
+
+
+def _work(connection: Connection, gc_threshold: tuple[int, ...]) -> None:
+    """It ends with its parent, however that dies, even in the middle of a trial."""
+
+    def end_with_parent() -> None:
+        cast(BaseProcess, multiprocessing.parent_process()).join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.set_threshold(*gc_threshold)
+    with suppress(EOFError, OSError):
+        function, shared = connection.recv()
+        gc.freeze()
+        while True:
+            item = connection.recv()
+            try:
+                result = function(shared, item)
+            except (AgencyError, OSError) as error:
+                result = error
+            connection.send(result)
 
 
 def _on_cluster(

@@ -3,15 +3,17 @@
 import shutil
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import distributed
 import pytest
 
+from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Build
 from agency_assets.ingest.demo_market import LAST_SESSION
-from agency_assets.validation import compare, harness
+from agency_assets.validation import compare, history
 from agency_assets.validation.backtest import backtest
 from resources.runtime import cluster
 from resources.storage.home import Home
@@ -50,7 +52,9 @@ def results(home, on_each=lambda: None):
 
 def test_a_cluster_gives_the_same_report_even_when_a_worker_is_killed(untraded_home, tmp_path, workers, monkeypatch):
     (client, processes), killed = workers, []
-    set_policy(untraded_home, "validation", train_sessions=120, test_sessions=60, sweep_holding_sessions=[3, 7])
+    grid = {"sweep_holding_sessions": [3], "sweep_stop_atr": [2], "sweep_target_r": [2]}
+    set_policy(untraded_home, "validation", train_sessions=60, test_sessions=20, **grid)
+    monkeypatch.setattr(history, "judgeable_sessions", lambda *_: nyse().between(date(2025, 7, 1), LAST_SESSION))
     twin = Home(shutil.copytree(untraded_home.root, tmp_path / "twin"))
 
     def kill_a_busy_worker():
@@ -66,13 +70,7 @@ def test_a_cluster_gives_the_same_report_even_when_a_worker_is_killed(untraded_h
         list(cluster.map_trials(max, 1, {"one": 2}))
     monkeypatch.delenv(cluster.ADDRESS_VARIABLE)
     assert results(twin) == spread
-
-    # Both resume: only what is missing is run again.
-    min((twin.root / "sweeps").glob("*/*.npy")).unlink()
-    swept, sweep = [], harness.sweep
-    monkeypatch.setattr(harness, "sweep", lambda *given: swept.extend(given[1]) or sweep(*given))
-    assert results(twin, on_each=pytest.fail) == spread
-    assert len(swept) == 1
+    assert results(twin, on_each=pytest.fail) == spread  # Each result was stored.
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

@@ -5,6 +5,7 @@ from datetime import date
 import numpy as np
 
 from agency_assets.core.calendar import nyse
+from agency_assets.core.performance import Run
 from agency_assets.market.panel import Panel
 
 FIRST_SESSION = date(2018, 1, 2)
@@ -59,6 +60,17 @@ def market(seed, sessions=800, tickers=20, edge=0.0):
         momentum=close[WARM_UP - 22 : -22] / close[:sessions] - 1,
         signals={system: ranks[now] for system, ranks in signals.items()},
     )
+
+
+def following(panel, configuration):
+    """A made-up run: a tenth of the account in each signal, from that day's open for the holding limit."""
+    signals = panel.signals[configuration.system] > 0
+    held = 0.1 * (trailing_sum(signals, configuration.holding_sessions) > 0)
+    before, closes_before = (np.vstack([0 * one[:1], one[:-1]]) for one in (held, panel.close))
+    kept, bought = np.minimum(held, before), np.maximum(held - before, 0)
+    overnight = np.divide(panel.close, closes_before, out=np.ones(held.shape), where=kept > 0) - 1
+    returns = kept * overnight + bought * (panel.close / panel.open - 1)
+    return Run(*(one.sum(axis=1) for one in (returns, 2 * bought, kept, bought)))
 
 
 def first_sessions(panel, count):

@@ -54,9 +54,10 @@ def test_cs_figures_are_those_of_the_real_replay(validated):
     navs = np.array([100_000, *(nav for (nav,) in sql(home, "select nav_usd from position_health order by session"))])
     assert [day.traded for day in report.days] == pytest.approx(navs[1:] / navs[:-1] - 1, abs=1e-6)
     assert report.trades == sql(home, "select count(*) from trades")[0][0] > 100
-    assert [one.name for one in report.systems[:6]] == ["C", "C_approximated", "A", "B", "D", "D_matched"]
+    assert [one.name for one in report.systems[:5]] == ["C", "A", "B", "D", "D_matched"]
     assert [level.slippage for level in report.slippage_sensitivity] == [0.0005, 0.001, 0.002, 0.005, 0.01]
     assert (report.look_ahead_faults, report.ethics_faults, report.lockbox_uses) == ([], 0, 1)
+    assert (report.books_gap_usd, report.unstored_debates) == (0, 0)
 
 
 def test_a_second_run_gives_the_same_figures_and_leaves_the_account_alone(validated, home, agency):

@@ -15,12 +15,13 @@ from agency_assets.validation.stress import Benchmark, benchmark_of
 from agency_assets.validation.study import Study, missing_share
 from agency_assets.validation.verdict import Opinion, reviewed
 from tests.support.homes import day, review
-from tests.support.panels import market
+from tests.support.panels import following, market
 
 LIMITS, POLICY, SINCE = ValidationPolicy(), Policy(), day("2024-01-02")
 CLEAN = verdict.OperatingRecord(0, 0, 0, 0)
 STRONG = np.random.default_rng(0).normal(0.002, 0.003, 130)
 HEAD = {"session": day("2024-07-10"), "subject": "test", "policy_hash": "", "strategy_hash": "", "ethics_faults": 0}
+HEAD |= {"books_gap_usd": 0}
 
 
 def regimes(**returns):
@@ -61,6 +62,7 @@ def test_with_every_gate_met_it_is_a_go():
         ({"unseen_sessions": 125}, "too_early", "no_oos_contamination"),
         ({"ethics_faults": 1}, "unsound", "ethics_universe_clean"),
         ({"look_ahead_faults": ["planted"]}, "unsound", "no_look_ahead"),
+        ({"books_gap_usd": 0.01}, "unsound", "books_agree"),
         ({"missing_bars_pct": 0.03}, "unsound", "missing_bars"),
     ],
 )
@@ -111,7 +113,7 @@ def test_luck_between_review_dates_does_not_count():
 def paper_edges(panel):
     own = harness.configuration_of(POLICY, "C")
     # Without costs, which would make a market without an edge a market with a negative one.
-    return harness.sweep(panel, [own], POLICY)[own].edge(harness.momentum(panel), 0)
+    return following(panel, own).edge(harness.momentum(panel), 0)
 
 
 def test_without_an_edge_a_go_comes_at_most_one_time_in_twenty():
@@ -123,7 +125,8 @@ def test_without_an_edge_a_go_comes_at_most_one_time_in_twenty():
 
 def test_a_strong_planted_edge_passes_the_whole_study():
     panel = market(0, sessions=1400, edge=0.01)
-    sweep = harness.sweep(panel, harness.grid(POLICY, list(panel.signals)), POLICY)
+    near = Policy(validation=ValidationPolicy(sweep_holding_sessions=[5, 6, 8], sweep_stop_atr=[2], sweep_target_r=[2]))
+    sweep = {one: following(panel, one) for one in harness.grid(near)}
     run, labels = sweep[harness.configuration_of(POLICY, "C")], np.resize(["bull", "bear", "chop"], 1400)
     study = Study(
         panel,
@@ -137,7 +140,7 @@ def test_a_strong_planted_edge_passes_the_whole_study():
     assert len(report.folds) == 6
     forward = market(1, sessions=260, edge=0.01)
     own = harness.configuration_of(POLICY, "C")
-    edges = harness.sweep(forward, [own], POLICY)[own].edge(harness.momentum(forward), cost_rates(POLICY).conservative)
+    edges = following(forward, own).edge(harness.momentum(forward), cost_rates(POLICY).conservative)
     assert judged(report, edges) == ("GO", "edge_shown", [])
 
 

@@ -14,7 +14,7 @@ class Performance(Model):
     """Sharpe ratios here are per year."""
 
     name: str
-    """A, B, C, C_approximated, C_walk_forward, D, D_matched or the benchmark's ticker."""
+    """A, B, C, C_walk_forward, D, D_matched or the benchmark's ticker."""
     description: str
     sessions: int
     total_return: float
@@ -107,8 +107,10 @@ class BacktestReport(SessionRow):
     psr: float | None = col("Probability that the Sharpe ratio of C's edge is above 0.", default=None)
     min_track_record_years: float | None = col("Needed to show that at 95 %; null without an edge.", default=None)
     edge_vs_d: float | None = col("C's edge per year; 0.01 is 1 %.", default=None)
-    approximation_correlation: float | None = col("Of C's daily returns in the sweep and the replay.", default=None)
-    approximation_yearly_gap: float | None = col("The sweep's yearly return for C less the replay's.", default=None)
+    approximation_correlation: float | None = col("Null, except in reports of the first release.", default=None)
+    approximation_yearly_gap: float | None = col("Null, except in reports of the first release.", default=None)
+    books_gap_usd: float | None = col("The most that a replay's NAV and its second books ever differ.", default=None)
+    unstored_debates: int | None = col("Debates that the replays needed and the models never held.", default=None)
     cost_per_signal_usd: float | None = col("Model spend over buy decisions.", default=None)
     brier: float | None = col("Of the CIO's confidence against the five-session direction.", default=None)
     base_rate_brier: float | None = col("The same, of always stating the hit rate.", default=None)

@@ -1,0 +1,108 @@
+"""Exact replays of one history under other exits, costs and systems. Each is stored by itself, so a sweep resumes."""
+
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from agency_assets.core.arrays import Array
+from agency_assets.core.performance import Run
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.replay.account_history import AccountHistory
+from agency_assets.replay.prepared_year import PreparedYear
+from agency_assets.replay.sessions import scratch_replay
+from agency_assets.validation.harness import Configuration
+from agency_assets.validation.history import replay_conditions
+from agency_assets.validation.second_books import fills_of
+from resources.brokers.historical_bars import HistoricalBars
+from resources.runtime.cluster import PortableLake, map_trials
+from resources.storage.files import replacing
+
+FOLDER = "sweeps"
+
+
+class Replayed(NamedTuple):
+    """What a study needs of one replay, as plain arrays."""
+
+    returns: Array
+    navs_usd: Array
+    fills: Array
+    unstored: Array
+    """How many screens and how many debates it needed that the models never held."""
+
+    @property
+    def run(self) -> Run:
+        return Run(*self.returns)
+
+
+class Replays:
+    """Prepared years, each with the policy that it is traded under. An archived year has the universe of its time."""
+
+    def __init__(self, source: PortableLake, years: Sequence[tuple[PreparedYear, Policy]]) -> None:
+        self.source, self.years = source, years
+        self._own = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Replays, (self.source, self.years)
+
+    def _bars(self) -> HistoricalBars:
+        """They are turned from session to session, so each thread of a Dask worker needs its own."""
+        if not hasattr(self._own, "bars"):
+            self._own.bars = HistoricalBars(self.source.lake, self.years[-1][0].sessions[-1], keeps_years=True)
+        return cast(HistoricalBars, self._own.bars)
+
+    def account(self, configuration: Configuration) -> tuple[AccountHistory, list[PreparedYear]]:
+        """With the years as this account went through them."""
+        years = [
+            (year.traded_by(configuration.system), replay_conditions(configuration.applied_to(policy)))
+            for year, policy in self.years
+        ]
+        return scratch_replay(self.source.lake, years, years[-1][1].policy, self._bars()), [year for year, _ in years]
+
+    def under(self, policy: Policy) -> AccountHistory:
+        """A policy that differs from the years' own only in sizing, exits or costs."""
+        conditions = replay_conditions(policy)
+        years = [(year.traded_by("C"), conditions) for year, _ in self.years]
+        return scratch_replay(self.source.lake, years, policy, self._bars())
+
+    def run(self, configuration: Configuration) -> Replayed:
+        return summary_of(*self.account(configuration))
+
+
+def summary_of(account: AccountHistory, years: Sequence[PreparedYear]) -> Replayed:
+    unstored = np.sum([year.unstored() for year in years], axis=0)
+    return Replayed(np.array(account.run), np.array(account.navs_usd), fills_of(account.postings), unstored)
+
+
+def stored_sweep(
+    root: Path, fingerprint: str, replays: Replays, configurations: Sequence[Configuration]
+) -> Iterator[tuple[Configuration, Replayed]]:
+    """In any order. Only the newest sweep's runs are kept."""
+    folder = root / FOLDER / fingerprint
+    for outdated in (other for other in folder.parent.glob("*") if other != folder):
+        shutil.rmtree(outdated, ignore_errors=True)
+    paths, missing = {one: folder / f"{'-'.join(map(str, one))}.npz" for one in configurations}, {}
+    for one, path in paths.items():
+        if stored := _stored(path):
+            yield one, stored
+        else:
+            missing[one] = one
+    sessions = sum(len(year.sessions) for year, _ in replays.years)
+    with closing(map_trials(Replays.run, replays, missing, sessions)) as results:
+        for one, replayed in results:
+            with replacing(paths[one]) as scratch, scratch.open("wb") as file:
+                np.savez(file, *replayed)
+            yield one, replayed
+
+
+def _stored(path: Path) -> Replayed | None:
+    """A zip file has checksums, so one that is damaged is noticed, and run again."""
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return Replayed(*arrays.values())
+    except Exception:
+        return None
