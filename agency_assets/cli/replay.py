@@ -16,7 +16,9 @@ from agency_assets.replay.into_home import history_lost_by, replay_into, session
 from agency_assets.reporting.kpis import store_kpis
 from agency_assets.reporting.replay import ReplayReport, replay_report
 from resources.runtime.interrupts import ended_by_ctrl_c
+from resources.runtime.memory import reuse_freed_memory
 from resources.storage.home import Home
+from resources.storage.queries import Views
 
 
 def run_replay(home: Home, first: date, last: date, council: str | None, yes: bool) -> None:
@@ -35,13 +37,15 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
+    reuse_freed_memory()
     with progress("Replaying sessions", len(sessions)) as steps:
         failed = replay_into(home, sessions, steps.advance, may_replace, council)
-    show_report(replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark), home.mode)
+    views = Views(home.lake)
+    show_report(replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark, views), home.mode)
     facts.record(failed_checks=failed)
     try:
         with ended_by_ctrl_c():  # DuckDB reports it as a failed query.
-            store_kpis(home)
+            store_kpis(home, views)
     except AgencyError as error:
         say(f"The replay is stored, but kpis is empty. {error}", "yellow", stderr=True)
     if failed:

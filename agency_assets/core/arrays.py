@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_EPOCH = date(1970, 1, 1).toordinal()
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -63,8 +64,14 @@ def lists(lengths: Array, items: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), items)
 
 
+def list_items(rows: pa.Table, name: str) -> tuple[pa.Table, Array]:
+    """The members of a column of lists of structs, and the row that each comes from."""
+    column = whole(rows[name])
+    return pa.Table.from_struct_array(column.flatten()), np.asarray(pc.list_parent_indices(column).to_numpy())
+
+
 def days(sessions: Iterable[date]) -> Array:
-    return np.array(list(sessions), dtype="datetime64[D]")
+    return (np.fromiter(map(date.toordinal, sessions), np.int64) - _EPOCH).view("datetime64[D]")
 
 
 def place_in_group(sorted_groups: Array) -> Array:
@@ -73,7 +80,9 @@ def place_in_group(sorted_groups: Array) -> Array:
 
 
 def without_sessions(rows: pa.Table, sessions: Iterable[date]) -> pa.Table:
-    is_dropped = np.isin(values(rows, "session"), days(sessions))
+    if not len(dropped := days(sessions)):
+        return rows
+    is_dropped = np.isin(values(rows, "session"), dropped)
     return rows.filter(~is_dropped) if is_dropped.any() else rows
 
 

@@ -100,7 +100,10 @@ class Table:
         return rows.cast(self.schema)
 
     def from_rows(self, rows: Sequence[Model]) -> pa.Table:
-        return pa.Table.from_pylist([row.model_dump() for row in rows], self.schema)
+        return self.from_dicts([row.model_dump() for row in rows])
+
+    def from_dicts(self, rows: Sequence[dict[str, Any]]) -> pa.Table:
+        return pa.Table.from_struct_array(pa.array(rows, pa.struct(self.schema)))
 
     def from_columns(self, columns: Mapping[str, Any]) -> pa.Table:
         """In NumPy columns, NaN and NaT become null. Arrow columns are taken as they are."""

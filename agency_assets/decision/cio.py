@@ -89,7 +89,7 @@ class Cio:
             decisions[place] = self._decision(*cases[place], judge_flag=flag)
             if words and decisions[place]["reason"] == "judge":
                 decisions[place]["human_readable_reason"] += f" It says: {words[:_JUDGE_CHARACTERS]}"
-        return pa.Table.from_pylist(decisions, tables.DECISION.schema)
+        return tables.DECISION.from_dicts(decisions)
 
     def _decision(self, candidate: Row, ballots: list[Row], status: str, judge_flag: str = "not_run") -> Row:
         session, ticker, policy = candidate["session"], candidate["ticker"], self.conditions.policy

@@ -7,7 +7,7 @@ from datetime import date
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import values
+from agency_assets.core.arrays import list_items, values
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.faults import Fault, faults_where
 from agency_assets.core.policy.trading import RiskPolicy
@@ -60,14 +60,12 @@ def unprotected_order_faults(orders: pa.Table, qty_column: str) -> Iterator[Faul
 
 
 def unprotected_holding_faults(reports: pa.Table) -> Iterator[Fault]:
-    for report in reports.select(["session", "positions", "positions_without_server_stop"]).to_pylist():
-        for holding in report["positions"]:
-            if not holding["has_server_stop"]:
-                yield Fault(report["session"], f"{holding['ticker']}: held without a stop")
-            if holding["max_hold_exit_date"] <= report["session"]:
-                yield Fault(report["session"], f"{holding['ticker']}: held past its last day")
-        if report["positions_without_server_stop"]:
-            yield Fault(report["session"], "a holding has no stop")
+    held, row = list_items(reports, "positions")
+    held = held.append_column("session", reports["session"].take(row))
+    yield from faults_where(held, ~values(held, "has_server_stop"), "held without a stop")
+    is_overdue = values(held, "max_hold_exit_date") <= values(held, "session")
+    yield from faults_where(held, is_overdue, "held past its last day")
+    yield from faults_where(reports, values(reports, "positions_without_server_stop") != 0, "a holding has no stop")
 
 
 def _sized_orders(batch: Batch) -> pa.Table:

@@ -26,7 +26,7 @@ def rate_sentiment(screened: pa.Table, snapshots: RowFinder, library: Library, c
     cases = library.on(lambda: snapshots.take(shortlist(screened), snapshots.rows.column_names))
     rows = [rating.model_dump() for rating in council.sentiment(cases)]
     _add_cited_documents(rows, cases, lambda row: [span["doc_id"] for span in row["evidence_spans"]])
-    return pa.Table.from_pylist(rows, tables.SENTIMENT.schema)
+    return tables.SENTIMENT.from_dicts(rows)
 
 
 def debate(
@@ -45,7 +45,7 @@ def debate(
     ]
     if any(citable.documents for citable in sources):
         _add_cited_documents(rows, cases, lambda row: [one["source"] for one in row["arguments"]])
-    return pa.Table.from_pylist(rows, tables.DEBATE.schema)
+    return tables.DEBATE.from_dicts(rows)
 
 
 def _add_cited_documents(

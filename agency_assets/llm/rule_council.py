@@ -1,6 +1,7 @@
 """The council that needs no model: each voice is a weighted score over snapshot fields."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +25,14 @@ class _View:
 
     def __init__(self, criteria: Sequence[Criterion], snapshots: pa.Table) -> None:
         self.criteria = criteria
-        self.facts = np.column_stack([values(snapshots, criterion.field) for criterion in criteria])
+        self.facts = np.array([values(snapshots, criterion.field) for criterion in criteria]).T
         bad, good, weight = np.array([(rule.bad, rule.good, rule.weight) for rule in criteria]).T
         self.points = (2 * (self.facts - bad) / (good - bad) - 1).clip(-1, 1) * weight
-        known_weight = (~np.isnan(self.points) * weight).sum(axis=1)
+        # One criterion after another, so that a row's sum does not depend on the rows beside it.
+        is_known = ~np.isnan(self.points)
+        known_weight = reduce(np.add, (is_known * weight).T)
         self.evidence = known_weight / weight.sum()
-        self.score = np.nansum(self.points, axis=1) / np.maximum(known_weight, 1e-9)
+        self.score = reduce(np.add, np.where(is_known, self.points, 0).T, 0.0) / np.maximum(known_weight, 1e-9)
 
     def confidence(self, score: Array) -> Array:
         return np.asarray((0.5 + 0.5 * np.abs(score).clip(0, 1) * self.evidence).round(3))
@@ -93,6 +96,12 @@ class RuleCouncil:
 
     def judge(self, _dossiers: object, _transcripts: object) -> None:
         return None
+
+    @property
+    def fields(self) -> list[str]:
+        """Those of the snapshot that `stances` and `ballots` read."""
+        voices = (*self._personas, *self._seats.values())
+        return sorted({"atr_pct", "vix_level", *(rule.field for voice in voices for rule in voice.criteria)})
 
     def stances(self, snapshots: pa.Table) -> tuple[Array, Array]:
         """The votes without their words: stances and confidences, with a column per persona."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import values
+from agency_assets.core.arrays import list_items, values
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.faults import Fault, faults_where
 from agency_assets.core.money import ZERO, cents
@@ -68,8 +68,8 @@ def accounts_at_plan_time(batch: Batch) -> dict[date, PortfolioState]:
 
 
 def nav_faults(accounts: pa.Table) -> Iterator[Fault]:
-    holdings = zip(accounts["positions"].to_pylist(), accounts["other_positions"].to_pylist(), strict=True)
-    invested = np.array([sum(holding["value_usd"] for holding in (*own, *others)) for own, others in holdings])
+    holdings = (list_items(accounts, name) for name in ("positions", "other_positions"))
+    invested = sum(np.bincount(row, values(held, "value_usd"), len(accounts)) for held, row in holdings)
     difference = values(accounts, "nav_usd") - values(accounts, "cash_usd") - invested
     return faults_where(accounts, ~(np.abs(difference) < _HALF_A_CENT), "cash and holdings do not add up to the NAV")
 

@@ -6,7 +6,6 @@ from datetime import date
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from agency_assets.core import ids, tables
 from agency_assets.core.arrays import Array
@@ -36,8 +35,7 @@ class PreparedYear:
         self.facts, self._ethics, self._policy = facts_of(batch), ethics_of(batch), batch.policy.council
         self._learnt: dict[date, Learnt] = {}
         self._snapshot_hashes, self._ranking = batch.hashes(tables.SNAPSHOT), Ranking(snapshot)
-        flat = [field.name for field in snapshot.schema if not pa.types.is_nested(field.type)]
-        ranked = snapshot.select(flat).take(self._ranking.rows)
+        ranked = snapshot.select(council.fields).take(self._ranking.rows)
         self._standing = standing_of(*council.stances(ranked), self._policy)
         self._ballots = council.ballots(ranked)
         self._is_buy: dict[int, bool] = {}

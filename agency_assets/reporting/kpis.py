@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,7 +46,10 @@ class Figure(NamedTuple):
     unit: str
     goal: list[Any]
     definition: str
-    query: str
+    query: str = ""
+    aggregates: str = ""
+    rows: str = ""
+    """Without a whole query: the value and the size of its sample, and the rows that they are taken over."""
     why_none: str = "Nothing of the kind has been recorded yet."
     min_sample: int = 1
 
@@ -59,16 +63,16 @@ def catalogue() -> Iterator[Figure]:
         for name, given in figures.items():
             fields = given | {key: one.format_map(shared) for key, one in given.items() if isinstance(one, str)}
             for kind in _AGGREGATES.keys() & fields.keys():
-                fields["query"] = f"select {_AGGREGATES[kind].format(fields.pop(kind))} from {fields.pop('from')}"
+                fields |= {"aggregates": _AGGREGATES[kind].format(fields.pop(kind)), "rows": fields.pop("from")}
             unit, *goal = fields.pop("goal")
             yield Figure(role, name, unit, goal, **fields)
 
 
-def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) -> list[Kpi]:
+def store_kpis(home: Home, views: Views | None = None) -> list[Kpi]:
     """Takes no lock: it only reads, and then replaces one file that nothing else depends on."""
-    views = Views(home.lake, connection=connection)
-    records = [row._asdict() for row in home.ledger.rows() if row.kind in _RECORD_KINDS]
-    views.connection.register("records", pa.Table.from_pylist(records, _RECORDS))
+    views = views or Views(home.lake)
+    records = pa.array(home.ledger.bodies_of(*_RECORD_KINDS), pa.struct(_RECORDS))
+    views.connection.register("records", pa.Table.from_struct_array(records))
     runs, steps = _runs_and_steps(home)
     views.connection.register("runs", pa.table({"succeeded": pa.array(runs, pa.bool_())}))
     views.connection.register("steps", pa.Table.from_pylist(steps, _STEPS))
@@ -99,9 +103,19 @@ def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:
         "now": now,
     }
 
+    figures = list(catalogue())
+
+    @cache
+    def answer(query: str) -> tuple[Any, ...]:
+        return views.execute(query, {name: value for name, value in settings.items() if f"${name}" in query})[1][0]
+
+    def aggregated(figure: Figure) -> tuple[Any, ...]:
+        """Figures over the same rows share one pass over them."""
+        alike = [other.aggregates for other in figures if other.rows == figure.rows]
+        return answer(f"select {', '.join(alike)} from {figure.rows}")[2 * alike.index(figure.aggregates) :][:2]
+
     def measure(figure: Figure) -> tuple[float | None, int]:
-        parameters = {name: value for name, value in settings.items() if f"${name}" in figure.query}
-        _, [found, *_] = views.execute(figure.query, parameters)
+        found = answer(figure.query) if figure.query else aggregated(figure)
         if not found[-1]:
             return None, 0
         if isinstance(found[0], list):
@@ -109,7 +123,7 @@ def _measure_all(views: Views, policy: Policy, now: datetime) -> list[Kpi]:
             return {"brier_score": brier, "calibration_error": ece}[figure.name], found[-1]
         return found[0], found[-1]
 
-    return [_judged(figure, *measure(figure), now) for figure in catalogue()]
+    return [_judged(figure, *measure(figure), now) for figure in figures]
 
 
 def _judged(figure: Figure, value: float | None, sample_size: int, now: datetime) -> Kpi:

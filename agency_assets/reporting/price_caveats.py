@@ -27,9 +27,9 @@ _FILLS_ON_SUSPECTS = f"""
 """
 _DELISTINGS = """
     select delisting_cause as cause, count(*) as count from trades left join companies using (ticker)
-    where exit_reason = 'DELISTED' or (delisted is not null and not exists (
-        from bars where bars.ticker = trades.ticker and date >= exit_session and volume > 0
-    )) group by all
+    left join (select ticker, max(date) as last_traded from bars where volume > 0 group by ticker) using (ticker)
+    where exit_reason = 'DELISTED' or (delisted is not null and coalesce(last_traded < exit_session, true))
+    group by all
 """
 
 

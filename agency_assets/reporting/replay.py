@@ -55,19 +55,23 @@ class ReplayReport(NamedTuple):
     members_without_prices: int | None
 
 
-def replayed_survivorship(lake: ParquetLake, ledger: Ledger) -> Survivorship:
+def replayed_survivorship(lake: ParquetLake, ledger: Ledger, views: Views | None = None) -> Survivorship:
     """By the policies that the sessions were replayed under, whatever the files say now."""
-    runs = Views(lake).rows("select policy_hash, list(distinct session) as sessions from universe_db group by 1")
+    runs = (views or Views(lake)).rows(
+        "select policy_hash, list(distinct session) as sessions from universe_db group by 1"
+    )
     return survivorship(lake, [(kept_policy(ledger, run["policy_hash"]), run["sessions"]) for run in runs])
 
 
-def replay_report(lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str) -> ReplayReport:
-    views, trades = Views(lake), closed_trades(lake)
+def replay_report(
+    lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str, views: Views | None = None
+) -> ReplayReport:
+    views, trades = views or Views(lake), closed_trades(lake)
     if not (performance := account_performance(views, mode, benchmark)):
         raise AgencyError("Nothing has been traded. First use agency replay.")
     first, last = performance.sessions[0], performance.sessions[-1]
     gates = {row["gate"]: row["fills"] for row in views.rows(_NOT_EVALUATED)}
-    bias = replayed_survivorship(lake, ledger)
+    bias = replayed_survivorship(lake, ledger, views)
     return ReplayReport(
         performance=performance,
         councils=[row["council"] for row in views.rows("select distinct council from screen_result order by 1")],

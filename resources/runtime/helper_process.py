@@ -14,6 +14,7 @@ from typing import Any
 
 from agency_assets.core.errors import AgencyError
 from resources.runtime.interrupts import ctrl_c_deferred
+from resources.runtime.memory import reuse_freed_memory
 
 SESSIONS_WORTH_A_PROCESS = 600
 _SECONDS_FOR_A_LIBRARY_TO_TIDY_UP = 0.5
@@ -56,6 +57,7 @@ class HelperProcess:
 def _serve(connection: Connection, gc_threshold: tuple[int, ...], library: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(*gc_threshold)
+    reuse_freed_memory()
     if library:
         gc.disable()  # It lives for one command, and collecting would only slow the import.
         import_module(library)

@@ -41,6 +41,7 @@ def write_file(path: Path, rows: pa.Table) -> None:
             compression=dict.fromkeys(repeating, "snappy"),
             write_statistics=[name for name in ("session", "date", "ticker") if name in rows.column_names],
             store_schema=False,
+            write_batch_size=1 << 16,
         )
 
 

@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from datetime import date
 from statistics import fmean
+from typing import Any
 
 from agency_assets.core import ids
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import CashFlow, ExecutionResult, PositionHealthReport, Trade
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Entry, Mark, MissedSplit, Position, Posting
+from agency_assets.core.schema import Model
 from agency_assets.portfolio import drawdown
+
+
+def _fields_for(model: type[Model], fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: fields[name] for name in model.model_fields if name in fields}
 
 
 def execution_results(ledger: Ledger, sessions: Sequence[date]) -> list[ExecutionResult]:
@@ -21,9 +27,8 @@ def execution_results(ledger: Ledger, sessions: Sequence[date]) -> list[Executio
 
 def _execution_result(entry: Entry) -> ExecutionResult:
     order, paid = entry.order, entry.avg_fill_price
-    wanted = ExecutionResult.model_fields.keys()
     return ExecutionResult.model_validate(
-        {name: value for name, value in (*entry, *order) if name in wanted}
+        _fields_for(ExecutionResult, vars(entry) | vars(order))
         | {"requested_qty": order.qty, "slippage_bps": (paid / order.limit_price - 1) * 10_000 if paid else None}
     )
 
@@ -72,7 +77,7 @@ def _trade(position: Position, missed: list[MissedSplit]) -> Trade:
     pnl = position.sold_usd + income - position.bought_usd - position.costs_usd
     place = nyse().position
     return Trade.model_validate(
-        {name: value for name, value in position if name in Trade.model_fields}
+        _fields_for(Trade, vars(position))
         | {
             "exit_session": position.session,
             "holding_sessions": place[position.session] - place[position.entry_session],
