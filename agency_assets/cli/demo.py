@@ -37,7 +37,7 @@ def run_demo(path: Path | None) -> None:
         "status",
         f"tax {demo_market.FIRST_SESSION.year}",
         f"why {demo_market.SPLITTING} --session {bought_on}",
-        'sql "select exit_reason, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
+        'sql "select ticker, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
     ):
         say(f"  agency {command}{where}")
     say(f"  agency up{where}    # the desk, and Dagit")

@@ -9,9 +9,11 @@ import typer
 from agency_assets.cli import facts
 from agency_assets.cli.models import say_estimated_cost
 from agency_assets.cli.terminal import heading, percent, progress, say, show_table, usd
+from agency_assets.core.contracts.validation import ExitQuality
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.core.gates import Mode
 from agency_assets.core.performance import Outcome
+from agency_assets.core.sales import ExitTotal
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
 from agency_assets.reporting.kpis import store_kpis
 from agency_assets.reporting.replay import ReplayReport, replay_report
@@ -98,4 +100,15 @@ def _show_result(report: ReplayReport) -> None:
     start, end, costs = map(usd, (account.deposits_usd, account.nav_usd, report.costs_usd))
     say(f"\nNAV went from {start} to {end}, after {costs} of costs.")
     if report.exits:
-        say(f"{percent(report.win_rate)} of trades made money. Exits: {_counts(report.exits)}.")
+        say(f"{percent(report.win_rate)} of trades made money.")
+    if report.sales:
+        heading("Exits, with trims")
+        show_exits(report.sales)
+
+
+def show_exits(totals: Sequence[ExitTotal | ExitQuality]) -> None:
+    rows = [
+        [one.exit_reason, f"{one.sales:,}", usd(one.sold_usd), percent(one.share_of_sold), f"{one.trades:,}"]
+        for one in totals
+    ]
+    show_table(["Reason", "Sales", "Sold", "Share", "Trades closed"], rows)

@@ -4,12 +4,14 @@ from collections import defaultdict
 from datetime import date
 
 from agency_assets.cli import facts
+from agency_assets.cli.replay import show_exits
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, percent, progress, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
-from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance
+from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance, Sample
 from agency_assets.replay.trial_identity import run_on
+from agency_assets.reporting.pages.validation import what_was_judged
 from agency_assets.validation import compare
 from agency_assets.validation.go_no_go import page_path, stored_report
 from agency_assets.validation.measures import cost_rates, performance
@@ -22,6 +24,10 @@ _MEASURES = ["Return", "Per year", "Sharpe", "Max drawdown", "Exposure"]
 
 def _number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:,.4g}"
+
+
+def _words(sample: Sample | None) -> str:
+    return (sample or "").replace("_", " ")
 
 
 def _measures(one: Performance) -> list[str]:
@@ -45,19 +51,29 @@ def show_validation(home: Home) -> None:
     say(found.summary)
     for caveat in (caveat for caveat in report.caveats if caveat not in found.summary):
         say(f"  {caveat}", "yellow")
+    if judged := what_was_judged(report):
+        heading("What was judged")
+        for sentence in judged:
+            say(sentence)
     if report.systems:
         heading(f"{report.first_session} to {report.session}, at the policy's costs")
         rows = [[one.name, *_measures(one), percent(one.yearly_edge, "+")] for one in report.systems]
         show_table(["System", *_MEASURES, "Edge a year"], rows)
         say()
         for one in report.systems:
-            say(f"{one.name}: {one.description}")
+            say(f"{one.name}: {one.description} ({_words(one.sample)})")
+    if report.exit_quality:
+        heading(f"C's exits, with trims ({_words(report.sample_of('exit_quality'))})")
+        show_exits(report.exit_quality)
     heading("Gates")
     gates = [
-        [one.name, one.outcome, _number(one.value), f"{one.comparison} {_number(one.limit)}"]
+        [one.name, one.outcome, _number(one.value), f"{one.comparison} {_number(one.limit)}", _words(one.sample)]
         for one in found.gate_checks
     ]
-    show_table(["Gate", "Outcome", "Value", "Limit"], gates)
+    show_table(["Gate", "Outcome", "Value", "Limit", "Sample"], gates)
+    for one in found.gate_checks:
+        if one.outcome == "not_evaluated" and one.value is not None:
+            say(f"{one.meaning}.")
     if found.paper_since:
         say(f"\nPaper profit since {found.paper_since}, after model costs: {usd(found.profit_after_model_costs_usd)}.")
         if found.earliest_decision_date:
@@ -83,16 +99,19 @@ def show_comparison(home: Home, changes: list[str]) -> None:
         counts = {"members": bias.members, "members_without_prices": bias.members_without_prices}
         own = bias.caveats(home.mode)
         facts.append(
-            "variants", dict(measured) | counts | {"trades": trial.trades, "run_id": trial.run_id, "caveats": own}
+            "variants",
+            dict(measured)
+            | counts
+            | {"trades": trial.trades, "run_id": trial.run_id, "caveats": own, "sample": "in_sample"},
         )
         for caveat in own:
             caveats[caveat].append(name)
         rows.append([name, *_measures(measured), f"{trial.trades:,}", trial.run_id])
-    heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, after costs")
+    heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, in sample, after costs")
     show_table(["Variant", *_MEASURES, "Trades", "Run"], rows)
     for caveat, names in caveats.items():
         say(f"  {caveat}" if len(names) == len(results) else f"  For {', '.join(names)}: {caveat}", "yellow")
     say(
         "\nThe policy files and the account are unchanged. Each run is kept in the view trials, with its daily returns."
     )
-    say("Each counts as a trial, and adopting one uses up the test data: see agency validate.")
+    say("Each that decides differently is a trial, and adopting one uses up the test data: see agency validate.")

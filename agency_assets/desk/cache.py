@@ -11,7 +11,7 @@ from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.schema import Table
 from agency_assets.reporting.lookups import research_list
 from agency_assets.reporting.models import usage_by_model
-from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades
+from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, exits_of
 from agency_assets.reporting.plan import DayPlan, plan_of
 from agency_assets.reporting.replay import replayed_survivorship
 from agency_assets.reporting.universe import standing
@@ -64,6 +64,7 @@ survivorship_of = _cached(
     lambda home: [] if home.mode == "paper" else replayed_survivorship(home.lake, home.ledger).caveats(home.mode),
     *(tables.UNIVERSE, tables.MEMBERSHIPS, tables.BARS),
 )
+sales_of = _cached(lambda home: exits_of(home.lake, trades_of(home)), tables.TRADES, tables.CASH_FLOWS)
 trades_of = _cached(lambda home: closed_trades(home.lake), tables.TRADES)
 usage_of = _cached(lambda home: usage_by_model(home.lake), tables.LLM_CALLS)
 research_of = _cached(lambda home: research_list(home.lake), tables.RESEARCH)

@@ -11,7 +11,7 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.spreadsheet import write_csv
-from agency_assets.desk.cache import performance_of, policy_of, survivorship_of, trades_of, usage_of
+from agency_assets.desk.cache import performance_of, policy_of, sales_of, survivorship_of, trades_of, usage_of
 from agency_assets.desk.request import CurrentRequest, download
 from agency_assets.reporting.pages.charts import Colour, Series, as_drawdown, line_chart, monthly_table
 from agency_assets.reporting.pages.validation import validation_values
@@ -66,6 +66,8 @@ def performance(request: CurrentRequest, page: int = 1) -> Response:
         trades=trades[(page - 1) * TRADES_PER_PAGE : page * TRADES_PER_PAGE],
         closed=len(trades),
         win_rate=win_rate(trades),
+        exits=sales_of(home),
+        is_replayed=home.mode != "paper",
         page=page,
         pages=pages,
         kpis=home.lake.everything(tables.KPIS).to_pylist(),

@@ -1,6 +1,6 @@
 """An account's ledger as a run: what the agency's own positions made in each session."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
@@ -11,16 +11,8 @@ from agency_assets.core.contracts.account import Trade
 from agency_assets.core.performance import Run
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Mark, MissedSplit, Posting
+from agency_assets.core.sales import Sale, sales_in
 from agency_assets.execution.account.projections import trades
-
-
-class Sale(NamedTuple):
-    """What one position sold for one reason in one session, be it a trim or its last share."""
-
-    session: date
-    ticker: str
-    exit_reason: str
-    sold_usd: float
 
 
 class AccountHistory(NamedTuple):
@@ -69,14 +61,6 @@ def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
     return AccountHistory(
         sessions, Run(*np.array(rows).T), closed, round(profit, 2), sales_in(postings), navs, postings
     )
-
-
-def sales_in(postings: Sequence[Posting]) -> list[Sale]:
-    sold = defaultdict[tuple[date, str, str], float](float)
-    for one in postings:
-        if one.trace_id and one.ticker and one.kind in ("sell", "delisting"):
-            sold[one.session, one.ticker, one.exit_reason or "DELISTED"] += float(one.amount_usd)
-    return [Sale(*key, usd) for key, usd in sold.items()]
 
 
 def _invested(mark: Mark | None) -> float:

@@ -332,6 +332,12 @@ roles:
       definition: Trades that ended at their first stop.
       mean: exit_reason = 'STOP_HIT'
       from: trades
+    trimmed_share_of_sales:
+      goal: [share]
+      definition: Dollars sold in trims, such as before a weekend, and not under the reason that closed their trade.
+      query: >-
+        select sum(amount_usd * coalesce(sale.exit_reason != trades.exit_reason, false)::int) / nullif(sum(amount_usd), 0),
+        count(*) from cash_flows as sale join trades using (trace_id) where kind in ('sell', 'delisting')
   execution:
     fill_rate:
       goal: [share, ">", 0.85]
@@ -470,19 +476,25 @@ roles:
       why_none: "{validation}"
     pbo:
       goal: [score, "<", 0.2]
-      definition: Probability of backtest overfitting.
+      definition: Probability of backtest overfitting, in and out of sample.
       mean: pbo
+      from: "{newest_report} and (pbo >= 0.2 or probability_of_loss < 0.2)"
+      why_none: "No validation has found a variant with an edge to overfit. Run: agency validate"
+    probability_of_loss:
+      goal: [score, "<", 0.2]
+      definition: How often the best variant in sample trails momentum out of sample.
+      mean: probability_of_loss
       from: "{newest_report}"
       why_none: "{validation}"
     whites_rc_pvalue:
       goal: [score, "<", 0.05]
-      definition: White's Reality Check.
+      definition: White's Reality Check, out of sample.
       mean: whites_rc_pvalue
       from: "{newest_report}"
       why_none: "{validation}"
     edge_over_momentum:
       goal: [share, ">", 0]
-      definition: Return above momentum at 0.2 % slippage.
+      definition: Return above momentum at 0.2 % slippage, out of sample.
       mean: edge_vs_d
       from: "{newest_report}"
       why_none: "{validation}"

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.arrays import Array
-from agency_assets.core.contracts.account import Trade
+from agency_assets.core.contracts.account import CashFlow, Trade
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.gates import Mode
 from agency_assets.core.performance import SESSIONS_PER_YEAR, Outcome, growth_curve, outcome_of
+from agency_assets.core.sales import ExitTotal, exit_totals, sales_in
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
 
@@ -109,6 +110,11 @@ def _beside(agency: Line, sessions: Sequence[date], name: str, returns: Mapping[
 def closed_trades(lake: ParquetLake) -> list[Trade]:
     """The newest first."""
     return Views(lake).typed(Trade, "from trades order by exit_session desc, ticker")
+
+
+def exits_of(lake: ParquetLake, trades: Sequence[Trade]) -> list[ExitTotal]:
+    sold = Views(lake).typed(CashFlow, "from cash_flows where kind in ('sell', 'delisting')")
+    return exit_totals(sales_in(sold), trades)
 
 
 def win_rate(trades: Sequence[Trade]) -> float | None:

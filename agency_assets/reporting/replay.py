@@ -12,9 +12,16 @@ from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.money import dollars
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import NO_PRICE, EthicsFlag
+from agency_assets.core.sales import ExitTotal
 from agency_assets.execution.day.approver import AUTOMATIC_RESUME
 from agency_assets.reporting.models import usage
-from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, win_rate
+from agency_assets.reporting.performance import (
+    AccountPerformance,
+    account_performance,
+    closed_trades,
+    exits_of,
+    win_rate,
+)
 from agency_assets.reporting.plan import FunnelStep, funnel
 from agency_assets.reporting.price_caveats import price_caveats
 from agency_assets.universe.survivorship import Survivorship, survivorship
@@ -48,6 +55,8 @@ class ReplayReport(NamedTuple):
     closed_trades: int
     win_rate: float | None
     exits: dict[str, int]
+    """Closed trades, by why their last share left."""
+    sales: list[ExitTotal]
     funnel: list[FunnelStep]
     fills_not_evaluated: dict[str, int]
     caveats: list[str]
@@ -79,6 +88,7 @@ def replay_report(
         closed_trades=len(trades),
         win_rate=win_rate(trades),
         exits=dict(Counter[str](sorted(trade.exit_reason for trade in trades)).most_common()),
+        sales=exits_of(lake, trades),
         funnel=funnel(views, first, last),
         fills_not_evaluated=gates,
         caveats=[*caveats(views, mode, first, last, gates), *_flag_caveats(ledger), *bias.caveats(mode)],
@@ -111,6 +121,7 @@ def caveats(views: Views, mode: Mode, first: date, last: date, gates: dict[str, 
     if (used := usage(views, _COUNCIL_CALLS, first, last)).calls:
         failed = "".join(f"; {row['problem']} {row['n']:,}" for row in views.rows(_PROBLEMS, first, last))
         yield f"Model calls for these sessions, not in the return: {used.calls:,} for {dollars(used.usd)}{failed}"
+    yield "These figures are in sample. agency validate judges sessions out of sample."
     yield "Every order was approved automatically; escalations went unanswered, and so were holds."
     if mode == "demo":
         yield "All tickers and prices are invented, so the result says nothing about real markets."

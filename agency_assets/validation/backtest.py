@@ -117,6 +117,9 @@ def backtest(home: Home, session: date) -> BacktestReport:
         **calibration_figures(decisions, panel),
         **_lockbox(tried, tested, is_forward),
         n_trials_logged=count,
+        tickers_with_bars=len(
+            home.lake.read_files(tables.BARS, home.lake.files(tables.BARS), ["ticker"])["ticker"].unique()
+        ),
         survivorship_free=bias.is_free,
         archived_sessions=archived,
         members=bias.members,

@@ -24,6 +24,8 @@ class Overfitting(NamedTuple):
     """The share of splits in which the best column in sample is no better than the median out of sample."""
     logits: Array
     """Per split, of that column's relative rank out of sample."""
+    probability_of_loss: float
+    """The share of splits in which it gains nothing out of sample. PBO is low also where it is only the least bad."""
 
 
 def _is_usable(returns: Array, min_periods: int) -> bool:
@@ -109,7 +111,7 @@ def overfitting(matrix: Array, blocks: int = 12) -> Overfitting | None:
     chosen = np.take_along_axis(outside, inside.argmax(axis=1)[:, None], axis=1)
     ranks = (outside < chosen).sum(axis=1) + ((outside == chosen).sum(axis=1) + 1) / 2
     logits = np.log(ranks / (trials + 1 - ranks))
-    return Overfitting(float(np.mean(logits <= 0)), logits)
+    return Overfitting(float(np.mean(logits <= 0)), logits, float(np.mean(chosen <= 0)))
 
 
 @lru_cache(maxsize=2)

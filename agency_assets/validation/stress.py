@@ -1,6 +1,5 @@
-"""The traded system in each regime and crisis, and by the way its trades ended."""
+"""The traded system in each regime and crisis, and by why it sold."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
@@ -9,10 +8,11 @@ import numpy as np
 import talib
 
 from agency_assets.core.arrays import Array, days
-from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import ExitQuality, Period
 from agency_assets.core.performance import SESSIONS_PER_YEAR, Baseline, Run, compounded
+from agency_assets.core.sales import exit_totals
 from agency_assets.market.panel import Panel
+from agency_assets.replay.account_history import AccountHistory
 
 REGIMES = ("bull", "bear", "chop", "transition")
 CRISES = {
@@ -64,6 +64,7 @@ def periods(
             matched_momentum_return=compounded(matched[within]),
             benchmark_return=compounded(known) if len(known := _known(benchmark.returns[within])) else None,
             traded_yearly_return=yearly(own[within]),
+            yearly_edge=yearly((own - matched)[within]),
         )
         for name, within in windows.items()
         if within.any()
@@ -91,20 +92,17 @@ def later_moves(panel: Panel, cells: Sequence[tuple[date, str]], start: int, end
     return np.where(is_known, moves, np.nan)
 
 
-def exit_quality(trades: Sequence[Trade], panel: Panel) -> list[ExitQuality]:
-    by_reason = defaultdict(list)
-    for trade in trades:
-        by_reason[trade.exit_reason].append(trade)
+def exit_quality(traded: AccountHistory, panel: Panel) -> list[ExitQuality]:
     found = []
-    for reason, own in sorted(by_reason.items(), key=lambda item: (-len(item[1]), item[0])):
-        returns = np.array([trade.return_pct for trade in own])
-        after = _known(later_moves(panel, [(trade.exit_session, trade.ticker) for trade in own], 0, 5))
+    for total in exit_totals(traded.sales, traded.trades):
+        returns = np.array([trade.return_pct for trade in traded.trades if trade.exit_reason == total.exit_reason])
+        sales = [(sale.session, sale.ticker) for sale in traded.sales if sale.exit_reason == total.exit_reason]
+        after = _known(later_moves(panel, sales, 0, 5))
         found.append(
             ExitQuality(
-                exit_reason=reason,
-                trades=len(own),
-                win_rate=(returns > 0).mean(),
-                mean_return=returns.mean(),
+                **total._asdict(),
+                win_rate=(returns > 0).mean() if len(returns) else None,
+                mean_return=returns.mean() if len(returns) else None,
                 mean_move_5d_after=after.mean() if len(after) else None,
             )
         )

@@ -9,7 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core.arrays import Array, days
-from agency_assets.core.contracts.validation import Bin, Day, Fold, Performance, SlippageLevel
+from agency_assets.core.contracts.validation import (
+    SAMPLES,
+    Bin,
+    Day,
+    FigureSample,
+    Fold,
+    Performance,
+    Sample,
+    SlippageLevel,
+)
 from agency_assets.core.performance import SESSIONS_PER_YEAR, Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE, SLIPPAGE_LEVELS
@@ -73,13 +82,33 @@ class Study:
             "tickers": len(panel.tickers),
             "trades": len(self.traded.trades),
             "missing_bars_pct": missing_share(panel),
-            "systems": self._systems(tuned),
+            "systems": [one.model_copy(update={"sample": self._sample_of(one)}) for one in self._systems(tuned)],
+            **self._what_was_judged(),
             "days": self._days(),
             "folds": folds,
             "regime_breakdown": stress.periods(regimes, self.strict, self.momentum, self.strict_cost, self.benchmark),
             "crisis_windows": stress.periods(crises, run, self.momentum, self.cost, self.benchmark),
-            "exit_quality": stress.exit_quality(self.traded.trades, panel),
+            "exit_quality": stress.exit_quality(self.traded, panel),
             **(self._statistics(other_trials, trial_count) if self.is_test.any() else {}),
+        }
+
+    def _sample_of(self, system: Performance) -> Sample:
+        if self.is_test.all():
+            return "paper"
+        return "out_of_sample" if system.name == "C_walk_forward" else "in_and_out_of_sample"
+
+    def _what_was_judged(self) -> Figures:
+        is_paper, tested = self.is_test.all(), np.flatnonzero(self.is_test)
+        samples = [FigureSample(figure=name, sample="paper" if is_paper else one) for name, one in SAMPLES.items()]
+        if not len(tested):
+            return {"samples": samples}
+        left_out = self._edge[tested[-1] + 1 :]
+        return {
+            "samples": samples,
+            "out_of_sample_from": self.panel.sessions[tested[0]],
+            "out_of_sample_to": self.panel.sessions[tested[-1]],
+            "left_out_sessions": len(left_out),
+            "left_out_yearly_edge": yearly(left_out) if len(left_out) else None,
         }
 
     def _walk_forward(self) -> tuple[list[Fold], Run]:
@@ -164,7 +193,7 @@ class Study:
         if overfit := statistics.overfitting(swept):
             counts, bounds = np.histogram(overfit.logits, _HISTOGRAM_BINS)
             bins = [Bin(low=low, high=high, count=n) for (low, high), n in zip(pairwise(bounds), counts, strict=True)]
-            found |= {"pbo": overfit.pbo, "pbo_logits": bins}
+            found |= {"pbo": overfit.pbo, "probability_of_loss": overfit.probability_of_loss, "pbo_logits": bins}
         if moments := statistics.moments(self._edge[self.is_test]):
             sharpe, skew, kurtosis = moments
             # A and B are other strategies: their distance from a good C is no measure of luck, and would sink it.

@@ -10,7 +10,7 @@ from pydantic import Field
 from agency_assets.compliance.wording import one_line
 from agency_assets.core.arrays import Array
 from agency_assets.core.calendar import nyse
-from agency_assets.core.contracts.validation import BacktestReport, Finding, GoNoGo, Verdict, VerdictGate
+from agency_assets.core.contracts.validation import BacktestReport, Finding, GoNoGo, Sample, Verdict, VerdictGate
 from agency_assets.core.gateway import Failure, Gateway, Question
 from agency_assets.core.performance import SESSIONS_PER_YEAR
 from agency_assets.core.policy.models import DEBATERS, ModelPolicy
@@ -68,11 +68,20 @@ def _integrity_gates(
         yield _gate(name, "integrity", value, "<=", limit, meaning)
 
 
-def _evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+def _overfitting_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator[VerdictGate]:
+    meaning = "The sweep's best in sample seldom trails momentum out of sample"
+    loss = _gate("out_of_sample_loss", "evidence", report.probability_of_loss, "<", policy.max_pbo, meaning)
+    pbo = _gate("pbo_below_threshold", "evidence", report.pbo, "<", policy.max_pbo, "The sweep's best is not just luck")
+    if pbo.outcome == "pass" and loss.outcome != "pass":
+        meaning = "PBO is no support here, since the sweep's best has shown no edge"
+        pbo = pbo.model_copy(update={"outcome": "not_evaluated", "meaning": meaning})
+    yield from (pbo, loss)
+
+
+def _edge_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterator[VerdictGate]:
     yield _gate(
         "edge_at_conservative_slippage", "evidence", report.edge_vs_d, ">", 0, "It beats momentum at 0.2 % slippage"
     )
-    yield _gate("pbo_below_threshold", "evidence", report.pbo, "<", policy.max_pbo, "The sweep's best is not just luck")
     meaning = "Some trial beats momentum by more than trying so many would explain"
     yield _gate("whites_rc_significant", "evidence", report.whites_rc_pvalue, "<", policy.alpha, meaning)
     # Longer training would leave fewer test sessions, and must not be a way round this gate.
@@ -86,11 +95,12 @@ def _evidence_gates(report: BacktestReport, policy: ValidationPolicy) -> Iterato
             policy.min_dsr,
             "Its own edge is more than the best of so many trials would show by luck",
         )
-    returns = {period.name: period.traded_yearly_return for period in report.regime_breakdown}
+    edges = {period.name: period.yearly_edge for period in report.regime_breakdown}
     for regime, market in (("bull", "a rising"), ("chop", "a trendless")):
-        yield _gate(f"positive_in_{regime}", "evidence", returns.get(regime), ">", 0, f"It gains in {market} market")
-    meaning = "It loses little in a falling market"
-    yield _gate("neutral_in_bear", "evidence", returns.get("bear"), ">=", -policy.max_bear_loss_pct, meaning)
+        meaning = f"It beats momentum in {market} market"
+        yield _gate(f"positive_in_{regime}", "evidence", edges.get(regime), ">", 0, meaning)
+    meaning = "It trails momentum by little in a falling market"
+    yield _gate("neutral_in_bear", "evidence", edges.get("bear"), ">=", -policy.max_bear_loss_pct, meaning)
 
 
 def _time_gates(report: BacktestReport, paper: PaperEvidence, policy: ValidationPolicy) -> Iterator[VerdictGate]:
@@ -116,13 +126,18 @@ def _review_gates(paper: PaperEvidence, policy: ValidationPolicy) -> Iterator[Ve
         yield _gate(_PAPER_LOSS, "evidence", 1 - pvalue, ">=", _DEFAULTS.alpha / len(REVIEW_SESSIONS), meaning)
 
 
+def _judging(sample: Sample, gates: Iterator[VerdictGate]) -> Iterator[VerdictGate]:
+    return (gate.model_copy(update={"sample": sample}) for gate in gates)
+
+
 def all_gates(
     report: BacktestReport, paper: PaperEvidence, record: OperatingRecord, policy: ValidationPolicy
 ) -> list[VerdictGate]:
     return [
-        *_evidence_gates(report, policy),
+        *_judging(report.sample_of("edge_vs_d"), _edge_gates(report, policy)),
+        *_judging(report.sample_of("pbo"), _overfitting_gates(report, policy)),
         *_time_gates(report, paper, policy),
-        *_review_gates(paper, policy),
+        *_judging("paper", _review_gates(paper, policy)),
         *_integrity_gates(report, record, policy),
     ]
 

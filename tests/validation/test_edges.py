@@ -6,6 +6,7 @@ import pytest
 from agency_assets.core.calendar import nyse
 from agency_assets.core.performance import Baseline, Run
 from agency_assets.replay.account_history import account_history
+from agency_assets.validation.stress import Benchmark, periods
 from tests.support.scripted_replay import MONDAY, Desk
 
 
@@ -14,6 +15,14 @@ def only_holding(opens, closes):
     opens, closes = np.array(opens), np.array(closes)
     nothing = np.zeros(len(opens))
     return Baseline(Run(closes / np.append(100, closes[:-1]) - 1, nothing, nothing + 1, nothing), closes / opens - 1)
+
+
+def test_a_gain_that_trails_momentum_is_a_negative_edge_in_its_regime():
+    ones, rising = np.ones(10), np.full(10, 0.002)
+    momentum = Baseline(Run(rising, 0 * ones, ones, 0 * ones), rising)
+    traded = Run(rising / 4, 0 * ones, ones / 2, 0 * ones)
+    [bull] = periods({"bull": ones > 0}, traded, momentum, 0, Benchmark("X", rising, ones))
+    assert (bull.traded_yearly_return, bull.yearly_edge) == pytest.approx((0.126, -0.126))
 
 
 def test_buying_what_momentum_holds_has_no_edge_on_the_first_day_or_the_last(tmp_path):

@@ -23,6 +23,8 @@ from agency_assets.pipeline.batch import verdict_table
 from agency_assets.pipeline.batches import batches, stored_sessions
 from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
+from agency_assets.reporting.pages.validation import what_was_judged
+from agency_assets.reporting.replay import replay_report
 from agency_assets.validation import compare, history
 from agency_assets.validation.backtest import backtest
 from agency_assets.validation.go_no_go import judge
@@ -58,6 +60,39 @@ def test_cs_figures_are_those_of_the_real_replay(validated):
     assert [level.slippage for level in report.slippage_sensitivity] == [0.0005, 0.001, 0.002, 0.005, 0.01]
     assert (report.look_ahead_faults, report.ethics_faults, report.lockbox_uses) == ([], 0, 1)
     assert (report.books_gap_usd, report.unstored_debates) == (0, 0)
+
+
+def test_every_dollar_sold_is_in_the_tables_of_exits(validated):
+    home, report = validated
+    query = "select coalesce(exit_reason, 'DELISTED'), sum(amount_usd) from cash_flows where qty < 0 group by 1"
+    sold, summary = dict(sql(home, query)), replay_report(home.lake, home.ledger, home.mode, "SPY")
+    for table in (report.exit_quality, summary.sales):
+        assert {one.exit_reason: one.sold_usd for one in table} == pytest.approx(sold)
+        assert sum(one.trades for one in table) == report.trades
+        [weekend] = [one for one in table if one.exit_reason == "WEEKEND_GAP"]
+        assert weekend.sales > weekend.trades
+
+
+def test_the_report_says_what_was_judged(validated):
+    home, report = validated
+    assert report.tickers < report.tickers_with_bars == sql(home, "select count(distinct ticker) from bars")[0][0]
+    assert report.left_out_sessions == len(nyse().between(report.folds[-1].test_to, LAST_SESSION)) - 1 > 0
+    assert f"the last {report.left_out_sessions} sessions" in " ".join(what_was_judged(report))
+    samples = {one.name: one.sample for one in report.systems}
+    assert (samples["C"], samples["C_walk_forward"]) == ("in_and_out_of_sample", "out_of_sample")
+
+
+def test_code_that_ranks_differently_is_a_new_trial_and_has_no_unseen_sessions(validated, home, monkeypatch):
+    edited = history.current_build().model_copy(update={"code_version": "edited"})
+    for module in ("validation.backtest", "validation.history", "replay.trials"):
+        monkeypatch.setattr(f"agency_assets.{module}.current_build", lambda: edited)
+    monkeypatch.setattr(
+        technical, "lagged", lambda series, bars, real=technical.lagged: real(series, 2 * bars // 3 + 1)
+    )
+    report = backtest(home, LAST_SESSION)
+    assert report.strategy_hash == validated[1].strategy_hash
+    assert (report.unseen_sessions, report.lockbox_uses) == (0, 2)
+    assert report.n_trials_logged > validated[1].n_trials_logged
 
 
 def test_a_second_run_gives_the_same_figures_and_leaves_the_account_alone(validated, home, agency):

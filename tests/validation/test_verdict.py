@@ -11,6 +11,7 @@ from agency_assets.decision.strategy import configuration_id, strategy_hash, swe
 from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import harness, verdict
 from agency_assets.validation.measures import cost_rates
+from agency_assets.validation.statistics import overfitting
 from agency_assets.validation.stress import Benchmark, benchmark_of
 from agency_assets.validation.study import Study, missing_share
 from agency_assets.validation.verdict import Opinion, reviewed
@@ -26,14 +27,15 @@ HEAD |= {"books_gap_usd": 0}
 
 def regimes(**returns):
     same = {"sessions": 100, "traded_return": 0, "matched_momentum_return": 0, "benchmark_return": 0}
+    same |= {"traded_yearly_return": 0.1}
     returns = {"bull": 0.1, "chop": 0.02, "bear": -0.01} | returns
-    return [Period(name=name, traded_yearly_return=one, **same) for name, one in returns.items() if one is not None]
+    return [Period(name=name, yearly_edge=one, **same) for name, one in returns.items() if one is not None]
 
 
 def passing_report(**changes):
     figures = {"sessions": 1500, "out_of_sample_sessions": 882, "unseen_sessions": 882, "missing_bars_pct": 0}
     figures |= {"edge_vs_d": 0.05, "pbo": 0.1, "whites_rc_pvalue": 0.01, "dsr": 0.99, "regime_breakdown": regimes()}
-    return BacktestReport(**HEAD | figures | changes)
+    return BacktestReport(**HEAD | figures | {"probability_of_loss": 0.05} | changes)
 
 
 def judged(report=None, edges=STRONG, trades=40, record=CLEAN, tried=1, limits=LIMITS):
@@ -68,6 +70,15 @@ def test_with_every_gate_met_it_is_a_go():
 )
 def test_each_gate_of_the_report_can_fail(fault, finding, gate):
     assert judged(passing_report(**fault)) == ("NO_GO", finding, [gate])
+
+
+def test_a_low_pbo_is_no_support_where_the_best_loses_too():
+    losers = np.random.default_rng(0).normal(np.linspace(-0.002, -0.01, 8), 0.005, (1200, 8))
+    found = overfitting(losers)
+    assert found.pbo < 0.2 < 0.9 < found.probability_of_loss
+    report = passing_report(pbo=found.pbo, probability_of_loss=found.probability_of_loss)
+    assert judged(report) == ("NO_GO", "evidence_against", ["pbo_below_threshold", "out_of_sample_loss"])
+    assert overfitting(losers + 0.004).probability_of_loss < 0.05
 
 
 @pytest.mark.parametrize("fault", verdict.OperatingRecord._fields)

@@ -8,6 +8,7 @@ from agency_assets.core.schema import Model, col
 
 Verdict = Literal["NO_GO", "CONDITIONAL_GO", "GO"]
 Finding = Literal["unsound", "evidence_against", "too_early", "edge_unproven", "edge_shown"]
+Sample = Literal["out_of_sample", "in_and_out_of_sample", "paper"]
 
 
 class Performance(Model):
@@ -25,6 +26,7 @@ class Performance(Model):
     yearly_edge: float | None
     sharpe_difference_pvalue: float | None
     diebold_mariano_pvalue: float | None
+    sample: Sample | None = None
 
 
 class Day(Model):
@@ -60,14 +62,25 @@ class Period(Model):
     matched_momentum_return: float
     benchmark_return: float | None
     traded_yearly_return: float
+    yearly_edge: float | None = None
 
 
 class ExitQuality(Model):
     exit_reason: str
     trades: int
-    win_rate: float
-    mean_return: float
+    """Those that it closed. The next two figures are theirs."""
+    win_rate: float | None
+    mean_return: float | None
     mean_move_5d_after: float | None
+    sales: int | None = None
+    """With trims."""
+    sold_usd: float | None = None
+    share_of_sold: float | None = None
+
+
+class FigureSample(Model):
+    figure: str
+    sample: Sample
 
 
 class Bin(Model):
@@ -76,6 +89,16 @@ class Bin(Model):
     count: int
     mean: float | None = None
     hit_rate: float | None = None
+
+
+SAMPLES: dict[str, Sample] = {
+    **dict.fromkeys(("edge_vs_d", "whites_rc_pvalue", "dsr", "psr", "min_track_record_years"), "out_of_sample"),
+    **dict.fromkeys(("slippage_sensitivity", "regime_breakdown"), "out_of_sample"),
+    **dict.fromkeys(("pbo", "probability_of_loss", "pbo_logits", "trades", "days"), "in_and_out_of_sample"),
+    **dict.fromkeys(("crisis_windows", "exit_quality", "brier", "base_rate_brier", "ece"), "in_and_out_of_sample"),
+    "calibration": "in_and_out_of_sample",
+}
+"""On history. Systems and folds carry their own labels."""
 
 
 class BacktestReport(SessionRow):
@@ -88,6 +111,12 @@ class BacktestReport(SessionRow):
     sessions: int = col("Sessions judged.", default=0)
     out_of_sample_sessions: int = col("Those in the folds' test windows; for models, all.", default=0)
     tickers: int = col("Tickers that were ever tradable.", default=0)
+    tickers_with_bars: int | None = col("Tickers of which the home has prices, tradable or not.", default=None)
+    out_of_sample_from: date | None = col("The first out-of-sample session.", default=None)
+    out_of_sample_to: date | None = col("The last.", default=None)
+    left_out_sessions: int | None = col("Later sessions, too few for a whole fold.", default=None)
+    left_out_yearly_edge: float | None = col("C's edge in them, per year.", default=None)
+    samples: list[FigureSample] | None = col("For each figure below, whether it is in or out of sample.", default=None)
     trades: int = col("Closed trades of the traded system, C.", default=0)
     caveats: list[str] = col("Survivorship, and data that is missing.", default=[])
     survivorship_free: bool = col("Whether each session's universe was archived on its day.", default=False)
@@ -102,6 +131,7 @@ class BacktestReport(SessionRow):
     unseen_sessions: int | None = col("Out-of-sample sessions that no earlier strategy was tried on.", default=None)
     n_trials_logged: int = col("Runs ever tried in this home that decided differently.", default=0)
     pbo: float | None = col("Probability of backtest overfitting, of the sweep's edges, by CSCV.", default=None)
+    probability_of_loss: float | None = col("How often CSCV's winner has no edge out of sample.", default=None)
     whites_rc_pvalue: float | None = col("White's Reality Check, of all trials' edges.", default=None)
     dsr: float | None = col("Deflated Sharpe ratio of C's edge.", default=None)
     psr: float | None = col("Probability that the Sharpe ratio of C's edge is above 0.", default=None)
@@ -123,9 +153,12 @@ class BacktestReport(SessionRow):
     slippage_sensitivity: list[SlippageLevel] = col("C out of sample, at five levels.", default=[])
     regime_breakdown: list[Period] = col("C out of sample, by the regime known that morning.", default=[])
     crisis_windows: list[Period] = col("C in the named windows that the data covers.", default=[])
-    exit_quality: list[ExitQuality] = col("C's trades by exit reason.", default=[])
+    exit_quality: list[ExitQuality] = col("C's sales by exit reason, trims included.", default=[])
     pbo_logits: list[Bin] = col("Histogram of CSCV's logits; those up to 0 are overfit.", default=[])
     calibration: list[Bin] = col("Decisions by confidence, with their mean confidence and hit rate.", default=[])
+
+    def sample_of(self, figure: str) -> Sample:
+        return next((one.sample for one in self.samples or () if one.figure == figure), SAMPLES[figure])
 
 
 class VerdictGate(Model):
@@ -136,6 +169,8 @@ class VerdictGate(Model):
     comparison: Literal["<", "<=", ">", ">="]
     limit: float
     meaning: str
+    sample: Sample | None = None
+    """None if it judges no returns."""
 
 
 class GoNoGo(SessionRow):

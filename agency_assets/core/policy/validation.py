@@ -13,7 +13,7 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class ValidationPolicy(Model):
-    """The validator. Its limits can be tightened, but not loosened. Other folds or another grid count as a trial."""
+    """The validator. Its limits can be tightened, but not loosened. New points of the grid count as trials."""
 
     train_sessions: int = setting(504, "Two years on which a fold chooses its parameters.", within=(60, 5000), ge=60)
     purge_sessions: int = setting(10, "Dropped after them, as their trades are still open.", within=(10, 250), ge=10)
@@ -35,14 +35,14 @@ class ValidationPolicy(Model):
     sweep_target_r: list[Positive] = setting(
         [2.0, 3.0], "Targets, in stop distances.", within=(0.25, 20), max_length=12
     )
-    max_pbo: float = setting(0.2, "Above this, the best of the sweep is probably just the luckiest.", gt=0, le=0.2)
+    max_pbo: float = setting(0.2, "The limit of PBO, and of the probability of an out-of-sample loss.", gt=0, le=0.2)
     alpha: float = setting(0.05, "The chance of a false GO that all review dates share.", gt=0, le=0.05)
     min_dsr: float = setting(
         0.95, "The deflated Sharpe ratio's limit, once the sample is long enough.", within=(0.95, 0.9999), ge=0.95, lt=1
     )
     dsr_sessions: int = setting(750, "With fewer out-of-sample sessions, that ratio only informs.", ge=1, le=750)
     max_bear_loss_pct: float = setting(
-        0.05, "A yearly loss up to this counts as neutral in a bear market.", ge=0, le=0.05
+        0.05, "Trailing momentum by up to this a year is neutral in a bear market.", ge=0, le=0.05
     )
     max_missing_bars_pct: float = setting(0.02, "With more gaps in the prices, no figure is trusted.", ge=0, le=0.02)
     min_paper_days: int = setting(90, "Calendar days of paper trading under one strategy.", ge=90, le=1830)

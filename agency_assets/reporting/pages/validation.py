@@ -17,7 +17,7 @@ from agency_assets.reporting.pages.charts import Series
 
 # A gate carries no unit, so the words of its name decide how its figures read.
 _SHARE_WORDS = {"pct", "edge", "bars", "bull", "chop", "bear"}
-_STATISTIC_WORDS = {"pbo", "sharpe", "significant"}
+_STATISTIC_WORDS = {"pbo", "sharpe", "significant", "sample"}
 
 
 def validation_page(report: BacktestReport, verdict: GoNoGo) -> str:
@@ -26,7 +26,38 @@ def validation_page(report: BacktestReport, verdict: GoNoGo) -> str:
 
 
 def validation_values(report: BacktestReport, verdict: GoNoGo) -> dict[str, object]:
-    return {"report": report, "verdict": verdict, "gates": gate_rows(verdict), "charts": _charts(report)}
+    return {
+        "report": report,
+        "verdict": verdict,
+        "gates": gate_rows(verdict),
+        "judged": what_was_judged(report),
+        "charts": _charts(report),
+    }
+
+
+def what_was_judged(report: BacktestReport) -> list[str]:
+    if not report.first_session:
+        return []
+    tickers = f"Tickers that were ever tradable: {report.tickers:,}"
+    said = [
+        f"{report.first_session} to {report.session}: {report.sessions:,} sessions, {report.trades:,} closed trades.",
+        f"{tickers}, of {report.tickers_with_bars:,} with prices." if report.tickers_with_bars else f"{tickers}.",
+    ]
+    tested, earlier = report.out_of_sample_sessions, report.sessions - report.out_of_sample_sessions
+    if not report.out_of_sample_from:
+        return [*said, f"Out of sample: {tested:,} sessions."]
+    said.append(f"Out of sample: {tested:,} sessions, {report.out_of_sample_from} to {report.out_of_sample_to}.")
+    if earlier := earlier - (report.left_out_sessions or 0):
+        said.append(f"In sample only: the {earlier:,} sessions before those.")
+    if report.left_out_sessions:
+        edge = percent(report.left_out_yearly_edge, signed=True)
+        said.append(
+            f"Left out of the test, as too few for a whole fold: the last {report.left_out_sessions:,} sessions. "
+            f"C's edge in them was {edge} a year."
+        )
+    if report.unseen_sessions is not None and (seen := tested - report.unseen_sessions):
+        said.append(f"An earlier strategy had been tried on {seen:,} of the out-of-sample sessions.")
+    return said
 
 
 def gate_rows(verdict: GoNoGo) -> list[tuple[VerdictGate, str, str]]:
