@@ -1,32 +1,31 @@
 """Tests a typed rule on one ticker's past, beside buying and holding it.
 
 A signal comes from closes up to the day before, and is bought at the open or at its limit with all the money there
-is. An open beyond a stop or a target fills there. Within a day the stop comes first, and it trails from the next day.
+is. The trade then fills as at the simulated broker, and its stop trails from the next day.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from datetime import date
 
 import numpy as np
 import talib
 
+from agency_assets.core import fill_model
 from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.research import CurvePoint, Rule, RuleBacktest
+from agency_assets.core.money import tick_down
 from agency_assets.core.performance import Run, growth_curve
+from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.core.tools import ToolError
-from agency_assets.research.prices import BACKTEST_SESSIONS, Bars
+from agency_assets.market.history import History
+from agency_assets.market.what_if import Exits, Trade, follow
+from agency_assets.research.prices import BACKTEST_SESSIONS
 from agency_assets.validation.accounting import Fills, account_for
 from agency_assets.validation.measures import performance
 
 FEWEST_SESSIONS = 60
 _ANCHOR_SESSIONS = 20
-
-
-class Trade(NamedTuple):
-    entry_row: int
-    entry_price: float
-    exit_row: int | None = None
-    exit_price: float = 0.0
+_NO_EXITS = Exits(stop_pct=1)
 
 
 def in_words(rule: Rule) -> str:
@@ -59,38 +58,35 @@ def _limits(rule: Rule, close: Array) -> tuple[Array, int, str]:
     return np.where(holds, np.inf, np.nan), span, ""
 
 
-def trades_of(rule: Rule, bars: Bars, limits: Array, first: int) -> Iterator[Trade]:
-    row = first
-    while row < len(bars.close):
-        if bars.low[row] <= limits[row - 1]:
-            yield (trade := _followed(rule, bars, row, min(bars.open[row], limits[row - 1])))
-            row = len(bars.close) if trade.exit_row is None else trade.exit_row
-        row += 1
+def trades_of(rule: Rule, history: History, limits: Array, first: int, policy: SimulationPolicy) -> Iterator[Trade]:
+    """`limits` has the most that the rule pays in each row, or NaN."""
+    exits = Exits(rule.trailing_stop_pct, rule.take_profit_pct, rule.max_hold_sessions, trails=True)
+    free_from = first
+    for row in np.flatnonzero(limits > 0).tolist():
+        limit = limits.item(row)
+        if row >= free_from and (trade := follow(history, row, exits, policy, _on_tick(limit))):
+            yield trade
+            free_from = len(limits) if trade.exit_row is None else trade.exit_row + 1
 
 
-def _followed(rule: Rule, bars: Bars, entry: int, price: float) -> Trade:
-    peak, target = price, price * (1 + (rule.take_profit_pct or np.inf))
-    for row in range(entry, len(bars.close)):
-        stop, opening = peak * (1 - rule.trailing_stop_pct), bars.open[row]
-        # The high of a day on which a limit filled may have come before the fill.
-        high = bars.close[row] if row == entry and price < opening else bars.high[row]
-        if row > entry and not stop < opening < target:
-            return Trade(entry, price, row, opening)
-        if bars.low[row] <= stop or high >= target:
-            return Trade(entry, price, row, stop if bars.low[row] <= stop else target)
-        if row - entry == rule.max_hold_sessions:
-            return Trade(entry, price, row, bars.close[row])
-        peak = max(peak, high)
-    return Trade(entry, price)
+def _on_tick(limit: float) -> float:
+    return limit if limit == np.inf else tick_down(limit)
 
 
-def _run(trades: list[Trade], bars: Bars, first: int) -> Run:
+def _run(trades: list[Trade], history: History, first: int) -> Run:
     """Each trade starts with one dollar in a column of its own; as they never overlap, their returns chain."""
-    fills = [(trade.entry_row, n, 1 / trade.entry_price, trade.entry_price) for n, trade in enumerate(trades)]
-    fills += [(t.exit_row, n, -1 / t.entry_price, t.exit_price) for n, t in enumerate(trades) if t.exit_row is not None]
-    if not fills:
-        return Run(*np.zeros((4, len(bars.close) - first)))
-    closes, dividends = (np.repeat(one[:, None], len(trades), axis=1) for one in (bars.close, bars.dividends))
+    if not trades:
+        return Run(*np.zeros((4, len(history.days) - first)))
+    factors, fills = history.split_factors(), []
+    for column, (entry, paid, ended, received, *_) in enumerate(trades):
+        shares = 1 / (paid * factors[entry])
+        fills.append((entry, column, shares, paid * factors[entry]))
+        if ended is not None:
+            fills.append((ended, column, -shares, received * factors[ended]))
+    closes = history.prices[:, 3] * factors
+    newest = np.maximum.accumulate(np.where(np.isnan(closes), 0, np.arange(len(closes))))
+    per_row = np.nan_to_num(closes[newest]), history.dividends * factors
+    closes, dividends = (np.repeat(one[:, None], len(trades), axis=1) for one in per_row)
     profit, turnover, held, bought = account_for(Fills(*map(np.array, zip(*fills, strict=True))), closes, dividends)
     capital = np.where(held > 0, held, 1)
     return Run(profit / capital, turnover / capital, (held > 0).astype(float), bought / capital).during(
@@ -98,14 +94,21 @@ def _run(trades: list[Trade], bars: Bars, first: int) -> Run:
     )
 
 
-def run_backtest(rule: Rule, bars: Bars, cost_rate: float) -> RuleBacktest:
-    limits, warm_up, remark = _limits(rule, bars.close)
-    first = max(warm_up, len(bars.close) - BACKTEST_SESSIONS)
-    if len(bars.close) - first < FEWEST_SESSIONS:
-        raise ToolError(f"this rule needs {warm_up + FEWEST_SESSIONS} bars, and there are {len(bars.close)}")
-    trades = list(trades_of(rule, bars, limits, first))
-    runs = _run(trades, bars, first), _run([Trade(first, bars.open[first])], bars, first)
-    wins = [t.exit_price * (1 - cost_rate) > t.entry_price * (1 + cost_rate) for t in trades if t.exit_row is not None]
+def run_backtest(rule: Rule, history: History, since: date, policy: SimulationPolicy) -> RuleBacktest:
+    """On the bars from that day on."""
+    factors, cost_rate = history.split_factors(), float(fill_model.cost_rate(policy))
+    rows = np.flatnonzero(~np.isnan(history.prices[:, 3]) & (history.days >= np.datetime64(since)))
+    if not len(rows):
+        raise ToolError("there is no bar on which a trade could have filled")
+    after_close, warm_up, remark = _limits(rule, (history.prices[:, 3] * factors)[rows])
+    tested = rows[warm_up:][rows[warm_up:] >= len(history.days) - BACKTEST_SESSIONS]
+    if len(tested) < FEWEST_SESSIONS:
+        raise ToolError(f"this rule needs {warm_up + FEWEST_SESSIONS} bars, and there are {len(rows)}")
+    first, limits = int(tested[0]), np.full(len(factors), np.nan)
+    limits[rows[1:]] = after_close[:-1] / factors[rows[1:]]
+    trades, kept = list(trades_of(rule, history, limits, first, policy)), follow(history, first, _NO_EXITS, policy)
+    runs = _run(trades, history, first), _run([kept] if kept else [], history, first)
+    wins = [trade.net_return > 0 for trade in trades if trade.exit_row is not None]
     curves = (growth_curve(run.net(cost_rate)).tolist() for run in runs)
     return RuleBacktest(
         method=f"{remark}Each fill costs {cost_rate * 100:.2f} %, dividends count, and cash earns nothing.",
@@ -115,7 +118,7 @@ def run_backtest(rule: Rule, bars: Bars, cost_rate: float) -> RuleBacktest:
         buy_and_hold=performance("Buy and hold", "Bought at the first open.", runs[1], cost_rate),
         curve=[
             CurvePoint(day=day, rule=own, buy_and_hold=held)
-            for day, own, held in zip(bars.days[first:].tolist(), *curves, strict=True)
+            for day, own, held in zip(history.days[first:].tolist(), *curves, strict=True)
         ],
     )
 

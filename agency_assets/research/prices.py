@@ -10,11 +10,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, values
-from agency_assets.core.calendar import nyse
+from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.research import Correlation, RiskProfile, Rule
 from agency_assets.core.policy.trading import RiskPolicy
 from agency_assets.core.protocols import Lake
+from agency_assets.market.history import Histories, History
 from agency_assets.market.market import QUIET_SESSIONS, Market
+from agency_assets.portfolio.sizer import all_in_cash, budget_for
 from agency_assets.validation.statistics import sharpe
 
 BACKTEST_SESSIONS = 756
@@ -30,13 +32,12 @@ class Bars(NamedTuple):
     high: Array
     low: Array
     close: Array
-    dividends: Array
 
 
 class Prices:
     def __init__(self, lake: Lake, session: date) -> None:
         self._market = Market(lake, [nyse().shift(session, -BACKTEST_SESSIONS), session])
-        self._dividends = self._market.known(tables.DIVIDENDS)
+        self._histories = Histories(self._market, as_of(session))
         self._wrong = self._market.known(tables.SUSPECT_BARS).filter(pc.field("verdict") == "wrong")
 
     def of(self, ticker: str) -> Bars | None:
@@ -49,10 +50,11 @@ class Prices:
         wrong = values(self._wrong.filter(pc.field("ticker") == ticker), "date")
         kept = kept[~np.isin(market.window[rows[kept]], wrong)]
         days, basis = market.window[rows[kept]], market.cells(np.array([1]), np.array([column])).price_factor[0]
-        paid = self._dividends.filter(pc.field("ticker") == ticker)
-        dividends = (days[:, None] == values(paid, "date")) @ values(paid, "amount") * market.bar_factor[column, kept]
         prices = (one[column, kept] / basis for one in (market.open, market.high, market.low, market.close))
-        return Bars._make([days, *prices, dividends / basis])
+        return Bars._make([days, *prices])
+
+    def history_of(self, ticker: str) -> History:
+        return self._histories.of(ticker)
 
 
 def _returns(close: Array) -> Array:
@@ -90,7 +92,7 @@ def risk_profile(bars: Bars, peers: Mapping[str, Bars], rule: Rule | None, polic
     known = [Correlation(ticker=ticker, correlation=value) for ticker, value in found.items() if value is not None]
     return RiskProfile(
         level=level,
-        position_pct=min(policy.risk_per_trade_pct / rule.trailing_stop_pct, policy.max_position_pct) if rule else None,
+        position_pct=budget_for(1, 1 - rule.trailing_stop_pct, all_in_cash(1), (), None, policy)[1] if rule else None,
         correlations=sorted(known, key=lambda one: -one.correlation),
         **measures,
     )

@@ -16,7 +16,6 @@ from agency_assets.research.backtest import backtest_figures, run_backtest
 from agency_assets.research.case import Case, Evidence, World
 from agency_assets.research.documents import fetched
 from agency_assets.research.prices import risk_figures, risk_profile
-from agency_assets.validation.measures import cost_rates
 
 GRANTS: dict[Agent, tuple[str, ...]] = {
     "screener": ("get_eod_prices", "compute_indicators", "get_watchlist"),
@@ -130,9 +129,9 @@ class Toolbox:
         return self.evidence.add({name: self.case.numbers.get(name) for name in names})
 
     def _backtest(self, rule: Rule) -> object:
-        test = self.backtests[rule] = run_backtest(
-            rule, self.case.bars, cost_rates(self.case.conditions.policy).expected
-        )
+        case = self.case
+        history, since = case.prices.history_of(case.ticker), case.bars.days[0].item()
+        test = self.backtests[rule] = run_backtest(rule, history, since, case.conditions.policy.simulation)
         return backtest_figures(test) | {"method": test.method}
 
     def _risk_metrics(self, _: NoArguments) -> object:

@@ -9,15 +9,16 @@ from pydantic import ValidationError
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import days
+from agency_assets.core.bracket import bracket_at
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.war_room import VOTERS, ShadowDecision
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.decision.shadow_cio import evidence, manager, outcomes, report
-from agency_assets.decision.shadow_cio.proposal import Accounts, Proposals
+from agency_assets.decision.shadow_cio.proposal import Accounts, Proposals, propose
 from agency_assets.decision.shadow_cio.voters import ACTIONS, BUY, SELL, Votes, rule_votes
-from agency_assets.market.panel import Panel
-from tests.support.homes import day
+from agency_assets.market.market import Market
+from tests.support.homes import bars, day, load
 
 SESSION, PROFILE = day("2024-03-11"), CioProfile()
 KEY = {"session": SESSION, "ticker": "AAA"}
@@ -146,19 +147,30 @@ def test_a_repeated_story_counts_once_in_the_tone_and_crowds_out_no_other():
     assert evidence.headline_tone(snapshots({"as_of": now, "document_count": 10}), stories).tolist() == [0]
 
 
-def test_a_trade_is_known_the_morning_after_its_exit_and_only_then_moves_a_weight():
+def test_a_trade_is_known_the_morning_after_its_exit_and_only_then_moves_a_weight(empty_home):
     sessions = nyse().between(SESSION, day("2024-03-15"))
-    closes = np.array([[100.0], [100], [90], [90], [np.nan]])
-    panel = Panel(sessions, ["AAA"], closes, closes, closes, closes, *[None] * 4, {})
+    load(empty_home, "bars.csv", bars("AAA", [100, 100, 90, 90], "2024-03-14"))
     levels = {"reference_price": 50.0, "stop_loss": 47.5, "target_price": 55.0, "holding_period": 7}
     trades = pa.Table.from_pylist([KEY | levels, KEY | levels | {"session": sessions[3]}])
-    results = outcomes.follow(trades, panel, Policy().simulation)
-    assert (results.known_on.tolist(), results.returns[0]) == ([day("2024-03-14"), None], -0.1012)
+    results = outcomes.ShadowTrades(Market(empty_home.lake, sessions)).follow(trades, Policy().simulation)
+    assert (results.known_on.tolist(), results.returns[0]) == ([day("2024-03-14"), None], -0.10114)
     actions = np.array([[BUY, BUY, SELL, 1, 1, 1]] * 2)
     brief = PROFILE.model_copy(update={"weight_sessions": 1})
     weights = outcomes.learnt_weights(days(sessions), actions, results, days(sessions), brief)
     assert weights[:, :3].tolist() == [[1, 1.5, 1]] * 3 + [[0.909, 1.5, 1.091], [1, 1.5, 1]]
     assert VOTERS[:3] == ("trader", "risk", "analyst")
+
+
+def test_a_proposal_has_the_bracket_and_the_size_of_a_real_order():
+    facts = {"last_price": 50.0, "atr_14": 1.0, "adv_usd_20d": 1e9}
+    cases = snapshots(facts, facts | {"adv_usd_20d": 1e5}, facts | {"atr_14": None})
+    accounts = Accounts(np.full(3, 1e5), *[None] * 6)
+    price, stop, target, size = propose(cases, accounts, Policy())
+    bracket, risk = bracket_at(50, 1, Policy()), Policy().risk
+    assert (price[0], stop[0], target[0]) == (50, bracket.stop_loss_price, bracket.take_profit_price)
+    caps = risk.max_position_pct * 1e5, risk.max_adv_pct * 1e5
+    assert size[:2] * 1e5 == pytest.approx([cap // bracket.price_ceiling * 50 for cap in caps])
+    assert np.isnan(size[2])
 
 
 def test_a_measure_needs_cases_and_one_breach_misses_compliance():

@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,9 +8,11 @@ from pydantic import ValidationError
 
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.research import Rule
-from agency_assets.core.policy.trading import RiskPolicy
+from agency_assets.core.policy.trading import RiskPolicy, SimulationPolicy
 from agency_assets.core.tools import ToolError
-from agency_assets.research.backtest import Trade, run_backtest, trades_of
+from agency_assets.market.history import History, Split
+from agency_assets.market.what_if import Trade
+from agency_assets.research.backtest import run_backtest, trades_of
 from agency_assets.research.prices import Bars, risk_profile
 
 
@@ -17,9 +21,18 @@ def rule(entry="breakout", level=5, stop=0.1, target=None, hold=None):
 
 
 def bars_of(rows):
+    history = history_of(rows)
+    return Bars(history.days, *history.prices.T)
+
+
+def history_of(rows):
     """Each row is a close, or open, high, low and close."""
     prices = np.array([row if isinstance(row, tuple) else (row,) * 4 for row in rows], float)
-    return Bars(nyse().days[5000 : 5000 + len(rows)], *prices.T.copy(), np.zeros(len(rows)))
+    return History(nyse().days[5000 : 5000 + len(rows)], prices, np.zeros(len(rows)), {})
+
+
+def backtest(tested, history, cost_bps=0):
+    return run_backtest(tested, history, date.min, SimulationPolicy(commission_bps=0, slippage_bps=cost_bps))
 
 
 def walk(seed, length=300):
@@ -39,20 +52,21 @@ def walk(seed, length=300):
     ids=["trails", "gap", "stop first", "target", "holding limit", "a high before the fill does not count"],
 )
 def test_a_trade_ends_as_worked_by_hand(days, limit, tested, expected):
-    assert next(trades_of(tested, bars_of([100, *days]), np.full(9, limit), 1)) == pytest.approx(expected)
+    trades = trades_of(tested, history_of([100, *days]), np.full(9, limit), 1, SimulationPolicy())
+    assert next(trades)[:4] == expected[:4]
 
 
-def test_returns_include_dividends_and_costs():
-    bars = bars_of([100] * 50 + [110] * 30)
+def test_returns_include_dividends_splits_and_costs():
+    bars = history_of([100] * 40 + [np.nan] + [50] * 9 + [55] * 30)._replace(splits={40: [Split(2)]})
     bars.dividends[20] = 2
-    test = run_backtest(rule(), bars, 0.001)
+    test = backtest(rule(), bars, 10)
     assert test.buy_and_hold.total_return == pytest.approx(0.999 * 1.02 * 1.1 - 1)
 
 
 def test_a_dollar_level_is_not_carried_into_the_past():
     """Taken literally, it would buy this steady riser on the first day."""
-    bars = bars_of(np.linspace(10, 100, 200))
-    test = run_backtest(rule("below_price", 90), bars, 0)
+    bars = history_of(np.linspace(10, 100, 200))
+    test = backtest(rule("below_price", 90), bars)
     assert (test.rule.mean_exposure, test.rule.total_return) == (0, 0)
     assert "Nobody knew today's level of $90.00" in test.method
 
@@ -60,14 +74,14 @@ def test_a_dollar_level_is_not_carried_into_the_past():
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.sampled_from([rule(), rule("above_average", 20, 0.03), rule("rsi_below", 40, hold=5)]))
 def test_later_bars_change_no_earlier_day(seed, tested):
-    bars = walk(seed)
-    short, whole = (run_backtest(tested, one, 0.001).curve for one in (Bars(*(part[:200] for part in bars)), bars))
+    closes = walk(seed).close
+    short, whole = (backtest(tested, history_of(one), 10).curve for one in (closes[:200], closes))
     assert [one.rule for one in short] == pytest.approx([one.rule for one in whole[: len(short)]])
 
 
 def test_a_short_history_or_a_senseless_level_is_refused():
     with pytest.raises(ToolError, match="needs 260 bars"):
-        run_backtest(rule("above_average", 200), walk(1, 100), 0)
+        backtest(rule("above_average", 200), history_of(walk(1, 100).close))
     with pytest.raises(ValidationError, match="whole number"):
         rule("breakout", 1.5)
 

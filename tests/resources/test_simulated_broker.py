@@ -3,6 +3,7 @@
 import pytest
 
 from agency_assets.core.broker import BrokerRejectedError, OrderRequest
+from agency_assets.core.fill_model import DayBar
 from agency_assets.core.policy.trading import SimulationPolicy
 from resources.brokers.simulator import SimulatedBroker
 from tests.support.scripted_replay import MONDAY, ScriptedBars
@@ -51,3 +52,14 @@ def test_it_continues_from_its_saved_state(broker):
     restored = SimulatedBroker(ScriptedBars(), SimulationPolicy(), broker.save())
     assert (restored.account(), restored.positions()) == (broker.account(), broker.positions())
     assert restored.order_by_client_id("entry") == broker.order_by_client_id("entry")
+
+
+@pytest.mark.parametrize(("close", "is_held"), [(101, True), (109, False)])
+def test_a_high_that_may_have_come_before_the_buy_fills_no_target(close, is_held):
+    bars = ScriptedBars()
+    bars.bars["AAA"] = DayBar(110, 110, 99, close)
+    broker = SimulatedBroker(bars, SimulationPolicy())
+    broker.open_session(MONDAY)
+    broker.submit(BRACKET)
+    broker.run_to_close()
+    assert ("AAA" in broker.positions()) == is_held

@@ -69,6 +69,6 @@ class ShadowOutcome(TracedRow):
     consensus_level: float = col("BUY votes over votes cast.", ge=0, le=1)
     is_casting_vote: bool = col("Whether the room was split.")
     is_shadow_trade: bool = col("Whether the proposal was rejected.")
-    exit_reason: Literal["STOP_HIT", "TAKE_PROFIT", "MAX_HOLD"] = col("What ended it.")
-    return_pct: float = col("After costs, without dividends; 0.01 is 1 %.")
+    exit_reason: Literal["STOP_HIT", "TAKE_PROFIT", "MAX_HOLD", "DELISTED"] = col("What ended it.")
+    return_pct: float = col("After costs, with dividends; 0.01 is 1 %.")
     is_right: bool = col("A BUY is right if the trade gained; any other decision, if it did not.")

@@ -17,9 +17,8 @@ from agency_assets.decision.assets import DECISION
 from agency_assets.decision.shadow_cio import manager
 from agency_assets.decision.shadow_cio.evidence import with_funds_and_news
 from agency_assets.decision.shadow_cio.manager import ASK_OPERATOR
-from agency_assets.decision.shadow_cio.outcomes import price_panel
+from agency_assets.decision.shadow_cio.outcomes import ShadowTrades
 from agency_assets.features.assets import SNAPSHOT
-from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch, Check, Stage
 from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.universe.assets import market_of
@@ -94,7 +93,7 @@ OPINION = Stage(
 SHADOW_OUTCOME = Stage(
     tables.SHADOW_OUTCOME,
     "war_room",
-    sources=(tables.BARS, tables.SPLITS, tables.CIO_SHADOW),
+    sources=(tables.BARS, tables.SPLITS, tables.DIVIDENDS, tables.COMPANIES, tables.SUSPECT_BARS, tables.CIO_SHADOW),
     build=lambda _: tables.SHADOW_OUTCOME.schema.empty_table(),
     checks=(
         Check(
@@ -113,7 +112,7 @@ class Evidence(NamedTuple):
     """What the war room needs of the analysis; small enough to pass between processes."""
 
     cases: pa.Table
-    prices: Panel
+    trades: ShadowTrades
 
 
 def gather(batch: Batch) -> Evidence:
@@ -121,7 +120,7 @@ def gather(batch: Batch) -> Evidence:
     cases = snapshots.take(batch.verified(DECISION), snapshots.rows.drop_columns("source_manifest").column_names)
     holdings, news = market_of(batch).known(tables.HOLDINGS), market_of(batch).known(tables.NEWS)
     cases = with_funds_and_news(cases, holdings, news, batch.policy.universe.fund_list_valid_days)
-    return Evidence(cases, price_panel(market_of(batch)))
+    return Evidence(cases, ShadowTrades(market_of(batch)))
 
 
 def failure_of(error: Exception) -> str:

@@ -1,22 +1,25 @@
 """Follows each proposal to its stop, target or last day, and weighs the voters by how those trades ended."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array, days, first_label, is_among, positions_in, values, whole
+from agency_assets.core.arrays import Array, is_among, labels, positions_in, values, whole
 from agency_assets.core.contracts.war_room import VOTERS
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.core.suspect_bars import HINDSIGHT
 from agency_assets.decision.shadow_cio.manager import SIGNS
 from agency_assets.decision.shadow_cio.voters import ACTIONS, RISK
+from agency_assets.market.history import Histories
 from agency_assets.market.market import Market
-from agency_assets.market.panel import Panel, first_touch, last_closes, with_holding_limit
+from agency_assets.market.what_if import ExitReason, Exits, follow
 
 LONGEST_TRADE_SESSIONS = 61
 """The policy's highest holding limit, and the day on which an exit becomes known."""
+_REASONS = get_args(ExitReason)
 _EVEN_VOTES = 10
 """A hit rate starts from this many votes, half of them right, so that a short run moves a weight little."""
 _LEAST_SCALE, _MOST_SCALE = 0.5, 1.5
@@ -28,38 +31,43 @@ class Results(NamedTuple):
     """NaT for a trade that is still open, or had no bar to enter on."""
     exit_day: Array
     returns: Array
-    is_stopped: Array
-    is_at_target: Array
+    reasons: Array
+    """Places in `_REASONS`."""
 
 
-def price_panel(market: Market) -> Panel:
-    """Prices alone. Its last session has no bars yet."""
-    prices = (market.by_day(per_bar).T for per_bar in (market.open, market.high, market.low, market.close))
-    opens, highs, lows, closes = prices
-    unused = np.empty(0)
-    return Panel(market.window.tolist(), market.tickers, opens, highs, lows, closes, unused, unused, unused, unused, {})
+class ShadowTrades:
+    """Follows each proposal once, though both the weights and the outcomes ask for it."""
 
+    def __init__(self, market: Market) -> None:
+        self._histories, self.calendar = Histories(market, HINDSIGHT), market.window
+        self._ended: dict[tuple[str, int, Exits], tuple[int, int, float, int]] = {}
 
-def follow(opinions: pa.Table, panel: Panel, costs: SimulationPolicy) -> Results:
-    """Each enters at its session's open, with stop and target as far from that, in percent, as they were proposed."""
-    calendar, column = days(panel.sessions), positions_in(opinions["ticker"], panel.tickers)
-    row = np.searchsorted(calendar, values(opinions, "session"))
-    entry = np.where(column >= 0, panel.open[row, column], np.nan)
-    stop, target = (
-        entry * values(opinions, name) / values(opinions, "reference_price") for name in ("stop_loss", "target_price")
-    )
-    limit = values(opinions, "holding_period")
-    touches = first_touch(panel, row, column, stop, target, int(limit.max(initial=0)))
-    exits = with_holding_limit(touches, row + limit, column, last_closes(panel))
-    is_known, is_touched = (exits.rows + 1 < len(calendar)) & (entry > 0), touches.rows <= row + limit
-    exit_row, cost = np.where(is_known, exits.rows, 0), 2 * (costs.commission_bps + costs.slippage_bps) / 1e4
-    return Results(
-        np.where(is_known, calendar[np.minimum(exit_row + 1, len(calendar) - 1)], np.datetime64("NaT", "D")),
-        calendar[exit_row],
-        (exits.prices / entry - 1 - cost).round(6),
-        is_touched & (exits.prices < entry),
-        is_touched & (exits.prices >= entry),
-    )
+    def follow(self, opinions: pa.Table, policy: SimulationPolicy) -> Results:
+        """Each enters at its session's open, with stop and target as far from that, in percent, as proposed."""
+        price = values(opinions, "reference_price")
+        stop_pct, target_pct = 1 - values(opinions, "stop_loss") / price, values(opinions, "target_price") / price - 1
+        exits = map(Exits, stop_pct.tolist(), target_pct.tolist(), values(opinions, "holding_period").tolist())
+        rows = np.searchsorted(self.calendar, values(opinions, "session")).tolist()
+        orders = list(zip(opinions["ticker"].cast(pa.string()).to_pylist(), rows, exits, strict=True))
+        for order in orders:
+            if order not in self._ended:
+                self._ended[order] = self._end(*order, policy)
+        known, ended, returns, reasons = np.array([self._ended[order] for order in orders]).reshape(-1, 4).T
+        calendar = np.append(self.calendar, np.datetime64("NaT", "D"))
+        return Results(calendar[known.astype(int)], calendar[ended.astype(int)], returns.round(6), reasons.astype(int))
+
+    def _end(self, ticker: str, row: int, exits: Exits, policy: SimulationPolicy) -> tuple[int, int, float, int]:
+        history = self._histories.of(ticker)
+        if (
+            exits.stop_pct > 0
+            and (trade := follow(history, row, exits, policy))
+            and (last := trade.exit_row) is not None
+        ):
+            # The verdict on a suspect bar rests on later bars, and no weight may know those early.
+            known = 1 + max([last, *(settled for doubted, settled in history.doubts if row <= doubted <= last)])
+            if known < len(self.calendar) and known - row <= LONGEST_TRADE_SESSIONS:
+                return known, last, trade.net_return, _REASONS.index(trade.exit_reason)
+        return -1, -1, np.nan, 0
 
 
 def with_votes(opinions: pa.Table) -> pa.Table:
@@ -106,7 +114,7 @@ def outcome_rows(opinions: pa.Table, results: Results, sessions: Array) -> pa.Ta
             "session": ended.known_on,
             "decision_session": own["session"],
             "exit_session": ended.exit_day,
-            "exit_reason": first_label({"STOP_HIT": ended.is_stopped, "TAKE_PROFIT": ended.is_at_target}, "MAX_HOLD"),
+            "exit_reason": labels(ended.reasons, _REASONS),
             "return_pct": ended.returns,
             "is_right": (ended.returns > 0) == is_among(own["final_decision"], "BUY"),
         }

@@ -1,5 +1,6 @@
 """The trade that is put to the room, the policy's limits on it, and the circuit breaker."""
 
+import math
 from collections import defaultdict
 from datetime import date
 from typing import NamedTuple
@@ -9,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, is_among, values, whole
+from agency_assets.core.bracket import bracket_at
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.llm import rulebook
+from agency_assets.portfolio.sizer import all_in_cash, budget_for
 
 _ROUNDING = 1e-9
 
@@ -65,14 +68,21 @@ def accounts_of(cases: pa.Table, states: pa.Table) -> Accounts:
 
 
 def propose(cases: pa.Table, accounts: Accounts, policy: Policy) -> Proposals:
-    """Each stands alone: the size that the policy gives one order, with the snapshot's stop and target."""
-    price, stop, target = (
-        values(cases, name) for name in ("last_price", "suggested_stop_reference", "target_reference")
+    """Each stands alone: the bracket and the size that one order would get if the account were all in cash."""
+    price = values(cases, "last_price")
+    facts = price, values(cases, "atr_14"), values(cases, "adv_usd_20d"), accounts.nav_usd
+    orders = [_order(*own, policy) for own in np.column_stack(facts).tolist()]
+    return Proposals(price, *np.array(orders).reshape(-1, 3).T)
+
+
+def _order(price: float, atr: float, adv_usd: float, nav_usd: float, policy: Policy) -> tuple[float, float, float]:
+    if not (price > 0 and atr > 0):
+        return math.nan, math.nan, math.nan
+    limit, ceiling, stop, target = bracket_at(price, atr, policy)
+    _, budget = budget_for(
+        ceiling, stop, all_in_cash(nav_usd), (), None if math.isnan(adv_usd) else adv_usd, policy.risk
     )
-    risk = policy.risk
-    most_usd = np.fmin(risk.max_order_usd, risk.max_adv_pct * values(cases, "adv_usd_20d"))
-    cap = np.minimum(risk.max_position_pct, most_usd / accounts.nav_usd)
-    return Proposals(price, stop, target, np.minimum(risk.risk_per_trade_pct * price / (price - stop), cap))
+    return stop, target, int(budget / ceiling) * limit / nav_usd
 
 
 def broken_limits(cases: pa.Table, proposals: Proposals, accounts: Accounts, policy: Policy) -> dict[str, Array]:

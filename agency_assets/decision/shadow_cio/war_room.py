@@ -34,7 +34,6 @@ from agency_assets.decision.shadow_cio.assets import (
 )
 from agency_assets.decision.shadow_cio.report import Audit, ShadowReport, summarise
 from agency_assets.llm.assets import library_of
-from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch, Stage
 from agency_assets.pipeline.batches import batches, new_batch, own_budget_gateway, store_stage
 from agency_assets.portfolio.assets import PORTFOLIO
@@ -74,7 +73,7 @@ class WarRoom:
         with suppress(Exception):
             known = self._with_earlier(batch, own.cast(OPINION.table.schema), _MEMORY_SESSIONS)
             self._unstored = known
-            followed = None if isinstance(evidence, str) else _outcomes(batch, known, evidence.prices)
+            followed = None if isinstance(evidence, str) else _outcomes(batch, known, evidence.trades)
         self.record(batch, SHADOW_OUTCOME, followed, writer)
 
     def record(self, batch: Batch, stage: Stage, rows: pa.Table | None, writer: LakeWriter) -> None:
@@ -116,7 +115,7 @@ class WarRoom:
         known = self._with_earlier(
             batch, batch.rows(OPINION.table).cast(OPINION.table.schema), outcomes.LONGEST_TRADE_SESSIONS
         )
-        return _outcomes(batch, known, outcomes.price_panel(market_of(batch)))
+        return _outcomes(batch, known, outcomes.ShadowTrades(market_of(batch)))
 
     def _sittings(self, batch: Batch) -> list[tuple[CioProfile, dict[date, Array | None]]]:
         """The sessions by their profile, each with its weights, or None if they are yet to be learnt."""
@@ -170,9 +169,9 @@ class WarRoom:
         limit = np.full(len(evidence.cases), batch.policy.exits.max_hold_trading_days)
         own = pa.table([evidence.cases["session"], evidence.cases["ticker"], *levels, limit], names=_TRADE)
         trades = pa.concat_tables([earlier.select(_TRADE), own.cast(_TRADE_SCHEMA)])
-        results = outcomes.follow(trades, evidence.prices, batch.policy.simulation)
+        results = evidence.trades.follow(trades, batch.policy.simulation)
         actions = np.concatenate([outcomes.actions_in(earlier), votes.actions])
-        weights = outcomes.learnt_weights(days(sessions), actions, results, days(evidence.prices.sessions), profile)
+        weights = outcomes.learnt_weights(days(sessions), actions, results, evidence.trades.calendar, profile)
         key = digest(text := profile.model_dump_json())
         with batch.ledger.transaction():
             self._home.ledger.remember(f"war_room/{key}", text)
@@ -192,9 +191,9 @@ class WarRoom:
         )
 
 
-def _outcomes(batch: Batch, opinions: pa.Table, prices: Panel) -> pa.Table:
+def _outcomes(batch: Batch, opinions: pa.Table, trades: outcomes.ShadowTrades) -> pa.Table:
     followed = outcomes.with_votes(opinions.drop_columns("votes_breakdown"))
-    results = outcomes.follow(followed, prices, batch.policy.simulation)
+    results = trades.follow(followed, batch.policy.simulation)
     return outcomes.outcome_rows(followed, results, days(batch.sessions))
 
 

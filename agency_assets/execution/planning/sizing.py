@@ -12,8 +12,9 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.gates import Gate, at_least, first_refusal, require
 from agency_assets.core.records import PlannedIdea
-from agency_assets.portfolio.gates import Account, Exposure, entry_gates, headroom
+from agency_assets.portfolio.gates import Account, Exposure, entry_gates
 from agency_assets.portfolio.session_context import SessionContext
+from agency_assets.portfolio.sizer import budget_for
 
 Decision = dict[str, Any]
 _CARRIED_OVER = ("session", "ticker", "trace_id", "shortlist_rank", "data_snapshot_hash")
@@ -41,12 +42,10 @@ def size(ticker: str, price: float | None, account: Account, context: SessionCon
         refusal = require("usable_prices", False)
         return Sizing([*gates, refusal], refusal)
 
-    risk_per_share = bracket.price_ceiling - bracket.stop_loss_price
-    by_risk = policy.risk.risk_per_trade_pct * account.nav_usd / risk_per_share * bracket.price_ceiling
-    limits = {"atr_risk": by_risk} | headroom(account, context.themes(ticker), facts.adv_usd, policy.risk)
-    method = min(limits, key=limits.__getitem__)
+    levels = bracket.price_ceiling, bracket.stop_loss_price
+    method, budget = budget_for(*levels, account, context.themes(ticker), facts.adv_usd, policy.risk)
     cuts = _cuts(account, context)
-    budget = max(limits[method], 0) * math.prod(cuts.values())
+    budget *= math.prod(cuts.values())
     shares = int(budget / bracket.price_ceiling)
     smallest_order = max(math.ceil(policy.risk.min_order_usd / bracket.price_ceiling), 1) * bracket.price_ceiling
     enough = at_least(method, budget, smallest_order)
