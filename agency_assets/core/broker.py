@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple, Protocol
@@ -52,8 +51,7 @@ def rechecking(check: Callable[[], None]) -> Iterator[None]:
         RECHECK.reset(token)
 
 
-@dataclass(frozen=True, slots=True)
-class OrderRequest:
+class OrderRequest(NamedTuple):
     """A bracket buys with both exits attached, an OCO protects shares held, and a market order sells."""
 
     client_order_id: str
@@ -92,8 +90,7 @@ class BrokerOrder(NamedTuple):
         return None
 
 
-@dataclass(frozen=True, slots=True)
-class BrokerAccount:
+class BrokerAccount(NamedTuple):
     id: str
     kind: Literal["simulated", "paper", "live"]
     cash_usd: Decimal

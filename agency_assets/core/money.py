@@ -32,10 +32,15 @@ def tick_nearest(price: float) -> float:
 
 def tick_down(price: float) -> float:
     ticks = _ticks_per_usd(price)
-    # Rounding first keeps 1.15, which is 114.999... cents as a float, at 1.15.
-    return math.floor(round(price * ticks, 6)) / ticks
+    return _whole_ticks(price * ticks) / ticks
 
 
 def tick_up(price: float) -> float:
     ticks = _ticks_per_usd(price)
-    return math.ceil(round(price * ticks, 6)) / ticks
+    return -_whole_ticks(-price * ticks) / ticks
+
+
+def _whole_ticks(count: float) -> int:
+    """Rounding keeps 1.15, which is 114.999... cents as a float, at 1.15. It is slow, and matters only that near."""
+    whole = math.floor(count)
+    return whole if count - whole < 0.999 else math.floor(round(count, 6))

@@ -1,6 +1,6 @@
 """An account's ledger as a run: what the agency's own positions made in each session."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Mark, MissedSplit, Posting
 from agency_assets.core.sales import Sale, sales_in
 from agency_assets.execution.account.projections import trades
+
+_Sums = defaultdict[date, float]
 
 
 class AccountHistory(NamedTuple):
@@ -31,19 +33,19 @@ def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:
     makes nothing, and its result comes with the next mark."""
     first, last = sessions[0], sessions[-1]
     marks, before = {mark.session: mark for mark in ledger.between(Mark, first, last)}, ledger.last(Mark, first)
-    flows, traded, deposits, costs = Counter[date](), Counter[date](), Counter[date](), 0.0
-    bought, postings = Counter[date](), ledger.between(Posting, first, last)
+    flows, traded, deposits, costs = _Sums(float), _Sums(float), _Sums(float), 0.0
+    bought, postings = _Sums(float), ledger.between(Posting, first, last)
     for posting in postings:
         amount = float(posting.amount_usd)
         if posting.kind == "deposit":
-            deposits.update({posting.session: amount})
+            deposits[posting.session] += amount
         elif posting.trace_id:
-            flows.update({posting.session: amount})
-            traded.update({posting.session: abs(amount) * (posting.kind in ("buy", "sell"))})
-            bought.update({posting.session: -amount * (posting.kind == "buy")})
+            flows[posting.session] += amount
+            traded[posting.session] += abs(amount) * (posting.kind in ("buy", "sell"))
+            bought[posting.session] += -amount * (posting.kind == "buy")
             costs += float(posting.cost_usd)
     for split in ledger.between(MissedSplit, first, date.max):
-        flows.update({split.ex_date: float(split.false_loss_usd)})
+        flows[split.ex_date] += float(split.false_loss_usd)
 
     nav, held, pending = float(before.nav_usd) if before else 0.0, _invested(before), np.zeros(2)
     rows, profit = [], -costs

@@ -23,7 +23,7 @@ from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.prepared_year import PreparedYear
 from resources.brokers.factory import simulator
 from resources.brokers.historical_bars import HistoricalBars
-from resources.storage.ledger import scratch_ledger
+from resources.storage.memory_ledger import scratch_ledger
 
 Choose = Callable[[PortfolioState, SessionContext], tuple[Drops, list[Decision]]]
 

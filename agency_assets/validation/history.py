@@ -23,7 +23,7 @@ from agency_assets.validation.archive import Archived
 from agency_assets.validation.signals import AnalysedYear, analyse
 from resources.runtime.build_info import current_build
 from resources.storage.lake import ParquetLake
-from resources.storage.ledger import scratch_ledger
+from resources.storage.memory_ledger import MemoryLedger
 
 MOMENTUM_SESSIONS = 253
 _PROBED_SESSIONS = 4
@@ -42,8 +42,7 @@ def replay_conditions(policy: Policy) -> Conditions:
 @contextmanager
 def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterator[Batch]:
     """With an empty ledger, since a study prepares its years before any account exists."""
-    with scratch_ledger() as ledger:
-        yield Batch(sessions, replay_conditions(policy), lake, ledger)
+    yield Batch(sessions, replay_conditions(policy), lake, MemoryLedger())
 
 
 def analyse_under(

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,14 +32,15 @@ from resources.storage.audit import (
     link_in,
     stamp,
 )
-from resources.storage.memory_ledger import MemoryLedger
 
 REPLACED_FOLDER, REPLACED_KEY = "replaced", "replaced_history"
 """Where the mirrors of a replaced history go, and the stash's key for that history's first hash."""
 _REPLACED_KEPT = 3
 _CACHE_KB = 100_000
+_IS_OPEN = AuditRow._fields.index("is_open")
 _INSERT = "insert into audit values (?, ?, ?, ?, ?, ?, ?, ?)"
 _SCHEMA = """
+pragma page_size = 16384;
 pragma journal_mode = wal;
 create table if not exists audit (
     seq integer primary key, at text not null, session text not null, kind text not null,
@@ -87,11 +89,17 @@ def mirrors_replaced_history(db: sqlite3.Connection, stash_mirror: Mirror) -> bo
     return mirrored is not None and mirrored.hash == first.value
 
 
+@lru_cache(maxsize=8)
+def _spelt(moment: date, _zone: object = None) -> str:
+    """Many records share a moment. The zone is part of the key, since equal moments may be spelt differently."""
+    return moment.isoformat()
+
+
 def _audit_fields(seq: int, record: Record, at: datetime) -> tuple[Any, ...]:
     """All of a row but its hash."""
-    fields = seq, at.isoformat(), str(record.session), type(record).__name__, record.trace_id
+    fields = seq, _spelt(at, at.tzinfo), _spelt(record.session), type(record).__name__, record.trace_id
     is_open = vars(record).get("is_open")
-    return *fields, None if is_open is None else int(is_open), record.model_dump_json()
+    return *fields, None if is_open is None else int(is_open), record.__pydantic_serializer__.to_json(record).decode()
 
 
 class SqliteLedger:
@@ -108,6 +116,8 @@ class SqliteLedger:
         self._head: tuple[int, str] | None = None
         self._unchained: deque[tuple[Any, ...] | None] = deque()
         """The rows after `_head`, from the first place that is still empty. None is such a place."""
+        self._written: dict[int, Any] = {}
+        """By seq, this transaction's records that are not open. A replay reads those back, and need not parse them."""
         self._connect()
 
     def _connect(self) -> None:
@@ -160,6 +170,7 @@ class SqliteLedger:
             self._db.execute("commit")
         finally:
             self._unchained.clear()
+            self._written.clear()
             self._head = None
             if self._db.in_transaction:
                 self._db.execute("rollback")
@@ -214,12 +225,14 @@ class SqliteLedger:
         seq, previous = self._head or self.head()
         row = _audit_fields(seq + 1 + len(self._unchained), record, at)
         if self._unchained:
-            self._db.execute(_INSERT, (*row, ""))
+            self._db.execute(_INSERT, (*row, NO_LINK.hash))  # As long as the real one, which then fits in place.
             self._unchained.append(row)
         else:
             link = chained_hash(previous, *row)
             self._db.execute(_INSERT, (*row, link))
             self._head = seq + 1, link
+        if not row[_IS_OPEN]:
+            self._written[row[0]] = record
 
     def leave_place(self) -> None:
         """For a record that is known only later in this transaction. Those after it can be read at once, and are
@@ -260,9 +273,9 @@ class SqliteLedger:
         return sorted(map(AuditRow._make, self._current().execute(query, (*kinds, trace_id))))
 
     def _select(self, kind: type[R], condition: str, *parameters: Any) -> list[R]:
-        query = f"select body from audit where kind = ? and {condition}"
+        query = f"select seq, body from audit where kind = ? and {condition}"
         found = self._current().execute(query, (kind.__name__, *parameters))
-        return [kind.model_validate_json(body) for (body,) in found]
+        return [self._written.get(seq) or kind.model_validate_json(body) for seq, body in found]
 
     def between(self, kind: type[R], first: date, last: date) -> list[R]:
         return self._select(kind, "session between ? and ? order by session, seq", str(first), str(last))
@@ -302,6 +315,7 @@ class SqliteLedger:
         for table in ("audit", "stash", "stash_log"):
             self._db.execute(f"delete from {table}")
         self._head = None
+        self._written.clear()
         self.remember(REPLACED_KEY, first.hash)
         for change in reviews:
             self.append(change, change.at)
@@ -331,8 +345,3 @@ class SqliteLedger:
     def recall(self, key: str) -> str | None:
         found = self._current().execute("select value from stash where key = ?", (key,)).fetchone()
         return str(found[0]) if found else None
-
-
-@contextmanager
-def scratch_ledger() -> Iterator[MemoryLedger]:
-    yield MemoryLedger()

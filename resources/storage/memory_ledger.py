@@ -1,7 +1,9 @@
 """A ledger for an account that is thrown away. It keeps the records themselves, and so neither encodes nor chains."""
 
+import gc
 from collections import defaultdict
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import date, datetime
 from operator import attrgetter
 from typing import Any
@@ -21,8 +23,13 @@ class MemoryLedger:
         self._stash: dict[str, str] = {}
 
     def append(self, record: Record, at: datetime) -> None:  # noqa: ARG002
-        self._records[type(record)].append(record)
-        self._newest[type(record)][record.trace_id] = record
+        kind = type(record)
+        self._records[kind].append(record)
+        self._newest[kind][record.trace_id] = record
+
+    def clear(self) -> None:
+        for kept in (self._records, self._newest, self._stash):
+            kept.clear()
 
     def remember(self, key: str, value: str) -> None:
         self._stash[key] = value
@@ -37,7 +44,7 @@ class MemoryLedger:
         return sorted([one for one in self._records[kind] if first <= one.session <= last], key=_SESSION)
 
     def closed_between(self, kind: type[R], first: date, last: date) -> list[R]:
-        closed = [one for one in self._records[kind] if not getattr(one, "is_open", True)]
+        closed = [one for one in self._records[kind] if not vars(one).get("is_open", True)]
         return sorted([one for one in closed if first <= one.session <= last], key=_SESSION)
 
     def last(self, kind: type[R], before: date = date.max) -> R | None:
@@ -50,3 +57,16 @@ class MemoryLedger:
         return [
             one for trace, one in self._newest[kind].items() if trace is not None and getattr(one, "is_open", False)
         ]
+
+
+@contextmanager
+def scratch_ledger() -> Iterator[MemoryLedger]:
+    """It is emptied at the end. Until then the garbage collector rests, as it would only scan the records in vain."""
+    ledger, was_collecting = MemoryLedger(), gc.isenabled()
+    gc.disable()
+    try:
+        yield ledger
+    finally:
+        ledger.clear()
+        if was_collecting:
+            gc.enable()

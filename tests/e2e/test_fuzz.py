@@ -1,7 +1,6 @@
 """Damaged input gives a clear error or a row that is set aside: never a traceback, or a value that cannot be."""
 
 import csv
-import dataclasses
 import hashlib
 import html
 import io
@@ -330,8 +329,8 @@ def alpaca(monkeypatch):
 
 
 def assert_possible(value, name):
-    if dataclasses.is_dataclass(value) or hasattr(value, "_asdict"):
-        for field, part in (value._asdict() if isinstance(value, tuple) else dataclasses.asdict(value)).items():
+    if hasattr(value, "_asdict"):
+        for field, part in value._asdict().items():
             assert_possible(part, field)
     elif isinstance(value, dict | list | tuple) and name in ("legs", *CALLS):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -52,7 +51,7 @@ def refusal(desk, *arguments, **options):
 
 
 def fake_account(desk, **changes):
-    account = replace(desk.broker.account(), **changes)
+    account = desk.broker.account()._replace(**changes)
     desk.broker.account = lambda: account
 
 
@@ -221,7 +220,7 @@ def test_a_partial_fill_gets_a_stop_for_the_shares_filled(desk):
     simulator = desk.broker.real
 
     def fill_part(request):
-        sent = simulator.submit(replace(request, qty=30))
+        sent = simulator.submit(request._replace(qty=30))
         entry = simulator._orders.get(sent.id)
         entry.qty = request.qty
         simulator._orders.amend(entry, "partially_filled")

@@ -3,8 +3,10 @@
 import pytest
 
 from agency_assets.core.broker import BrokerRejectedError, OrderRequest
+from agency_assets.core.calendar import nyse
 from agency_assets.core.fill_model import DayBar
 from agency_assets.core.policy.trading import SimulationPolicy
+from resources.brokers.historical_bars import Action
 from resources.brokers.simulator import SimulatedBroker
 from tests.support.scripted_replay import MONDAY, ScriptedBars
 
@@ -63,3 +65,31 @@ def test_a_high_that_may_have_come_before_the_buy_fills_no_target(close, is_held
     broker.submit(BRACKET)
     broker.run_to_close()
     assert ("AAA" in broker.positions()) == is_held
+
+
+def test_it_never_shows_orders_or_positions_as_they_were_before_a_change():
+    bars = ScriptedBars()
+    broker = SimulatedBroker(bars, SimulationPolicy())
+
+    def seen(one):
+        return one.positions(), sorted(one.open_orders()), [one.order_by_client_id(name) for name in ("entry", "rest")]
+
+    def split():
+        bars.actions, bars.bars["AAA"] = [Action("split", "AAA", 2)], DayBar(51, 55, 50.5, 52)
+        broker.open_session(nyse().shift(MONDAY, 1))
+
+    for step in (
+        lambda: broker.open_session(MONDAY),
+        lambda: broker.submit(OrderRequest("entry", "bracket", "AAA", 10, 99.6, 96, 108)),
+        broker.run_to_close,
+        lambda: broker.replace(broker.order_by_client_id("entry").exit_id("stop"), "higher", 98),
+        lambda: broker.cancel(broker.order_by_client_id("higher").id),
+        lambda: broker.submit(OrderRequest("trim", "market", "AAA", 4)),
+        lambda: broker.submit(OrderRequest("rest", "oco", "AAA", 6, None, 98, 108)),
+        split,
+        broker.run_to_close,
+    ):
+        before = seen(broker)
+        step()
+        assert seen(broker) == seen(SimulatedBroker(bars, SimulationPolicy(), broker.save()))
+    assert (before[0]["AAA"].qty, broker.positions()) == (12, {})

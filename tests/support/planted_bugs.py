@@ -1,7 +1,6 @@
 """Deliberate bugs in the order and exit code, each with the rule that the fault simulation must find broken."""
 
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -23,7 +22,7 @@ def _resend_under_a_new_id(submit, broker, request):
     try:
         return submit(broker, request)
     except BrokerUnavailableError:
-        return submit(broker, replace(request, client_order_id=f"{request.client_order_id}-again"))
+        return submit(broker, request._replace(client_order_id=f"{request.client_order_id}-again"))
 
 
 def _ignore_an_approvals_age(gates, *arguments, **options):
