@@ -5,7 +5,15 @@ from decimal import Decimal
 from typing import Any, Literal, Self
 
 from agency_assets.core import ids
-from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason, FlowKind, Holding, OtherHolding
+from agency_assets.core.contracts.account import (
+    DrawdownTier,
+    EntryStatus,
+    ExitReason,
+    FlowKind,
+    Holding,
+    OpenBuy,
+    OtherHolding,
+)
 from agency_assets.core.contracts.council import Action, Signal
 from agency_assets.core.money import ZERO
 from agency_assets.core.policy.trading import ExitPolicy
@@ -214,6 +222,7 @@ class Mark(Record):
     reserved_usd: Decimal
     holdings: list[Holding]
     other_holdings: list[OtherHolding] = []  # noqa: RUF012
+    open_buys: list[OpenBuy] = []  # noqa: RUF012
     risk: RiskState
     cooldowns: dict[str, date]
     agrees_with_broker: bool

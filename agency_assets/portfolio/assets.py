@@ -43,6 +43,7 @@ def portfolio_state(session: date, mark: Mark | None, policy: Policy, flagged: I
         positions=mark.holdings if mark else [],
         other_positions=mark.other_holdings if mark else [],
         flagged=sorted(flagged),
+        open_buys=mark.open_buys if mark else [],
     )
 
 

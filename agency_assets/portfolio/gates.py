@@ -40,7 +40,8 @@ class Account:
 
     @classmethod
     def at_plan_time(cls, state: PortfolioState, context: SessionContext) -> "Account":
-        own = [Exposure(holding.ticker, holding.value_usd, holding.themes) for holding in state.positions]
+        own = [Exposure(one.ticker, one.value_usd, one.themes) for one in state.positions]
+        own += [Exposure(one.ticker, one.value_usd, one.themes) for one in state.open_buys or ()]
         held = (*own, *(exposure_of_others(one.ticker, one.value_usd, context) for one in state.other_positions))
         cash = state.cash_usd - state.reserved_usd
         barred = state.cooling_down, state.flagged or ()

@@ -9,6 +9,8 @@ from agency_assets.core.ids import trace_id
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy
 from agency_assets.core.records import EntryOrder
 from agency_assets.execution.entries.order_gate import account_now
+from agency_assets.portfolio.assets import portfolio_state
+from agency_assets.portfolio.buyable import drop_reasons
 from resources.brokers.alpaca import AlpacaBroker
 from resources.brokers.simulator import ACCOUNT_ID
 from tests.support.homes import day
@@ -196,6 +198,17 @@ def test_an_unanswered_order_keeps_its_exposure_until_the_next_session(desk):
     desk.open()
     desk.trading.fills.settle()
     assert desk.book.reserved() == []
+
+
+def test_a_buy_that_is_still_open_at_the_close_is_off_the_next_shortlist_and_plan(desk):
+    desk.broker.lose_request = 1
+    desk.buy("AAA")
+    desk.close()
+    desk.open()
+    state = portfolio_state(desk.session, desk.book.last_mark, desk.context.policy)
+    assert [(one.ticker, one.value_usd) for one in state.open_buys] == [("AAA", pytest.approx(state.reserved_usd))]
+    assert drop_reasons(["AAA", "BBB"], state, desk.context) == ["already_held", None]
+    assert desk.plan("AAA")[0].rejection_reason == "already_held"
 
 
 def test_a_rejection_is_recorded_with_the_brokers_words(desk):

@@ -54,6 +54,12 @@ class OtherHolding(Model):
     value_usd: float
 
 
+class OpenBuy(Model):
+    ticker: str
+    themes: list[str]
+    value_usd: float
+
+
 class PortfolioState(SessionRow):
     """The account at 08:00 New York time: the last close that the ledger has before the session."""
 
@@ -70,6 +76,7 @@ class PortfolioState(SessionRow):
     positions: list[Holding] = col("The holdings, each with its stop, target and last day.")
     other_positions: list[OtherHolding] = col("What the account holds that the agency did not buy.", default=[])
     flagged: list[str] | None = col("Tickers with an unanswered ethics flag; null under earlier rules.", default=None)
+    open_buys: list[OpenBuy] | None = col("What reserved_usd is set aside for; null under earlier rules.", default=None)
 
 
 class SizedOrder(TracedRow):

@@ -7,7 +7,7 @@ from typing import cast
 
 from agency_assets.core.broker import Broker, BrokerPosition
 from agency_assets.core.calendar import nyse
-from agency_assets.core.contracts.account import Holding
+from agency_assets.core.contracts.account import Holding, OpenBuy
 from agency_assets.core.money import ZERO, cents, worth
 from agency_assets.core.records import NO_PRICE, Mark, MissedSplit, Position, Posting
 from agency_assets.execution.account.adoption import marked_price, may_be_a_split
@@ -65,6 +65,7 @@ def closing_mark(book: Book, broker: Broker, context: SessionContext) -> Mark:
         reserved_usd=cents(sum(exposure.value_usd for exposure in book.reserved())),
         holdings=holdings,
         other_holdings=others,
+        open_buys=_open_buys(book),
         risk=drawdown.after_close(book.risk, nav if is_agreed else min(nav, broker.nav_usd())),
         cooldowns={ticker: until for ticker, until in sorted(book.cooldowns.items()) if until > book.session},
         agrees_with_broker=is_agreed,
@@ -104,11 +105,16 @@ def late_mark(book: Book, broker: Broker, closes: Mapping[str, float], context: 
         reserved_usd=cents(sum(exposure.value_usd for exposure in book.reserved())),
         holdings=holdings,
         other_holdings=others,
+        open_buys=_open_buys(book),
         risk=risk,
         cooldowns={ticker: until for ticker, until in sorted(book.cooldowns.items()) if until > session},
         agrees_with_broker=not differences(book, broker.positions(), broker.account().cash_usd),
         notes=["marked late: the session was missed, and its closing exits may not have run", *unpriced],
     )
+
+
+def _open_buys(book: Book) -> list[OpenBuy]:
+    return [OpenBuy(ticker=one.ticker, themes=list(one.themes), value_usd=one.value_usd) for one in book.reserved()]
 
 
 def _late_price(book: Book, position: Position, close: float | None) -> float | None:
