@@ -71,11 +71,11 @@ def propose(cases: pa.Table, accounts: Accounts, policy: Policy) -> Proposals:
     """Each stands alone: the bracket and the size that one order would get if the account were all in cash."""
     price = values(cases, "last_price")
     facts = price, values(cases, "atr_14"), values(cases, "adv_usd_20d"), accounts.nav_usd
-    orders = [_order(*own, policy) for own in np.column_stack(facts).tolist()]
+    orders = [_order(policy, *own) for own in np.column_stack(facts).tolist()]
     return Proposals(price, *np.array(orders).reshape(-1, 3).T)
 
 
-def _order(price: float, atr: float, adv_usd: float, nav_usd: float, policy: Policy) -> tuple[float, float, float]:
+def _order(policy: Policy, price: float, atr: float, adv_usd: float, nav_usd: float) -> tuple[float, float, float]:
     if not (price > 0 and atr > 0):
         return math.nan, math.nan, math.nan
     limit, ceiling, stop, target = bracket_at(price, atr, policy)
