@@ -39,6 +39,7 @@ def gates_at_each_review(seed, edge):
     # As in a home, variants that decide alike are one trial.
     trials = len({(one.system, one.holding_sessions) for one in sweep})
     head = {"session": panel.sessions[-1], "subject": "", "policy_hash": "", "strategy_hash": "", "ethics_faults": 0}
+    head |= {"books_gap_usd": 0}
     report = BacktestReport(**head, **study.figures([], trials), unseen_sessions=int(study.is_test.sum()))
     strict = harness.grid(POLICY)[0]
     edges = runs_on(forward, [strict])[strict].edge(harness.momentum(forward), study.strict_cost)
@@ -48,4 +49,6 @@ def gates_at_each_review(seed, edge):
 
 def verdicts(seed, edge=0.0):
     report, reviews = gates_at_each_review(seed, edge)
+    others = [gate.name for gate in reviews[-1] if gate.kind in ("integrity", "time") and gate.outcome != "pass"]
+    assert not others, f"{others} would refuse a GO whatever the returns"
     return [verdict.decide(gates, report)[0] for gates in reviews]

@@ -8,14 +8,13 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
-from agency_assets.replay.account_history import AccountHistory
 from agency_assets.validation import harness, verdict
-from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.statistics import overfitting
-from agency_assets.validation.stress import Benchmark, benchmark_of
-from agency_assets.validation.study import Study, missing_share
+from agency_assets.validation.stress import benchmark_of
+from agency_assets.validation.study import missing_share
 from agency_assets.validation.verdict import Opinion, reviewed
 from tests.support.homes import day, review
+from tests.support.judged_markets import verdicts
 from tests.support.panels import following, market
 
 LIMITS, POLICY, SINCE = ValidationPolicy(), Policy(), day("2024-01-02")
@@ -134,25 +133,8 @@ def test_without_an_edge_a_go_comes_at_most_one_time_in_twenty():
     assert sum(ever_goes(paper_edges(market(seed))) for seed in range(200)) <= 10
 
 
-def test_a_strong_planted_edge_passes_the_whole_study():
-    panel = market(0, sessions=1400, edge=0.01)
-    near = Policy(validation=ValidationPolicy(sweep_holding_sessions=[5, 6, 8], sweep_stop_atr=[2], sweep_target_r=[2]))
-    sweep = {one: following(panel, one) for one in harness.grid(near)}
-    run, labels = sweep[harness.configuration_of(POLICY, "C")], np.resize(["bull", "bear", "chop"], 1400)
-    study = Study(
-        panel,
-        AccountHistory(panel.sessions, run, [], 0),
-        sweep,
-        Benchmark("X", run.exposure * 0, labels),
-        POLICY,
-        False,
-    )
-    report = BacktestReport(**HEAD, **study.figures([], len(sweep)), unseen_sessions=756)
-    assert len(report.folds) == 6
-    forward = market(1, sessions=260, edge=0.01)
-    own = harness.configuration_of(POLICY, "C")
-    edges = following(forward, own).edge(harness.momentum(forward), cost_rates(POLICY).conservative)
-    assert judged(report, edges) == ("GO", "edge_shown", [])
+def test_the_whole_study_gives_a_go_only_once_an_edge_is_planted():
+    assert (verdicts(1, edge=0.004)[-1], set(verdicts(1))) == ("GO", {"NO_GO"})
 
 
 def test_a_regime_is_that_of_the_close_before():
