@@ -1,8 +1,10 @@
 """`agency replay`, and the report that it ends with."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import date
+from pathlib import Path
 
 import typer
 
@@ -17,10 +19,10 @@ from agency_assets.core.sales import ExitTotal
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
 from agency_assets.reporting.kpis import store_kpis
 from agency_assets.reporting.replay import ReplayReport, replay_report
+from resources.runtime.helper_process import begin_or_redo, helper_at_hand
 from resources.runtime.interrupts import ended_by_ctrl_c
 from resources.runtime.memory import reuse_freed_memory
 from resources.storage.home import Home
-from resources.storage.queries import Views
 
 
 def run_replay(home: Home, first: date, last: date, council: str | None, yes: bool) -> None:
@@ -40,22 +42,39 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
     reuse_freed_memory()
-    with progress("Replaying sessions", len(sessions)) as steps:
-        failed = replay_into(home, sessions, steps.advance, may_replace, council)
-    views = Views(home.lake)
-    show_report(replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark, views), home.mode)
+    with helper_at_hand(len(sessions)):
+        reports: list[Callable[[], ReplayReport]] = []
+
+        def begin_report() -> None:
+            reports.append(begin_or_redo(_report_of, home.root))
+
+        with progress("Replaying sessions", len(sessions)) as steps:
+            failed = replay_into(home, sessions, steps.advance, may_replace, council, begin_report)
+        no_kpis = _store_kpis(home)
+        show_report(reports[0](), home.mode)
     facts.record(failed_checks=failed)
-    try:
-        with ended_by_ctrl_c():  # DuckDB reports it as a failed query.
-            store_kpis(home, views)
-    except AgencyError as error:
-        say(f"The replay is stored, but kpis is empty. {error}", "yellow", stderr=True)
+    if no_kpis:
+        say(f"The replay is stored, but kpis is empty. {no_kpis}", "yellow", stderr=True)
     if failed:
         first = failed[0]
         raise CheckFailedError(
             f"{len(failed)} checks failed, first {first.asset} {first.check_name} on {first.session}: {first.detail}. "
             'See: agency sql "from check_verdicts where not passed"'
         )
+
+
+def _store_kpis(home: Home) -> AgencyError | None:
+    try:
+        with ended_by_ctrl_c():  # DuckDB reports it as a failed query.
+            store_kpis(home)
+    except AgencyError as error:
+        return error
+    return None
+
+
+def _report_of(root: Path) -> ReplayReport:
+    with closing(Home(root, read_only=True)) as home:
+        return replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark)
 
 
 def show_report(report: ReplayReport, mode: Mode) -> None:

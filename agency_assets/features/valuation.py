@@ -45,7 +45,8 @@ class _Themes:
     def against_median(self, multiple: Array) -> Array:
         is_known = np.isfinite(multiple[self._peer_row])
         group, figure = self._peer_group[is_known], multiple[self._peer_row[is_known]]
-        order = np.lexsort((figure, group))
+        order = figure.argsort()
+        order = order[group[order].astype(np.min_scalar_type(group.max(initial=0))).argsort(kind="stable")]  # Radix.
         start, stop = (np.searchsorted(group[order], self._own_group, side) for side in ("left", "right"))
         middle = np.where(stop - start >= _MIN_PEERS, [(start + stop - 1) // 2, (start + stop) // 2], -1)
         return np.asarray(multiple / np.append(figure[order], np.nan)[middle].mean(axis=0) - 1)

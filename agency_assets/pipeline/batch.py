@@ -239,9 +239,9 @@ class Batch:
     def _without_passing_verdicts(self, stage: Stage) -> dict[date, str]:
         name, hashes = stage.table.name, self.hashes(stage.table)
         judged = {(verdict.session, verdict.check_name): verdict for verdict in self._verdicts_of(stage)}
-        problems = self._outdated(stage)
+        problems, checks = self._outdated(stage), [check.name for check in stage.all_checks]
         for session in self.sessions:
-            found = [judged.get((session, check.name)) for check in stage.all_checks]
+            found = [judged.get((session, check)) for check in checks]
             origin = judged.get((session, BUILT_FROM))
             if self.keeps(stage):  # It had the checks and the inputs of its own time.
                 found = [origin, *filter(None, found)]

@@ -66,6 +66,7 @@ def replay_into(
     on_session: Callable[[], None],
     may_replace: bool,
     council: str | None = None,
+    on_stored: Callable[[], None] = lambda: None,
 ) -> list[CheckResult]:
     """Returns the checks that failed."""
     conditions, ledger = home.conditions(council), home.ledger
@@ -89,5 +90,6 @@ def replay_into(
                 replay.with_rules(sessions, conditions, begin)
         ledger.remember(SIMULATOR_STATE, account.simulation.save())
         stage_reports(home.lake, ledger, change)
+    on_stored()
     keep_replay(home.lake, ledger, sessions, conditions.policy)
     return replay.failed

@@ -9,7 +9,6 @@ from agency_assets.pipeline.metadata import Metadata, describe_table
 from agency_assets.reporting.kpis import TABLES_READ, store_kpis
 from resources.runtime.dagster_home import HomeResource
 from resources.storage.lake import ParquetLake
-from resources.storage.queries import Views
 
 
 def describe_kpis(lake: ParquetLake) -> Metadata:
@@ -22,5 +21,5 @@ def describe_kpis(lake: ParquetLake) -> Metadata:
 @table_asset(tables.KPIS, [LEDGER, *(table.name for table in TABLES_READ)], "reports")
 def kpis(home: HomeResource, duckdb: DuckDBResource) -> dg.MaterializeResult[None]:
     with home.open() as opened, duckdb.get_connection() as connection:
-        store_kpis(opened, Views(opened.lake, connection=connection))
+        store_kpis(opened, connection)
         return dg.MaterializeResult(metadata=describe_kpis(opened.lake))

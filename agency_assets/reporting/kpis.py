@@ -68,9 +68,9 @@ def catalogue() -> Iterator[Figure]:
             yield Figure(role, name, unit, goal, **fields)
 
 
-def store_kpis(home: Home, views: Views | None = None) -> list[Kpi]:
+def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) -> list[Kpi]:
     """Takes no lock: it only reads, and then replaces one file that nothing else depends on."""
-    views = views or Views(home.lake)
+    views = Views(home.lake, connection=connection)
     records = pa.array(home.ledger.bodies_of(*_RECORD_KINDS), pa.struct(_RECORDS))
     views.connection.register("records", pa.Table.from_struct_array(records))
     runs, steps = _runs_and_steps(home)

@@ -72,10 +72,8 @@ def replayed_survivorship(lake: ParquetLake, ledger: Ledger, views: Views | None
     return survivorship(lake, [(kept_policy(ledger, run["policy_hash"]), run["sessions"]) for run in runs])
 
 
-def replay_report(
-    lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str, views: Views | None = None
-) -> ReplayReport:
-    views, trades = views or Views(lake), closed_trades(lake)
+def replay_report(lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str) -> ReplayReport:
+    views, trades = Views(lake), closed_trades(lake)
     if not (performance := account_performance(views, mode, benchmark)):
         raise AgencyError("Nothing has been traded. First use agency replay.")
     first, last = performance.sessions[0], performance.sessions[-1]

@@ -8,7 +8,7 @@ import typer
 from agency_assets.cli.commands.setup import CouncilKind
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, SessionOption, open_home, parse_day, with_json
-from resources.runtime.helper_process import preparing
+from resources.runtime.helper_process import helper_at_hand, preparing
 
 app = typer.Typer()
 
@@ -25,9 +25,10 @@ def replay(
     home: HomeOption = None,
 ) -> None:
     """Run the whole chain over history, with a simulated broker."""
-    from agency_assets.cli.replay import run_replay
+    with helper_at_hand((last - first).days * 252 // 366, "agency_assets.replay.analyst"):
+        from agency_assets.cli.replay import run_replay
 
-    run_replay(open_home(home), first, last, council and council.value, yes)
+        run_replay(open_home(home), first, last, council and council.value, yes)
 
 
 @app.command(epilog=examples("run --session 2024-03-04"))
