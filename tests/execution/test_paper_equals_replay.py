@@ -63,6 +63,7 @@ def fills(home):
 
 
 def test_ten_sessions_give_the_same_fills(paper, tmp_path):
+    paper.providers.files_only_in_sessions = True
     app([str(one) for one in paper.init_arguments], standalone_mode=False)
     home = paper.connect()
     set_policy(home, "simulation", commission_bps=0, slippage_bps=0)

@@ -42,6 +42,8 @@ class FakeProviders(Loopback):
 
     def __init__(self, tickers, session):
         self.tickers, self.session = list(tickers), session
+        self.files_only_in_sessions = False
+        """Otherwise a report may be dated on a weekend, and is then served only after the next close."""
         self.faults, self.requests, self.clock_error = {}, [], timedelta()
         self.closes, self.second_closes, self.actions, self.unlisted, self.restated = {}, {}, {}, set(), set()
         self.funds, self.calendar, self.page_size = {}, [], 10_000
@@ -232,7 +234,8 @@ class FakeProviders(Loopback):
     def _reports(self, cik):
         """Period end and filing day of the last twelve quarters. Each filer has its own rhythm."""
         ends = [date(2020, 1, 3) + timedelta(days=91 * quarter + cik * 37 % 91) for quarter in range(120)]
-        return [(end, end + timedelta(days=35)) for end in ends if end + timedelta(days=35) <= self.session][-12:]
+        due = [(end, end + timedelta(days=35)) for end in ends if end + timedelta(days=35) <= self.session][-12:]
+        return [(end, nyse().on_or_after(day)) for end, day in due] if self.files_only_in_sessions else due
 
     def _submissions(self, path, _):
         cik = int(path.split("CIK")[1][:10])
