@@ -1,6 +1,9 @@
 """`agency validate` and `agency compare`."""
 
+import os
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 
 from agency_assets.cli import facts
@@ -36,6 +39,15 @@ def _measures(one: Performance) -> list[str]:
     return [*returns, sharpe, percent(one.max_drawdown), percent(one.mean_exposure)]
 
 
+@contextmanager
+def _timed() -> Iterator[None]:
+    """Processor time includes the workers on this machine."""
+    began = os.times()
+    yield
+    *processor, wall = (now - then for now, then in zip(os.times(), began, strict=True))
+    say(f"It took {wall:,.1f} s, and {sum(processor):,.1f} s of processor time.")
+
+
 def run_validation(home: Home) -> tuple[BacktestReport, GoNoGo]:
     session: date = nyse().on_or_before(min(home.lake.bar_span()[1], clock.today()))
     materialize_session(home, session, VALIDATION_JOB, "Validating through")
@@ -44,6 +56,7 @@ def run_validation(home: Home) -> tuple[BacktestReport, GoNoGo]:
     )
 
 
+@_timed()
 def show_validation(home: Home) -> None:
     report, found = run_validation(home)
     facts.record(go_no_go=found, backtest_report=report, page=page_path(home, report.session))
@@ -85,6 +98,7 @@ def show_validation(home: Home) -> None:
     say(f"The report: {page_path(home, report.session)}")
 
 
+@_timed()
 def show_comparison(home: Home, changes: list[str]) -> None:
     variants = compare.variants_of(home.policy(), changes)
     with progress("Replaying variants", len(variants)) as steps:

@@ -33,7 +33,17 @@ from resources.storage.home import Home
 from tests.support.homes import bars, load, replay, rewrite, set_policy, sql
 from tests.support.paper_world import TUESDAY, WEDNESDAY
 
-SHORT_FOLDS = {"train_sessions": 120, "test_sessions": 60, "sweep_holding_sessions": [3, 7], "sweep_stop_atr": [2]}
+SMALL_GRID = {"sweep_holding_sessions": [3], "sweep_stop_atr": [2], "sweep_target_r": [2]}
+SHORT_FOLDS = {"train_sessions": 60, "test_sessions": 20, **SMALL_GRID}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_history():
+    """Each validation is seven replays, even with the smallest grid."""
+    with pytest.MonkeyPatch.context() as patch:
+        whole = history.judgeable_sessions
+        patch.setattr(history, "judgeable_sessions", lambda *given: whole(*given)[-100:])
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +114,8 @@ def test_a_second_run_gives_the_same_figures_and_leaves_the_account_alone(valida
 
 
 def test_features_that_peek_at_the_next_bar_are_caught(untraded_home, monkeypatch):
+    set_policy(untraded_home, "validation", **SMALL_GRID)
+    monkeypatch.setattr(history, "judgeable_sessions", lambda *_: nyse().between(date(2025, 11, 3), LAST_SESSION))
     monkeypatch.setattr(technical, "lagged", lambda series, bars: np.roll(series, bars - 22 * (bars == 21), axis=1))
     found = judge(untraded_home, backtest(untraded_home, LAST_SESSION))
     assert (found.verdict, found.finding, "no_look_ahead" in found.blocking_reasons) == ("NO_GO", "unsound", True)
@@ -210,6 +222,7 @@ def traded_day(planned):
 def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency):
     home = traded_day.home
     assert account_history(home.ledger, [TUESDAY]).profit_usd == traded_day.bought
+    set_policy(home, "validation", **SMALL_GRID)
     assert agency("validate").code == 0
     [found] = home.lake.read(tables.GO_NO_GO, [TUESDAY]).to_pylist()
     assert (found["paper_since"], found["earliest_decision_date"]) == (TUESDAY, date(2024, 6, 3))
