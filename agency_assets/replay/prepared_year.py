@@ -89,10 +89,11 @@ class PreparedYear:
 
     def decisions(self) -> list[dict[str, Any]]:
         """What the CIO made of each ticker that was debated on this account."""
+        verdicts = ((row, reconcile(self._ballots.of(row), [], self._policy)) for row in self._debated)
         return [
             {"session": self._ranking.sessions[row].item(), "ticker": self._ranking.tickers[row]}
-            | reconcile(self._ballots.of(row), [], self._policy)
-            for row in self._debated
+            | {name: verdict[name] for name in ("action", "majority_signal", "calibrated_confidence")}
+            for row, verdict in verdicts
         ]
 
     def unstored(self) -> tuple[int, int]:

@@ -1,10 +1,10 @@
 """Makes a home's backtest report."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date
 from hashlib import sha256
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,6 @@ from agency_assets.core.arrays import is_among
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.performance import Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE
 from agency_assets.core.records import Plan
@@ -25,7 +24,7 @@ from agency_assets.llm.assets import SCREEN
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batches import batches
 from agency_assets.replay import trials
-from agency_assets.replay.account_history import account_history
+from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.trial_identity import Tried
 from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
@@ -38,7 +37,7 @@ from agency_assets.validation.signals import AnalysedYear, adjusted_prices, anal
 from agency_assets.validation.stored_year import StoredYear
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import Study, calibration_figures
-from agency_assets.validation.sweep import Replayed, Replays, stored_sweep, summary_of
+from agency_assets.validation.sweep import Replayed, Replays, stored_sweep
 from resources.runtime.build_info import current_build
 from resources.runtime.cluster import PortableLake
 from resources.storage.home import Home
@@ -70,25 +69,15 @@ def backtest(home: Home, session: date) -> BacktestReport:
         return BacktestReport(**head, caveats=[_why_nothing(sessions, is_forward)])
 
     panel = panel_of(years, home.lake)
-    replays, own = _replays(home.lake, years), harness.configuration_of(policy, "C")
     # A comparison takes a stored run for its own, and must not take one on another universe.
     versions = "".join(f"/{len(year.sessions)}/{year.policy.model_dump_json()}" for year in years if year.archived)
     run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake) + versions)
-    books, replayed = SecondBooks(home.lake, panel.sessions, panel.tickers), dict[Configuration, Replayed]()
+    replayed, books_gap_usd = _sweep(home, years, panel, policy, run_id)
+    own, sweep = replayed[harness.configuration_of(policy, "C")], {one: found.run for one, found in replayed.items()}
     if is_forward:
         traded, decisions = account_history(home.ledger, panel.sessions), home.lake.read(tables.DECISION, sessions)
     else:
-        traded, seen = replays.account(own)
-        replayed[own] = summary_of(traded, seen)
-        decisions = pa.Table.from_pylist([row for year in seen for row in year.decisions()], _DECIDED)
-    wanted = harness.grid(policy)
-    fingerprint = _fingerprint(run_id, panel, decisions, traded.run)
-    replayed |= stored_sweep(home.root, fingerprint, replays, [one for one in wanted if one not in replayed])
-    sweep = {one: replayed[one].run for one in wanted}
-    gaps = (
-        books.navs_usd(found.fills, one.applied_to(policy).simulation) - found.navs_usd
-        for one, found in replayed.items()
-    )
+        traded, decisions = cast(AccountHistory, own.account), pa.Table.from_pylist(own.decisions, _DECIDED)
     strategies = {one.label: run for one, run in sweep.items() if one.is_of_the_grid or one.system != "C"}
     trials.keep(home.lake, present := trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
     trials.keep_sweep(home.lake, strategies, policy, panel.sessions)
@@ -125,7 +114,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
         members=bias.members,
         members_without_prices=bias.members_without_prices,
         caveats=list(_caveats(home, study, years, is_forward, bias)) + _unstored_note(replayed, policy),
-        books_gap_usd=round(float(np.max(np.abs(np.concatenate(list(gaps))))), 2),
+        books_gap_usd=books_gap_usd,
         unstored_debates=sum(int(one.unstored[1]) for one in replayed.values()),
         ethics_faults=sum(year.ethics_faults for year in years),
         look_ahead_faults=[*(fault for year in years for fault in year.look_ahead_faults[:3]), *peeks],
@@ -225,6 +214,22 @@ def _caveats(
     return [text for text, applies in found.items() if applies]
 
 
+def _sweep(
+    home: Home, years: Sequence[AnalysedYear], panel: Panel, policy: Policy, run_id: str
+) -> tuple[dict[Configuration, Replayed], float]:
+    """Each replay of the grid and of the policy itself, and the most that its NAV is ever off in the second books."""
+    own, is_forward = harness.configuration_of(policy, "C"), policy.models.council == "llm"
+    wanted = list(dict.fromkeys([*harness.grid(policy), own]))
+    fingerprint = _fingerprint(home.lake, run_id, panel, is_forward)
+    books, found, gaps = SecondBooks(home.lake, panel.sessions, panel.tickers), {}, []
+    results = stored_sweep(home.root, fingerprint, _replays(home.lake, years), wanted, None if is_forward else own)
+    with closing(results):
+        for one, replayed in results:
+            gaps.append(books.navs_usd(replayed.fills, one.applied_to(policy).simulation) - replayed.navs_usd)
+            found[one] = replayed._replace(fills=replayed.fills[:0].copy())
+    return {one: found[one] for one in wanted}, round(float(np.abs(gaps).max()), 2)
+
+
 def _unstored_note(replayed: Mapping[Configuration, Replayed], policy: Policy) -> list[str]:
     screens, debates = np.sum([one.unstored for one in replayed.values()], axis=0)
     judged = replayed[harness.configuration_of(policy, "C", CONSERVATIVE_SLIPPAGE)].unstored.sum()
@@ -235,9 +240,9 @@ def _unstored_note(replayed: Mapping[Configuration, Replayed], policy: Policy) -
     return [note] if screens or debates else []
 
 
-def _fingerprint(run_id: str, panel: Panel, decisions: pa.Table, traded: Run) -> str:
+def _fingerprint(lake: ParquetLake, run_id: str, panel: Panel, is_forward: bool) -> str:
     """The run's id covers the code, the policy and the raw tables, but not stored features or the models' answers."""
-    found = sha256(f"{run_id}{decisions.select(_DECIDED.names).to_pydict()}".encode())
-    for array in (panel.is_eligible, panel.momentum, *traded):
-        found.update(array.tobytes())
+    found = sha256(run_id.encode() + panel.is_eligible.tobytes() + panel.momentum.tobytes())
+    for table in (tables.SCREEN, tables.DECISION) if is_forward else ():
+        found.update(str(lake.read(table, panel.sessions).to_pydict()).encode())
     return found.hexdigest()[:16]

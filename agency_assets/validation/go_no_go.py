@@ -5,16 +5,18 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array, positions_in
+from agency_assets.core.arrays import Array, days
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Entry, EntryOrder
-from agency_assets.market.panel import Panel
+from agency_assets.core.suspect_bars import HINDSIGHT
+from agency_assets.market.history import Histories
+from agency_assets.market.market import Market
+from agency_assets.market.what_if import Exits, follow
 from agency_assets.pipeline.batches import new_gateway
 from agency_assets.replay.account_history import account_history
 from agency_assets.reporting.pages.validation import validation_page
@@ -48,7 +50,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
         record, panel = account_history(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
         edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)
         paper = paper._replace(since=sessions[0], edges=edges, trades=len(record.trades))
-        profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, panel, policy)
+        profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, sessions, policy)
     gates = verdict.all_gates(report, paper, operating_record(home, policy, paper.since or date.min), limits)
     decided, finding, summary = verdict.decide(gates, report)
     found = GoNoGo(
@@ -74,24 +76,25 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     return verdict.reviewed(found, report, gateway, policy.models, report.session)
 
 
-def _unsent_cards(home: Home, panel: Panel, policy: Policy) -> dict[str, Array]:
-    entries = {entry.trace_id: entry for entry in home.ledger.between(Entry, panel.sessions[0], panel.sessions[-1])}
+def _unsent_cards(home: Home, sessions: Sequence[date], policy: Policy) -> dict[str, Array]:
+    entries = {entry.trace_id: entry for entry in home.ledger.between(Entry, sessions[0], sessions[-1])}
+    histories = Histories(Market(home.lake, [sessions[0], nyse().shift(sessions[-1], 1)]), HINDSIGHT)
     return {
-        name: _would_have_made([one.order for one in entries.values() if one.block_reason in reasons], panel, policy)
+        name: np.array(
+            [_would_have_made(one.order, histories, policy) for one in entries.values() if one.block_reason in reasons]
+        )
         for name, reasons in {"rejected": ("rejected",), "missed": ("no_answer", "away")}.items()
     }
 
 
-def _would_have_made(orders: Sequence[EntryOrder], panel: Panel, policy: Policy) -> Array:
-    """In dollars, if bought at that day's open with the card's stop, target and holding limit."""
-    place = nyse().position
-    rows = np.array([place[order.session] - place[panel.sessions[0]] for order in orders], int)
-    columns = positions_in(pa.array([order.ticker for order in orders], pa.string()), panel.tickers)
-    terms = [(one.qty, one.limit_price, one.stop_loss_price, one.take_profit_price) for one in orders]
-    qty, limit, stop, target = np.array(terms).reshape(-1, 4).T
-    holding = np.array([place[order.max_hold_exit_date] - place[order.session] for order in orders], int)
-    changes = harness.follow(panel, rows, columns, None, 1 - stop / limit, target / limit - 1, holding)
-    return np.asarray((changes - 2 * cost_rates(policy).expected) * qty * limit)
+def _would_have_made(order: EntryOrder, histories: Histories, policy: Policy) -> float:
+    """In dollars, if bought at that day's open with the card's stop, target and holding limit, or until today."""
+    history, limit = histories.of(order.ticker), order.limit_price
+    row, last = history.days.searchsorted(days([order.session, order.max_hold_exit_date])).tolist()
+    holding = min(last, len(history.days) - 1) - row
+    exits = Exits(1 - order.stop_loss_price / limit, order.take_profit_price / limit - 1, holding)
+    trade = follow(history, row, exits, policy.simulation)
+    return trade.net_return * order.qty * limit if trade else np.nan
 
 
 def page_path(home: Home, session: date) -> Path:

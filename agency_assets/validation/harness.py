@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agency_assets.core.arrays import Array
 from agency_assets.core.performance import Baseline, Run
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE, SLIPPAGE_LEVELS
-from agency_assets.market.panel import Panel, first_touch, last_closes, with_holding_limit
+from agency_assets.market.panel import Panel, last_closes
 from agency_assets.validation.accounting import Fills, account_for
 
 MOMENTUM_SHARE = 0.25
@@ -92,33 +91,3 @@ def momentum(panel: Panel) -> Baseline:
     at_open, at_close = ((bought.cumsum(axis=0) * prices).sum(axis=1) for prices in (opens, closes))
     from_open = np.divide(at_close, at_open, out=np.ones(len(nav)), where=at_open > 1e-9) - 1
     return Baseline(Run(profit / nav, traded / nav, is_invested.astype(float), paid / nav), from_open)
-
-
-def follow(
-    panel: Panel,
-    rows: Array,
-    columns: Array,
-    entry_prices: Array | None,
-    stop_pct: Array | float,
-    target_pct: Array | float,
-    holding_sessions: Array | int,
-) -> Array:
-    """What each single trade would have returned, with dividends, before costs and without a weekend cut.
-
-    Entry prices are on the panel's split basis; None means the open. Without a bar on the entry day, or outside the
-    panel, the return is NaN. A trade that is open at the panel's end is valued at the last close.
-    """
-    rows, columns = np.asarray(rows, int), np.asarray(columns, int)
-    is_inside = (rows >= 0) & (rows < len(panel.sessions)) & (columns >= 0) & (columns < len(panel.tickers))
-    if not is_inside.any():
-        return np.full(len(rows), np.nan)
-    rows, columns = rows * is_inside, columns * is_inside
-    opens = panel.open[rows, columns]
-    prices = opens if entry_prices is None else np.asarray(entry_prices, float)
-    prices = np.where(is_inside & (opens > 0) & (prices > 0), prices, np.nan)
-    levels = prices * (1 - stop_pct), prices * (1 + target_pct)
-    touches = first_touch(panel, rows, columns, *levels, int(np.max(holding_sessions)))
-    exits = with_holding_limit(touches, rows + holding_sessions, columns, last_closes(panel))
-    paid = panel.dividends.cumsum(axis=0)
-    income = paid[np.minimum(exits.rows, len(paid) - 1), columns] - paid[rows, columns]
-    return np.asarray((exits.prices + income) / prices - 1)

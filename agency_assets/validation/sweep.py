@@ -2,16 +2,17 @@
 
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from agency_assets.core.arrays import Array
 from agency_assets.core.performance import Run
-from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.replay.account_history import AccountHistory
 from agency_assets.replay.prepared_year import PreparedYear
 from agency_assets.replay.sessions import scratch_replay
@@ -26,13 +27,16 @@ FOLDER = "sweeps"
 
 
 class Replayed(NamedTuple):
-    """What a study needs of one replay, as plain arrays."""
+    """What a study needs of one replay."""
 
     returns: Array
     navs_usd: Array
     fills: Array
     unstored: Array
     """How many screens and how many debates it needed that the models never held."""
+    account: AccountHistory | None = None
+    """This and the CIO's decisions only where they were asked for. Neither is stored."""
+    decisions: Sequence[dict[str, Any]] = ()
 
     @property
     def run(self) -> Run:
@@ -61,41 +65,57 @@ class Replays:
             (year.traded_by(configuration.system), replay_conditions(configuration.applied_to(policy)))
             for year, policy in self.years
         ]
-        return scratch_replay(self.source.lake, years, years[-1][1].policy, self._bars()), [year for year, _ in years]
+        return self._play(years), [year for year, _ in years]
 
     def under(self, policy: Policy) -> AccountHistory:
         """A policy that differs from the years' own only in sizing, exits or costs."""
         conditions = replay_conditions(policy)
-        years = [(year.traded_by("C"), conditions) for year, _ in self.years]
-        return scratch_replay(self.source.lake, years, policy, self._bars())
+        return self._play([(year.traded_by("C"), conditions) for year, _ in self.years])
 
-    def run(self, configuration: Configuration) -> Replayed:
-        return summary_of(*self.account(configuration))
+    def _play(self, years: Sequence[tuple[PreparedYear, Conditions]]) -> AccountHistory:
+        # The matrices are small, and threads that wait for each other would take the other workers' cores.
+        with threadpool_limits(1, "blas"):
+            return scratch_replay(self.source.lake, years, years[-1][1].policy, self._bars())
+
+    def run(self, configuration: Configuration, in_full: bool = False) -> Replayed:
+        account, years = self.account(configuration)
+        unstored = np.sum([year.unstored() for year in years], axis=0)
+        found = Replayed(np.array(account.run), np.array(account.navs_usd), fills_of(account.postings), unstored)
+        if not in_full:
+            return found
+        decisions = [row for year in years for row in year.decisions()]
+        return found._replace(account=account._replace(postings=()), decisions=decisions)
 
 
-def summary_of(account: AccountHistory, years: Sequence[PreparedYear]) -> Replayed:
-    unstored = np.sum([year.unstored() for year in years], axis=0)
-    return Replayed(np.array(account.run), np.array(account.navs_usd), fills_of(account.postings), unstored)
+def _run(replays: Replays, job: tuple[Configuration, bool]) -> Replayed:
+    return replays.run(*job)
 
 
 def stored_sweep(
-    root: Path, fingerprint: str, replays: Replays, configurations: Sequence[Configuration]
-) -> Iterator[tuple[Configuration, Replayed]]:
+    root: Path,
+    fingerprint: str,
+    replays: Replays,
+    configurations: Sequence[Configuration],
+    in_full: Configuration | None = None,
+) -> Generator[tuple[Configuration, Replayed], None, None]:
     """In any order. Only the newest sweep's runs are kept."""
     folder = root / FOLDER / fingerprint
     for outdated in (other for other in folder.parent.glob("*") if other != folder):
         shutil.rmtree(outdated, ignore_errors=True)
-    paths, missing = {one: folder / f"{'-'.join(map(str, one))}.npz" for one in configurations}, {}
-    for one, path in paths.items():
-        if stored := _stored(path):
+    paths = {one: folder / f"{'-'.join(map(str, one))}.npz" for one in configurations if one != in_full}
+    missing = {in_full: (in_full, True)} if in_full else {}
+    # The slowest first, so that no core waits long at the end.
+    for one in sorted(paths, key=lambda one: -one.holding_sessions):
+        if stored := _stored(paths[one]):
             yield one, stored
         else:
-            missing[one] = one
+            missing[one] = one, False
     sessions = sum(len(year.sessions) for year, _ in replays.years)
-    with closing(map_trials(Replays.run, replays, missing, sessions)) as results:
+    with closing(map_trials(_run, replays, missing, sessions)) as results:
         for one, replayed in results:
-            with replacing(paths[one]) as scratch, scratch.open("wb") as file:
-                np.savez(file, *replayed)
+            if one in paths:
+                with replacing(paths[one]) as scratch, scratch.open("wb") as file:
+                    np.savez_compressed(file, *replayed[:4])
             yield one, replayed
 
 

@@ -17,7 +17,7 @@ from agency_assets.core import tables
 from resources.runtime.helper_process import HelperProcess
 from resources.storage import locks
 from resources.storage.home import Home
-from tests.support.homes import bars, load, sql
+from tests.support.homes import bars, load, set_policy, sql
 
 PRESSING_CTRL_C = """
 import os, signal, sys, time
@@ -50,6 +50,7 @@ start()
     ],
 )
 def test_ctrl_c_ends_a_command_without_a_traceback(untraded_home, tmp_path, during, command):
+    set_policy(untraded_home, "validation", sweep_holding_sessions=[])
     arguments = [sys.executable, "-c", PRESSING_CTRL_C, during, *command.split(), "--home", untraded_home.root]
     done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path, start_new_session=True, check=False)
     assert (done.returncode, done.stderr) == (130, "Interrupted.\n")

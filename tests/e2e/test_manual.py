@@ -1,6 +1,7 @@
 """The manual's commands and queries run, its links lead somewhere, and its references are current."""
 
 import json
+import os
 import re
 import shlex
 from functools import reduce
@@ -13,7 +14,9 @@ from agency_assets.compliance.cards import Cards
 from agency_assets.execution.day.paper import perform
 from agency_assets.ingest import demo_market
 from docs.reference import PAGES as REFERENCES
+from resources.storage.home import Home
 from tests.support.command_line import ROOT, commands, parse
+from tests.support.homes import set_policy
 from tests.support.paper_world import TUESDAY
 
 CHECKOUT = Path(__file__).parents[2]
@@ -78,6 +81,10 @@ def test_the_commands_run_on_a_replay_home(agency, tmp_path, monkeypatch):
     facts = {}
 
     def run(name, *rest):
+        if name == "validate":
+            set_policy(
+                Home(Path(os.environ.get("AGENCY_HOME", "agency-home"))), "validation", sweep_holding_sessions=[3]
+            )
         as_json = ["--json"] * (name in ("validate", "compare"))  # Too slow to run again for their JSON alone.
         outcome = agency(name, *(one.replace("~", str(tmp_path)) for one in rest), *as_json)
         facts.update(json.loads(outcome.out) if as_json else {})

@@ -75,9 +75,9 @@ def test_a_sweep_that_is_cut_short_or_damaged_resumes(replays, tmp_path, monkeyp
     [damaged] = tmp_path.glob("sweeps/any/C-15-*")
     damaged.write_bytes(damaged.read_bytes()[:-200])
     ran, run = [], Replays.run
-    monkeypatch.setattr(Replays, "run", lambda self, one: ran.append(one) or run(self, one))
+    monkeypatch.setattr(Replays, "run", lambda self, one, in_full: ran.append(one) or run(self, one))
     whole = dict(stored_sweep(tmp_path, "any", replays, VARIANTS[:3]))
-    assert ran == VARIANTS[1:3]
+    assert ran == [VARIANTS[1], VARIANTS[0]]
     assert all(np.array_equal(found.run, whole[one].run) for one, found in first.items())
 
 
