@@ -80,6 +80,7 @@ def _report_of(root: Path) -> ReplayReport:
 def show_report(report: ReplayReport, mode: Mode) -> None:
     sessions, councils = report.performance.sessions, ", ".join(report.councils)
     facts.record(**facts.without(report, "performance"))
+    facts.record(sample="in_sample")
     facts.record(mode=mode, first_session=sessions[0], last_session=sessions[-1], sessions=len(sessions))
     data = "SYNTHETIC demo market" if mode == "demo" else "imported history"
     heading(

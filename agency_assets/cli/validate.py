@@ -84,9 +84,9 @@ def show_validation(home: Home) -> None:
         for one in found.gate_checks
     ]
     show_table(["Gate", "Outcome", "Value", "Limit", "Sample"], gates)
-    for one in found.gate_checks:
-        if one.outcome == "not_evaluated" and one.value is not None:
-            say(f"{one.meaning}.")
+    for gate in found.gate_checks:
+        if gate.outcome == "not_evaluated" and gate.value is not None:
+            say(f"{gate.meaning}.")
     if found.paper_since:
         say(f"\nPaper profit since {found.paper_since}, after model costs: {usd(found.profit_after_model_costs_usd)}.")
         if found.earliest_decision_date:

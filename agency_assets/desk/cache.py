@@ -64,8 +64,8 @@ survivorship_of = _cached(
     lambda home: [] if home.mode == "paper" else replayed_survivorship(home.lake, home.ledger).caveats(home.mode),
     *(tables.UNIVERSE, tables.MEMBERSHIPS, tables.BARS),
 )
-sales_of = _cached(lambda home: exits_of(home.lake, trades_of(home)), tables.TRADES, tables.CASH_FLOWS)
 trades_of = _cached(lambda home: closed_trades(home.lake), tables.TRADES)
+sales_of = _cached(lambda home: exits_of(home.lake, trades_of(home)), tables.TRADES, tables.CASH_FLOWS)
 usage_of = _cached(lambda home: usage_by_model(home.lake), tables.LLM_CALLS)
 research_of = _cached(lambda home: research_list(home.lake), tables.RESEARCH)
 tax_history_of = _cached(

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -66,16 +65,13 @@ def keep_replay(lake: ParquetLake, ledger: SqliteLedger, sessions: Sequence[date
 
 def keep_sweep(lake: ParquetLake, runs: Mapping[str, Run], policy: Policy, sessions: Sequence[date]) -> None:
     """By their labels. One that only repeats or continues a stored one is not kept."""
-    known = [Trial.model_validate(row) for row in _sweep_rows(lake)]
+    rows = lake.everything(tables.TRIALS).filter(pc.field("kind") == "sweep")
+    known = [Trial.model_validate(row) for row in rows.to_pylist()]
     fresh: list[Trial] = []
     for label, run in runs.items():
         name = sweep_id(policy, label)
-        fields = {"configuration_id": name, "kind": "sweep", "description": label, "trades": None, "days": []}
+        fields = {"configuration_id": name, "kind": "sweep", "description": label, "trades": None, "days": ()}
         trial = _trial(policy, sessions, run, run_id=digest(name + decisions_hash(run))[:16], **fields)
         if not repeats_a_sweep(trial, run, sessions, [*known, *fresh]):
             fresh.append(trial)
     keep(lake, *fresh)
-
-
-def _sweep_rows(lake: ParquetLake) -> list[dict[str, Any]]:
-    return lake.everything(tables.TRIALS).filter(pc.field("kind") == "sweep").to_pylist()

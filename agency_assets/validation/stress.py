@@ -8,11 +8,11 @@ import numpy as np
 import talib
 
 from agency_assets.core.arrays import Array, days
+from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import ExitQuality, Period
 from agency_assets.core.performance import SESSIONS_PER_YEAR, Baseline, Run, compounded
-from agency_assets.core.sales import exit_totals
+from agency_assets.core.sales import Sale, exit_totals
 from agency_assets.market.panel import Panel
-from agency_assets.replay.account_history import AccountHistory
 
 REGIMES = ("bull", "bear", "chop", "transition")
 CRISES = {
@@ -92,12 +92,12 @@ def later_moves(panel: Panel, cells: Sequence[tuple[date, str]], start: int, end
     return np.where(is_known, moves, np.nan)
 
 
-def exit_quality(traded: AccountHistory, panel: Panel) -> list[ExitQuality]:
+def exit_quality(sales: Sequence[Sale], trades: Sequence[Trade], panel: Panel) -> list[ExitQuality]:
     found = []
-    for total in exit_totals(traded.sales, traded.trades):
-        returns = np.array([trade.return_pct for trade in traded.trades if trade.exit_reason == total.exit_reason])
-        sales = [(sale.session, sale.ticker) for sale in traded.sales if sale.exit_reason == total.exit_reason]
-        after = _known(later_moves(panel, sales, 0, 5))
+    for total in exit_totals(sales, trades):
+        returns = np.array([trade.return_pct for trade in trades if trade.exit_reason == total.exit_reason])
+        cells = [(sale.session, sale.ticker) for sale in sales if sale.exit_reason == total.exit_reason]
+        after = _known(later_moves(panel, cells, 0, 5))
         found.append(
             ExitQuality(
                 **total._asdict(),

@@ -88,7 +88,7 @@ class Study:
             "folds": folds,
             "regime_breakdown": stress.periods(regimes, self.strict, self.momentum, self.strict_cost, self.benchmark),
             "crisis_windows": stress.periods(crises, run, self.momentum, self.cost, self.benchmark),
-            "exit_quality": stress.exit_quality(self.traded, panel),
+            "exit_quality": stress.exit_quality(self.traded.sales, self.traded.trades, panel),
             **(self._statistics(other_trials, trial_count) if self.is_test.any() else {}),
         }
 

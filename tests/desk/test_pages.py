@@ -42,6 +42,13 @@ def trade(demo_history):
     return next(one for one in trades_of(demo_history) if one.exit_reason == "CHANDELIER_STOP")
 
 
+def test_the_table_of_exits_counts_trims_with_their_dollars(demo, demo_history):
+    query = "select count(*), sum(amount_usd) from cash_flows where exit_reason = 'WEEKEND_GAP'"
+    [(sales, usd)], words = sql(demo_history, query), demo.words("/performance")
+    assert f"{sales:,} ${usd:,.2f}" in words
+    assert "replayed in sample" in words
+
+
 def test_an_empty_home_says_what_to_do_on_every_page(empty_home):
     remedies = {"/performance/validation": "validate", "/audit": "replay", "/tax": "replay"}
     with desk_of(empty_home) as client:
