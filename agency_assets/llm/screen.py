@@ -12,7 +12,6 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import (
     Array,
     constant,
-    days,
     first_label,
     is_among,
     lists,
@@ -37,10 +36,11 @@ class Ranking:
         self.sessions = sessions[self.rows]
         self.tickers = np.array(names, dtype=object)[alphabetical[self.rows]]
         self.rank = place_in_group(self.sessions) + 1
+        groups = (column.tolist() for column in np.unique(self.sessions, return_index=True, return_counts=True))
+        self._spans = {session: slice(first, first + count) for session, first, count in zip(*groups, strict=True)}
 
     def span(self, session: date) -> slice:
-        [day] = days([session])
-        return slice(int(self.sessions.searchsorted(day)), int(self.sessions.searchsorted(day, "right")))
+        return self._spans.get(session, slice(0, 0))
 
 
 class Standing(NamedTuple):

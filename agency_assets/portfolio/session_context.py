@@ -91,7 +91,7 @@ class SessionContext:
         self._book, self._ethics, self._facts_of = facts, ethics, facts_of or session
         self._facts, unit_returns = learnt or Learnt({}, {})
         count = self.policy.risk.correlation_sessions
-        self.correlations = Correlations(facts and facts.prices, session, count, unit_returns)
+        self.correlations = Correlations(facts.prices if facts else None, session, count, unit_returns)
 
     @cached_property
     def last_holding_day(self) -> date:
