@@ -18,12 +18,14 @@ from agency_assets.pipeline.batches import batches, newest_begun, require_begun
 from agency_assets.pipeline.runs import run_job
 from agency_assets.reporting.plan import plan_of
 from resources.runtime import clock
+from resources.runtime.memory import reuse_freed_memory
 from resources.storage.home import Home
 from resources.storage.layout import SETTINGS_FILE
 from sensors.daily import SHADOW_JOB
 
 
 def run_session(home: Home, session: date | None, again: bool) -> None:
+    reuse_freed_memory()
     session = require_begun(home.lake, session)
     if again and home.mode != "paper":
         raise AgencyError("--again is for paper homes. Here, agency replay applies new data and policy to the past.")

@@ -74,6 +74,12 @@ def days(sessions: Iterable[date]) -> Array:
     return (np.fromiter(map(date.toordinal, sessions), np.int64) - _EPOCH).view("datetime64[D]")
 
 
+def sort_key(numbers: Array) -> Array:
+    """Whole numbers in the same order and in their narrowest type, which NumPy sorts by radix."""
+    shifted = numbers.astype(np.int64) - numbers.astype(np.int64).min(initial=np.iinfo(np.int64).max)
+    return np.asarray(shifted.astype(np.min_scalar_type(shifted.max(initial=0))))
+
+
 def place_in_group(sorted_groups: Array) -> Array:
     """0 for the first row of each group, 1 for the second, and so on."""
     return np.asarray(np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import lru_cache
 from hashlib import sha256
 
 from agency_assets.core.errors import AgencyError
@@ -34,6 +35,7 @@ def listed_tickers(texts: Iterable[str]) -> list[str]:
     return checked_tickers(name for text in texts for name in text.replace(",", " ").split() or [text])
 
 
+@lru_cache(maxsize=1 << 16)  # Each posting of a trade searches the same days for its session.
 def trace_id(session: date, ticker: str) -> str:
     """Spelt as a UUID of version 5."""
     code = digest(f"trace/{session}/{ticker}")

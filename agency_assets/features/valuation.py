@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agency_assets.core.arrays import Array, is_among, positions_in, whole
+from agency_assets.core.arrays import Array, is_among, positions_in, sort_key, whole
 from agency_assets.market.market import Cells
 
 _YEARS, _DISCOUNT_RATE, _LASTING_GROWTH = 10, 0.10, 0.025
@@ -46,7 +46,7 @@ class _Themes:
         is_known = np.isfinite(multiple[self._peer_row])
         group, figure = self._peer_group[is_known], multiple[self._peer_row[is_known]]
         order = figure.argsort()
-        order = order[group[order].astype(np.min_scalar_type(group.max(initial=0))).argsort(kind="stable")]  # Radix.
+        order = order[sort_key(group[order]).argsort(kind="stable")]
         start, stop = (np.searchsorted(group[order], self._own_group, side) for side in ("left", "right"))
         middle = np.where(stop - start >= _MIN_PEERS, [(start + stop - 1) // 2, (start + stop) // 2], -1)
         return np.asarray(multiple / np.append(figure[order], np.nan)[middle].mean(axis=0) - 1)

@@ -1,11 +1,13 @@
 """The screen, the news sentiment and the debate, and the council that holds their seats."""
 
 from datetime import date
+from functools import partial
 
 import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import without_sessions
+from agency_assets.core.calendar import as_of
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.policy.models import DEBATERS, ModelPolicy
@@ -19,7 +21,7 @@ from agency_assets.llm.screen import Ranking, screen
 from agency_assets.pipeline.batch import Batch, Stage, per_batch
 from agency_assets.portfolio.assets import PORTFOLIO, accounts_at_plan_time, context_of
 from agency_assets.portfolio.buyable import Drops, drop_reasons
-from agency_assets.universe.assets import ethics_check, ethics_of, market_of
+from agency_assets.universe.assets import ethics_check, ethics_of
 
 
 def require_independent_debaters(conditions: Conditions) -> None:
@@ -53,7 +55,8 @@ def library_of(batch: Batch) -> Library:
     hide_identity = batch.policy.models.hide_identity and batch.conditions.mode != "paper"
     shown = batch.conditions.columns[1].get(tables.SNAPSHOT.name, {})
     # A closure over the batch would be a cycle, and keep each replayed year in memory.
-    return Library(market_of(batch).known, ethics_of(batch).names(), batch.policy, hide_identity, shown)
+    known = partial(batch.lake.known, as_of=as_of(batch.sessions[-1]))
+    return Library(known, ethics_of(batch).names(), batch.policy, hide_identity, shown)
 
 
 @per_batch

@@ -17,6 +17,7 @@ from agency_assets.core.arrays import (
     lists,
     place_in_group,
     positions_in,
+    sort_key,
     values,
 )
 from agency_assets.core.policy.analysis import VOTES_OF, CouncilPolicy
@@ -32,7 +33,9 @@ class Ranking:
         names = sorted(pc.unique(snapshot["ticker"]).to_pylist())
         alphabetical = positions_in(snapshot["ticker"], names)
         sessions, strength = values(snapshot, "session"), values(snapshot, "trend_strength")
-        self.rows = tradable[np.lexsort((alphabetical[tradable], -strength[tradable], sessions[tradable]))]
+        self.rows = tradable[
+            np.lexsort((sort_key(alphabetical[tradable]), -strength[tradable], sort_key(sessions[tradable])))
+        ]
         self.sessions = sessions[self.rows]
         self.tickers = np.array(names, dtype=object)[alphabetical[self.rows]]
         self.rank = place_in_group(self.sessions) + 1
@@ -70,7 +73,7 @@ def standing_of(stance: Array, confidence: Array, policy: CouncilPolicy) -> Stan
     is_candidate = votes >= policy.candidate_buy_votes
     is_eligible = is_candidate | (votes >= policy.deep_analyze_buy_votes) | (controversy >= policy.min_controversy)
     conviction = (confidence * is_buy).sum(axis=1) - (confidence * is_sell).sum(axis=1)
-    merit = np.lexsort((-conviction, -buys, ~is_eligible)).argsort()
+    merit = np.lexsort((-conviction, sort_key(-buys), ~is_eligible)).argsort()
     return Standing(buys / personas, controversy, is_candidate, is_eligible, merit)
 
 

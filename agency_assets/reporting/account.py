@@ -3,7 +3,10 @@
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+
 from agency_assets.compliance.cards import Cards
+from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, as_of, nyse
 from agency_assets.core.contracts.account import PositionHealthReport
 from agency_assets.core.contracts.common import CheckVerdict
@@ -89,6 +92,9 @@ def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:
 
 
 def failed_checks(lake: ParquetLake) -> list[CheckVerdict]:
+    passed = lake.read_files(tables.VERDICTS, lake.files(tables.VERDICTS), ["passed"])["passed"]
+    if pc.all(passed, min_count=0).as_py():  # Nearly always, and much quicker to find out than by a query.
+        return []
     return Views(lake).typed(CheckVerdict, "from check_verdicts where not passed order by session desc")
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from agency_assets.core.errors import AgencyError
 from resources.runtime.interrupts import ctrl_c_deferred
-from resources.runtime.memory import return_freed_memory, reuse_freed_memory
+from resources.runtime.memory import loading, return_freed_memory, reuse_freed_memory
 
 SESSIONS_WORTH_A_PROCESS = 600
 _SECONDS_FOR_A_LIBRARY_TO_TIDY_UP = 0.5
@@ -62,8 +62,8 @@ def _serve(connection: Connection, gc_threshold: tuple[int, ...], library: str |
     else:
         gc.disable()  # It lives for one command, and collecting would only slow the import.
     if name := library or module:
-        import_module(name)
-        gc.freeze()
+        with loading():
+            import_module(name)
     with suppress(EOFError, ConnectionError):
         while True:
             generate, arguments = connection.recv()

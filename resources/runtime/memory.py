@@ -1,10 +1,25 @@
-"""How a process that computes a year of rows after another gets its memory."""
+"""Keeps the allocator and the garbage collector from taking a command's time."""
 
 import ctypes
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _MB = 1 << 20
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For imports, whose objects all stay: collecting would scan them again and again, and free none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def reuse_freed_memory() -> None:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import operator
 import re
 import textwrap
 from contextlib import suppress
@@ -24,6 +25,7 @@ from resources.storage.files import write_text
 M = TypeVar("M", bound=Model)
 MAX_FILE_BYTES = 20_000_000
 MAX_DEPTH = 12
+_last_read: list[tuple[tuple[Any, ...], Policy]] = []
 
 
 class _TextLoader(yaml.CBaseLoader):
@@ -88,6 +90,15 @@ def write_policy(folder: Path, policy: Policy) -> None:
 
 def read_policy(folder: Path) -> Policy:
     sections = {name: read_yaml(folder / f"{name}.yaml") for name in Policy.model_fields}
+    for earlier, policy in _last_read:
+        if all(map(operator.is_, earlier, sections.values())):  # The same text parses to the same object.
+            return policy
+    policy = _policy_of(folder, sections)
+    _last_read[:] = [(tuple(sections.values()), policy)]
+    return policy
+
+
+def _policy_of(folder: Path, sections: dict[str, Any]) -> Policy:
     for name, field in Policy.model_fields.items():
         _require_plausible(folder / f"{name}.yaml", field.annotation, sections[name])
     try:

@@ -9,6 +9,7 @@ from agency_assets.cli.commands.setup import CouncilKind
 from agency_assets.cli.help import examples
 from agency_assets.cli.options import HomeOption, SessionOption, open_home, parse_day, with_json
 from resources.runtime.helper_process import helper_at_hand, preparing
+from resources.runtime.memory import loading
 
 app = typer.Typer()
 
@@ -26,7 +27,8 @@ def replay(
 ) -> None:
     """Run the whole chain over history, with a simulated broker."""
     with helper_at_hand((last - first).days * 252 // 366, "agency_assets.replay.analyst"):
-        from agency_assets.cli.replay import run_replay
+        with loading():
+            from agency_assets.cli.replay import run_replay
 
         run_replay(open_home(home), first, last, council and council.value, yes)
 
@@ -40,7 +42,8 @@ def run(
 ) -> None:
     """Materialize one session's plan through Dagster. It sends no order."""
     with preparing("great_expectations"):
-        from agency_assets.cli.run import run_session
+        with loading():
+            from agency_assets.cli.run import run_session
 
         run_session(open_home(home), session, again)
 
