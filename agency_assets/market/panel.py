@@ -1,6 +1,5 @@
-"""Prices and signals as arrays of sessions by tickers."""
+"""Prices and momentum as arrays of sessions by tickers."""
 
-from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
@@ -21,11 +20,8 @@ class Panel(NamedTuple):
     dividends: Array
     """Per adjusted share, on the ex-date; else 0."""
     is_eligible: Array
-    """This and the fields below were known at 08:00 in their session, so they are traded at its open."""
-    atr_pct: Array
+    """This and the momentum were known at 08:00 in their session, so they are traded at its open."""
     momentum: Array
-    signals: Mapping[str, Array]
-    """For systems A, B and C: the rank among the session's buys, from 1; else 0."""
 
 
 def last_closes(panel: Panel) -> Array:

@@ -28,9 +28,8 @@ from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.trial_identity import Tried
 from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
-from agency_assets.validation import harness, history
+from agency_assets.validation import history, variants
 from agency_assets.validation.archive import planned_versions, stretches
-from agency_assets.validation.harness import Configuration
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
 from agency_assets.validation.second_books import SecondBooks
 from agency_assets.validation.signals import AnalysedYear, adjusted_prices, analysed_year, panel_of
@@ -38,6 +37,7 @@ from agency_assets.validation.stored_year import StoredYear
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import Study, calibration_figures
 from agency_assets.validation.sweep import Replayed, Replays, stored_sweep
+from agency_assets.validation.variants import Configuration
 from resources.runtime.build_info import current_build
 from resources.runtime.cluster import PortableLake
 from resources.storage.home import Home
@@ -73,7 +73,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
     versions = "".join(f"/{len(year.sessions)}/{year.policy.model_dump_json()}" for year in years if year.archived)
     run_id = history.run_id(policy, panel.sessions, history.data_hash(home.lake) + versions)
     replayed, books_gap_usd = _sweep(home, years, panel, policy, run_id)
-    own, sweep = replayed[harness.configuration_of(policy, "C")], {one: found.run for one, found in replayed.items()}
+    own, sweep = replayed[variants.configuration_of(policy, "C")], {one: found.run for one, found in replayed.items()}
     if is_forward:
         traded, decisions = account_history(home.ledger, panel.sessions), home.lake.read(tables.DECISION, sessions)
     else:
@@ -218,8 +218,8 @@ def _sweep(
     home: Home, years: Sequence[AnalysedYear], panel: Panel, policy: Policy, run_id: str
 ) -> tuple[dict[Configuration, Replayed], float]:
     """Each replay of the grid and of the policy itself, and the most that its NAV is ever off in the second books."""
-    own, is_forward = harness.configuration_of(policy, "C"), policy.models.council == "llm"
-    wanted = list(dict.fromkeys([*harness.grid(policy), own]))
+    own, is_forward = variants.configuration_of(policy, "C"), policy.models.council == "llm"
+    wanted = list(dict.fromkeys([*variants.grid(policy), own]))
     fingerprint = _fingerprint(home.lake, run_id, panel, is_forward)
     books, found, gaps = SecondBooks(home.lake, panel.sessions, panel.tickers), {}, []
     results = stored_sweep(home.root, fingerprint, _replays(home.lake, years), wanted, None if is_forward else own)
@@ -232,7 +232,7 @@ def _sweep(
 
 def _unstored_note(replayed: Mapping[Configuration, Replayed], policy: Policy) -> list[str]:
     screens, debates = np.sum([one.unstored for one in replayed.values()], axis=0)
-    judged = replayed[harness.configuration_of(policy, "C", CONSERVATIVE_SLIPPAGE)].unstored.sum()
+    judged = replayed[variants.configuration_of(policy, "C", CONSERVATIVE_SLIPPAGE)].unstored.sum()
     note = (
         f"The {len(replayed)} replays needed {debates:,} debates and {screens:,} screens that the models never held. "
         f"Each counts as a hold, and {judged:,} of them fell to the replay that the gates judge."

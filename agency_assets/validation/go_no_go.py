@@ -20,7 +20,7 @@ from agency_assets.market.what_if import Exits, follow
 from agency_assets.pipeline.batches import new_gateway
 from agency_assets.replay.account_history import account_history
 from agency_assets.reporting.pages.validation import validation_page
-from agency_assets.validation import harness, verdict
+from agency_assets.validation import baseline, verdict
 from agency_assets.validation.backtest import stored_years
 from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.paper_record import model_spend_usd, operating_record, paper_span
@@ -48,7 +48,7 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
     years = stored_years(home.lake, [session for session in span.planned if session in judged], policy)
     if any(len(year.eligible) for year in years):
         record, panel = account_history(home.ledger, sessions), panel_of(years, home.lake, sessions[-1])
-        edges = record.run.edge(harness.momentum(panel), cost_rates(policy).conservative)
+        edges = record.run.edge(baseline.momentum(panel), cost_rates(policy).conservative)
         paper = paper._replace(since=sessions[0], edges=edges, trades=len(record.trades))
         profit, unsent = record.profit_usd - model_spend_usd(home, sessions), _unsent_cards(home, sessions, policy)
     gates = verdict.all_gates(report, paper, operating_record(home, policy, paper.since or date.min), limits)

@@ -105,15 +105,13 @@ def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None
     eligible = pa.concat_tables([year.eligible for year in years])
     tickers, axis = sorted(pc.unique(eligible["ticker"]).to_pylist()), days(sessions)
 
-    def grid(rows: pa.Table, column: str, fill: float = np.nan) -> Array:
-        return spread_out(rows, column, axis, tickers, fill, "session")
+    def grid(rows: pa.Table, column: str) -> Array:
+        return spread_out(rows, column, axis, tickers, np.nan, "session")
 
     return Panel(
         sessions,
         tickers,
         **adjusted_prices(lake, sessions, tickers),
         is_eligible=~np.isnan(grid(eligible, "last_price")),
-        atr_pct=grid(eligible, "atr_pct"),
         momentum=grid(eligible, "momentum_12_1"),
-        signals={},
     )

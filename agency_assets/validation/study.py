@@ -25,10 +25,10 @@ from agency_assets.core.policy.validation import CONSERVATIVE_SLIPPAGE, SLIPPAGE
 from agency_assets.decision import calibration
 from agency_assets.market.panel import Panel
 from agency_assets.replay.account_history import AccountHistory
-from agency_assets.validation import harness, statistics, stress, walk_forward
-from agency_assets.validation.harness import Configuration
+from agency_assets.validation import baseline, statistics, stress, variants, walk_forward
 from agency_assets.validation.measures import cost_rates, performance
 from agency_assets.validation.stress import Benchmark, yearly
+from agency_assets.validation.variants import Configuration
 
 Figures = dict[str, Any]
 _RIVALS = {"A": "The screen alone", "B": "The debate alone"}
@@ -54,10 +54,10 @@ class Study:
         policy: Policy,
         is_forward: bool,
     ) -> None:
-        """The sweep has a run for each configuration of `harness.grid`. Each is only ever charged its own costs."""
+        """The sweep has a run for each configuration of `variants.grid`. Each is only ever charged its own costs."""
         self.panel, self.traded, self.sweep, self.benchmark, self.policy = panel, traded, sweep, benchmark, policy
         self.commission, self.cost, self.strict_cost = cost_rates(policy)
-        self.momentum = harness.momentum(panel)
+        self.momentum = baseline.momentum(panel)
         self.splits = walk_forward.splits(len(panel.sessions), policy.validation)
         # Paper sessions were decided before their prices existed, so all of them are out of sample.
         self.is_test = np.full(len(panel.sessions), is_forward)
@@ -134,7 +134,7 @@ class Study:
         return folds, Run(*tuned)
 
     def _own(self, system: str, slippage: float | None = None) -> Run:
-        return self.sweep[harness.configuration_of(self.policy, system, slippage)]
+        return self.sweep[variants.configuration_of(self.policy, system, slippage)]
 
     def _systems(self, tuned: Run) -> list[Performance]:
         momentum, run, cost, count = self.momentum, self.traded.run, self.cost, len(self.panel.sessions)
@@ -182,8 +182,8 @@ class Study:
 
     def _statistics(self, other_trials: Sequence[Run], trial_count: int) -> Figures:
         swept = np.column_stack([self._strict_edge(self.sweep[variant]) for variant in self._variants])
-        rivals = [self._own(name).edge(self.momentum, self.cost) for name in _RIVALS]
-        tested = np.column_stack([swept, *map(self._strict_edge, other_trials), *rivals])[self.is_test]
+        # A and B ran at lower costs, so they could pass the Reality Check where C should fail it.
+        tested = np.column_stack([swept, *map(self._strict_edge, other_trials)])[self.is_test]
         found: Figures = {
             "lockbox_hash": sha256(np.nan_to_num(self.panel.close[self.is_test]).tobytes()).hexdigest(),
             "edge_vs_d": yearly(self._edge[self.is_test]),
@@ -196,8 +196,7 @@ class Study:
             found |= {"pbo": overfit.pbo, "probability_of_loss": overfit.probability_of_loss, "pbo_logits": bins}
         if moments := statistics.moments(self._edge[self.is_test]):
             sharpe, skew, kurtosis = moments
-            # A and B are other strategies: their distance from a good C is no measure of luck, and would sink it.
-            sharpes = [statistics.sharpe(column) or 0.0 for column in tested.T[: -len(rivals)]]
+            sharpes = [statistics.sharpe(column) or 0.0 for column in tested.T]
             variance = max(float(np.var(sharpes, ddof=1)) if len(sharpes) > 1 else 0, 1 / len(tested))
             needed = statistics.min_track_record(sharpe, skew, kurtosis)
             found |= {

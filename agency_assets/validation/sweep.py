@@ -16,9 +16,9 @@ from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.replay.account_history import AccountHistory
 from agency_assets.replay.prepared_year import PreparedYear
 from agency_assets.replay.sessions import scratch_replay
-from agency_assets.validation.harness import Configuration
 from agency_assets.validation.history import replay_conditions
 from agency_assets.validation.second_books import fills_of
+from agency_assets.validation.variants import Configuration
 from resources.brokers.historical_bars import HistoricalBars
 from resources.runtime.cluster import PortableLake, map_trials
 from resources.storage.files import replacing

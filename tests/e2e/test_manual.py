@@ -1,7 +1,6 @@
 """The manual's commands and queries run, its links lead somewhere, and its references are current."""
 
 import json
-import os
 import re
 import shlex
 from functools import reduce
@@ -82,9 +81,7 @@ def test_the_commands_run_on_a_replay_home(agency, tmp_path, monkeypatch):
 
     def run(name, *rest):
         if name == "validate":
-            set_policy(
-                Home(Path(os.environ.get("AGENCY_HOME", "agency-home"))), "validation", sweep_holding_sessions=[3]
-            )
+            set_policy(Home(tmp_path / "home"), "validation", sweep_holding_sessions=[3])
         as_json = ["--json"] * (name in ("validate", "compare"))  # Too slow to run again for their JSON alone.
         outcome = agency(name, *(one.replace("~", str(tmp_path)) for one in rest), *as_json)
         facts.update(json.loads(outcome.out) if as_json else {})

@@ -1,5 +1,6 @@
 """Seeded markets for the validator, in which nothing can be predicted unless an edge is planted."""
 
+from collections import namedtuple
 from datetime import date
 
 import numpy as np
@@ -10,6 +11,10 @@ from agency_assets.market.panel import Panel
 
 FIRST_SESSION = date(2018, 1, 2)
 WARM_UP, EDGE_SESSIONS, BUYS_PER_SESSION = 253, 5, 1.0
+
+
+Market = namedtuple("Market", [*Panel._fields, "signals"])
+"""A panel with each system's buys: their rank within the session, from 1; else 0."""
 
 
 def sessions_from(first, count):
@@ -47,7 +52,7 @@ def market(seed, sessions=800, tickers=20, edge=0.0):
     up, down = np.sqrt(day**2 + 2 * variance * random.exponential(size=(2, *shape)))
     high, low = opening * np.exp((day + up) / 2), opening * np.exp((day - down) / 2)
     now = slice(WARM_UP, None)
-    return Panel(
+    return Market(
         sessions=sessions_from(FIRST_SESSION, sessions),
         tickers=[f"T{index:02}" for index in range(tickers)],
         open=opening[now],
@@ -56,7 +61,6 @@ def market(seed, sessions=800, tickers=20, edge=0.0):
         close=close[now],
         dividends=np.zeros((sessions, tickers)),
         is_eligible=np.ones((sessions, tickers), bool),
-        atr_pct=(trailing_sum(high - low, 14) / 14 / close)[WARM_UP - 1 : -1],
         momentum=close[WARM_UP - 22 : -22] / close[:sessions] - 1,
         signals={system: ranks[now] for system, ranks in signals.items()},
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agency_assets.market.panel import Panel
-from agency_assets.validation.harness import momentum
+from agency_assets.validation.baseline import momentum
 from tests.support.panels import first_sessions, market, sessions_from
 
 FLAT, NO_BAR = (100, 100, 100, 100), (np.nan,) * 4
@@ -15,7 +15,7 @@ def panel_of(*tickers, first):
     opening, high, low, close = np.array(tickers, float).T
     names, sessions = [f"T{index}" for index in range(len(tickers))], sessions_from(first, len(close))
     ones = np.ones(close.shape)
-    return Panel(sessions, names, opening, high, low, close, 0 * ones, ones > 0, 0.025 * ones, ones, {})
+    return Panel(sessions, names, opening, high, low, close, 0 * ones, ones > 0, ones)
 
 
 def steady(*prices):

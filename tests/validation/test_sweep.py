@@ -15,9 +15,9 @@ from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.validation import history
 from agency_assets.validation.backtest import backtest, prepare_replays, stored_years
 from agency_assets.validation.go_no_go import judge
-from agency_assets.validation.harness import Configuration, configuration_of, grid
 from agency_assets.validation.second_books import SecondBooks, fills_of
 from agency_assets.validation.sweep import Replays, stored_sweep
+from agency_assets.validation.variants import Configuration, configuration_of, grid
 from resources.brokers.simulator import SimulatedBroker
 from resources.runtime.cluster import PortableLake
 from resources.storage.home import Home
@@ -75,7 +75,7 @@ def test_a_sweep_that_is_cut_short_or_damaged_resumes(replays, tmp_path, monkeyp
     [damaged] = tmp_path.glob("sweeps/any/C-15-*")
     damaged.write_bytes(damaged.read_bytes()[:-200])
     ran, run = [], Replays.run
-    monkeypatch.setattr(Replays, "run", lambda self, one, in_full: ran.append(one) or run(self, one))
+    monkeypatch.setattr(Replays, "run", lambda self, one, full: ran.append(one) or run(self, one, full))
     whole = dict(stored_sweep(tmp_path, "any", replays, VARIANTS[:3]))
     assert ran == [VARIANTS[1], VARIANTS[0]]
     assert all(np.array_equal(found.run, whole[one].run) for one, found in first.items())

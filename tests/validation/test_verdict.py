@@ -8,7 +8,7 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
-from agency_assets.validation import harness, verdict
+from agency_assets.validation import baseline, variants, verdict
 from agency_assets.validation.statistics import overfitting
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import missing_share
@@ -121,9 +121,9 @@ def test_luck_between_review_dates_does_not_count():
 
 
 def paper_edges(panel):
-    own = harness.configuration_of(POLICY, "C")
+    own = variants.configuration_of(POLICY, "C")
     # Without costs, which would make a market without an edge a market with a negative one.
-    return following(panel, own).edge(harness.momentum(panel), 0)
+    return following(panel, own).edge(baseline.momentum(panel), 0)
 
 
 def test_without_an_edge_a_go_comes_at_most_one_time_in_twenty():
