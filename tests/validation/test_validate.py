@@ -86,8 +86,7 @@ def test_every_dollar_sold_is_in_the_tables_of_exits(validated):
 def test_the_report_says_what_was_judged(validated):
     home, report = validated
     assert report.tickers < report.tickers_with_bars == sql(home, "select count(distinct ticker) from bars")[0][0]
-    assert report.left_out_sessions == len(nyse().between(report.folds[-1].test_to, LAST_SESSION)) - 1 > 0
-    assert f"the last {report.left_out_sessions} sessions" in " ".join(what_was_judged(report))
+    assert f"tradable: {report.tickers}, of {report.tickers_with_bars} with" in " ".join(what_was_judged(report))
     samples = {one.name: one.sample for one in report.systems}
     assert (samples["C"], samples["C_walk_forward"]) == ("in_and_out_of_sample", "out_of_sample")
 

@@ -8,13 +8,14 @@ from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.universe import Exclusion
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.decision.strategy import configuration_id, strategy_hash, sweep_id
+from agency_assets.reporting.pages.validation import what_was_judged
 from agency_assets.validation import baseline, variants, verdict
 from agency_assets.validation.statistics import overfitting
 from agency_assets.validation.stress import benchmark_of
 from agency_assets.validation.study import missing_share
 from agency_assets.validation.verdict import Opinion, reviewed
 from tests.support.homes import day, review
-from tests.support.judged_markets import verdicts
+from tests.support.judged_markets import gates_at_each_review, verdicts
 from tests.support.panels import following, market
 
 LIMITS, POLICY, SINCE = ValidationPolicy(), Policy(), day("2024-01-02")
@@ -135,6 +136,12 @@ def test_without_an_edge_a_go_comes_at_most_one_time_in_twenty():
 
 def test_the_whole_study_gives_a_go_only_once_an_edge_is_planted():
     assert (verdicts(1, edge=0.004)[-1], set(verdicts(1))) == ("GO", {"NO_GO"})
+
+
+def test_the_sessions_after_the_last_whole_fold_are_named_with_their_edge():
+    report, _ = gates_at_each_review(1, edge=0.004)
+    assert (report.sessions, report.out_of_sample_sessions, report.left_out_sessions) == (1400, 756, 120)
+    assert "the last 120 sessions. C's edge in them was +" in " ".join(what_was_judged(report))
 
 
 def test_a_regime_is_that_of_the_close_before():
