@@ -22,7 +22,11 @@ from agency_assets.reporting.replay import ReplayReport, replay_report
 from resources.runtime.helper_process import begin_or_redo, helper_at_hand
 from resources.runtime.interrupts import ended_by_ctrl_c
 from resources.runtime.memory import reuse_freed_memory
+from resources.storage.audit import MIRROR_FILE, Mirror
 from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
+from resources.storage.layout import LEDGER_FILE
+from resources.storage.ledger import SqliteLedger
 
 
 def run_replay(home: Home, first: date, last: date, council: str | None, yes: bool) -> None:
@@ -42,11 +46,12 @@ def run_replay(home: Home, first: date, last: date, council: str | None, yes: bo
 
 def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, council: str | None = None) -> None:
     reuse_freed_memory()
+    benchmark = home.policy().data.benchmark
     with helper_at_hand(len(sessions)):
         reports: list[Callable[[], ReplayReport]] = []
 
         def begin_report() -> None:
-            reports.append(begin_or_redo(_report_of, home.root))
+            reports.append(begin_or_redo(_report_of, home.lake.root, home.mode, benchmark))
 
         with progress("Replaying sessions", len(sessions)) as steps:
             failed = replay_into(home, sessions, steps.advance, may_replace, council, begin_report)
@@ -72,9 +77,10 @@ def _store_kpis(home: Home) -> AgencyError | None:
     return None
 
 
-def _report_of(root: Path) -> ReplayReport:
-    with closing(Home(root, read_only=True)) as home:
-        return replay_report(home.lake, home.ledger, home.mode, home.policy().data.benchmark)
+def _report_of(lake: Path, mode: Mode, benchmark: str) -> ReplayReport:
+    """Opening the home would check the whole of a ledger that was only just written."""
+    with closing(SqliteLedger(lake.parent / LEDGER_FILE, Mirror(lake.parent / MIRROR_FILE))) as ledger:
+        return replay_report(ParquetLake(lake), ledger, mode, benchmark)
 
 
 def show_report(report: ReplayReport, mode: Mode) -> None:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 from datetime import date, timedelta
-from functools import lru_cache
 from hashlib import sha256
 
 from agency_assets.core.errors import AgencyError
 
 TICKER_PATTERN = r"^[A-Z][A-Z0-9-]{0,9}$"
 _LONGEST_TRACE_DAYS = 3660
+_began: dict[tuple[str, str], date] = {}
 
 
 def digest(text: str) -> str:
@@ -35,7 +35,6 @@ def listed_tickers(texts: Iterable[str]) -> list[str]:
     return checked_tickers(name for text in texts for name in text.replace(",", " ").split() or [text])
 
 
-@lru_cache(maxsize=1 << 16)  # Each posting of a trade searches the same days for its session.
 def trace_id(session: date, ticker: str) -> str:
     """Spelt as a UUID of version 5."""
     code = digest(f"trace/{session}/{ticker}")
@@ -44,8 +43,15 @@ def trace_id(session: date, ticker: str) -> str:
 
 def decision_session(trace: str | None, ticker: str | None, latest: date) -> date | None:
     """The session that a trace began in, which is seldom more than a few days back."""
-    days = (latest - timedelta(days=back) for back in range(_LONGEST_TRACE_DAYS))
-    return next((day for day in days if trace_id(day, ticker) == trace), None) if trace and ticker else None
+    if not (trace and ticker):
+        return None
+    if (day := _began.get((trace, ticker))) and 0 <= (latest - day).days < _LONGEST_TRACE_DAYS:
+        return day  # Found for an earlier posting of the trade.
+    for day in (latest - timedelta(days=back) for back in range(_LONGEST_TRACE_DAYS)):
+        if trace_id(day, ticker) == trace:
+            _began[trace, ticker] = day
+            return day
+    return None
 
 
 def client_order_id(account_id: str, entry_session: date, ticker: str, intent: str) -> str:
