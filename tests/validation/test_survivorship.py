@@ -88,7 +88,8 @@ def test_a_later_exclusion_does_not_reach_an_archived_session(planned):
     exclude_tickers(home, [ticker], "It failed.", "operator")
     before, archived = analyse_history(home, [nyse().shift(TUESDAY, -1), TUESDAY], home.policy())
     assert [ticker in year.eligible["ticker"].to_pylist() for year in (before, archived)] == [False, True]
-    assert (archived.ethics_faults, archived.ethics.objection(ticker, TUESDAY)) == (0, None)
+    context = archived.prepared.context(TUESDAY, history.replay_conditions(archived.policy))
+    assert (archived.ethics_faults, context.is_ethical(ticker)) == (0, True)
 
 
 def test_only_the_version_that_was_planned_on_its_day_counts(planned):
