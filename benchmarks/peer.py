@@ -57,7 +57,7 @@ def peer_python(peer: str) -> Path:
         else:
             sys.exit("The peers need Python 3.12. Put python3.12, micromamba or conda on PATH.")
         subprocess.run(making, check=True, stdout=sys.stderr)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", PEERS[peer]], check=True, stdout=sys.stderr)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", PEERS[peer], "pyarrow"], check=True, stdout=sys.stderr)
     return python
 
 
