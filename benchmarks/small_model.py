@@ -27,6 +27,7 @@ from agency_assets.ingest.options import ImportOptions
 from agency_assets.llm.assets import council_of, library_of, screen_by
 from agency_assets.llm.debate import debate, rate_sentiment
 from agency_assets.pipeline.batches import new_batch
+from agency_assets.portfolio.assets import PORTFOLIO
 from agency_assets.research.reports import run_research
 from agency_assets.universe.assets import UNIVERSE
 from benchmarks.council import TICKERS
@@ -66,7 +67,7 @@ def prepared_home(root: Path, pin: ModelPin, tickers: list[str], concurrent_call
 def council(home: Home, session: date) -> tuple[list[ScreenResult], list[dict[str, Any]], list[DebateResult]]:
     """Every screened ticker is debated, whatever the screen said."""
     batch = new_batch(home, [session], home.conditions())
-    for stage in (UNIVERSE, SNAPSHOT):
+    for stage in (UNIVERSE, SNAPSHOT, PORTFOLIO):
         batch.build(stage)
         batch.judge(stage)
     seated, snapshots, library = council_of(batch), batch.finder(SNAPSHOT), library_of(batch)
