@@ -9,13 +9,19 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 import duckdb
 
+from agency_assets.replay.into_home import sessions_to_replay
+from agency_assets.validation.backtest import prepare_replays
+from agency_assets.validation.variants import Configuration
 from benchmarks.measure import query, run, timed
 from benchmarks.replay import FIRST, LAST, prepare
+from resources.storage.home import Home
 
 PEERS = {"pybroker": "lib-pybroker==2.0.2", "nautilus": "nautilus_trader==1.231.0"}
 ENVIRONMENTS = Path(os.environ.get("PEER_ENVIRONMENT") or Path(__file__).parents[1] / ".peer-venv")
@@ -68,6 +74,23 @@ def run_peer(peer: str, python: Path, bars: Path) -> dict[str, float]:
         return {f"{peer}_{name}": figure for name, figure in (cost._asdict() | json.load(output)).items()}
 
 
+def variant_cpu_seconds(home: Home) -> list[float]:
+    """Of three exit variants and a sizing variant, after the first variant has loaded the bars."""
+    replays, policy = (
+        prepare_replays(home, sessions_to_replay(home, *map(date.fromisoformat, (FIRST, LAST)))),
+        home.policy(),
+    )
+    exits = [Configuration("C", *point).applied_to(policy) for point in ((5, 1.5, 2), (10, 2, 3), (20, 3, 2))]
+    smaller = policy.model_copy(update={"risk": policy.risk.model_copy(update={"max_position_pct": 0.05})})
+    replays.under(policy)
+    found = []
+    for variant in (*exits, smaller):
+        start = time.process_time()
+        replays.under(variant)
+        found.append(round(time.process_time() - start, 1))
+    return found
+
+
 def main() -> None:
     pythons, ours, theirs = {peer: peer_python(peer) for peer in PEERS}, [], []
     with TemporaryDirectory() as folder:
@@ -81,8 +104,10 @@ def main() -> None:
             ours.append(timed(home, "replay", "--from", FIRST, "--to", LAST))
             theirs.append(run_peer("pybroker", pythons["pybroker"], bars))
         [own] = query(home, "select count(*) as trades from trades")
+        variants = variant_cpu_seconds(Home(prepared))
         nautilus = run_peer("nautilus", pythons["nautilus"], bars)
     pybroker = min(theirs, key=lambda figures: figures["pybroker_seconds"])
+    own |= {"variant_cpu_seconds": round(sum(variants) / len(variants), 1), "each_variant_cpu_seconds": variants}
     print(json.dumps(min(ours)._asdict() | own | pybroker | nautilus | {"peers": list(PEERS.values())}))
 
 
