@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -32,10 +32,13 @@ class Situation:
     is_flattening: bool = False
     split_dates: tuple[date, ...] = ()
     """Since the entry, or ahead, at a broker that may not apply them."""
+    may_ratchet: bool = field(init=False)
+    due_stop_price: float = field(init=False)
+    """Where the stop belongs now."""
 
-    @property
-    def may_ratchet(self) -> bool:
-        return self.is_close or self.has_missed_close
+    def __post_init__(self) -> None:
+        self.may_ratchet = self.is_close or self.has_missed_close
+        self.due_stop_price = _ratcheted_stop(self) if self.may_ratchet else self.position.stop_price
 
 
 class Sale(NamedTuple):
@@ -107,7 +110,7 @@ def stop_breached(now: Situation) -> Sale | None:
 
 
 def chandelier_above_market(now: Situation) -> Sale | None:
-    return Sale("CHANDELIER_STOP") if now.may_ratchet and ratcheted_stop(now) >= now.price else None
+    return Sale("CHANDELIER_STOP") if now.may_ratchet and now.due_stop_price >= now.price else None
 
 
 def profit_protection(now: Situation) -> Sale | None:
@@ -161,7 +164,7 @@ def sale_that_cannot_wait(now: Situation) -> Sale | None:
     return next((sale for rule in rules if (sale := rule(now))), None)
 
 
-def ratcheted_stop(now: Situation) -> float:
+def _ratcheted_stop(now: Situation) -> float:
     """The chandelier stop. A shrinking ATR never tightens it, and nothing ever lowers it."""
     position, plan = now.position, now.position.exit_plan
     atr = max(position.atr_at_entry, now.facts.atr or 0.0)

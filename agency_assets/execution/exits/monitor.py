@@ -121,9 +121,7 @@ class Monitor:
             return "sold" if after is None or after.qty < position.qty else "still_due"
         if is_quoted and stop:
             # Between ratchets this restores a stop that someone has lowered at the broker.
-            self._exits.raise_stop(
-                position, stop, exit_rules.ratcheted_stop(now) if now.may_ratchet else position.stop_price
-            )
+            self._exits.raise_stop(position, stop, now.due_stop_price)
         return "nothing_due"
 
     def _sell(self, position: Position, sale: Sale) -> None:
