@@ -148,7 +148,7 @@ def test_performance_agrees_with_the_account_and_pages_its_trades(demo, demo_his
     [(nav,)] = sql(demo_history, "select arg_max(nav_usd, session) from position_health")
     gain = nav / demo_history.policy().simulation.starting_cash_usd - 1
     assert performance_of(demo_history).agency.total_return == pytest.approx(gain)
-    assert f"Agency {percent(gain, signed=True)}".split() == demo.words("/performance").split()[4:7]
+    assert f"in sample Agency {percent(gain, signed=True)}".split() == demo.words("/performance").split()[5:10]
     assert "agency validate" in demo.words("/performance")
     newest, *_, oldest = (dollars(one.pnl_usd) for one in trades_of(demo_history))
     assert (newest in demo.words("/performance"), oldest in demo.words("/performance")) == (True, False)

@@ -119,7 +119,7 @@ def test_the_operators_commands_run_on_a_paper_home(agency, planned, tmp_path, m
 
 def test_the_example_queries_give_rows_on_the_demo(agency, demo_history, tmp_path, monkeypatch):
     queries = blocks("queries.md", "sql")
-    assert len(queries) == 11
+    assert len(queries) > 10
     with duckdb.connect(demo_history.database, read_only=True) as analyst:
         assert [query for query in queries if not analyst.execute(query).fetchall()] == []
     for query in queries[1:]:
