@@ -64,8 +64,17 @@ def context_of(batch: Batch, session: date) -> SessionContext:
     return SessionContext(session, batch.conditions, facts_of(batch), ethics_of(batch))
 
 
+@per_batch
+def states_of(_: Batch) -> dict[date, PortfolioState]:
+    """A replay supplies the accounts that it made the rows from, so that those need not be parsed."""
+    return {}
+
+
 def accounts_at_plan_time(batch: Batch) -> dict[date, PortfolioState]:
-    return {row["session"]: PortfolioState.model_validate(row) for row in batch.verified(PORTFOLIO).to_pylist()}
+    rows = batch.verified(PORTFOLIO)
+    if states := states_of(batch):
+        return {session: states[session] for session in rows["session"].to_pylist()}
+    return {row["session"]: PortfolioState.model_validate(row) for row in rows.to_pylist()}
 
 
 def nav_faults(accounts: pa.Table) -> Iterator[Fault]:

@@ -17,7 +17,7 @@ from agency_assets.pipeline.batch import CheckResult
 from agency_assets.replay.analyst import Analyst
 from agency_assets.replay.recording import Replay
 from agency_assets.replay.sessions import SimulatedAccount
-from agency_assets.replay.trials import keep_replay
+from agency_assets.replay.trials import keep, replay_trial
 from agency_assets.universe.survivorship import require_members
 from resources.runtime.helper_process import working_beside
 from resources.storage.checksums import REMEDY
@@ -90,6 +90,7 @@ def replay_into(
                 replay.with_rules(sessions, conditions, begin)
         ledger.remember(SIMULATOR_STATE, account.simulation.save())
         stage_reports(home.lake, ledger, change)
+        trial = replay_trial(ledger, sessions, conditions.policy)  # Until the commit, its records need no parsing.
     on_stored()
-    keep_replay(home.lake, ledger, sessions, conditions.policy)
+    keep(home.lake, trial)
     return replay.failed

@@ -27,7 +27,7 @@ from agency_assets.execution.planning.sizing import Decision, decisions_by_sessi
 from agency_assets.llm.assets import council_of, drops_of, library_of
 from agency_assets.pipeline.batch import Batch, CheckResult, verdict_table
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.portfolio.assets import PORTFOLIO, context_of, facts_of
+from agency_assets.portfolio.assets import PORTFOLIO, context_of, facts_of, states_of
 from agency_assets.portfolio.buyable import Drops
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.replay.analyst import Analysis, Mornings, store
@@ -75,7 +75,8 @@ class Replay:
 
     def _record_year(self, year: _TradedYear, analysis: Analysis, conditions: Conditions) -> None:
         batch, facts = new_batch(self._home, year.prepared.sessions, conditions), year.prepared.facts
-        batch.shared |= {facts_of: facts, prices_of: facts.prices}
+        states = {day.state.session: day.state for day in year.days}
+        batch.shared |= {facts_of: facts, prices_of: facts.prices, states_of: states}
         batch.raw_rows.sums |= analysis.raw_sums
         rows = {DECISION: analysis.decisions, PORTFOLIO: year.mornings.accounts}
         for stage in ANALYSIS:

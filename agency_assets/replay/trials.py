@@ -57,10 +57,10 @@ def keep(lake: ParquetLake, *trials: Trial) -> None:
         lake.archive(tables.TRIALS, trials[0].run_id, tables.TRIALS.from_rows(trials))
 
 
-def keep_replay(lake: ParquetLake, ledger: SqliteLedger, sessions: Sequence[date], policy: Policy) -> None:
+def replay_trial(ledger: SqliteLedger, sessions: Sequence[date], policy: Policy) -> Trial:
     """A policy that was edited and replayed is a trial, even once another replay has replaced its history."""
     run_id = digest(f"{policy.model_dump_json()}/{sessions[0]}/{ledger.head()[1]}")[:16]
-    keep(lake, trial_of(account_history(ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}"))
+    return trial_of(account_history(ledger, sessions), policy, run_id, "replay", f"replay from {sessions[0]}")
 
 
 def keep_sweep(lake: ParquetLake, runs: Mapping[str, Run], policy: Policy, sessions: Sequence[date]) -> None:

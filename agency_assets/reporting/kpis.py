@@ -1,10 +1,11 @@
 """Measures the key figures that kpis.yaml lists, and judges each against its target."""
 
+import json
 import operator
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.decision.calibration import brier_and_ece
 from resources.runtime import clock
 from resources.storage.home import Home
+from resources.storage.ledger import SqliteLedger
 from resources.storage.queries import Views
 
 TABLES_READ = (
@@ -29,6 +31,15 @@ TABLES_READ = (
 )
 _RECORD_KINDS = ("Card", "Entry", "Position", "Posting")
 _RECORDS = pa.schema({"seq": pa.int64(), "kind": pa.string(), "trace_id": pa.string(), "body": pa.string()})
+_BODY = {
+    **dict.fromkeys(("id", "kind", "status", "approved_by", "submitted_at"), "varchar"),
+    **dict.fromkeys(("bracket_order_id", "activity_id", "exit_reason"), "varchar"),
+    **dict.fromkeys(("price", "entry_price", "stop_price", "initial_stop_price", "highest_high"), "double"),
+    **{"seconds_to_answer": "double", "is_rubber_stamp": "bool", "traded_on": "date", "qty": "int"},
+    "order": {"qty": "int"},
+}
+"""The fields of a record that any figure reads."""
+_RECORDS_AT_ONCE = 8192
 TIMED_STEPS = {tables.SNAPSHOT.name: "plan_session", tables.BACKTEST.name: "validate"}
 """Each with its job."""
 _STEPS = pa.schema({"step": pa.string(), "seconds": pa.float64()})
@@ -71,17 +82,28 @@ def catalogue() -> Iterator[Figure]:
 def store_kpis(home: Home, connection: duckdb.DuckDBPyConnection | None = None) -> list[Kpi]:
     """Takes no lock: it only reads, and then replaces one file that nothing else depends on."""
     views = Views(home.lake, connection=connection)
-    records = pa.array(home.ledger.bodies_of(*_RECORD_KINDS), pa.struct(_RECORDS))
-    views.connection.register("records", pa.Table.from_struct_array(records))
+    views.connection.execute("set parquet_metadata_cache = true")  # Many figures read the same files.
     runs, steps = _runs_and_steps(home)
     views.connection.register("runs", pa.table({"succeeded": pa.array(runs, pa.bool_())}))
     views.connection.register("steps", pa.Table.from_pylist(steps, _STEPS))
     try:
+        _load_records(views.connection, home.ledger)
         kpis = _measure_all(views, home.policy(), clock.now())
     except duckdb.Error as error:
         raise AgencyError(f"The key figures cannot be measured: {error}. Run agency verify.") from error
     home.lake.replace(tables.KPIS, tables.KPIS.from_rows(kpis))
     return kpis
+
+
+def _load_records(connection: duckdb.DuckDBPyConnection, ledger: SqliteLedger) -> None:
+    """Each is parsed once. A long history's JSON is never in memory all at once."""
+    parsed = f"select * replace (from_json(body, '{json.dumps(_BODY)}') as body) from unparsed"
+    connection.register("unparsed", _RECORDS.empty_table())
+    connection.execute(f"create or replace temp table records as {parsed}")
+    bodies = ledger.bodies_of(*_RECORD_KINDS)
+    while some := list(islice(bodies, _RECORDS_AT_ONCE)):
+        connection.register("unparsed", pa.Table.from_struct_array(pa.array(some, pa.struct(_RECORDS))))
+        connection.execute(f"insert into records {parsed}")
 
 
 def _runs_and_steps(home: Home) -> tuple[list[bool], list[dict[str, Any]]]:

@@ -2,21 +2,22 @@
 # whole `query`, which gives the value and the size of its sample. The mean of a condition is the share that meets it.
 # `goal` is the unit, and then any comparison with its bounds.
 # Rows come from the views, the ledger's `records` and Dagster's `runs` and `steps`.
+# A record's `body` has the fields that kpis.py lists.
 # {name} stands for that entry of `shared`.
 
 shared:
   cards: |-
     (
-      select arg_max(body->>'status', seq) as status, max((body->>'seconds_to_answer')::double) as seconds,
-        bool_or((body->>'is_rubber_stamp')::bool) as is_rubber_stamp, any_value(body->>'kind') as kind
-      from (from records where kind = 'Card') group by body->>'id'
+      select arg_max(body.status, seq) as status, max(body.seconds_to_answer) as seconds,
+        bool_or(body.is_rubber_stamp) as is_rubber_stamp, any_value(body.kind) as kind
+      from (from records where kind = 'Card') group by body.id
     ) where status not in ('pending', 'withdrawn')
   buys: |-
     (
-      select trace_id, sum((body->>'qty')::int) as bought from records
-      where kind = 'Posting' and (body->>'kind') = 'buy' and trace_id is not null group by trace_id
+      select trace_id, sum(body.qty) as bought from records
+      where kind = 'Posting' and body.kind = 'buy' and trace_id is not null group by trace_id
     ) left join (
-      select trace_id, arg_max((body->>'$.order.qty')::int, seq) as ordered, max(body->>'approved_by') as approver
+      select trace_id, arg_max(body.order.qty, seq) as ordered, max(body.approved_by) as approver
       from records where kind = 'Entry' group by trace_id
     ) using (trace_id)
   no_calls: No model has been asked; the rule council costs nothing.
@@ -51,8 +52,8 @@ shared:
   held: (select session, unnest(positions) as held from position_health)
   positions: |-
     (
-      select seq, trace_id, (body->>'stop_price')::double as stop, (body->>'initial_stop_price')::double as first_stop,
-        (body->>'entry_price')::double as entry, (body->>'highest_high')::double as peak
+      select seq, trace_id, body.stop_price as stop, body.initial_stop_price as first_stop,
+        body.entry_price as entry, body.highest_high as peak
       from records where kind = 'Position'
     )
   # A split rescales the first stop too, and so is no loosening.
@@ -67,8 +68,8 @@ shared:
     ) join trades using (trace_id) where exit_reason = 'CHANDELIER_STOP' and best > 0
   stop_fills: |-
     (
-      select seq, trace_id, (body->>'price')::double as price from records
-      where kind = 'Posting' and (body->>'exit_reason') in ('STOP_HIT', 'CHANDELIER_STOP')
+      select seq, trace_id, body.price as price from records
+      where kind = 'Posting' and body.exit_reason in ('STOP_HIT', 'CHANDELIER_STOP')
     ) as fill asof join {positions} as held on fill.trace_id = held.trace_id and fill.seq > held.seq
   after_stops: |-
     (
@@ -81,14 +82,14 @@ shared:
     ) using (ticker, exit_session)
   orders: |-
     (
-      select count(distinct body->>'bracket_order_id') as orders, max(body->>'approved_by') as approver from records
-      where kind = 'Entry' and (body->>'submitted_at') is not null group by trace_id
+      select count(distinct body.bracket_order_id) as orders, max(body.approved_by) as approver from records
+      where kind = 'Entry' and body.submitted_at is not null group by trace_id
     )
   fills_due_in_euros: |-
     (
-      select body->>'activity_id' as activity_id from records
-      where kind = 'Posting' and trace_id is not null and (body->>'kind') in ('buy', 'sell')
-        and (body->>'traded_on')::date + interval 2 day <= $now
+      select body.activity_id as activity_id from records
+      where kind = 'Posting' and trace_id is not null and body.kind in ('buy', 'sell')
+        and body.traded_on + interval 2 day <= $now
     ) left join tax_report using (activity_id)
   failed_plans: |-
     (

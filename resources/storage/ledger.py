@@ -260,10 +260,10 @@ class SqliteLedger:
     def rows(self, after: int = 0) -> Iterator[AuditRow]:
         return audit_rows(self._current(), after)
 
-    def bodies_of(self, *kinds: str) -> list[tuple[int, str, str | None, str]]:
+    def bodies_of(self, *kinds: str) -> Iterator[tuple[int, str, str | None, str]]:
         """Each record's seq, kind, trace and JSON, in no order."""
         query = f"select seq, kind, trace_id, body from audit where kind in ({', '.join('?' * len(kinds))})"
-        return self._current().execute(query, kinds).fetchall()
+        return self._current().execute(query, kinds)
 
     def rows_of_trace(self, trace_id: str) -> list[AuditRow]:
         # The index begins with the kind, so naming every kind spares a scan of the table.
