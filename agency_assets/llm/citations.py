@@ -33,6 +33,7 @@ _NO_STATEMENT = re.compile(
 _BOUND = re.compile(r"(?i)(?:\b(RSI|ADX|VIX) )?\bis (?:(above|over)|below|under) (\d+)(?=[.,;](?!\d)|$)")
 """A threshold that is said of the cited value or of a named index, as in "the RSI is below 30"."""
 _WORD = re.compile(r"[a-z]{3,}")
+_UNIT_WORDS = {"usd", "pct"}
 
 
 class _Figure(NamedTuple):
@@ -109,15 +110,25 @@ def is_supported(
         )
     return (
         is_cited_right
-        and all(one.is_rounding_of(actual) or any(map(one.is_rounding_of, _named(claim, numbers))) for one in stated)
+        and all(
+            one.is_rounding_of(actual) or any(map(one.is_rounding_of, _named(claim, numbers).values()))
+            for one in stated
+        )
         and not contradicts_field(claim, source, numbers)
     )
 
 
-def _named(claim: str, numbers: Mapping[str, object]) -> list[object]:
-    """The values of the fields that the claim mentions by a word of their name, as "the RSI" does rsi_14."""
-    words = set(_WORD.findall(claim.lower()))
-    return [number for name, number in numbers.items() if words.intersection(_WORD.findall(name))]
+def source_of_figure(claim: str, cited: str, numbers: Mapping[str, object]) -> str:
+    """The cited field, unless the claim gives only figures of other fields that it mentions."""
+    stated = _stated(claim)
+    fields = (name for name in (cited, *_named(claim, numbers)) for one in stated if one.is_rounding_of(numbers[name]))
+    return next(fields, cited)
+
+
+def _named(claim: str, numbers: Mapping[str, object]) -> dict[str, object]:
+    """The fields that the claim mentions by a word of their name, as "the RSI" does rsi_14."""
+    words = set(_WORD.findall(claim.lower())) - _UNIT_WORDS
+    return {name: number for name, number in numbers.items() if words.intersection(_WORD.findall(name))}
 
 
 @lru_cache(maxsize=2**15)
@@ -129,5 +140,5 @@ def _keeps_bounds(claim: str, cited: float, numbers: Mapping[str, object]) -> bo
     return all(
         isinstance(number, int | float) and (number > float(bound)) == bool(is_floor)
         for index, is_floor, bound in _bounds(claim)
-        for number in _named(index, numbers)[:1] or [cited]
+        for number in [*_named(index, numbers).values()][:1] or [cited]
     )

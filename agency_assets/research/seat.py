@@ -6,7 +6,7 @@ from typing import Any
 from agency_assets.core.contracts.research import CALL_PURPOSE, Agent, Catch, Rule, Section, Statement, ToolCall
 from agency_assets.core.gateway import Failure, Question
 from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPin, ResearchRole
-from agency_assets.llm.citations import is_supported
+from agency_assets.llm.citations import is_supported, source_of_figure
 from agency_assets.llm.replies import Point
 from agency_assets.research import prompts
 from agency_assets.research.case import Case, Evidence, World
@@ -62,6 +62,7 @@ class Seat:
                 else:
                     self.caught(GROUNDING, f"A statement says something that is not in {source}.", claim)
             elif is_supported(claim, source, numbers[source], None, numbers, {}):
+                source = source_of_figure(claim, source, numbers)
                 self.statements.append(Statement(claim=claim, source=source, quote=None, author=author))
             else:
                 self.caught(FACTS, f"A statement gets {source} wrong: it is {numbers[source]:.5g}.", claim)

@@ -3,6 +3,7 @@ import re
 import sys
 from contextlib import nullcontext
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import dagster as dg
 import lxml.html
@@ -21,6 +22,7 @@ from agency_assets.definitions import build_definitions
 from agency_assets.reporting.pages.research import research_page
 from agency_assets.research.prompts import MAX_TOOL_CALLS
 from agency_assets.research.reports import run_research, stored_report
+from agency_assets.research.seat import Seat
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.layout import RESEARCH_FILE
@@ -103,6 +105,19 @@ def test_without_a_model_the_report_is_whole_and_touches_no_chain_table(agency, 
 
     one_report(home)
     assert sql(home, "select ticker from research_report") == [(TICKER,), ("DEMO-NEW",), ("DEMO-OIL",)]
+
+
+def test_a_figure_is_shown_with_its_own_source_and_a_unit_names_no_field():
+    numbers = {"last_price": 160.25, "market_cap_usd": 5e9, "rsi_14": 55.0}
+    seat = SimpleNamespace(agent="analyst", statements=[], caught=lambda *_: None)
+    seat.box = SimpleNamespace(evidence=SimpleNamespace(numbers=numbers, documents={}))
+    said = {
+        "The last reported stock price is 160.25 USD.": "market_cap_usd",
+        "At a price of 160.25, the RSI is 55.": "rsi_14",
+        "A share costs 5 billion USD.": "last_price",
+    }
+    Seat.state(seat, [SimpleNamespace(claim=claim, source=source) for claim, source in said.items()])
+    assert [one.source for one in seat.statements] == ["last_price", "rsi_14"]
 
 
 def test_a_paper_session_is_not_pinned_and_its_schedule_runs_by_default(tmp_path):
