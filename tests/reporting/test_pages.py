@@ -62,6 +62,12 @@ def points(chart, style):
     return [(float(x), float(y)) for x, y in re.findall(r"(-?[\d.]+),(-?[\d.]+)", paths)]
 
 
+def test_only_a_report_of_the_first_release_says_that_its_sweep_was_approximated():
+    exact = invented_report().model_copy(update={"approximation_yearly_gap": None})
+    pages = [validation_page(report, invented_verdict()) for report in (invented_report(), exact)]
+    assert ["the sweep were approximated" in page for page in pages] == [True, False]
+
+
 def test_page_leads_with_the_verdict_then_caveats_then_failed_gates():
     page = validation_page(invented_report(), invented_verdict())
     parts = [
