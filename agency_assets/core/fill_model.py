@@ -18,11 +18,6 @@ class DayBar(NamedTuple):
     close: float
 
 
-def day_bar(prices: list[float]) -> DayBar:
-    """From a recorded open, high, low and close. Some vendors' highs and lows leave out the open or the close."""
-    return DayBar(*map(tick_nearest, (prices[0], max(prices), min(prices), prices[3])))
-
-
 def is_marketable(level: float, is_target: bool, price: float) -> bool:
     """A target sells at or above its level. A stop sells, and a limit buys, at or below theirs."""
     return price >= level if is_target else price <= level

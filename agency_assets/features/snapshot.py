@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, all_labels, constant, first_label, is_among, values
-from agency_assets.core.bracket import exit_distances
+from agency_assets.core.bracket import spacing_of
 from agency_assets.core.contracts.market import Liquidity
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.features.contraction import contraction_features
@@ -80,7 +80,7 @@ def _of_benchmark(feature: Array, market: Market, cells: Cells, benchmark: str) 
 
 def _risk_handoff(features: dict[str, Any], policy: Policy) -> dict[str, Any]:
     price, atr_pct, adv, data = features["last_price"], features["atr_pct"], features["adv_usd_20d"], policy.data
-    to_stop, to_target = exit_distances(price, features["atr_14"], policy.exits)
+    to_stop, to_target = spacing_of(features["atr_14"], policy.exits).distances(price)
     volatility = {"LOW": atr_pct < data.medium_volatility_atr_pct, "MEDIUM": atr_pct < data.high_volatility_atr_pct}
     liquidity = {
         "FAIL": ~(adv >= policy.universe.min_adv_usd),

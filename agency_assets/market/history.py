@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, is_among, positions_in, values
-from agency_assets.core.calendar import LAST_TRADES
-from agency_assets.core.fill_model import DayBar, day_bar
-from agency_assets.core.suspect_bars import without_wrong_bars
+from agency_assets.core.fill_model import DayBar
+from agency_assets.core.traded_bars import bar_of, price_grid, traded_bars, trades_again
 from agency_assets.market.market import Market
 
 NEVER = 10**6
@@ -40,8 +39,7 @@ class History(NamedTuple):
     """The row of each suspect bar, and the row whose close settled the verdict."""
 
     def bar(self, row: int) -> DayBar | None:
-        prices = self.prices[row].tolist()
-        return day_bar(prices) if prices[0] == prices[0] else None
+        return bar_of(self.prices[row])
 
     def split_factors(self) -> Array:
         """What brings each row's prices to the last row's basis."""
@@ -59,10 +57,10 @@ class Histories:
         self._calendar, self._column = market.window, market.column_of
         self._days, first = market.window[:-1], market.window[0].item()
         suspects = market.lake.known(tables.SUSPECT_BARS, judged_by)
-        traded = market.bars.select(["ticker", "date", *DayBar._fields]).filter(values(market.bars, "volume") > 0)
-        bars, paid = without_wrong_bars(traded, suspects), market.known(tables.DIVIDENDS, since=first)
-        self._prices = np.full((len(market.tickers), len(market.window), 4), np.nan)
-        self._prices[self._places(bars)] = np.column_stack([values(bars, name) for name in DayBar._fields])
+        companies = market.known_for_tickers(tables.COMPANIES)
+        delisted = dict(zip(companies["ticker"].to_pylist(), companies["delisted"].to_pylist(), strict=True))
+        self._prices = price_grid(traded_bars(market.bars, suspects), market.tickers, market.window, delisted)
+        paid = market.known(tables.DIVIDENDS, since=first)
         self._dividends = np.zeros(self._prices.shape[:2])
         paid = paid.filter(is_among(paid["ticker"], *market.tickers))
         np.add.at(self._dividends, self._places(paid), values(paid, "amount"))
@@ -78,7 +76,7 @@ class Histories:
             self._doubts[one["ticker"]].append((row, settled))
         self._endings: dict[str, tuple[int, int]] = {}
         has_ended = (pc.field("delisted") >= first) | (pc.field("delisting_cause") == "failure")
-        for one in market.known_for_tickers(tables.COMPANIES).filter(has_ended).to_pylist():
+        for one in companies.filter(has_ended).to_pylist():
             self._end(one["ticker"], one["delisted"], one["delisting_cause"] == "failure", market, judged_by)
 
     def _row(self, day: date) -> int:
@@ -89,14 +87,11 @@ class Histories:
 
     def _end(self, ticker: str, day: date | None, is_failure: bool, market: Market, judged_by: datetime) -> None:
         prices, delisted = self._prices[self._column[ticker]], self._row(day) if day else NEVER
-        if day:  # Bars that come later still are of the ticker's next owner.
-            prices[delisted : self._calendar.searchsorted(np.datetime64(day + LAST_TRADES), "right")] = np.nan
         rows = np.flatnonzero(~np.isnan(prices[:delisted, 0]))
         failed = int(rows[-1]) + 1 if is_failure and len(rows) else NEVER
-        if failed < len(self._days) <= delisted:
-            later = market.lake.known(tables.BARS, judged_by, since=self._calendar[-1].item())
-            if len(later.filter((pc.field("ticker") == ticker) & (pc.field("volume") > 0))):
-                failed = NEVER
+        is_open = failed < len(self._days) <= delisted
+        if is_open and trades_again(market.lake, ticker, self._calendar[-1].item(), judged_by):
+            failed = NEVER
         self._endings[ticker] = delisted, failed
 
     def of(self, ticker: str) -> History:

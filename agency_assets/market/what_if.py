@@ -5,21 +5,20 @@ from typing import Literal, NamedTuple
 
 from agency_assets.core import fill_model
 from agency_assets.core.fill_model import DayBar, after_split, is_marketable, is_touched
-from agency_assets.core.money import tick_down, tick_up
+from agency_assets.core.money import tick_down
 from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.core.spacing import Spacing
 from agency_assets.market.history import NEVER, History
 
 ExitReason = Literal["STOP_HIT", "TAKE_PROFIT", "MAX_HOLD", "DELISTED"]
 
 
 class Exits(NamedTuple):
-    """Stop and target are distances from the price paid; 0.05 is 5 %."""
-
-    stop_pct: float
-    target_pct: float | None = None
+    spacing: Spacing
+    """One without a distance to the target has no target."""
     holding_sessions: int | None = None
     trails: bool = False
-    """After each close, the stop rises to the same distance below that day's high."""
+    """After each close, the stop rises to the same percentage below that day's high."""
 
 
 class Trade(NamedTuple):
@@ -42,9 +41,9 @@ def follow(history: History, row: int, exits: Exits, policy: SimulationPolicy, l
     if not is_marketable(limit, False, bar.open):
         bar = fill_model.rest_of_day(bar, limit)
     entry = price = bar.open
-    stop = tick_down(entry * (1 - exits.stop_pct))
-    target = tick_up(entry * (1 + exits.target_pct)) if exits.target_pct else None
-    last_row, shares, income = row + (exits.holding_sessions or NEVER), 1.0, 0.0
+    stop, level = exits.spacing.levels(entry)
+    target = level if level > entry else None
+    last_row, shares, income = NEVER if exits.holding_sessions is None else row + exits.holding_sessions, 1.0, 0.0
     for today in range(row, len(history.days)):
         if today > row:
             for ratio, is_spinoff in history.splits.get(today, ()):
@@ -56,7 +55,7 @@ def follow(history: History, row: int, exits: Exits, policy: SimulationPolicy, l
         sale = bar and _sale_on(bar, stop, target)
         if bar:
             price = bar.close
-            stop = max(stop, tick_down(bar.high * (1 - exits.stop_pct))) if exits.trails else stop
+            stop = max(stop, tick_down(bar.high * (1 - exits.spacing.stop_pct))) if exits.trails else stop
         if not sale and today in (history.delisted_row, last_row):
             has_failed = not bar and row < history.failed_row <= today
             price = fill_model.after_failure(price, policy) if has_failed else price

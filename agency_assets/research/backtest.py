@@ -16,6 +16,7 @@ from agency_assets.core.contracts.research import CurvePoint, Rule, RuleBacktest
 from agency_assets.core.money import tick_down
 from agency_assets.core.performance import Run, growth_curve
 from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.core.spacing import Spacing
 from agency_assets.core.tools import ToolError
 from agency_assets.market.history import History
 from agency_assets.market.what_if import Exits, Trade, follow
@@ -25,7 +26,7 @@ from agency_assets.validation.measures import performance
 
 FEWEST_SESSIONS = 60
 _ANCHOR_SESSIONS = 20
-_NO_EXITS = Exits(stop_pct=1)
+_NO_EXITS = Exits(Spacing(stop_pct=1))
 
 
 def in_words(rule: Rule) -> str:
@@ -60,7 +61,7 @@ def _limits(rule: Rule, close: Array) -> tuple[Array, int, str]:
 
 def trades_of(rule: Rule, history: History, limits: Array, first: int, policy: SimulationPolicy) -> Iterator[Trade]:
     """`limits` has the most that the rule pays in each row, or NaN."""
-    exits = Exits(rule.trailing_stop_pct, rule.take_profit_pct, rule.max_hold_sessions, trails=True)
+    exits = Exits(Spacing(rule.trailing_stop_pct, rule.take_profit_pct or 0), rule.max_hold_sessions, trails=True)
     free_from = first
     for row in np.flatnonzero(limits > 0).tolist():
         limit = limits.item(row)

@@ -8,6 +8,7 @@ import numpy as np
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days
+from agency_assets.core.bracket import spacing_of
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.errors import AgencyError
@@ -88,11 +89,11 @@ def _unsent_cards(home: Home, sessions: Sequence[date], policy: Policy) -> dict[
 
 
 def _would_have_made(order: EntryOrder, histories: Histories, policy: Policy) -> float:
-    """In dollars, if bought at that day's open with the card's stop, target and holding limit, or until today."""
+    """In dollars, if bought at that day's open under the card's exits, or until today."""
     history, limit = histories.of(order.ticker), order.limit_price
     row, last = history.days.searchsorted(days([order.session, order.max_hold_exit_date])).tolist()
     holding = min(last, len(history.days) - 1) - row
-    exits = Exits(1 - order.stop_loss_price / limit, order.take_profit_price / limit - 1, holding)
+    exits = Exits(spacing_of(order.atr, order.exit_plan), holding)
     trade = follow(history, row, exits, policy.simulation)
     return trade.net_return * order.qty * limit if trade else np.nan
 

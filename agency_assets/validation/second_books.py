@@ -9,7 +9,6 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import Array, days, is_among, positions_in, values
@@ -17,7 +16,9 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.records import Posting
-from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
+from agency_assets.core.suspect_bars import HINDSIGHT
+from agency_assets.core.traded_bars import traded_bars
+from agency_assets.validation.accounting import holdings_and_cash
 
 _FILL = np.dtype([("session", "M8[D]"), ("ticker", "U24"), ("shares", float), ("price", float), ("has_cost", bool)])
 
@@ -26,23 +27,6 @@ def fills_of(postings: Iterable[Posting]) -> Array:
     """In the order in which they happened. A sale has negative shares."""
     trades = (one for one in postings if one.kind in ("buy", "sell", "delisting"))
     return np.array([(one.session, one.ticker, one.qty, one.price, one.kind != "delisting") for one in trades], _FILL)
-
-
-def holdings_and_cash(
-    shape: tuple[int, ...], rows: Array, columns: Array, shares: Array, prices: Array, fees: Array | float = 0
-) -> tuple[Array, Array]:
-    """By session: the shares held of each ticker at the close, and the cash that the orders brought."""
-    # vectorbt's Portfolio would compile several times as much, and spend most of each call on pandas labels.
-    from vectorbt.portfolio import enums, nb
-
-    orders = np.zeros(len(rows), enums.order_dt)
-    orders["idx"], orders["col"], orders["price"], orders["fees"] = rows, columns, prices, fees
-    orders["size"], orders["side"] = np.abs(shares), np.where(shares > 0, enums.OrderSide.Buy, enums.OrderSide.Sell)
-    orders = orders[np.argsort(rows, kind="stable")]
-    orders["id"] = np.arange(len(orders))
-    by_ticker = np.argsort(orders["col"], kind="stable"), np.bincount(orders["col"], minlength=shape[1])
-    held = nb.assets_nb(nb.asset_flow_nb(shape, orders, by_ticker, enums.Direction.Both))
-    return held, nb.cash_flow_nb(shape, orders, by_ticker, False).sum(axis=1)
 
 
 def _whole(cents: Array) -> Array:
@@ -57,7 +41,7 @@ class SecondBooks:
         bars, splits, dividends = (
             lake.known(table, end, sessions[0]) for table in (tables.BARS, tables.SPLITS, tables.DIVIDENDS)
         )
-        bars = without_wrong_bars(bars.filter(pc.field("volume") > 0), lake.known(tables.SUSPECT_BARS, HINDSIGHT))
+        bars = traded_bars(bars, lake.known(tables.SUSPECT_BARS, HINDSIGHT))
         rows, columns, closes = self._cells(bars, values(bars, "close"))
         ticks = np.where(closes >= 1, 100, 10_000)
         self._closes = np.full((len(sessions), len(tickers)), np.nan)

@@ -13,7 +13,8 @@ from agency_assets.core.arrays import Array, days, is_among, positions_in, value
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Lake
-from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
+from agency_assets.core.suspect_bars import HINDSIGHT
+from agency_assets.core.traded_bars import traded_bars
 from agency_assets.features.assets import SNAPSHOT, look_ahead_faults
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batch import Batch
@@ -87,10 +88,8 @@ def adjusted_prices(lake: Lake, sessions: Sequence[date], tickers: list[str]) ->
     bars, splits, dividends = (
         lake.known(one, end, sessions[0]) for one in (tables.BARS, tables.SPLITS, tables.DIVIDENDS)
     )
-    bars, factor = (
-        without_wrong_bars(bars.filter(pc.field("volume") > 0), lake.known(tables.SUSPECT_BARS, HINDSIGHT)),
-        spread_out(splits, "ratio", axis, tickers, 1, "date").cumprod(axis=0),
-    )
+    bars = traded_bars(bars, lake.known(tables.SUSPECT_BARS, HINDSIGHT))
+    factor = spread_out(splits, "ratio", axis, tickers, 1, "date").cumprod(axis=0)
     prices = {
         name: spread_out(bars, name, axis, tickers, np.nan, "date") * factor
         for name in ("open", "high", "low", "close")

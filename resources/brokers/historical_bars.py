@@ -1,6 +1,5 @@
 """Recorded bars and corporate actions, served one session at a time to the simulated broker."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import date, datetime
@@ -12,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import positions_in, values
-from agency_assets.core.calendar import LAST_TRADES, as_of, nyse
-from agency_assets.core.fill_model import DayBar, day_bar
+from agency_assets.core.arrays import days
+from agency_assets.core.calendar import as_of, nyse
+from agency_assets.core.fill_model import DayBar
 from agency_assets.core.protocols import Lake
-from agency_assets.core.suspect_bars import HINDSIGHT, without_wrong_bars
+from agency_assets.core.suspect_bars import HINDSIGHT
+from agency_assets.core.traded_bars import bar_of, price_grid, traded_bars, trades_again
 
 
 class Action(NamedTuple):
@@ -29,16 +29,10 @@ class _Year:
     def __init__(self, lake: Lake, sessions: list[date], suspects: pa.Table) -> None:
         calendar = nyse()
         end, eve = calendar.close_of(sessions[-1]), calendar.shift(sessions[0], -1)
-        bars = lake.known(tables.BARS, end, since=date(sessions[0].year, 1, 1))
-        bars = without_wrong_bars(bars.filter(pc.field("volume") > 0), suspects)
+        bars = traded_bars(lake.known(tables.BARS, end, since=date(sessions[0].year, 1, 1)), suspects)
         tickers = pc.unique(bars["ticker"]).to_pylist()
         self._row = {session: index for index, session in enumerate(sessions)}
         self._column = {ticker: index for index, ticker in enumerate(tickers)}
-        self._prices = np.full((len(sessions), len(tickers), 4), np.nan)
-        rows = np.searchsorted(calendar.days, values(bars, "date")) - calendar.position[sessions[0]]
-        self._prices[rows, positions_in(bars["ticker"], tickers)] = np.column_stack(
-            [values(bars, name) for name in DayBar._fields]
-        )
         self.actions: dict[date, list[Action]] = defaultdict(list)
         for table, size in ((tables.SPLITS, "ratio"), (tables.DIVIDENDS, "amount")):
             for row in lake.known(table, end, since=eve).drop_columns(["available_at"]).to_pylist():
@@ -46,20 +40,18 @@ class _Year:
                 self.actions[calendar.on_or_after(row["date"])].append(action)
         companies = lake.known(tables.COMPANIES, end)
         self._delisted = dict(zip(companies["ticker"].to_pylist(), companies["delisted"].to_pylist(), strict=True))
+        self._prices = price_grid(bars, tickers, days(sessions), self._delisted)
         self.failed = set(companies.filter(pc.field("delisting_cause") == "failure")["ticker"].to_pylist())
         self.bars_read: dict[date, dict[str, DayBar | None]] = defaultdict(dict)
 
     def is_delisted(self, ticker: str, today: date) -> bool:
         if (ended := self._delisted.get(ticker)) is None or ended > today:
             return False
-        later = [row for session, row in self._row.items() if ended + LAST_TRADES < session <= today]
-        return ticker not in self._column or bool(np.isnan(self._prices[later, self._column[ticker], 0]).all())
+        since = [row for session, row in self._row.items() if ended <= session <= today]
+        return ticker not in self._column or bool(np.isnan(self._prices[self._column[ticker], since, 0]).all())
 
     def read_bar(self, ticker: str, session: date) -> DayBar | None:
-        if ticker not in self._column or self.is_delisted(ticker, session):
-            return None
-        prices = self._prices[self._row[session], self._column[ticker]].tolist()
-        return None if math.isnan(prices[0]) else day_bar(prices)
+        return bar_of(self._prices[self._column[ticker], self._row[session]]) if ticker in self._column else None
 
 
 class HistoricalBars:
@@ -103,11 +95,10 @@ class HistoricalBars:
         return self._year.is_delisted(ticker, self._session)
 
     def has_failed(self, ticker: str) -> bool:
-        """Whether it has had its last bar, and is delisted for failure. The formal date may follow months later."""
+        """Whether it has had its last bar, and is delisted for failure."""
         if ticker not in self._year.failed or self.is_delisted(ticker):
             return ticker in self._year.failed
-        later = self._lake.known(tables.BARS, HINDSIGHT, since=self._session)
-        return not len(later.filter((pc.field("ticker") == ticker) & (pc.field("volume") > 0)))
+        return not trades_again(self._lake, ticker, self._session, HINDSIGHT)
 
     def bar(self, ticker: str) -> DayBar | None:
         """None if nothing traded."""

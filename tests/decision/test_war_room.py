@@ -150,7 +150,7 @@ def test_a_repeated_story_counts_once_in_the_tone_and_crowds_out_no_other():
 def test_a_trade_is_known_the_morning_after_its_exit_and_only_then_moves_a_weight(empty_home):
     sessions = nyse().between(SESSION, day("2024-03-15"))
     load(empty_home, "bars.csv", bars("AAA", [100, 100, 90, 90], "2024-03-14"))
-    levels = {"reference_price": 50.0, "stop_loss": 47.5, "target_price": 55.0, "holding_period": 7}
+    levels = {"reference_price": 50.0, "stop_loss": 47.5, "target_price": 55.0, "holding_period": 7, "spacing": None}
     trades = pa.Table.from_pylist([KEY | levels, KEY | levels | {"session": sessions[3]}])
     results = outcomes.ShadowTrades(Market(empty_home.lake, sessions)).follow(trades, Policy().simulation)
     assert (results.known_on.tolist(), results.returns[0]) == ([day("2024-03-14"), None], -0.10114)

@@ -9,14 +9,18 @@ import pyarrow.compute as pc
 import pytest
 
 from agency_assets.core import tables
+from agency_assets.core.bracket import bracket_at
 from agency_assets.core.broker import OrderRequest
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.contracts.research import Rule
 from agency_assets.core.fill_model import DayBar
-from agency_assets.core.money import tick_down, tick_up
+from agency_assets.core.money import tick_down
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.core.spacing import Spacing
 from agency_assets.core.suspect_bars import HINDSIGHT, judge_bars
 from agency_assets.decision.shadow_cio.outcomes import ShadowTrades
+from agency_assets.decision.shadow_cio.proposal import spacings
 from agency_assets.market.history import Histories
 from agency_assets.market.market import Market
 from agency_assets.market.what_if import Exits, follow
@@ -85,14 +89,14 @@ def at_the_broker(lake, first, exits, limit=None):
             if not (quote := broker.quote("AAA")):
                 return None
             opening, paid = quote.price, min(quote.price, limit or quote.price)
-            levels = tick_down(paid * (1 - exits.stop_pct)), tick_up(paid * (1 + exits.target_pct))
+            levels = exits.spacing.levels(paid)
             broker.submit(OrderRequest("entry", "bracket", "AAA", SHARES, paid, *levels))
         broker.run_to_close()
         if broker.positions() and exits.trails and (quote := broker.quote("AAA")):
             # Set directly, since the broker refuses a new stop above the close, which a resting one may be.
             [stop] = [order for order in broker._orders.working() if order.type == "stop"]
             high = broker._bars.bar("AAA").high if age or paid == opening else max(paid, quote.price)
-            stop.price = max(stop.price, tick_down(high * (1 - exits.stop_pct)))
+            stop.price = max(stop.price, tick_down(high * (1 - exits.spacing.stop_pct)))
         if broker.positions() and age == exits.holding_sessions:
             broker.cancel(broker.open_orders()[0].id)
             broker.submit(OrderRequest("exit", "market", "AAA", broker.positions()["AAA"].qty))
@@ -103,16 +107,18 @@ def at_the_broker(lake, first, exits, limit=None):
     return None
 
 
-def proposals(sessions, stop=95.0, target=108.0, holding=7):
+def proposals(sessions, stop=95.0, target=108.0, holding=7, spacing=None):
     levels = {"ticker": "AAA", "reference_price": 100.0, "stop_loss": stop, "target_price": target}
-    return pa.Table.from_pylist([levels | {"session": day, "holding_period": holding} for day in sessions])
+    return pa.Table.from_pylist(
+        [levels | {"session": day, "holding_period": holding, "spacing": spacing} for day in sessions]
+    )
 
 
 def test_a_shadow_trade_ends_on_the_day_and_at_the_price_of_the_simulated_broker():
     reasons = set()
     for seed in range(30):
         lake, firsts = eventful(seed), SESSIONS[seed % 5 : -9 : 5]
-        market, exits = Market(lake, SESSIONS), Exits(1 - 95 / 100, 108 / 100 - 1, 7)
+        market, exits = Market(lake, SESSIONS), Exits(Spacing(1 - 95 / 100, 108 / 100 - 1), 7)
         results = ShadowTrades(market).follow(proposals(firsts), POLICY)
         history = Histories(market, HINDSIGHT).of("AAA")
         for first, ended, net_return in zip(firsts, results.exit_day.tolist(), results.returns, strict=True):
@@ -134,11 +140,28 @@ def test_a_research_trade_ends_on_the_day_and_at_the_price_of_the_simulated_brok
         limits = np.append(np.nan, history.prices[:-1, 3])
         for trade in trades_of(rule, history, limits, 0, POLICY):
             first, limit = history.days[trade.entry_row].item(), tick_down(limits.item(trade.entry_row))
-            sold = at_the_broker(lake, first, Exits(0.06, 0.04, 9, trails=True), limit)
+            sold = at_the_broker(lake, first, Exits(Spacing(0.06, 0.04), 9, trails=True), limit)
             ended = trade.exit_row and (history.days[trade.exit_row].item(), trade.exit_price)
             assert ended == (sold and sold[:2]), (seed, first)
             compared += 1
     assert compared > 80
+
+
+@pytest.mark.parametrize("atr", [0.1, 4.0])
+@pytest.mark.parametrize(("low", "high", "level"), [(95, 110, "stop_loss_price"), (110, 130, "take_profit_price")])
+def test_after_a_gap_a_shadow_trade_has_the_bracket_of_a_real_order_at_the_open(atr, low, high, level):
+    lake = Rows([[100] * 4, [110] * 4, [110, high, low, 110], *[[110] * 4] * 3])
+    planned, [spacing] = bracket_at(100, atr, Policy()), spacings(pa.table({"atr_14": [atr]}), Policy()).to_pylist()
+    proposed = proposals(SESSIONS[1:2], planned.stop_loss_price, planned.take_profit_price, spacing=spacing)
+    free = SimulationPolicy(commission_bps=0, slippage_bps=0)
+    [made] = ShadowTrades(Market(lake, SESSIONS[5:6])).follow(proposed, free).returns
+    assert 110 * (1 + made) == pytest.approx(getattr(bracket_at(110, atr, Policy()), level), abs=1e-3)
+
+
+def test_a_trade_that_is_followed_for_one_day_ends_at_its_close():
+    market = Market(Rows([[100] * 4, [100, 101, 100, 101]]), SESSIONS[2:3])
+    history = Histories(market, HINDSIGHT).of("AAA")
+    assert follow(history, len(history.days) - 1, Exits(Spacing(0.05), 0), POLICY).exit_price == 101
 
 
 def outcome(closes, session):

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from agency_assets.core.contracts.common import TracedRow
 from agency_assets.core.contracts.council import Action
 from agency_assets.core.schema import Model, col
+from agency_assets.core.spacing import Spacing
 
 Voter = Literal["trader", "risk", "analyst", "macro", "institutional", "news"]
 VoteAction = Literal["BUY", "HOLD", "SELL", "REJECT", "ABSTAIN"]
@@ -51,6 +52,7 @@ class ShadowDecision(TracedRow):
     reference_price: float | None = col("The last close.", gt=0)
     target_price: float | None = col("The proposal's target.", gt=0)
     stop_loss: float | None = col("The proposal's stop.")
+    spacing: Spacing | None = col("The least distances of stop and target from the price paid.", default=None)
     position_size_usd: float | None = col("The proposal's size.", ge=0)
     position_pct: float | None = col("That size over NAV; 0.08 is 8 %.", ge=0)
     holding_period: int | None = col("The most sessions after entry.", ge=1)

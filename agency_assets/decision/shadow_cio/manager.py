@@ -17,7 +17,7 @@ from agency_assets.core.arrays import Array, all_labels, constant, first_label, 
 from agency_assets.core.contracts.war_room import VOTERS, FinalDecision
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.shadow import CioProfile
-from agency_assets.decision.shadow_cio.proposal import Accounts, Proposals, breaker_causes, broken_limits
+from agency_assets.decision.shadow_cio.proposal import Accounts, Proposals, breaker_causes, broken_limits, spacings
 from agency_assets.decision.shadow_cio.voters import (
     ABSTAIN,
     ACTIONS,
@@ -176,6 +176,7 @@ def _proposal_columns(docket: Docket, share: Array, policy: Policy) -> dict[str,
         "reference_price": price,
         "target_price": target.round(4),
         "stop_loss": stop.round(4),
+        "spacing": spacings(docket.cases, policy),
         "position_size_usd": (size * share * docket.accounts.nav_usd).round(2),
         "position_pct": (size * share).round(6),
         "holding_period": np.full(len(price), policy.exits.max_hold_trading_days),

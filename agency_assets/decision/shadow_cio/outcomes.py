@@ -1,5 +1,6 @@
 """Follows each proposal to its stop, target or last day, and weighs the voters by how those trades ended."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -10,6 +11,7 @@ from agency_assets.core.arrays import Array, is_among, labels, positions_in, val
 from agency_assets.core.contracts.war_room import VOTERS
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.core.spacing import Spacing
 from agency_assets.core.suspect_bars import HINDSIGHT
 from agency_assets.decision.shadow_cio.manager import SIGNS
 from agency_assets.decision.shadow_cio.voters import ACTIONS, RISK
@@ -35,6 +37,14 @@ class Results(NamedTuple):
     """Places in `_REASONS`."""
 
 
+def _spacings(opinions: pa.Table) -> Iterator[Spacing]:
+    """A proposal of the first release has none, so its stop and target move with the price, in percent."""
+    price = values(opinions, "reference_price")
+    shares = 1 - values(opinions, "stop_loss") / price, values(opinions, "target_price") / price - 1
+    for kept, in_percent in zip(opinions["spacing"].to_pylist(), np.column_stack(shares).tolist(), strict=True):
+        yield Spacing(**kept) if kept else Spacing(*in_percent)
+
+
 class ShadowTrades:
     """Follows each proposal once, though both the weights and the outcomes ask for it."""
 
@@ -43,10 +53,8 @@ class ShadowTrades:
         self._ended: dict[tuple[str, int, Exits], tuple[int, int, float, int]] = {}
 
     def follow(self, opinions: pa.Table, policy: SimulationPolicy) -> Results:
-        """Each enters at its session's open, with stop and target as far from that, in percent, as proposed."""
-        price = values(opinions, "reference_price")
-        stop_pct, target_pct = 1 - values(opinions, "stop_loss") / price, values(opinions, "target_price") / price - 1
-        exits = map(Exits, stop_pct.tolist(), target_pct.tolist(), values(opinions, "holding_period").tolist())
+        """Each enters at its session's open, with the bracket that an order would get at that price."""
+        exits = map(Exits, _spacings(opinions), values(opinions, "holding_period").tolist())
         rows = np.searchsorted(self.calendar, values(opinions, "session")).tolist()
         orders = list(zip(opinions["ticker"].cast(pa.string()).to_pylist(), rows, exits, strict=True))
         for order in orders:
@@ -59,7 +67,7 @@ class ShadowTrades:
     def _end(self, ticker: str, row: int, exits: Exits, policy: SimulationPolicy) -> tuple[int, int, float, int]:
         history = self._histories.of(ticker)
         if (
-            exits.stop_pct > 0
+            exits.spacing.stop_usd + exits.spacing.stop_pct > 0
             and (trade := follow(history, row, exits, policy))
             and (last := trade.exit_row) is not None
         ):

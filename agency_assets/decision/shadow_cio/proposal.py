@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, is_among, values, whole
-from agency_assets.core.bracket import bracket_at
+from agency_assets.core.bracket import bracket_at, spacing_of
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.spacing import Spacing
 from agency_assets.llm import rulebook
 from agency_assets.portfolio.sizer import all_in_cash, budget_for
 
@@ -73,6 +74,13 @@ def propose(cases: pa.Table, accounts: Accounts, policy: Policy) -> Proposals:
     facts = price, values(cases, "atr_14"), values(cases, "adv_usd_20d"), accounts.nav_usd
     orders = [_order(policy, *own) for own in np.column_stack(facts).tolist()]
     return Proposals(price, *np.array(orders).reshape(-1, 3).T)
+
+
+def spacings(cases: pa.Table, policy: Policy) -> pa.Array:
+    """Kept with each proposal, so that a later change of policy moves no trade that is under way."""
+    atr = values(cases, "atr_14")
+    columns = np.broadcast_arrays(*spacing_of(atr, policy.exits))
+    return pa.StructArray.from_arrays(columns, Spacing._fields, mask=pa.array(~(atr > 0)))
 
 
 def _order(policy: Policy, price: float, atr: float, adv_usd: float, nav_usd: float) -> tuple[float, float, float]:

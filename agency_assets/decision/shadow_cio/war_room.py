@@ -43,7 +43,7 @@ from resources.storage.layout import SHADOW_FILE
 
 REBUILT_SESSIONS = 20
 _MEMORY_SESSIONS = outcomes.LONGEST_TRADE_SESSIONS + MOST_WEIGHT_SESSIONS
-_TRADE = ("session", "ticker", "reference_price", "stop_loss", "target_price", "holding_period")
+_TRADE = ("session", "ticker", "reference_price", "stop_loss", "target_price", "spacing", "holding_period")
 _TRADE_SCHEMA = pa.schema([tables.CIO_SHADOW.schema.field(name) for name in _TRADE])
 
 
@@ -166,8 +166,9 @@ class WarRoom:
         if (newest := pc.max(earlier["agent_version"]).as_py() or 1) > profile.agent_version:
             raise AgencyError(f"agent_version in {SHADOW_FILE} has fallen. Set it to {newest} or more.")
         levels = proposals.price, proposals.stop.round(4), proposals.target.round(4)
+        spacings = proposal.spacings(evidence.cases, batch.policy)
         limit = np.full(len(evidence.cases), batch.policy.exits.max_hold_trading_days)
-        own = pa.table([evidence.cases["session"], evidence.cases["ticker"], *levels, limit], names=_TRADE)
+        own = pa.table([evidence.cases["session"], evidence.cases["ticker"], *levels, spacings, limit], names=_TRADE)
         trades = pa.concat_tables([earlier.select(_TRADE), own.cast(_TRADE_SCHEMA)])
         results = evidence.trades.follow(trades, batch.policy.simulation)
         actions = np.concatenate([outcomes.actions_in(earlier), votes.actions])
