@@ -14,8 +14,6 @@ class Panel(NamedTuple):
     sessions: list[date]
     tickers: list[str]
     open: Array
-    high: Array
-    low: Array
     close: Array
     dividends: Array
     """Per adjusted share, on the ex-date; else 0."""

@@ -103,6 +103,7 @@ def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None
     sessions = nyse().between(years[0].sessions[0], last or years[-1].sessions[-1])
     eligible = pa.concat_tables([year.eligible for year in years])
     tickers, axis = sorted(pc.unique(eligible["ticker"]).to_pylist()), days(sessions)
+    prices = adjusted_prices(lake, sessions, tickers)
 
     def grid(rows: pa.Table, column: str) -> Array:
         return spread_out(rows, column, axis, tickers, np.nan, "session")
@@ -110,7 +111,7 @@ def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None
     return Panel(
         sessions,
         tickers,
-        **adjusted_prices(lake, sessions, tickers),
+        **{name: prices[name] for name in ("open", "close", "dividends")},
         is_eligible=~np.isnan(grid(eligible, "last_price")),
         momentum=grid(eligible, "momentum_12_1"),
     )

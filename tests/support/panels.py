@@ -48,16 +48,11 @@ def market(seed, sessions=800, tickers=20, edge=0.0):
     day += edge * (trailing_sum(signals["C"], EDGE_SESSIONS) > 0)
     close = 100 * np.exp((night + day).cumsum(axis=0))
     opening = close / np.exp(day)
-    # The extremes of a Brownian bridge: with any others, stops or targets would have an edge of their own.
-    up, down = np.sqrt(day**2 + 2 * variance * random.exponential(size=(2, *shape)))
-    high, low = opening * np.exp((day + up) / 2), opening * np.exp((day - down) / 2)
     now = slice(WARM_UP, None)
     return Market(
         sessions=sessions_from(FIRST_SESSION, sessions),
         tickers=[f"T{index:02}" for index in range(tickers)],
         open=opening[now],
-        high=high[now],
-        low=low[now],
         close=close[now],
         dividends=np.zeros((sessions, tickers)),
         is_eligible=np.ones((sessions, tickers), bool),

@@ -12,10 +12,10 @@ FLAT, NO_BAR = (100, 100, 100, 100), (np.nan,) * 4
 
 def panel_of(*tickers, first):
     """Each ticker is a list of open, high, low and close."""
-    opening, high, low, close = np.array(tickers, float).T
+    opening, _, _, close = np.array(tickers, float).T
     names, sessions = [f"T{index}" for index in range(len(tickers))], sessions_from(first, len(close))
     ones = np.ones(close.shape)
-    return Panel(sessions, names, opening, high, low, close, 0 * ones, ones > 0, ones)
+    return Panel(sessions, names, opening, close, 0 * ones, ones > 0, ones)
 
 
 def steady(*prices):
@@ -27,7 +27,7 @@ def rough_market(seed):
     panel, random = market(seed, sessions=160, tickers=12), np.random.default_rng(seed)
     is_missing = random.random(panel.close.shape) < 0.03
     is_missing[:40, 0] = is_missing[90:, 1] = True
-    for prices in (panel.open, panel.high, panel.low, panel.close):
+    for prices in (panel.open, panel.close):
         prices[is_missing] = np.nan
     return panel._replace(dividends=0.5 * (random.random(panel.close.shape) < 0.02))
 
@@ -37,7 +37,7 @@ def test_the_future_changes_no_earlier_return(known):
     panel, other = rough_market(0), rough_market(1)
     before = np.array(momentum(panel).run)
     assert np.isfinite(before).all()
-    for name in ("open", "high", "low", "close", "dividends", "momentum"):
+    for name in ("open", "close", "dividends", "momentum"):
         getattr(panel, name)[known:] = getattr(other, name)[known:]
     after = np.array(momentum(panel).run)
     assert np.array_equal(after[..., :known], before[..., :known])
