@@ -24,24 +24,58 @@ def values(rows: pa.Table, name: str) -> Array:
     return np.asarray(rows[name].to_numpy())
 
 
+def nulls(column: pa.Array) -> Array:
+    """Which values are null. NumPy unpacks the bits many times faster than Arrow does."""
+    if not column.null_count and not (pa.types.is_dictionary(column.type) and column.dictionary.null_count):
+        return np.zeros(len(column), bool)
+    found = column.is_null()
+    bits = np.unpackbits(np.frombuffer(found.buffers()[1], np.uint8), bitorder="little")
+    return bits[found.offset : found.offset + len(found)].view(bool)
+
+
+def unmasked(column: pa.Array) -> Array:
+    """A column of numbers or times without a copy. Where it is null, any number may stand."""
+    kind = np.dtype(f"{'f' if pa.types.is_floating(column.type) else 'i'}{column.type.byte_width}")
+    if not len(column):
+        return np.empty(0, kind)
+    return np.frombuffer(column.buffers()[1], kind, len(column), column.offset * kind.itemsize)
+
+
+def masked(numbers: Array, is_valid: Array) -> pa.Array:
+    """A column of these numbers without a copy, null where they are not valid."""
+    validity = None if is_valid.all() else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(numbers))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+
+
+def by_label(column: pa.DictionaryArray, per_label: Array, if_null: Any) -> Array:
+    """Spreads what is known of each distinct text over the rows."""
+    codes = (
+        column.indices.to_numpy() if not column.null_count else np.where(nulls(column), -1, unmasked(column.indices))
+    )
+    return np.asarray(np.append(per_label, if_null).take(codes))
+
+
 def positions_in(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Array:
     """Where each text stands among the names, or -1."""
     column = whole(column)
     if pa.types.is_dictionary(column.type):
-        found = np.append(positions_in(column.dictionary, names), -1)
-        return np.asarray(found[column.indices.fill_null(-1).to_numpy()])
+        return by_label(column, positions_in(column.dictionary, names), -1)
     return np.asarray(pc.index_in(column, pa.array(names, pa.string())).fill_null(-1).to_numpy(), dtype=np.int64)
 
 
 def is_among(column: pa.Array | pa.ChunkedArray, *names: str) -> Array:
+    column = whole(column)
+    if pa.types.is_dictionary(column.type):
+        return by_label(column, is_among(column.dictionary, *names), False)
     return positions_in(column, names) >= 0
 
 
 def labels(codes: Array, names: Sequence[str | None]) -> pa.Array:
     """A text column from codes, without spelling out each row. A code of -1 is null."""
     encoded = pa.array(names, pa.string()).dictionary_encode()
-    indices = encoded.indices.take(pa.array(codes, mask=codes < 0))
-    return pa.DictionaryArray.from_arrays(indices, encoded.dictionary)
+    indices = np.append(encoded.indices.fill_null(-1).to_numpy(), np.int32(-1)).take(codes)
+    return pa.DictionaryArray.from_arrays(masked(indices, indices >= 0), encoded.dictionary, safe=False)
 
 
 def constant(name: str, length: int) -> pa.Array:
@@ -56,8 +90,10 @@ def first_label(conditions: Mapping[str, Array], otherwise: str) -> pa.Array:
 
 def all_labels(conditions: Mapping[str, Array]) -> pa.Array:
     """Per row, the names of all conditions that hold."""
-    holds = np.column_stack(list(conditions.values()))
-    return lists(holds.sum(axis=1), labels(np.nonzero(holds)[1], list(conditions)))
+    holds = np.array(list(conditions.values()), bool)
+    places = np.flatnonzero(holds.T)
+    codes = places - places // len(holds) * len(holds)  # Several times faster than the remainder.
+    return lists(holds.sum(axis=0, dtype=np.int16), labels(codes, list(conditions)))
 
 
 def lists(lengths: Array, items: pa.Array) -> pa.Array:
@@ -117,7 +153,7 @@ class RowFinder:
     def take(self, others: pa.Table, columns: Sequence[str]) -> pa.Table:
         """These columns, lined up with the other rows; null where there is no match."""
         found = self.matching(others)
-        return self.rows.select(columns).take(pa.array(found, mask=found < 0))
+        return self.rows.select(columns).take(masked(found, found >= 0))
 
     def find(self, session: date, ticker: str) -> int | None:
         key = (session - date(1970, 1, 1)).days * (len(self._tickers) + 1) + self._codes.get(ticker, -1)

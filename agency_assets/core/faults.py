@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from agency_assets.core.arrays import Array, is_among, values, whole
+from agency_assets.core.arrays import Array, is_among, nulls, unmasked, values, whole
 from agency_assets.core.schema import Table, split_optional
 
 _BREAKS_BOUND = {"gt": np.less_equal, "ge": np.less, "lt": np.greater_equal, "le": np.greater}
@@ -57,7 +57,7 @@ def _is_same_type(found: pa.DataType, declared: pa.DataType) -> bool:
 
 def _violations(column: pa.Array, annotation: Any, bounds: list[Any], name: str) -> Iterator[tuple[str, Array]]:
     kind, is_optional = split_optional(annotation)
-    is_null = column.is_null().to_numpy(zero_copy_only=False)
+    is_null = nulls(column)
     if not is_optional:
         yield f"{name} is missing", is_null
     if get_origin(kind) is Literal:
@@ -70,12 +70,12 @@ def _violations(column: pa.Array, annotation: Any, bounds: list[Any], name: str)
         for member, field in kind.model_fields.items():
             yield from _violations(column.field(member), field.annotation, field.metadata, f"{name}.{member}")
     elif kind in (int, float):
-        numbers = column.to_numpy(zero_copy_only=False)
+        numbers = unmasked(column)
         yield f"{name} is not finite", ~np.isfinite(numbers) & ~is_null
         for bound in bounds:
             for relation, breaks in _BREAKS_BOUND.items():
                 if (limit := getattr(bound, relation, None)) is not None:
-                    yield f"{name} is out of bounds ({relation} {limit})", breaks(numbers, limit)
+                    yield f"{name} is out of bounds ({relation} {limit})", breaks(numbers, limit) & ~is_null
 
 
 def _is_repeat(rows: pa.Table, key: tuple[str, ...]) -> Array:

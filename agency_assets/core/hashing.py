@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from agency_assets.core.arrays import Array, days, values, whole
+from agency_assets.core.arrays import Array, by_label, days, nulls, unmasked, values, whole
 from agency_assets.core.schema import Columns, columns_of
 
 _NULL = np.uint64(0x9E3779B97F4A7C15)
@@ -42,12 +42,11 @@ def sparse_row_hashes(rows: pa.Table, names: Iterable[str]) -> Array:
     """A null counts as no column at all, so a column that was added and is still empty changes nothing."""
     folded = np.full(len(rows), _NULL)
     for name in (name for name in names if name in rows.column_names):
-        column = whole(rows[name])
+        if (column := whole(rows[name])).null_count == len(column):
+            continue
         nested = columns_of([rows.schema.field(name)])[name]
         mixed = _fold([folded + np.uint64(crc32(name.encode())), _bits_of_values(column, nested)], len(rows))
-        folded = (
-            np.where(column.is_null().to_numpy(zero_copy_only=False), folded, mixed) if column.null_count else mixed
-        )
+        folded = np.where(nulls(column), folded, mixed) if column.null_count else mixed
     return _fold([folded], len(rows))
 
 
@@ -56,34 +55,37 @@ def _fold_named(by_name: dict[str, pa.Array], columns: Columns, length: int) -> 
 
 
 def _fold(columns: Iterable[Array], length: int) -> Array:
-    folded = np.full(length, _NULL)
+    folded, shifted = np.full(length, _NULL), np.empty(length, np.uint64)
     for bits in columns:
         folded ^= bits
         folded *= _ODD
-        folded ^= folded >> np.uint64(31)
+        folded ^= np.right_shift(folded, np.uint64(31), out=shifted)
     return folded
 
 
 def _bits(column: pa.Array, nested: Columns) -> Array:
+    if column.null_count == len(column):
+        return np.full(len(column), _NULL)
     bits = _bits_of_values(column, nested)
-    return np.where(column.is_null().to_numpy(zero_copy_only=False), _NULL, bits) if column.null_count else bits
+    return np.where(nulls(column), _NULL, bits) if column.null_count else bits
 
 
 def _bits_of_values(column: pa.Array, nested: Columns) -> Array:
+    """Those of a null mean nothing."""
     if pa.types.is_string(column.type):
         column = column.dictionary_encode()
     if pa.types.is_dictionary(column.type):
         texts = hash_array(column.dictionary.to_numpy(zero_copy_only=False), categorize=False)
-        return np.asarray(np.append(texts, _NULL)[column.indices.fill_null(-1).to_numpy()])
+        return by_label(column, texts, _NULL)
     if pa.types.is_struct(column.type):
         return _fold_named(dict(zip(column.type.names, column.flatten(), strict=True)), nested, len(column))
     if pa.types.is_list(column.type):
         return _bits_of_lists(column, nested)
     if pa.types.is_floating(column.type):
-        return np.asarray(column.to_numpy(zero_copy_only=False).view(np.uint64))
+        return unmasked(column).view(np.uint64)
     if pa.types.is_date(column.type):
         column = column.cast(pa.int32())
-    return np.asarray(column.cast(pa.int64()).fill_null(0).to_numpy().view(np.uint64))
+    return unmasked(column.cast(pa.int64())).view(np.uint64)
 
 
 def _bits_of_lists(column: pa.Array, nested: Columns) -> Array:
@@ -91,5 +93,6 @@ def _bits_of_lists(column: pa.Array, nested: Columns) -> Array:
     stops = np.cumsum(lengths)
     items = column.flatten()
     places = (np.arange(len(items)) - np.repeat(stops - lengths, lengths)).astype(np.uint64)
-    running = np.cumsum(np.insert(_fold([_bits(items, nested), places], len(items)), 0, 0), dtype=np.uint64)
-    return np.asarray(running[stops] - running[stops - lengths])
+    running = np.zeros(len(items) + 1, np.uint64)
+    np.cumsum(_fold([_bits(items, nested), places], len(items)), out=running[1:])
+    return np.diff(running.take(stops), prepend=np.uint64(0))

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
+from agency_assets.core.arrays import masked
+
 _SCALARS = {
     str: pa.string(),
     float: pa.float64(),
@@ -93,6 +95,8 @@ class Table:
 
     def conform(self, rows: pa.Table) -> pa.Table:
         """Stored rows may predate an optional column, which then reads as null. Other differences raise ValueError."""
+        if rows.schema == self.schema:
+            return rows
         stored = set(rows.column_names)
         for place, (name, field) in enumerate(self.model.model_fields.items()):
             if name not in stored and split_optional(field.annotation)[1]:
@@ -114,5 +118,7 @@ def to_arrow(column: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     if isinstance(column, np.ndarray) and pa.types.is_floating(kind):
-        return pa.array(column, kind, mask=~np.isfinite(column))
+        return masked(column.astype(float, copy=False), np.isfinite(column))
+    if isinstance(column, np.ndarray) and column.dtype == bool and pa.types.is_boolean(kind):
+        return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(np.packbits(column, bitorder="little"))])
     return pa.array(column, kind, from_pandas=True)

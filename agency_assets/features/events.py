@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from agency_assets.core import tables
-from agency_assets.core.arrays import Array, lists, values, whole
+from agency_assets.core.arrays import Array, lists, masked, values, whole
 from agency_assets.core.policy.analysis import DataPolicy
 from agency_assets.market.market import Cells, Market, pick
 
@@ -16,7 +16,7 @@ MAX_VIX_AGE = np.timedelta64(7, "D")
 
 def source_of(rows: pa.Table, index: Array) -> pa.Array:
     """A manifest entry for the rows at these indices."""
-    taken = pa.array(index, mask=index < 0)
+    taken = masked(index, index >= 0)
     source = whole(rows["source"]).dictionary_encode().take(taken)
     return pa.StructArray.from_arrays([source, whole(rows["available_at"]).take(taken)], ["source", "available_at"])
 

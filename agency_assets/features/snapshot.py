@@ -28,8 +28,9 @@ def build_snapshot(
     """Blocked tickers keep their features, because one of them may still be held. `also` adds unreviewed ones."""
     policy = conditions.policy
     is_covered = is_among(universe["ticker"], *policy.candidates.reviews, policy.data.benchmark, *also)
-    members = universe.filter(is_covered & ~np.isnan(values(universe, "last_price")))
-    members = members.filter(market.cells_of(members).has_price)
+    is_member = is_covered & ~np.isnan(values(universe, "last_price"))
+    is_member[is_member] = market.cells_of(universe.select(["session", "ticker"]).filter(is_member)).has_price
+    members = universe.filter(is_member)
     cells = market.cells_of(members)
 
     features: dict[str, Any] = {name: values(members, name) for name in Liquidity.model_fields if name != "ticker"}

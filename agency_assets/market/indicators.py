@@ -1,6 +1,7 @@
 """Indicators over every ticker of a market, and the figures that both the universe and the snapshot need."""
 
 from collections.abc import Callable
+from inspect import unwrap
 
 import numpy as np
 import talib
@@ -14,7 +15,8 @@ TURNOVER_BARS, MOST_QUIET_TURNOVER = 60, 0.25
 
 
 def lagged(series: Array, bars: int) -> Array:
-    shifted = np.full_like(series, np.nan)
+    shifted = np.empty_like(series)
+    shifted[:, :bars] = np.nan
     shifted[:, bars:] = series[:, : max(series.shape[1] - bars, 0)]
     return shifted
 
@@ -25,12 +27,14 @@ class Indicators:
     def __init__(self, market: Market, cells: Cells) -> None:
         lengths = (market.bar_index >= 0).sum(axis=1)
         is_needed = np.bincount(cells.ticker, minlength=len(lengths)) > 0
-        self._spans = [(ticker, slice(lengths[ticker])) for ticker in np.flatnonzero(is_needed & (lengths > 0))]
+        needed = np.flatnonzero(is_needed & (lengths > 0))
+        self._spans = list(zip(needed.tolist(), map(slice, lengths[needed].tolist()), strict=True))
 
     def __call__(self, function: Callable[..., Array], *series: Array, period: int) -> Array:
         result = np.full_like(series[0], np.nan)
+        on_arrays = unwrap(function)  # Looking for pandas among its arguments costs as much as the indicator.
         for span in self._spans:
-            result[span] = function(*[one[span] for one in series], period)
+            result[span] = on_arrays(*[one[span] for one in series], period)
         return result
 
     def mean_of_magnitudes(self, series: Array, period: int) -> Array:

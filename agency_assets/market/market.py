@@ -41,14 +41,14 @@ class Cells:
 
     def latest(self, per_bar: Array) -> Array:
         """Each cell's value at its newest bar."""
-        return np.asarray(per_bar.ravel()[self.newest_bar])
+        return np.asarray(per_bar.take(self.newest_bar))
 
     def latest_usd(self, per_bar: Array) -> Array:
         """The same for an adjusted price, brought to the session's split basis."""
         return np.asarray(self.latest(per_bar) / self.price_factor)
 
     def of(self, per_session_and_ticker: Array) -> Array:
-        return np.asarray(per_session_and_ticker[self.session, self.ticker])
+        return np.asarray(per_session_and_ticker.take(self.session * per_session_and_ticker.shape[1] + self.ticker))
 
 
 class Market:
@@ -74,7 +74,8 @@ class Market:
 
     def known_for_tickers(self, table: Table) -> pa.Table:
         rows = self.known(table)
-        return rows.filter(is_among(rows["ticker"], *self.tickers))
+        is_wanted = is_among(rows["ticker"], *self.tickers)
+        return rows if is_wanted.all() else rows.filter(is_wanted)
 
     def ticker_index(self, rows: pa.Table) -> Array:
         return positions_in(rows["ticker"], self.tickers)
@@ -92,7 +93,7 @@ class Market:
         has_bar = np.zeros((len(self.window) + 1, len(self.tickers)), np.int32)
         has_bar[row + 1, ticker] = 1
         self._bars_before = np.cumsum(has_bar, axis=0)
-        self._places = ticker, self._bars_before[row, ticker]
+        self._places = ticker * len(self.window) + self._bars_before[row, ticker]
         self.bar_index = self._packed(np.arange(len(row)), fill=-1)
         self.bar_row = self._packed(row, fill=0)
         self.bar_factor = self._packed(self._price_factor[row, ticker])
@@ -106,7 +107,7 @@ class Market:
 
     def _packed(self, per_row: Array, fill: float = np.nan) -> Array:
         packed = np.full((len(self.tickers), len(self.window)), fill)
-        packed[self._places] = per_row
+        packed.ravel()[self._places] = per_row
         return packed
 
     @cached_property
@@ -115,9 +116,10 @@ class Market:
         return np.asarray(self._bars_before[self._session_row] > self._bars_before[long_ago])
 
     def cells(self, session: Array, ticker: Array) -> Cells:
-        row = self._session_row[session]
-        newest = ticker * len(self.window) + np.maximum(self._bars_before[row, ticker] - 1, 0)
-        return Cells(session, ticker, newest, self.has_price[session, ticker], self._price_factor[row, ticker])
+        place = self._session_row[session] * len(self.tickers) + ticker
+        newest = ticker * len(self.window) + np.maximum(self._bars_before.take(place) - 1, 0)
+        has_price = self.has_price.take(session * len(self.tickers) + ticker)
+        return Cells(session, ticker, newest, has_price, self._price_factor.take(place))
 
     def cells_of(self, rows: pa.Table) -> Cells:
         return self.cells(np.searchsorted(self.days, values(rows, "session")), self.ticker_index(rows))
@@ -138,10 +140,12 @@ class Market:
 
     def last_in_order(self, rows: pa.Table, first_session: Array, order: Array) -> Array:
         """Per session and ticker, the index of the last row in that order whose first session has come, or -1."""
+        if not len(rows):
+            return np.full((len(self.sessions), len(self.tickers)), -1)
         ranks = np.full((len(self.sessions) + 1, len(self.tickers)), -1)
         places = first_session[order], self.ticker_index(rows)[order]
         np.maximum.at(ranks, places, np.arange(len(order)))
-        return np.asarray(np.append(order, -1)[np.maximum.accumulate(ranks[:-1], axis=0)])
+        return np.asarray(np.append(order, -1).take(np.maximum.accumulate(ranks[:-1], axis=0)))
 
     def by_day(self, per_bar: Array) -> Array:
         """Per ticker and day of the window; NaN where there is no bar."""
@@ -164,7 +168,7 @@ class Market:
 def pick(per_row: Array, index: Array) -> Array:
     """The values at these indices, with NaN or NaT for -1."""
     missing = np.array(["NaT" if per_row.dtype.kind == "M" else "nan"], dtype=per_row.dtype)
-    return np.asarray(np.concatenate([per_row, missing])[index])
+    return np.asarray(np.concatenate([per_row, missing]).take(index))
 
 
 def is_out_of_range(open_: Array, high: Array, low: Array, close: Array) -> Array:

@@ -120,10 +120,12 @@ class ParquetLake:
         rows = self._read_months(table, since, as_of.date()) if table.month_column else self.everything(table)
         if self._arrived_by:
             rows = self._as_stored_at(table, rows, self._arrived_by)
-        is_known = pc.field("available_at") <= as_of
+        is_known = values(rows, "available_at") <= np.datetime64(as_of.astimezone(UTC).replace(tzinfo=None))
         if table.month_column:
-            is_known &= pc.field(table.month_column) <= as_of.date()
-        return rows.filter(is_known & (pc.field("date") >= since) if since else is_known).combine_chunks()
+            is_known &= values(rows, table.month_column) <= np.datetime64(as_of.date())
+        if since:
+            is_known &= values(rows, "date") >= np.datetime64(since)
+        return (rows if is_known.all() else rows.filter(is_known)).combine_chunks()
 
     def _as_stored_at(self, table: Table, current: pa.Table, moment: datetime) -> pa.Table:
         stamp = f"{moment.astimezone(UTC):%Y%m%dT%H%M%S%f}"
