@@ -84,7 +84,7 @@ def constant(name: str, length: int) -> pa.Array:
 
 def first_label(conditions: Mapping[str, Array], otherwise: str) -> pa.Array:
     """Per row, the name of the first condition that holds."""
-    codes = np.select(list(conditions.values()), list(range(len(conditions))), len(conditions))
+    codes = np.select(list(conditions.values()), list(np.arange(len(conditions), dtype=np.int16)), len(conditions))
     return labels(codes, [*conditions, otherwise])
 
 
@@ -118,7 +118,9 @@ def sort_key(numbers: Array) -> Array:
 
 def place_in_group(sorted_groups: Array) -> Array:
     """0 for the first row of each group, 1 for the second, and so on."""
-    return np.asarray(np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups))
+    rows, starts = np.arange(len(sorted_groups)), np.zeros(len(sorted_groups), np.int64)
+    starts[1:] = rows[1:] * (sorted_groups[1:] != sorted_groups[:-1])
+    return np.asarray(rows - np.maximum.accumulate(starts))
 
 
 def without_sessions(rows: pa.Table, sessions: Iterable[date]) -> pa.Table:

@@ -89,10 +89,11 @@ def _bits_of_values(column: pa.Array, nested: Columns) -> Array:
 
 
 def _bits_of_lists(column: pa.Array, nested: Columns) -> Array:
+    if not len(items := column.flatten()):
+        return np.zeros(len(column), np.uint64)
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
     stops = np.cumsum(lengths)
-    items = column.flatten()
-    places = (np.arange(len(items)) - np.repeat(stops - lengths, lengths)).astype(np.uint64)
+    places = (np.arange(len(items)) - np.repeat(stops - lengths, lengths)).view(np.uint64)
     running = np.zeros(len(items) + 1, np.uint64)
     np.cumsum(_fold([_bits(items, nested), places], len(items)), out=running[1:])
     return np.diff(running.take(stops), prepend=np.uint64(0))

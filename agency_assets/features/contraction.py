@@ -1,10 +1,12 @@
 """The volatility contraction pattern: a base whose swings narrow on thinning volume, below a pivot."""
 
+from itertools import accumulate
+
 import numpy as np
 import talib
 
 from agency_assets.core.arrays import Array
-from agency_assets.market.indicators import Indicators, lagged
+from agency_assets.market.indicators import Indicators
 from agency_assets.market.market import Cells, Market
 
 _SPANS, _SPAN_BARS = 4, 15
@@ -18,12 +20,12 @@ def contraction_features(market: Market, cells: Cells) -> dict[str, Array]:
 
     def by_span(per_bar: Array) -> Array:
         """Newest first."""
-        return np.array([cells.latest(lagged(per_bar, 1 + span * _SPAN_BARS)) for span in range(_SPANS)])
+        return np.array([cells.earlier(per_bar, 1 + span * _SPAN_BARS) for span in range(_SPANS)])
 
     high = by_span(run(talib.MAX, market.high, period=_SPAN_BARS))
     depth = 1 - by_span(run(talib.MIN, market.low, period=_SPAN_BARS)) / high
     volume = by_span(run.mean_of_magnitudes(market.volume, period=_SPAN_BARS))
-    in_a_row = np.logical_and.accumulate(depth[:-1] < _NARROWING * depth[1:]).sum(axis=0)
+    in_a_row = sum(accumulate(depth[:-1] < _NARROWING * depth[1:], np.logical_and))
     earlier_volume = volume[1:].mean(axis=0)
     return {
         "vcp_count": np.where(np.isnan(depth[-1]), np.nan, in_a_row),

@@ -34,7 +34,8 @@ def earnings_features(market: Market, cells: Cells, policy: DataPolicy) -> dict[
     known = market.known(tables.EARNINGS, since=(market.window[0] - _MARGIN_HISTORY - 2 * _YEAR).item())
     rows = _of_companies(known, market, cells)
     spells = _Spells(market, rows, policy.earnings_coverage_days)
-    outlook = _Outlook(*(per_spell[cells.of(spells.index)] for per_spell in _outlook(spells, rows, policy)))
+    spell = cells.of(spells.index)
+    outlook = _Outlook(*(per_spell.take(spell) for per_spell in _outlook(spells, rows, policy)))
 
     today = _numbers(market.days)[cells.session]
     is_scheduled = ~np.isnan(outlook.scheduled)

@@ -15,13 +15,12 @@ def quality_failures(market: Market, cells: Cells, atr: Array, policy: DataPolic
     bar_number = np.arange(market.close.shape[1])
     is_jump = np.abs(market.close / lagged(market.close, 1) - 1) >= policy.max_bar_move_pct
     last_jump = np.maximum.accumulate(np.where(is_jump, bar_number, -len(bar_number)), axis=1)
-    bars_known = cells.newest_bar % len(bar_number) + 1
     return {
         "stale_bar": market.sessions_since_newest_bar(cells) > 1,
         "ohlc_out_of_range": is_out_of_range(open_, high, low, close),
         "zero_volume": ~(cells.latest(market.volume) > 0),
         "unexplained_jump": cells.latest(bar_number - last_jump) < policy.jump_hold_bars,
-        "short_history": bars_known < policy.min_history_bars,
+        "short_history": cells.bar_number + 1 < policy.min_history_bars,
         "no_price_range": atr <= close / cells.price_factor * FLOAT_NOISE,
         "price_divergence": _divergence(market, cells) > policy.max_price_divergence_pct,
     }

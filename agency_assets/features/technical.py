@@ -30,7 +30,7 @@ def _true_range(market: Market) -> Array:
 
 def _momentum(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
     def close(bars_ago: int) -> Array:
-        return cells.latest(lagged(market.close, bars_ago))
+        return cells.earlier(market.close, bars_ago)
 
     last = cells.latest(market.close)
     macd = run(talib.EMA, market.close, period=12) - run(talib.EMA, market.close, period=26)
@@ -57,7 +57,7 @@ def _trend(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
         last > np.maximum(means["sma_150"], means["sma_200"]),
         means["sma_50"] > np.maximum(means["sma_150"], means["sma_200"]),
         means["sma_150"] > means["sma_200"],
-        means["sma_200"] > cells.latest_usd(lagged(longest, 21)),
+        means["sma_200"] > cells.earlier(longest, 21) / cells.price_factor,
         last >= 1.3 * low,
         last >= 0.75 * high,
     )
@@ -73,15 +73,16 @@ def _trend(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
 
 def _volume(market: Market, cells: Cells, run: Indicators) -> dict[str, Any]:
     mean_volume = run.mean_of_magnitudes(market.volume, period=20)
-    signed_volume = np.nan_to_num(np.sign(market.close - lagged(market.close, 1))) * market.volume
+    previous = lagged(market.close, 1)
+    signed_volume = ((market.close > previous).astype(float) - (market.close < previous)) * market.volume
     obv_slope = run(talib.LINEARREG_SLOPE, np.cumsum(signed_volume, axis=1), period=20)
-    move_bps = np.abs(market.close / lagged(market.close, 1) - 1) * 1e4
+    move_bps = np.abs(market.close / previous - 1) * 1e4
     # A bar without volume says nothing about impact, and must not make the running mean infinite.
     impact = np.where(market.volume > 0, np.nan_to_num(move_bps / (market.close * market.volume / 1e6)), 0)
     return {
         "amihud_20": cells.latest(run.mean_of_magnitudes(impact, period=20)),
         "volume_today": cells.latest(market.traded_volume),
-        "rvol_20": cells.latest(market.volume) / cells.latest(lagged(mean_volume, 1)),
+        "rvol_20": cells.latest(market.volume) / cells.earlier(mean_volume, 1),
         "obv_slope_20": cells.latest(obv_slope) / cells.latest(mean_volume),
         "anchored_vwap": _quarter_vwap(market, cells),
     }
@@ -95,7 +96,7 @@ def _quarter_vwap(market: Market, cells: Cells) -> Array:
 
     def since_anchor(per_bar: Array) -> Array:
         running = np.cumsum(per_bar, axis=1)
-        return np.asarray(cells.latest(running) - running.ravel()[first_bar] + per_bar.ravel()[first_bar])
+        return np.asarray(cells.latest(running) - running.take(first_bar) + per_bar.take(first_bar))
 
     typical = (market.high + market.low + market.close) / 3
     return np.asarray(since_anchor(typical * market.volume) / since_anchor(market.volume) / cells.price_factor)

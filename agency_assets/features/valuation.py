@@ -47,6 +47,8 @@ class _Themes:
         group, figure = self._peer_group[is_known], multiple[self._peer_row[is_known]]
         order = figure.argsort()
         order = order[sort_key(group[order]).argsort(kind="stable")]
-        start, stop = (np.searchsorted(group[order], self._own_group, side) for side in ("left", "right"))
+        groups = np.arange(-1, self._own_group.max(initial=-1) + 1)
+        start, stop = (np.searchsorted(group[order], groups, side) for side in ("left", "right"))
         middle = np.where(stop - start >= _MIN_PEERS, [(start + stop - 1) // 2, (start + stop) // 2], -1)
-        return np.asarray(multiple / np.append(figure[order], np.nan)[middle].mean(axis=0) - 1)
+        medians = np.append(figure[order], np.nan)[middle].mean(axis=0)
+        return np.asarray(multiple / medians.take(self._own_group + 1) - 1)

@@ -32,6 +32,8 @@ class Cells:
 
     session: Array
     ticker: Array
+    bar_number: Array
+    """Of the newest bar, among its ticker's."""
     newest_bar: Array
     has_price: Array
     price_factor: Array
@@ -42,6 +44,10 @@ class Cells:
     def latest(self, per_bar: Array) -> Array:
         """Each cell's value at its newest bar."""
         return np.asarray(per_bar.take(self.newest_bar))
+
+    def earlier(self, per_bar: Array, bars: int) -> Array:
+        """Each cell's value so many bars before its newest, or NaN."""
+        return np.where(self.bar_number >= bars, per_bar.take(self.newest_bar - bars, mode="clip"), np.nan)
 
     def latest_usd(self, per_bar: Array) -> Array:
         """The same for an adjusted price, brought to the session's split basis."""
@@ -91,12 +97,12 @@ class Market:
     def _pack_bars(self) -> None:
         row, ticker = np.searchsorted(self.window, values(self.bars, "date")), self.ticker_index(self.bars)
         has_bar = np.zeros((len(self.window) + 1, len(self.tickers)), np.int32)
-        has_bar[row + 1, ticker] = 1
-        self._bars_before = np.cumsum(has_bar, axis=0)
-        self._places = ticker * len(self.window) + self._bars_before[row, ticker]
+        has_bar[1:].ravel()[by_day := row * len(self.tickers) + ticker] = 1
+        self._bars_before = np.cumsum(has_bar, axis=0, dtype=np.int32)
+        self._places = ticker * len(self.window) + self._bars_before.take(by_day)
         self.bar_index = self._packed(np.arange(len(row)), fill=-1)
         self.bar_row = self._packed(row, fill=0)
-        self.bar_factor = self._packed(self._price_factor[row, ticker])
+        self.bar_factor = self._packed(self._price_factor.take(by_day))
         self.traded_close = self._packed(values(self.bars, "close"))
         self.traded_volume = self._packed(values(self.bars, "volume"))
         self.close = self.traded_close * self.bar_factor
@@ -117,9 +123,10 @@ class Market:
 
     def cells(self, session: Array, ticker: Array) -> Cells:
         place = self._session_row[session] * len(self.tickers) + ticker
-        newest = ticker * len(self.window) + np.maximum(self._bars_before.take(place) - 1, 0)
+        number = np.maximum(self._bars_before.take(place) - 1, 0)
+        newest = ticker * len(self.window) + number
         has_price = self.has_price.take(session * len(self.tickers) + ticker)
-        return Cells(session, ticker, newest, has_price, self._price_factor.take(place))
+        return Cells(session, ticker, number, newest, has_price, self._price_factor.take(place))
 
     def cells_of(self, rows: pa.Table) -> Cells:
         return self.cells(np.searchsorted(self.days, values(rows, "session")), self.ticker_index(rows))

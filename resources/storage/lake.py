@@ -20,12 +20,14 @@ from resources.storage.files import replacing, scratch_beside
 WHOLE_FILE = "all.parquet"
 SUPERSEDED = "superseded"
 """In a paper home, a folder with the rows that each change replaced, named after its time."""
+_WORTH_THREADS = 2 << 20
+"""In bytes. Handing out a smaller file's columns costs more than it saves."""
 
 
 def parse_rows(content: bytes, path: Path, columns: list[str] | None = None) -> pa.Table:
     try:
         with pq.ParquetFile(pa.BufferReader(content)) as file:
-            return file.read(columns)
+            return file.read(columns, use_threads=len(content) > _WORTH_THREADS)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise DamagedFileError(f"{path} cannot be read. {REMEDY}") from error
 

@@ -80,7 +80,7 @@ def test_a_multiple_is_compared_with_the_approved_tickers_of_its_first_theme_in_
     multiples = {f"valuation_{name}_multiple": np.full(len(rows), np.nan) for name in ("fcf", "earnings")}
     found = valuation_features(
         pa.table({"themes": list(themes), "status": list(status)}),
-        Cells(*[np.array(session)] * 5),
+        Cells(*[np.array(session)] * 6),
         multiples | {"valuation_sales_multiple": np.array(sales)},
     )
     expected = [-0.6, -0.4, -0.2, 0.2, 1, np.nan, np.nan, 19, np.nan, -0.5, -0.5, 0, 1, 1, *[np.nan] * 4]
