@@ -157,10 +157,10 @@ def stored_years(lake: ParquetLake, sessions: Sequence[date], policy: Policy) ->
     found, years = [], list(by_year(sessions))
     for place, year in enumerate(years, 1):
         last = nyse().shift(years[place][0], -1) if place < len(years) else year[-1]
-        with history.batch_under(lake, year, policy) as batch:
-            for stage in (UNIVERSE, SNAPSHOT, SCREEN, DECISION):
-                batch.assume(stage, batch.rows(stage.table))
-            found.append(analysed_year(batch, StoredYear(batch, nyse().between(year[0], last))))
+        batch = history.batch_under(lake, year, policy)
+        for stage in (UNIVERSE, SNAPSHOT, SCREEN, DECISION):
+            batch.assume(stage, batch.rows(stage.table))
+        found.append(analysed_year(batch, StoredYear(batch, nyse().between(year[0], last))))
     return found
 
 

@@ -1,7 +1,6 @@
 """A home's history, analysed by the rule council under some policy."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import date
 from hashlib import sha256
 
@@ -39,10 +38,9 @@ def replay_conditions(policy: Policy) -> Conditions:
     return Conditions.of(policy.model_copy(update={"models": ModelPolicy()}), "replay")
 
 
-@contextmanager
-def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Iterator[Batch]:
+def batch_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> Batch:
     """With an empty ledger, since a study prepares its years before any account exists."""
-    yield Batch(sessions, replay_conditions(policy), lake, MemoryLedger())
+    return Batch(sessions, replay_conditions(policy), lake, MemoryLedger())
 
 
 def analyse_under(
@@ -52,10 +50,10 @@ def analyse_under(
     has_stored_features: bool = False,
     archived: Archived | None = None,
 ) -> AnalysedYear:
-    with batch_under(lake, sessions, policy) as batch:
-        if archived:
-            batch.shared[ethics_of] = ethics_of(Batch(sessions, batch.conditions, archived.lake, batch.ledger))
-        return analyse(batch, has_stored_features, archived)
+    batch = batch_under(lake, sessions, policy)
+    if archived:
+        batch.shared[ethics_of] = ethics_of(Batch(sessions, batch.conditions, archived.lake, batch.ledger))
+    return analyse(batch, has_stored_features, archived)
 
 
 def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Iterator[str]:
@@ -77,10 +75,10 @@ def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Itera
 
 
 def prepare_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> PreparedYear:
-    with batch_under(lake, sessions, policy) as batch:
-        batch.assume(UNIVERSE)
-        batch.assume(SNAPSHOT)
-        return PreparedYear(batch)
+    batch = batch_under(lake, sessions, policy)
+    batch.assume(UNIVERSE)
+    batch.assume(SNAPSHOT)
+    return PreparedYear(batch)
 
 
 def data_hash(lake: ParquetLake) -> str:

@@ -49,6 +49,7 @@ def benchmark_of(ticker: str, prices: dict[str, Array], count: int) -> Benchmark
         labels = np.select([*conditions, adx < _CHOPPY_ADX], ["unknown", "bull", "bear", "chop"], "transition")
         later = np.flatnonzero(has_bar)[1:]
         returns[later], regimes[later] = (close + dividends)[1:] / close[:-1] - 1, labels[:-1]
+        returns[-count] = prices["close"][-count, 0] / prices["open"][-count, 0] - 1  # Bought at the first open.
     return Benchmark(ticker, returns[-count:], regimes[-count:])
 
 

@@ -1,8 +1,7 @@
 """DuckDB as a window on the lake. It holds views only, so no open connection can block a run."""
 
 import glob
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +32,6 @@ def create_view(connection: duckdb.DuckDBPyConnection, lake: Path, table: Table,
         connection.execute(f"{view}, union_by_name = true){after}")
     except duckdb.Error:  # Uniting opens every file, and a damaged one should fail only the queries that read it.
         connection.execute(f"{view}){after}")
-
-
-def create_view_of_months(
-    connection: duckdb.DuckDBPyConnection, lake: Path, table: Table, sessions: Sequence[date]
-) -> None:
-    """Opens only those sessions' files, where the full view would open every month's."""
-    names = sorted({f"{session:%Y-%m}.parquet" for session in sessions})
-    create_view(connection, lake, table, (name for name in names if (lake / table.name / name).exists()))
 
 
 def _comments(table: Table) -> Iterator[str]:

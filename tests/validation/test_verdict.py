@@ -147,7 +147,9 @@ def test_the_sessions_after_the_last_whole_fold_are_named_with_their_edge():
 def test_a_regime_is_that_of_the_close_before():
     def labels(closes):
         prices = {"high": closes * 1.01, "low": closes * 0.99, "close": closes, "dividends": closes * 0}
-        return benchmark_of("X", {name: one[:, None] for name, one in prices.items()}, 300).regimes
+        found = benchmark_of("X", {name: one[:, None] for name, one in (prices | {"open": closes}).items()}, 300)
+        assert found.returns[0] == 0  # It is bought at the first open, so that night's gap does not count.
+        return found.regimes
 
     rising = np.exp(np.linspace(0, 1, 300))
     crashing = np.concatenate([rising[:250], rising[250] * np.exp(np.linspace(-0.5, -1.5, 50))])
