@@ -1,7 +1,7 @@
 """The debate's record: the council's ballots, with every citation checked against its source."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -37,11 +37,11 @@ def debate(
     debates = council.debate(evidence, cases)
     sources = council.sources(evidence, cases, debates)
     rows = [
-        key | _row(ballot, ballots, citable) | {"council": council.label}
+        row
         for key, ballots, citable in zip(
             evidence.select(["session", "ticker"]).to_pylist(), debates, sources, strict=True
         )
-        for ballot in sorted(ballots, key=lambda ballot: SEATS.index(ballot.seat))
+        for row in _rows(key | {"council": council.label}, ballots, citable)
     ]
     if any(citable.documents for citable in sources):
         _add_cited_documents(rows, cases, lambda row: [one["source"] for one in row["arguments"]])
@@ -58,16 +58,15 @@ def _add_cited_documents(
         row["cited_documents"] = found or None
 
 
-def _row(ballot: Ballot, ballots: list[Ballot], sources: Sources) -> dict[str, Any]:
-    row, cast = ballot.model_dump(), [other.final_signal for other in ballots if other.failure is None]
-    for one in row["arguments"]:
-        one["is_supported"] = is_supported(
-            one["claim"], one["source"], one["data_point"], one["quote"], sources.fields, sources.documents
-        )
-    supported = sum(one["is_supported"] for one in row["arguments"])
-    return row | {
-        "source_coverage_rate": supported / len(ballot.arguments) if ballot.arguments else 0.0,
-        "unsupported_claim_count": len(ballot.arguments) - supported,
-        "debate_divergence_score": divergence(cast),
-        "provider_degraded": len(cast) < len(SEATS),
-    }
+def _rows(case: dict[str, Any], ballots: list[Ballot], sources: Sources) -> Iterator[dict[str, Any]]:
+    cast = [ballot.final_signal for ballot in ballots if ballot.failure is None]
+    shared = case | {"debate_divergence_score": divergence(cast), "provider_degraded": len(cast) < len(SEATS)}
+    for ballot in sorted(ballots, key=lambda ballot: SEATS.index(ballot.seat)):
+        holds = [is_supported(one.claim, one.source, one.data_point, one.quote, *sources) for one in ballot.arguments]
+        yield {
+            **shared,
+            **vars(ballot),
+            "arguments": [dict(vars(one), is_supported=it) for one, it in zip(ballot.arguments, holds, strict=True)],
+            "source_coverage_rate": sum(holds) / len(holds) if holds else 0.0,
+            "unsupported_claim_count": holds.count(False),
+        }
