@@ -104,7 +104,8 @@ class Table:
         return rows.cast(self.schema)
 
     def from_rows(self, rows: Sequence[Model]) -> pa.Table:
-        return self.from_dicts([row.model_dump() for row in rows])
+        is_nested = any(self.columns.values())
+        return self.from_dicts([row.model_dump() if is_nested else vars(row) for row in rows])
 
     def from_dicts(self, rows: Sequence[dict[str, Any]]) -> pa.Table:
         return pa.Table.from_struct_array(pa.array(rows, pa.struct(self.schema)))
