@@ -56,7 +56,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "cio_decision": "debate_thesis feature_snapshot news_sentiment screen_result",
         "sized_order": "cio_decision feature_snapshot portfolio_state universe_db",
         "cio_shadow": "cio_decision feature_snapshot filing_texts holdings ledger news portfolio_state sized_order",
-        "shadow_outcome": "bars cio_shadow splits",
+        "shadow_outcome": "bars cio_shadow companies dividends splits suspect_bars",
         "backtest_report": "bars decision_outcome feature_snapshot ledger",
         "go_no_go": "backtest_report ledger",
         "research_report": "bars dividends feature_snapshot filing_texts filings fundamentals news screen_result",
