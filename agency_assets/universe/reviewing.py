@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from agency_assets.core import tables
+from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.universe import Answers, Review
@@ -102,15 +103,14 @@ def open_proposals(lake: ParquetLake, policy: Policy) -> Proposals:
     """By ticker and topic: the newest that the operator has not reviewed since."""
     reviews, found = policy.candidates.reviews, defaultdict[str, dict[str, dict[str, Any]]](dict)
     for one in lake.everything(tables.PROPOSALS).sort_by("proposed_at").to_pylist():
-        review = reviews.get(one["ticker"])
+        review, proposed_on = reviews.get(one["ticker"]), one["proposed_at"].astimezone(NEW_YORK).date()
         is_reviewed = (
             review
             and review.reviewed_by == "operator"
             and (
-                review.reviewed_on > one["proposed_at"].date()
+                review.reviewed_on > proposed_on
                 or (
-                    review.reviewed_on == one["proposed_at"].date()
-                    and one["answer"] in ("unknown", answers_of(review)[one["topic"]])
+                    review.reviewed_on == proposed_on and one["answer"] in ("unknown", answers_of(review)[one["topic"]])
                 )
             )
         )

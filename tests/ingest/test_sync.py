@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import dagster as dg
@@ -21,6 +21,7 @@ from agency_assets.ingest.sync.steps import last_closed_session, sync
 from agency_assets.universe.assets import UNIVERSE
 from resources.providers.http import ProviderSession
 from resources.providers.settings import ProviderSettings
+from resources.runtime import clock
 from resources.storage.home import Home
 from tests.support.fake_models import good_reply
 from tests.support.fake_providers import ARK_HEADER, KEYS, OPTIONAL_KEYS, FakeProviders
@@ -43,7 +44,7 @@ FRIDAY, MONDAY = day("2024-03-01"), day("2024-03-04")
 
 
 def new_home(root, mode="paper", **changes):
-    reviews = dict.fromkeys(REVIEWED, review(**{"reviewed_on": date.today()} | changes))
+    reviews = dict.fromkeys(REVIEWED, review(**{"reviewed_on": clock.today()} | changes))
     return Home.create(root, mode, Policy(candidates=Candidates(reviews=reviews)))
 
 

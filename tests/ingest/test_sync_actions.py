@@ -1,12 +1,11 @@
 """Odd corporate actions and odd replies give the right value, or hold just the ticker that they name."""
 
-from datetime import date
-
 import pytest
 
 from agency_assets.core.calendar import nyse
 from agency_assets.universe.assets import UNIVERSE
 from resources.brokers.historical_bars import HistoricalBars
+from resources.runtime import clock
 from tests.ingest import test_sync
 from tests.ingest.test_sync import FRIDAY, MONDAY, held, synced
 from tests.support.fake_providers import OPTIONAL_KEYS
@@ -49,7 +48,7 @@ def test_actions_follow_a_company_through_its_tickers_and_count_once(home, world
         "cash_dividends": [action("2024-01-17", symbol=name, rate=0.25) for name in filed_under],
         "name_changes": [rename("OLD", "MID", "2024-01-22"), rename("MID", "NEW", "2024-02-01")],
     }
-    set_reviews(home, NEW=review(reviewed_on=date.today()))
+    set_reviews(home, NEW=review(reviewed_on=clock.today()))
     assert synced(home, world) == {}
     assert sql(home, "select date, ratio from splits where ticker = 'NEW'") == [(day("2024-01-10"), 10)]
     assert sql(home, "select amount from dividends where ticker = 'NEW'") == [(0.25,)]

@@ -1,12 +1,13 @@
 import io
 import sys
-from datetime import date, timedelta
+from datetime import timedelta
 
 import pandas as pd
 import pytest
 
 from agency_assets.core.policy.universe import Answers
 from agency_assets.universe.assets import DRIFT, UNIVERSE
+from resources.runtime import clock
 from tests.support.homes import analysed, bars, day, load, review, set_reviews
 
 
@@ -69,9 +70,9 @@ def test_the_queue_renews_clean_reviews_together_and_doubtful_ones_only_by_name(
     publish(home, "ARKK", "2024-02-01", "NEW", "LMT")
     set_reviews(
         home,
-        AAA=review(reviewed_on=date.today() - timedelta(days=85)),
+        AAA=review(reviewed_on=clock.today() - timedelta(days=85)),
         BBB=review(reviewed_by="model-labelled", answers=Answers.clean(gambling="unknown")),
-        FRESH=review(reviewed_on=date.today()),
+        FRESH=review(reviewed_on=clock.today()),
     )
     queue = agency("universe", "review").out
     assert [text in queue for text in ("due on", "gambling=unknown", "held by ARKK", "LMT", "FRESH")] == [True] * 3 + [
@@ -79,7 +80,7 @@ def test_the_queue_renews_clean_reviews_together_and_doubtful_ones_only_by_name(
     ] * 2
     agency("universe", "review", "--confirm")
     reviews = home.policy().candidates.reviews
-    assert (reviews["AAA"].reviewed_on, reviews["AAA"].confirmed_in_bulk) == (date.today(), True)
+    assert (reviews["AAA"].reviewed_on, reviews["AAA"].confirmed_in_bulk) == (clock.today(), True)
     assert reviews["BBB"].reviewed_by == "model-labelled"
     assert "is not TOPIC=" in agency("universe", "review", "BBB", "--answer", "gambling=maybe").err
     agency("universe", "review", "BBB", "--answer", "Gambling=no")

@@ -14,10 +14,10 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Entry
 from agency_assets.execution.day.paper import perform
 from agency_assets.execution.planning.sessions import open_sessions
-from agency_assets.features import technical
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
+from agency_assets.market.market import Cells
 from agency_assets.operations import alerts, controls
 from agency_assets.pipeline.batch import verdict_table
 from agency_assets.pipeline.batches import batches, stored_sessions
@@ -96,7 +96,7 @@ def test_code_that_ranks_differently_is_a_new_trial_and_has_no_unseen_sessions(v
     for module in ("validation.backtest", "validation.history", "replay.trials"):
         monkeypatch.setattr(f"agency_assets.{module}.current_build", lambda: edited)
     monkeypatch.setattr(
-        technical, "lagged", lambda series, bars, real=technical.lagged: real(series, 2 * bars // 3 + 1)
+        Cells, "earlier", lambda cells, series, bars, real=Cells.earlier: real(cells, series, bars // 2)
     )
     report = backtest(home, LAST_SESSION)
     assert report.strategy_hash == validated[1].strategy_hash
@@ -115,7 +115,11 @@ def test_a_second_run_gives_the_same_figures_and_leaves_the_account_alone(valida
 def test_features_that_peek_at_the_next_bar_are_caught(untraded_home, monkeypatch):
     set_policy(untraded_home, "validation", **SMALL_GRID)
     monkeypatch.setattr(history, "judgeable_sessions", lambda *_: nyse().between(date(2025, 11, 3), LAST_SESSION))
-    monkeypatch.setattr(technical, "lagged", lambda series, bars: np.roll(series, bars - 22 * (bars == 21), axis=1))
+    monkeypatch.setattr(
+        Cells,
+        "earlier",
+        lambda cells, series, bars, real=Cells.earlier: real(cells, series, -1 if bars == 21 else bars),
+    )
     found = judge(untraded_home, backtest(untraded_home, LAST_SESSION))
     assert (found.verdict, found.finding, "no_look_ahead" in found.blocking_reasons) == ("NO_GO", "unsound", True)
 
