@@ -26,6 +26,7 @@ LISTINGS = Table("listings", raw.Listing, ("ticker", "date"), month_column=None)
 TICKER_CHANGES = Table("ticker_changes", raw.TickerChange, ("ticker", "date"), month_column=None)
 MEMBERSHIPS = Table("memberships", raw.IndexMembership, ("index_name", "ticker", "start_date"), month_column=None)
 REFERENCE_CLOSES = Table("reference_closes", raw.ReferenceClose, ("date", "ticker"), month_column="date")
+SIGNALS = Table("signals", raw.SignalValue, ("date", "name", "ticker", "available_at"), month_column="date")
 QUOTES = Table("quotes", raw.StoredQuote, ("ticker", "feed", "quoted_at"), month_column=None)
 SYNC_STATUS = Table("sync_status", raw.SyncStatus, ("date", "dataset"), month_column=None)
 REPLIES = Table("provider_replies", raw.ProviderReply, ("url", "retrieved_at"), month_column=None)
@@ -76,7 +77,7 @@ RESEARCH_DOCUMENTS = Table(
 RAW_TABLES = (
     *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
     *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES, SYNC_STATUS, SUSPECT_BARS),
-    *(MEMBERSHIPS, FILING_TEXTS),
+    *(MEMBERSHIPS, FILING_TEXTS, SIGNALS),
 )
 CHAIN_TABLES = (
     *(UNIVERSE, DRIFT, SNAPSHOT, PORTFOLIO, SCREEN, SENTIMENT, DEBATE, DECISION, SUCCESSORS),

@@ -221,6 +221,14 @@ class ReferenceClose(RawRow, TickerRow):
     close: float = col("Last price, in USD.")
 
 
+class SignalValue(RawRow, TickerRow):
+    """One of your own numbers, such as a model's score. A revision is another row, with a later available_at."""
+
+    date: dt.date = col("The day that the value is for.")
+    name: str = col("The signal, as an expression names it.")
+    value: float = col("The number; always finite.")
+
+
 class StoredQuote(RawRow, TickerRow):
     """A quote seen during a sync. No plan uses it; `agency doctor` rehearses the spread gate on it."""
 
