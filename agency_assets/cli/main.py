@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from agency_assets.cli.commands import controls, data, reports, research, sessions, setup, universe
+from agency_assets.cli.commands import controls, data, lab, reports, research, sessions, setup, universe
 from agency_assets.cli.commands import home as home_commands
 from agency_assets.cli.exit_codes import ExitCode, problem_of
 from agency_assets.cli.help import Sections, examples
@@ -17,7 +17,7 @@ from agency_assets.cli.options import HomeOption
 from resources.runtime.interrupts import ctrl_c_past_finalizers, noticing_ctrl_c
 
 app = typer.Typer(cls=Sections, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for subject in (home_commands, setup, data, sessions, reports, controls, research):
+for subject in (home_commands, setup, data, sessions, reports, lab, controls, research):
     app.add_typer(subject.app)
 app.add_typer(universe.app, name="universe")
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from agency_assets.core import tables
 from agency_assets.core.arrays import is_among
+from agency_assets.core.bracket import spacing_of
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
@@ -122,7 +123,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
     )
 
 
-def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
+def has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -> bool:
     """Whether a replay has stored them, from this code and these reviews and settings, and they are not stale."""
     plans, build = home.ledger.between(Plan, sessions[0], sessions[-1]), current_build()
     if home.mode == "paper" or len(plans) != len(sessions) or any(plan.build != build for plan in plans):
@@ -130,6 +131,7 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
     with suppress(AgencyError):  # What is damaged is computed afresh.
         return all(
             all(getattr(batch.policy, name) == getattr(policy, name) for name in _BEHIND_FEATURES)
+            and spacing_of(1.0, batch.policy.exits) == spacing_of(1.0, policy.exits)
             and not batch.unverified(SNAPSHOT)
             for batch in batches(home, sessions)
         )
@@ -138,7 +140,7 @@ def _has_stored_features(home: Home, sessions: Sequence[date], policy: Policy) -
 
 def analyse_history(home: Home, sessions: Sequence[date], policy: Policy) -> list[AnalysedYear]:
     return [
-        history.analyse_under(home.lake, run, own, _has_stored_features(home, run, own), archived)
+        history.analyse_under(home.lake, run, own, has_stored_features(home, run, own), archived)
         for run, own, archived in stretches(home, sessions, policy)
     ]
 

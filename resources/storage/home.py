@@ -59,7 +59,7 @@ _UNFINISHED = ".unfinished-home"
 """Becomes home.yaml in one step, so a folder is never both a home and one that may be cleared."""
 _OWN_ENTRIES = (
     *("policy", PROVIDERS_FILE, OPERATIONS_FILE, KILL_SWITCH_FILE, "replies", "lake", "imports", "dagster"),
-    *("agency.duckdb", "logs", "reports", "sweeps", "health", staging.FOLDER, _VIEWS_OF),
+    *("agency.duckdb", "logs", "reports", "sweeps", "cache", "health", staging.FOLDER, _VIEWS_OF),
     *(MIRROR_FILE, STASH_MIRROR_FILE, REPLACED_FOLDER, CHECKED_FILE),
     *(TOOLS_FILE, RESEARCH_FILE, SHADOW_FILE, EARLIER_FORMATS, *LIST_FILES, SPARE_FOLDER, DAMAGED_FOLDER),
     *(f"{name}.sqlite{suffix}" for name in ("ledger", "llm") for suffix in ("", "-wal", "-shm")),

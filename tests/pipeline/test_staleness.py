@@ -19,7 +19,7 @@ from agency_assets.llm.assets import SCREEN
 from agency_assets.pipeline.batches import batches, check_stage, store_stage, stored_sessions
 from agency_assets.pipeline.raw_rows import fact_hashes
 from agency_assets.portfolio.assets import PORTFOLIO
-from agency_assets.validation.backtest import _has_stored_features
+from agency_assets.validation.backtest import has_stored_features
 from agency_assets.validation.history import data_hash
 from resources.storage.home import Home
 from tests.pipeline.test_dagster import failure, materialize
@@ -123,10 +123,10 @@ def test_the_validator_goes_by_content_and_not_by_file_times(home):
     for path in home.lake.files(tables.SNAPSHOT):
         os.utime(path, (0, 0))
     load(home, "same-vix.csv", home.lake.everything(tables.VIX).select(["date", "close"]).to_pandas(), replace=True)
-    assert (_has_stored_features(home, SESSIONS, home.policy()), data_hash(home.lake)) == (True, data)
+    assert (has_stored_features(home, SESSIONS, home.policy()), data_hash(home.lake)) == (True, data)
     set_vix(home, 80)
     os.utime(home.lake.files(tables.VIX)[0], (0, 0))
-    assert not _has_stored_features(home, SESSIONS, home.policy())
+    assert not has_stored_features(home, SESSIONS, home.policy())
     assert data_hash(home.lake) != data
 
 

@@ -1,0 +1,122 @@
+"""The snapshot's built-in columns for any sessions of a home's history, whether or not it was replayed.
+
+A year is taken from memory, else from the home's cache, else from a replay's stored rows, and is otherwise computed.
+What is kept is named after the code, the raw files and the settings behind it, so a change of any of them is a miss.
+The strategy is not among those: own features and ranks are computed on top.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+
+from agency_assets.core import tables
+from agency_assets.core.arrays import constant, days, values
+from agency_assets.core.bracket import spacing_of
+from agency_assets.core.calendar import by_year, nyse
+from agency_assets.core.ids import digest
+from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.schema import Table
+from agency_assets.features.assets import SNAPSHOT
+from agency_assets.lab.forward_returns import ForwardReturns
+from agency_assets.universe.assets import UNIVERSE
+from agency_assets.validation.history import batch_under, replay_conditions
+from resources.runtime.build_info import current_build
+from resources.storage.column_cache import ColumnCache
+from resources.storage.home import Home
+
+_KEY = ("session", "ticker")
+_PRICES = tables.BARS, tables.SUSPECT_BARS, tables.SPLITS, tables.DIVIDENDS, tables.COMPANIES
+
+
+class Snapshots:
+    def __init__(self, home: Home) -> None:
+        self.home, self._cache = home, ColumnCache(home.root)
+        self._years: dict[int, tuple[str, dict[str, pa.ChunkedArray]]] = {}
+        self._returns: tuple[str, ForwardReturns] | None = None
+        self._last_settings: tuple[Policy, str] | None = None
+
+    def version(self, read: Iterable[Table] = tables.RAW_TABLES) -> str:
+        """Changes with the code, and with any file of these raw tables."""
+        folders = tuple(f"lake/{table.name}/" for table in read)
+        files = sorted(one for one in self.home.lake.checksums.settled().items() if one[0].startswith(folders))
+        return digest(current_build().model_dump_json() + json.dumps(files))
+
+    def rows(
+        self, sessions: Sequence[date], columns: Sequence[str] | None = None, policy: Policy | None = None
+    ) -> pa.Table:
+        """Session, ticker and these columns, or all, for ascending sessions. Each year is a chunk of its own."""
+        policy = policy or self.home.policy()
+        names = list(dict.fromkeys([*_KEY, *columns])) if columns is not None else tables.SNAPSHOT.schema.names
+        key, years = self._key(policy), []
+        for own in by_year(sessions):
+            rows = self._year(own[0].year, names, policy, key)
+            is_wanted = np.isin(values(rows, "session"), days(own))
+            years.append(rows if is_wanted.all() else rows.filter(is_wanted))
+        if not years:
+            return tables.SNAPSHOT.schema.empty_table().select(names)
+        rows = pa.concat_tables(years, promote_options="permissive")
+        if "policy_hash" not in names:
+            return rows
+        stamp = constant(replay_conditions(policy).policy_hash, len(rows))
+        return rows.set_column(names.index("policy_hash"), "policy_hash", stamp)
+
+    def forward_returns(self, policy: Policy | None = None) -> ForwardReturns:
+        """For the home's whole history."""
+        simulation = (policy or self.home.policy()).simulation
+        key = f"{self.version(_PRICES)} {simulation.failed_delisting_loss_pct}"
+        if self._returns is None or self._returns[0] != key:
+            self._returns = key, ForwardReturns(self.home.lake, *self.home.lake.bar_span(), simulation)
+        return self._returns[1]
+
+    def _key(self, policy: Policy) -> str:
+        if self._last_settings is None or self._last_settings[0] is not policy:
+            self._last_settings = policy, _settings_behind(policy)
+        read = (table for table in SNAPSHOT.raw_tables if table is not tables.SIGNALS)
+        return digest(self.version(read) + self._last_settings[1])[:24]
+
+    def _year(self, year: int, names: Sequence[str], policy: Policy, key: str) -> pa.Table:
+        if self._years.get(year, ("",))[0] != key:
+            self._years[year] = key, {}
+        loaded, name = self._years[year][1], f"snapshot-{year}-{key}"
+        if missing := [one for one in names if one not in loaded]:
+            if (found := self._cache.read(name, missing)) is None:
+                rows = self._made(year, policy)
+                if self._key(policy) != key:  # An import came between.
+                    return self._year(year, names, policy, self._key(policy))
+                self._cache.write(name, rows)
+                found = {one: rows[one] for one in missing}
+            loaded |= found
+        return pa.table({one: loaded[one] for one in names})
+
+    def _made(self, year: int, policy: Policy) -> pa.Table:
+        from agency_assets.validation.backtest import has_stored_features
+
+        calendar, (first, last) = nyse(), self.home.lake.bar_span()
+        planned = calendar.shift(calendar.on_or_before(last), 1)
+        if not (sessions := calendar.between(max(first, date(year, 1, 1)), min(planned, date(year, 12, 31)))):
+            return tables.SNAPSHOT.schema.empty_table()
+        batch = batch_under(self.home.lake, sessions, _without_strategy(policy))
+        if not has_stored_features(self.home, sessions, policy):
+            batch.assume(UNIVERSE)
+            batch.assume(SNAPSHOT)
+            return batch.rows(tables.SNAPSHOT)
+        return _as_if_built(batch.rows(tables.SNAPSHOT))
+
+
+def _without_strategy(policy: Policy) -> Policy:
+    return Policy(**{name: getattr(policy, name) for name in ("universe", "candidates", "data", "exits")})
+
+
+def _as_if_built(stored: pa.Table) -> pa.Table:
+    """A replay's rows also hold the features of its own strategy."""
+    if "own_features" not in stored.column_names:
+        return stored
+    place, kind = stored.column_names.index("own_features"), stored["own_features"].type
+    return stored.set_column(place, "own_features", pa.nulls(len(stored), kind))
+
+
+def _settings_behind(policy: Policy) -> str:
+    return policy.model_dump_json(include={"universe", "candidates", "data"}) + repr(spacing_of(1.0, policy.exits))
