@@ -18,11 +18,13 @@ from agency_assets.core.performance import Outcome
 from agency_assets.core.sales import ExitTotal
 from agency_assets.replay.into_home import history_lost_by, replay_into, sessions_to_replay
 from agency_assets.reporting.kpis import store_kpis
+from agency_assets.reporting.pages.performance import replay_page
 from agency_assets.reporting.replay import ReplayReport, replay_report
 from resources.runtime.helper_process import begin_or_redo, helper_at_hand
 from resources.runtime.interrupts import ended_by_ctrl_c
 from resources.runtime.memory import reuse_freed_memory
 from resources.storage.audit import MIRROR_FILE, Mirror
+from resources.storage.files import write_text
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 from resources.storage.layout import LEDGER_FILE
@@ -48,7 +50,7 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
     reuse_freed_memory()
     benchmark = home.policy().data.benchmark
     with helper_at_hand(len(sessions)):
-        reports: list[Callable[[], ReplayReport]] = []
+        reports: list[Callable[[], tuple[ReplayReport, str]]] = []
 
         def begin_report() -> None:
             reports.append(begin_or_redo(_report_of, home.lake.root, home.mode, benchmark))
@@ -56,8 +58,11 @@ def replay_and_report(home: Home, sessions: Sequence[date], may_replace: bool, c
         with progress("Replaying sessions", len(sessions)) as steps:
             failed = replay_into(home, sessions, steps.advance, may_replace, council, begin_report)
         no_kpis = _store_kpis(home)
-        show_report(reports[0](), home.mode)
-    facts.record(failed_checks=failed)
+        report, page = reports[0]()
+    show_report(report, home.mode)
+    write_text(path := home.reports_folder / "replay.html", page)
+    say(f"\nThe page, with charts: {path}")
+    facts.record(failed_checks=failed, page=path)
     if no_kpis:
         say(f"The replay is stored, but kpis is empty. {no_kpis}", "yellow", stderr=True)
     if failed:
@@ -77,10 +82,11 @@ def _store_kpis(home: Home) -> AgencyError | None:
     return None
 
 
-def _report_of(lake: Path, mode: Mode, benchmark: str) -> ReplayReport:
-    """Opening the home would check the whole of a ledger that was only just written."""
+def _report_of(lake: Path, mode: Mode, benchmark: str) -> tuple[ReplayReport, str]:
+    """With its page. Opening the home would check the whole of a ledger that was only just written."""
     with closing(SqliteLedger(lake.parent / LEDGER_FILE, Mirror(lake.parent / MIRROR_FILE))) as ledger:
-        return replay_report(ParquetLake(lake), ledger, mode, benchmark)
+        report = replay_report(ParquetLake(lake), ledger, mode, benchmark)
+    return report, replay_page(report)
 
 
 def show_report(report: ReplayReport, mode: Mode) -> None:
@@ -113,7 +119,7 @@ def _cells(outcome: Outcome) -> list[str]:
 def _show_result(report: ReplayReport) -> None:
     account, benchmark = report.performance, report.performance.benchmark
     facts.record(**account.agency.outcome._asdict(), mean_exposure=account.mean_exposure, benchmark=None)
-    facts.record(starting_nav_usd=account.deposits_usd, nav_usd=account.nav_usd)
+    facts.record(starting_nav_usd=account.deposits_usd, nav_usd=account.nav_usd, beta=account.beta)
     rows = [["Agency", *_cells(account.agency.outcome), f"{report.closed_trades:,}", percent(account.mean_exposure)]]
     if days := len(benchmark.returns):
         label = benchmark.name + ("" if account.benchmark_has_dividends else ", without dividends")
@@ -127,6 +133,8 @@ def _show_result(report: ReplayReport) -> None:
     say(f"\nNAV went from {start} to {end}, after {costs} of costs.")
     if report.exits:
         say(f"{percent(report.win_rate)} of trades made money.")
+    if report.earnings_refusals:
+        say(f"Entries refused because earnings fell within the hold: {report.earnings_refusals:,} ticker-sessions.")
     if report.sales:
         heading("Exits, with trims")
         show_exits(report.sales)

@@ -7,6 +7,9 @@ import numpy as np
 from agency_assets.core.arrays import Array
 
 SESSIONS_PER_YEAR = 252
+ROLLING_SESSIONS = 126
+_FEWEST_FOR_BETA = 20
+_ROUNDING = 1e-12
 
 
 class Run(NamedTuple):
@@ -69,6 +72,25 @@ def drawdowns(growth: Array) -> Array:
 
 def compounded(returns: Array) -> float:
     return float(np.prod(1 + returns) - 1)
+
+
+def beta(returns: Array, market: Array) -> float | None:
+    """On the days that both have. None if those are too few, or the market never moved."""
+    is_known = np.isfinite(returns) & np.isfinite(market)
+    if is_known.sum() < _FEWEST_FOR_BETA or np.ptp(market[is_known]) < _ROUNDING:
+        return None
+    covariances = np.cov(returns[is_known], market[is_known])
+    return float(covariances[0, 1] / covariances[1, 1])
+
+
+def rolling_sharpe(returns: Array, sessions: int = ROLLING_SESSIONS) -> Array:
+    """Per year, with no interest on cash. NaN until the window is full, and where it has a gap or never moved."""
+    found = np.full(len(returns), np.nan)
+    if len(returns) >= sessions:
+        windows = np.lib.stride_tricks.sliding_window_view(returns, sessions)
+        deviations = windows.std(axis=1, ddof=1)
+        np.divide(windows.mean(axis=1), deviations, out=found[sessions - 1 :], where=deviations > _ROUNDING)
+    return np.asarray(found * np.sqrt(SESSIONS_PER_YEAR))
 
 
 def outcome_of(returns: Array, fewest_for_yearly: int = 1) -> Outcome:

@@ -2,10 +2,8 @@
 
 from io import StringIO
 from math import ceil
-from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
-from markupsafe import Markup
 
 from agency_assets.core import tables
 from agency_assets.core.contracts.account import Trade
@@ -13,33 +11,14 @@ from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.spreadsheet import write_csv
 from agency_assets.desk.cache import performance_of, policy_of, sales_of, survivorship_of, trades_of, usage_of
 from agency_assets.desk.request import CurrentRequest, download
-from agency_assets.reporting.pages.charts import Colour, Series, as_drawdown, line_chart, monthly_table
+from agency_assets.reporting.pages.performance import account_charts
 from agency_assets.reporting.pages.validation import validation_values
-from agency_assets.reporting.performance import AccountPerformance, win_rate
+from agency_assets.reporting.performance import win_rate
 from agency_assets.reporting.plan import next_step_without_a_plan
 from resources.storage.queries import Views, newest_row
 
 routes = APIRouter()
 TRADES_PER_PAGE = 25
-
-
-def _series(account: AccountPerformance, less: float = 0) -> list[Series]:
-    colours: dict[str, Colour] = {account.agency.name: "accent", account.momentum.name: "third"}
-    return [Series(one.name, (one.growth - less).tolist(), colours.get(one.name, "muted")) for one in account.lines]
-
-
-def return_chart(title: str, account: AccountPerformance) -> Markup:
-    return line_chart(title, account.sessions, _series(account, less=1), unit="percent")
-
-
-def _curves(account: AccountPerformance) -> dict[str, Any]:
-    sessions, falls = account.sessions, [*map(as_drawdown, _series(account)[:2])]
-    return {
-        "momentum_span": [day for day, value in zip(sessions, account.momentum.growth, strict=True) if value > 0],
-        "equity": return_chart("Return after costs", account),
-        "drawdown": line_chart("Fall from the highest value so far", sessions, falls, unit="percent", area=True),
-        "months": monthly_table("The agency's return, in per cent", sessions, account.agency.returns.tolist()),
-    }
 
 
 @routes.get("/performance")
@@ -58,7 +37,7 @@ def performance(request: CurrentRequest, page: int = 1) -> Response:
     return request.page(
         "desk/performance.html",
         account=account,
-        curves=account and _curves(account),
+        curves=account and account_charts(account),
         hint=hint,
         caveats=survivorship_of(home) if account else [],
         spend=spend,

@@ -11,12 +11,12 @@ from agency_assets.core.contracts.validation import GoNoGo
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level, Operations
 from agency_assets.desk.cache import newest_plan, performance_of, policy_of
-from agency_assets.desk.performance import return_chart
 from agency_assets.desk.request import BY, CurrentRequest, DeskRequest
 from agency_assets.execution.account.projections import health_reports
 from agency_assets.operations import controls
 from agency_assets.operations.health import health
 from agency_assets.reporting.account import Inbox, holdings, inbox, next_step, review_warning
+from agency_assets.reporting.pages.performance import return_chart
 from agency_assets.reporting.plan import next_step_without_a_plan
 from agency_assets.universe.flags import flag_warning
 from resources.runtime import clock

@@ -66,7 +66,7 @@ def failed_fetches(home: Home) -> Iterator[Problem]:
 
 
 def models(home: Home) -> Iterator[Problem]:
-    policy, today = home.policy().models, clock.today()
+    policy, today = home.conditions().policy.models, clock.today()
     if not (policy.seats or policy.research_seats):
         return
     if (spend := home.call_log.spend()).share(policy) >= QUICK_SHARE:

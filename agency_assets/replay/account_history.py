@@ -26,6 +26,8 @@ class AccountHistory(NamedTuple):
     navs_usd: Sequence[float] = ()
     """At each close that was marked."""
     postings: Sequence[Posting] = ()
+    earnings_refusals: int | None = None
+    """Only a scratch replay counts them, since the ledger does not have them."""
 
 
 def account_history(ledger: Ledger, sessions: Sequence[date]) -> AccountHistory:

@@ -93,7 +93,8 @@ def scratch_replay(
     sessions = [session for year, _ in years for session in year.sessions]
     with scratch_ledger() as ledger:
         account = SimulatedAccount(lake, ledger, policy, sessions[-1], bars=bars)
+        refusals = 0
         for year, conditions in years:
             for session in year.sessions:
-                account.play(year.context(session, conditions), year.choose)
-        return account_history(ledger, sessions)
+                refusals += account.play(year.context(session, conditions), year.choose).drops.count("earnings_window")
+        return account_history(ledger, sessions)._replace(earnings_refusals=refusals)

@@ -44,12 +44,14 @@ def _trial(policy: Policy, sessions: Sequence[date], run: Run, **fields: object)
 
 
 def trial_of(record: AccountHistory, policy: Policy, run_id: str, kind: str, description: str) -> Trial:
+    navs = record.navs_usd if len(record.navs_usd) == len(record.sessions) else [None] * len(record.sessions)
     days = [
-        TrialDay(session=session, gross_return=gross, turnover=turnover, exposure=exposure, bought=bought)
-        for session, gross, turnover, exposure, bought in zip(record.sessions, *record.run, strict=True)
+        TrialDay(session=session, gross_return=gross, turnover=turnover, exposure=exposure, bought=bought, nav_usd=nav)
+        for session, nav, gross, turnover, exposure, bought in zip(record.sessions, navs, *record.run, strict=True)
     ]
+    counts = {"trades": len(record.trades), "earnings_refusals": record.earnings_refusals}
     names = {"run_id": run_id, "configuration_id": configuration_id(policy), "kind": kind, "description": description}
-    return _trial(policy, record.sessions, record.run, trades=len(record.trades), days=days, **names)
+    return _trial(policy, record.sessions, record.run, days=days, **counts, **names)
 
 
 def keep(lake: ParquetLake, *trials: Trial) -> None:

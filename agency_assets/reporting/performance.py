@@ -10,7 +10,7 @@ from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.account import CashFlow, Trade
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.gates import Mode
-from agency_assets.core.performance import SESSIONS_PER_YEAR, Outcome, growth_curve, outcome_of
+from agency_assets.core.performance import SESSIONS_PER_YEAR, Outcome, beta, growth_curve, outcome_of
 from agency_assets.core.sales import ExitTotal, exit_totals, sales_in
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
@@ -47,6 +47,11 @@ class Line(NamedTuple):
         return outcome_of(self.returns, SESSIONS_PER_YEAR)
 
     @property
+    def by_session(self) -> Array:
+        """Its return in each of the account's sessions; NaN where that is unknown."""
+        return np.asarray(self.growth / np.append(1, self.growth[:-1]) - 1)
+
+    @property
     def total_return(self) -> float | None:
         known = self.growth[~np.isnan(self.growth)]
         return float(known[-1] - 1) if len(known) else None
@@ -61,6 +66,10 @@ class AccountPerformance(NamedTuple):
     benchmark: Line
     benchmark_has_dividends: bool
     momentum: Line
+
+    @property
+    def beta(self) -> float | None:
+        return beta(self.agency.returns, self.benchmark.by_session)
 
     @property
     def lines(self) -> list[Line]:

@@ -62,6 +62,8 @@ class ReplayReport(NamedTuple):
     caveats: list[str]
     members: int | None
     members_without_prices: int | None
+    earnings_refusals: int
+    """Ticker-sessions that were ranked high enough, but would have reported within the hold."""
 
 
 def replayed_survivorship(lake: ParquetLake, ledger: Ledger, views: Views | None = None) -> Survivorship:
@@ -92,6 +94,7 @@ def replay_report(lake: ParquetLake, ledger: Ledger, mode: Mode, benchmark: str)
         caveats=[*caveats(views, mode, first, last, gates), *_flag_caveats(ledger), *bias.caveats(mode)],
         members=bias.members,
         members_without_prices=bias.members_without_prices,
+        earnings_refusals=views.value("select count(*) from screen_result where drop_reason = 'earnings_window'"),
     )
 
 

@@ -29,7 +29,7 @@ from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.trial_identity import Tried
 from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
-from agency_assets.validation import history, variants
+from agency_assets.validation import history, variants, walk_forward
 from agency_assets.validation.archive import planned_versions, stretches
 from agency_assets.validation.paper_record import model_spend_usd, paper_span
 from agency_assets.validation.second_books import SecondBooks
@@ -187,7 +187,7 @@ def _lockbox(tried: Tried, tested: list[date], is_forward: bool) -> dict[str, An
 def _caveats(
     home: Home, study: Study, years: Sequence[AnalysedYear], is_forward: bool, bias: Survivorship
 ) -> list[str]:
-    policy, panel, limits = study.policy, study.panel, study.policy.validation
+    policy, panel, limits = study.policy, study.panel, walk_forward.windows(study.policy)
     needed = limits.train_sessions + limits.purge_sessions + limits.embargo_sessions + limits.test_sessions
     lacking = [
         table.name

@@ -58,7 +58,7 @@ class Study:
         self.panel, self.traded, self.sweep, self.benchmark, self.policy = panel, traded, sweep, benchmark, policy
         self.commission, self.cost, self.strict_cost = cost_rates(policy)
         self.momentum = baseline.momentum(panel)
-        self.splits = walk_forward.splits(len(panel.sessions), policy.validation)
+        self.splits = walk_forward.splits(len(panel.sessions), walk_forward.windows(policy))
         # Paper sessions were decided before their prices existed, so all of them are out of sample.
         self.is_test = np.full(len(panel.sessions), is_forward)
         for split in self.splits:

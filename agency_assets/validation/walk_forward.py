@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agency_assets.core.arrays import Array
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.validation import ValidationPolicy
 from agency_assets.validation.statistics import sharpe
 
@@ -13,6 +14,14 @@ from agency_assets.validation.statistics import sharpe
 class Split(NamedTuple):
     train: slice
     test: slice
+
+
+def windows(policy: Policy) -> ValidationPolicy:
+    """If a trade could reach from training into the test, the purge becomes as long as the longest hold."""
+    given = policy.validation
+    longest = max([policy.exits.max_hold_trading_days, *given.sweep_holding_sessions])
+    is_covered = longest <= given.purge_sessions + given.embargo_sessions
+    return given if is_covered else given.model_copy(update={"purge_sessions": longest})
 
 
 def splits(count: int, policy: ValidationPolicy) -> list[Split]:

@@ -19,6 +19,7 @@ from agency_assets.core.operations import Level, Operations
 from agency_assets.core.policy.bundle import RULES_VERSION, Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.policy.shadow import CioProfile
+from agency_assets.core.policy.trading import LONGEST_PAPER_HOLD
 from agency_assets.core.records import Notice
 from agency_assets.core.watchlists import ResearchSettings
 from resources.models.call_log import CallLog
@@ -228,6 +229,11 @@ class Home:
 
     def conditions(self, council: str | None = None) -> Conditions:
         policy = self.policy()
+        if self.mode == "paper" and (hold := policy.exits.max_hold_trading_days) > LONGEST_PAPER_HOLD:
+            raise AgencyError(
+                f"{self.policy_folder / 'exits.yaml'}: max_hold_trading_days is {hold}. A broker's stop expires, so a "
+                f"paper home allows up to {LONGEST_PAPER_HOLD}. Try longer holds with agency compare."
+            )
         if council:
             models = policy_files.validated(
                 self.policy_folder / "models.yaml", ModelPolicy, dict(policy.models) | {"council": council}

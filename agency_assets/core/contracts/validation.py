@@ -3,6 +3,7 @@
 from datetime import date, datetime
 from typing import Literal
 
+from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.common import SessionRow
 from agency_assets.core.schema import Model, col
 
@@ -202,6 +203,7 @@ class TrialDay(Model):
     turnover: float
     exposure: float
     bought: float | None = None
+    nav_usd: float | None = None
 
 
 class Trial(Model):
@@ -216,7 +218,14 @@ class Trial(Model):
     tried_at: datetime = col("When.")
     last_session: date = col("The last session that it saw.")
     trades: int | None = col("Closed trades; null in a sweep.")
-    days: list[TrialDay] = col("Daily returns before costs; shares of NAV traded, held and bought. Empty in a sweep.")
+    days: list[TrialDay] = col("Daily returns before costs; shares of NAV traded, held, bought; NAV. Empty in a sweep.")
     first_session: date | None = col("The first session that it saw.", default=None)
     code_version: str | None = col("The code that it ran on.", default=None)
     decisions_hash: str | None = col("Hash of what it traded, held and made in each session.", default=None)
+    earnings_refusals: int | None = col("Ticker-sessions that earnings barred; null if not counted.", default=None)
+
+
+class VariantTrade(Trade):
+    """One closed trade of a variant that was compared. No account made it."""
+
+    run_id: str = col("The variant's run in trials.")

@@ -8,6 +8,9 @@ from pydantic import model_validator
 from agency_assets.core.policy.setting import added_setting, fraction, setting
 from agency_assets.core.schema import Model
 
+LONGEST_HOLD, LONGEST_PAPER_HOLD = 252, 60
+"""In sessions. A broker cancels a stop after 90 days, and the simulator never does."""
+
 
 class RiskPolicy(Model):
     """Sizing, caps, drawdown tiers and the order gate. Shares of NAV are fractions: 0.1 is 10 %."""
@@ -88,7 +91,9 @@ class ExitPolicy(Model):
         0.08, "The target is at least this far above the entry.", within=(0.005, 0.9), gt=0
     )
     take_profit_r_mult: float = setting(2.0, "And at least this many stop distances.", within=(0.25, 20), gt=0)
-    max_hold_trading_days: int = setting(7, "Sold at the close this many sessions after entry.", ge=1, le=60)
+    max_hold_trading_days: int = setting(
+        7, "Sold at the close this many sessions after entry. In a paper home, at most 60.", ge=1, le=LONGEST_HOLD
+    )
     chandelier_mult: float = setting(2.5, "The stop trails the highest high by this many ATR.", within=(0.25, 20), gt=0)
     breakeven_atr_mult: float = setting(
         2.0, "After a gain of this many ATR, the stop is at least the entry.", within=(0.25, 20), gt=0

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agency_assets.core.policy.setting import setting
+from agency_assets.core.policy.trading import LONGEST_HOLD
 from agency_assets.core.schema import Model
 
 SLIPPAGE_LEVELS = (0.0005, 0.001, 0.002, 0.005, 0.01)
@@ -23,10 +24,10 @@ class ValidationPolicy(Model):
     test_sessions: int = setting(
         126, "Half a year on which the choice is tested. Tests never overlap.", within=(20, 2500), ge=20
     )
-    sweep_holding_sessions: list[Annotated[int, Field(ge=1, le=60)]] = setting(
+    sweep_holding_sessions: list[Annotated[int, Field(ge=1, le=LONGEST_HOLD)]] = setting(
         [3, 5, 7, 10, 15, 20],
         "The sweep tries each holding limit with each stop and target.",
-        within=(1, 60),
+        within=(1, LONGEST_HOLD),
         max_length=12,
     )
     sweep_stop_atr: list[Positive] = setting(

@@ -17,7 +17,14 @@ from agency_assets.core.arrays import Array, all_labels, constant, first_label, 
 from agency_assets.core.contracts.war_room import VOTERS, FinalDecision
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.shadow import CioProfile
-from agency_assets.decision.shadow_cio.proposal import Accounts, Proposals, breaker_causes, broken_limits, spacings
+from agency_assets.decision.shadow_cio.proposal import (
+    Accounts,
+    Proposals,
+    breaker_causes,
+    broken_limits,
+    holding_period,
+    spacings,
+)
 from agency_assets.decision.shadow_cio.voters import (
     ABSTAIN,
     ACTIONS,
@@ -179,7 +186,7 @@ def _proposal_columns(docket: Docket, share: Array, policy: Policy) -> dict[str,
         "spacing": spacings(docket.cases, policy),
         "position_size_usd": (size * share * docket.accounts.nav_usd).round(2),
         "position_pct": (size * share).round(6),
-        "holding_period": np.full(len(price), policy.exits.max_hold_trading_days),
+        "holding_period": np.full(len(price), holding_period(policy)),
         "expected_return": (target / price - 1).round(4),
         "risk_reward_ratio": ((target - price) / (price - stop)).round(2),
     }

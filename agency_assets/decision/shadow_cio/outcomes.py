@@ -10,7 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, is_among, labels, positions_in, values, whole
 from agency_assets.core.contracts.war_room import VOTERS
 from agency_assets.core.policy.shadow import CioProfile
-from agency_assets.core.policy.trading import SimulationPolicy
+from agency_assets.core.policy.trading import LONGEST_PAPER_HOLD, SimulationPolicy
 from agency_assets.core.spacing import Spacing
 from agency_assets.core.suspect_bars import HINDSIGHT
 from agency_assets.decision.shadow_cio.manager import SIGNS
@@ -19,8 +19,8 @@ from agency_assets.market.history import Histories
 from agency_assets.market.market import Market
 from agency_assets.market.what_if import ExitReason, Exits, follow
 
-LONGEST_TRADE_SESSIONS = 61
-"""The policy's highest holding limit, and the day on which an exit becomes known."""
+LONGEST_TRADE_SESSIONS = LONGEST_PAPER_HOLD + 1
+"""A paper home's highest holding limit, and the day on which an exit becomes known."""
 _REASONS = get_args(ExitReason)
 _EVEN_VOTES = 10
 """A hit rate starts from this many votes, half of them right, so that a short run moves a weight little."""

@@ -13,6 +13,7 @@ from agency_assets.core.arrays import Array, is_among, values, whole
 from agency_assets.core.bracket import bracket_at, spacing_of
 from agency_assets.core.calendar import nyse
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.trading import LONGEST_PAPER_HOLD
 from agency_assets.core.spacing import Spacing
 from agency_assets.llm import rulebook
 from agency_assets.portfolio.sizer import all_in_cash, budget_for
@@ -93,9 +94,14 @@ def _order(policy: Policy, price: float, atr: float, adv_usd: float, nav_usd: fl
     return stop, target, int(budget / ceiling) * limit / nav_usd
 
 
+def holding_period(policy: Policy) -> int:
+    """The shadow CIO proposes what a broker could hold, also in a replay with longer holds."""
+    return min(policy.exits.max_hold_trading_days, LONGEST_PAPER_HOLD)
+
+
 def broken_limits(cases: pa.Table, proposals: Proposals, accounts: Accounts, policy: Policy) -> dict[str, Array]:
     risk, size, calendar = policy.risk, proposals.position_pct - _ROUNDING, nyse().days
-    last_day = calendar[np.searchsorted(calendar, values(cases, "session")) + policy.exits.max_hold_trading_days]
+    last_day = calendar[np.searchsorted(calendar, values(cases, "session")) + holding_period(policy)]
     return {
         "position_cap": accounts.in_ticker_pct + size > risk.max_position_pct,
         "theme_cap": accounts.in_theme_pct + size > risk.max_theme_pct,

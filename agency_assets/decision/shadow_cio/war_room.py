@@ -167,7 +167,7 @@ class WarRoom:
             raise AgencyError(f"agent_version in {SHADOW_FILE} has fallen. Set it to {newest} or more.")
         levels = proposals.price, proposals.stop.round(4), proposals.target.round(4)
         spacings = proposal.spacings(evidence.cases, batch.policy)
-        limit = np.full(len(evidence.cases), batch.policy.exits.max_hold_trading_days)
+        limit = np.full(len(evidence.cases), proposal.holding_period(batch.policy))
         own = pa.table([evidence.cases["session"], evidence.cases["ticker"], *levels, spacings, limit], names=_TRADE)
         trades = pa.concat_tables([earlier.select(_TRADE), own.cast(_TRADE_SCHEMA)])
         results = evidence.trades.follow(trades, batch.policy.simulation)

@@ -27,9 +27,9 @@ _FACTS_LAST_SESSIONS = 5
 
 
 def conditions_for_exits(home: Home) -> Conditions:
-    """Today's; but a policy file that is being edited must not stop an exit."""
+    """Today's; but a policy file that is being edited must not stop an exit, nor must a hold that is too long."""
     try:
-        return home.conditions()
+        return Conditions.of(home.policy(), home.mode, home.is_halted())
     except AgencyError:
         plan = home.ledger.last(Plan)
         return next(home.conditions_of([plan.session]))[0] if plan else Conditions.of(Policy(), home.mode)
@@ -51,7 +51,7 @@ class StoredPlans:
         if not plans or not any(idea.shares or idea.action == "ESCALATE_HITL" for idea in plans[-1].ideas):
             return []
         # Unlike an exit, an entry does wait for a broken file to be mended.
-        self._home.policy()
+        self._home.conditions()
         self._home.operations()
         for table in (tables.SPLITS, tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS):
             self._home.lake.everything(table)
