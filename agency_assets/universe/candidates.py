@@ -9,7 +9,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import listed_tickers
-from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH, Candidates, Exclusion, Review
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.batches import new_batch, plannable_span, require_plannable
@@ -29,7 +29,9 @@ def current_universe(home: Home, session: date | None) -> tuple[Batch, list[dict
         require_plannable(home.lake, session)
     elif home.lake.files(tables.BARS):
         session = plannable_span(home.lake)[1]
-    batch = new_batch(home, [session or nyse().on_or_after(clock.today())], home.conditions())
+    # An exclusion must work even while the home refuses to plan under this policy.
+    conditions = Conditions.of(home.policy(), home.mode, home.is_halted())
+    batch = new_batch(home, [session or nyse().on_or_after(clock.today())], conditions)
     return batch, batch.build(UNIVERSE).to_pylist()
 
 
