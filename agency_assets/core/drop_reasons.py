@@ -2,7 +2,9 @@
 
 UNKNOWN = "_unknown"
 """Ends the name of a gate that could not be evaluated, where that refuses."""
+NO_RANK = "no_rank_value"
 _WORDS = {
+    NO_RANK: "rank_by has no value for it",
     "kill_switch": "the kill switch is set",
     "drawdown_halt": "a drawdown has halted entries",
     "daily_loss_halt": "a daily loss has halted entries",

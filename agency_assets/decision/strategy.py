@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import RULES_VERSION, Policy
+from agency_assets.core.policy.strategy import Strategy
 
 _UNIVERSE = {"min_price_usd", "min_adv_usd", "min_market_cap_usd", "consensus_issuers", "reference_funds", "member_of"}
 _PIN = {"name", "temperature", "reasoning_effort"}
@@ -26,7 +27,8 @@ def signal_hash(policy: Policy, rules_version: int = RULES_VERSION) -> str:
         policy.data.model_dump_json(),
         policy.council.model_dump_json(),
     )
-    return digest("\n".join([council, *parts]))
+    own = [] if policy.strategy == Strategy() else [policy.strategy.model_dump_json()]
+    return digest("\n".join([council, *parts, *own]))
 
 
 def strategy_hash(policy: Policy, without_exits: Collection[str] = (), rules_version: int = RULES_VERSION) -> str:

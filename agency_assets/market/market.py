@@ -63,8 +63,7 @@ class Market:
     def __init__(self, lake: Lake, sessions: Sequence[date], also_tickers: Iterable[str] = ()) -> None:
         calendar = nyse()
         self.lake, self.sessions = lake, sessions
-        start = calendar.position[calendar.window_start(sessions[0])]
-        self.window = calendar.days[start : calendar.position[sessions[-1]] + 1]
+        start, self.window = calendar.position[calendar.window_start(sessions[0])], window_of(sessions)
         positions = np.array([calendar.position[session] for session in sessions])
         self.days, self.as_ofs = calendar.days[positions], calendar.as_ofs[positions]
         self._session_row = positions - start
@@ -72,7 +71,7 @@ class Market:
         self.bars = self.known(tables.BARS, since=self.window[0].item())
         self.tickers: list[str] = sorted({*pc.unique(self.bars["ticker"]).to_pylist(), *also_tickers})
         self.splits = self.known_for_tickers(tables.SPLITS)
-        self._price_factor = self._cumulative_ratio(self.splits)
+        self._price_factor = split_factors(self.splits, self.window, self.tickers)
         self._pack_bars()
 
     def known(self, table: Table, since: date | None = None) -> pa.Table:
@@ -86,14 +85,6 @@ class Market:
     def ticker_index(self, rows: pa.Table) -> Array:
         return positions_in(rows["ticker"], self.tickers)
 
-    def _cumulative_ratio(self, splits: pa.Table) -> Array:
-        ex_dates = values(splits, "date")
-        inside = (ex_dates > self.window[0]) & (ex_dates <= self.window[-1])
-        ratios = np.ones((len(self.window), len(self.tickers)))
-        places = np.searchsorted(self.window, ex_dates[inside]), self.ticker_index(splits)[inside]
-        np.multiply.at(ratios, places, values(splits, "ratio")[inside])
-        return np.cumprod(ratios, axis=0)
-
     def _pack_bars(self) -> None:
         row, ticker = np.searchsorted(self.window, values(self.bars, "date")), self.ticker_index(self.bars)
         has_bar = np.zeros((len(self.window) + 1, len(self.tickers)), np.int32)
@@ -103,13 +94,19 @@ class Market:
         self.bar_index = self._packed(np.arange(len(row)), fill=-1)
         self.bar_row = self._packed(row, fill=0)
         self.bar_factor = self._packed(self._price_factor.take(by_day))
-        self.traded_close = self._packed(values(self.bars, "close"))
-        self.traded_volume = self._packed(values(self.bars, "volume"))
+        self.traded_close = self.traded("close")
+        self.traded_volume = self.traded("volume")
         self.close = self.traded_close * self.bar_factor
         self.volume = self.traded_volume / self.bar_factor
-        self.open, self.high, self.low = (
-            self._packed(values(self.bars, name)) * self.bar_factor for name in ("open", "high", "low")
-        )
+        self.open, self.high, self.low = (self.traded(name) * self.bar_factor for name in ("open", "high", "low"))
+
+    def traded(self, column: str) -> Array:
+        """Per bar, as it was traded."""
+        return self._packed(values(self.bars, column))
+
+    def bars_before(self, days: Array) -> Array:
+        """Per day of these and ticker, how many bars of the window came before."""
+        return np.asarray(self._bars_before[np.searchsorted(self.window, days)])
 
     def _packed(self, per_row: Array, fill: float = np.nan) -> Array:
         packed = np.full((len(self.tickers), len(self.window)), fill)
@@ -170,6 +167,21 @@ class Market:
     @cached_property
     def column_of(self) -> dict[str, int]:
         return {ticker: index for index, ticker in enumerate(self.tickers)}
+
+
+def window_of(sessions: Sequence[date]) -> Array:
+    """The days whose bars reach these sessions of one year."""
+    calendar = nyse()
+    return calendar.days[calendar.position[calendar.window_start(sessions[0])] : calendar.position[sessions[-1]] + 1]
+
+
+def split_factors(splits: pa.Table, window: Array, tickers: Sequence[str]) -> Array:
+    """Per day of the window and ticker, the shares that one share of its first day has become."""
+    ex_dates, ticker = values(splits, "date"), positions_in(splits["ticker"], tickers)
+    inside = (ex_dates > window[0]) & (ex_dates <= window[-1]) & (ticker >= 0)
+    ratios = np.ones((len(window), len(tickers)))
+    np.multiply.at(ratios, (np.searchsorted(window, ex_dates[inside]), ticker[inside]), values(splits, "ratio")[inside])
+    return np.cumprod(ratios, axis=0)
 
 
 def pick(per_row: Array, index: Array) -> Array:

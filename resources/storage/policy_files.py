@@ -197,6 +197,6 @@ def complaint(error: ValidationError, place: list[int | str], model: Any) -> str
         similar = difflib.get_close_matches(name, model.model_fields, 1) if len(place) == 1 else []
         return f"{name} is not a setting. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
     if not place:
-        return f"{message}."
+        return message if message.endswith((".", "?")) else f"{message}."
     found = f" is {first['input']!r}" if isinstance(first["input"], str) else ""
     return f"{name}{found}. {message.replace('Input should', 'It should')}."

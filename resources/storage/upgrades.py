@@ -15,6 +15,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, BusyError, DamagedFileError
 from agency_assets.core.kept_conditions import keep_columns
 from agency_assets.core.policy.bundle import RULES_VERSION
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.core.records import Terms
 from agency_assets.core.schema import Columns, Table, covers
 from agency_assets.core.suspect_bars import judge_bars
@@ -44,12 +45,14 @@ _THESE_RULES = {"rules_version": RULES_VERSION}
 
 
 def _from_format_1(root: Path, ledger: SqliteLedger, change: Staging) -> None:
-    """It lacks checksums and judged bars, its hashes cover fewer columns, and its dagster.yaml is outdated."""
+    """It lacks checksums, judged bars and strategy.yaml. Its hashes cover fewer columns, and dagster.yaml is old."""
     list_as_found(root)
     lake = ParquetLake(root / "lake")
     _judge_bars(lake, change)
     stored = {table.name: lake.first_columns(table) for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES)}
     keep_columns(ledger, Terms.model_fields["columns_id"].default, stored)
+    if not (strategy := root / "policy" / "strategy.yaml").exists():
+        change.put_text(strategy, policy_files.render(Strategy()))
     path = root / DAGSTER_FILE
     text = (path if path.exists() else TEMPLATES / path.name).read_text("utf-8")
     change.put_text(path, re.sub("|".join(_RUN_QUEUE), lambda found: _RUN_QUEUE[found[0]], text))

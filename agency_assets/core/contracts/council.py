@@ -24,7 +24,7 @@ class ScreenResult(TickerSessionRow):
     """One of a session's best-ranked tickers, with the personas' votes, or the reason why they were not asked."""
 
     council: str = col("rules, llm, llm-two-family or llm-single-family.")
-    screen_rank: int = col("Place by trend_strength among tradable tickers.", ge=1)
+    screen_rank: int = col("Place by rank_value among tradable tickers.", ge=1)
     persona_votes: list[PersonaVote] = col("Each persona's signal, confidence and reasoning.")
     consensus_buy_pct: float = col("Share of buy votes.", ge=0, le=1)
     controversy_score: float = col("The smaller of the buy and sell shares.", ge=0, le=0.5)

@@ -66,6 +66,11 @@ class SourceManifest(Model):
     vix: Source
 
 
+class OwnFeature(Model):
+    name: str
+    value: float | None
+
+
 class FeatureSnapshot(Liquidity):
     """One reviewed ticker, or the benchmark, as it could be known at 08:00 New York time."""
 
@@ -86,7 +91,7 @@ class FeatureSnapshot(Liquidity):
     return_20d: float | None = col("Price return over 20 bars.")
     return_60d: float | None = col("Price return over 60 bars.")
     momentum_12_1: float | None = col("Price return from 252 bars ago to 21 bars ago.")
-    trend_strength: float | None = col("return_60d over atr_pct. Ranks tickers for the screen.")
+    trend_strength: float | None = col("return_60d over atr_pct. The default rank_by.")
     rsi_14: float | None = col("Wilder's relative strength index.", ge=0, le=100)
     adx_14: float | None = col("Wilder's average directional index.", ge=0, le=100)
     macd_line: float | None = col("12-bar less 26-bar exponential mean, in USD.")
@@ -144,5 +149,9 @@ class FeatureSnapshot(Liquidity):
     volatility_bucket: Literal["LOW", "MEDIUM", "HIGH"] = col("From atr_pct; HIGH when that is unknown.")
     gap_risk_flag: bool = col("Whether one of the last 20 opens gapped past the stop distance.")
     liquidity_bucket: Literal["A", "B", "C", "FAIL"] = col("From adv_usd_20d.")
+    own_features: list[OwnFeature] | None = col("The features of strategy.yaml, each with its value.", default=None)
+    rank_by: str | None = col("The expression that ranks; null in older rows, where trend_strength did.", default=None)
+    rank_value: float | None = col("Its value. The highest is screened first.", default=None)
+    signals_available_at: datetime | None = col("When the newest imported signal used became known.", default=None)
     source_manifest: SourceManifest = col("Per dataset, the newest row used: its source and available_at.")
     policy_hash: str = col("Hash of the policy files and reviews in force.")

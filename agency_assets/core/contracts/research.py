@@ -151,7 +151,7 @@ class ResearchReport(TickerSessionRow):
     exclusion: str | None = col("Why the agency may not buy the ticker; null if it may.")
     caveats: list[str] = col("What limits the whole report.")
     last_price: float = col("The last close in USD, on this session's split basis.", gt=0)
-    screen_rank: int | None = col("Place by trend_strength among tradable tickers; null if it is not tradable.")
+    screen_rank: int | None = col("Place by rank_value among tradable tickers; null if it has none.")
     persona_votes: list[PersonaVote] = col("The rule council's five votes.")
     research: list[Statement] = col("On headlines, filings and fetched documents.")
     analysis: list[Statement] = col("On the figures.")

@@ -10,6 +10,8 @@ from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.analysis import CouncilPolicy, DataPolicy
 from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.policy.setting import added_setting
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.core.policy.trading import ExitPolicy, RiskPolicy, SimulationPolicy
 from agency_assets.core.policy.universe import Candidates, UniversePolicy
 from agency_assets.core.policy.validation import ValidationPolicy
@@ -26,6 +28,7 @@ class Policy(Model):
     universe: UniversePolicy = UniversePolicy()
     candidates: Candidates = Candidates()
     data: DataPolicy = DataPolicy()
+    strategy: Strategy = added_setting(Strategy(), "What is ranked, and who votes.")
     council: CouncilPolicy = CouncilPolicy()
     models: ModelPolicy = ModelPolicy()
     risk: RiskPolicy = RiskPolicy()
