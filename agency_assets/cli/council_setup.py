@@ -14,7 +14,6 @@ from agency_assets.cli.terminal import say, usd
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import DEBATERS, ROLES, ModelPin, ModelPolicy, Role
-from agency_assets.llm.rulebook import VOICES
 from resources.models.call_log import DEEP_SHARE
 from resources.models.cost import session_estimate
 from resources.models.proposal import FAMILIES, propose_seats
@@ -109,7 +108,7 @@ def _seated(current: ModelPolicy, proposed: dict[Role, ModelPin]) -> dict[str, A
 
 
 def _show(policy: Policy) -> None:
-    models, day = policy.models, session_estimate(policy, len(VOICES.personas))
+    models, day = policy.models, session_estimate(policy, len(policy.strategy.personas))
     show_seats(models)
     if models.debate_families == 1:
         say("One family holds the debate, so its decisions are labelled single-family.")

@@ -9,7 +9,6 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
 from agency_assets.decision.calibration import Score
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.reporting.models import (
     agreement_of_successors,
     budgets,
@@ -25,7 +24,7 @@ from resources.storage.policy_files import write_section
 
 
 def say_estimated_cost(home: Home, policy: Policy, sessions: Sequence[date]) -> float:
-    models, one = policy.models, session_estimate(policy, len(VOICES.personas))
+    models, one = policy.models, session_estimate(policy, len(policy.strategy.personas))
     cost, calls = one.usd * len(sessions), one.calls * len(sessions)
     guessed = ", at a high guess for a model whose price is unknown" * one.is_guess
     say(f"Estimated cost: up to {usd(cost)} for up to {calls:,} model calls{guessed}. Stored replies are free.")

@@ -34,6 +34,7 @@ from resources.storage.ledger import SqliteLedger
 def run_replay(home: Home, first: date, last: date, council: str | None, yes: bool) -> None:
     sessions = sessions_to_replay(home, first, last)
     policy = home.conditions(council).policy
+    home.require_known_names(policy)
     lost = history_lost_by(home, sessions)
     if lost and not yes:
         warning = f"This replay replaces the account's history from {lost[0]} to {lost[1]}."

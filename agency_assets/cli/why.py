@@ -103,12 +103,17 @@ def _snapshot(story: Story) -> None:
     problems = ", ".join(row.data_quality_failures + row.warnings)
     _line("Snapshot", f"{row.tradability_status}, last bar {row.last_bar_date}" + f" ({problems})" * bool(problems))
     _line("", f"{row.trend_state}, {_figures(row, 'rsi_14', 'atr_14', 'sma_50', 'sma_200', 'trend_strength')}")
+    for place, (name, value) in enumerate(story.own_numbers.items()):
+        _line("Strategy" * (place == 0), f"{name} = {_number(value)}")
 
 
 def _screen(story: Story) -> None:
     _record("screen_result", row := story.screen)
+    if story.has_no_rank:
+        _line("Screen", f"not screened: it has no value of {story.rank_by}, so it cannot be ranked")
+        return
     if not row:
-        rank = f"{story.rank.place} of {story.rank.tradable} by trend_strength"
+        rank = f"{story.rank.place} of {story.rank.tradable} by {story.rank_by}"
         _line("Screen", f"not screened: it ranked {rank}, and the screen ended at rank {story.rank.screened}")
         return
     if row.drop_reason:
@@ -118,7 +123,7 @@ def _screen(story: Story) -> None:
     place = f"place {row.shortlist_rank} on the shortlist" if row.shortlist_rank else unlisted
     _line("Screen", f"{row.recommendation} by {row.council}, {place}")
     for vote in row.persona_votes:
-        _line("", f"{vote.persona:<12}{vote.signal:<5}{vote.confidence:.2f}  {vote.reasoning}")
+        _line("", f"{vote.persona:<11} {vote.signal:<5}{vote.confidence:.2f}  {vote.reasoning}")
 
 
 def _debate(story: Story) -> None:

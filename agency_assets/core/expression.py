@@ -22,12 +22,12 @@ COLUMNS = tuple(
 )
 """The snapshot's built-in numbers."""
 WINDOWS = {
-    **{name: ("x", "n") for name in ("lag", "mean", "std", "sum", "highest", "lowest")},
+    **dict.fromkeys(("lag", "mean", "std", "sum", "highest", "lowest"), ("x", "n")),
     "corr": ("x", "y", "n"),
 }
 CROSS_SECTIONS = ("rank", "zscore")
 FUNCTIONS = WINDOWS | {
-    **{name: ("x",) for name in ("abs", "log", *CROSS_SECTIONS)},
+    **dict.fromkeys(("abs", "log", *CROSS_SECTIONS), ("x",)),
     "where": ("condition", "x", "y"),
 }
 """Each with its arguments."""
@@ -202,7 +202,7 @@ class _Parser:
                     raise place.error("this number is too large.")
                 return Node("number", place, number=float(number))
             case ast.Name(id=name):
-                return self._name(name, place, depth)
+                return self._name(name, place)
             case ast.UnaryOp(op=ast.UAdd()):
                 return self._node(syntax.operand, depth)
             case ast.UnaryOp():
@@ -217,7 +217,7 @@ class _Parser:
                 return self._call(function, syntax.args, place, depth)
         raise place.error(f"this is not part of the language. {_WHAT_IS_ALLOWED}")
 
-    def _name(self, name: str, place: Place, depth: int) -> Node:
+    def _name(self, name: str, place: Place) -> Node:
         if name in FUNCTIONS:
             raise place.error(f"{name} is a function. Write {name}({', '.join(FUNCTIONS[name])}).")
         if name in RESERVED and name not in (*BAR_FIELDS, *COLUMNS):

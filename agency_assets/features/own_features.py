@@ -35,6 +35,7 @@ from agency_assets.market.market import Market, split_factors, window_of
 from agency_assets.market.signals import known_signal
 
 KEYS = ("session", "ticker", "tradability_status")
+STRATEGY_COLUMNS = ("own_features", "rank_by", "rank_value", "signals_available_at")
 PER_SHARE = frozenset(
     [
         *("last_price", "macd_line", "macd_signal", "macd_hist", "atr_14", "sma_20", "sma_50", "sma_200", "ema_20"),
@@ -81,13 +82,9 @@ def with_own_features(snapshot: pa.Table, strategy: Strategy, inputs: Inputs) ->
     numbers = np.array(features, float).T.ravel()
     names = labels(np.tile(np.arange(len(features)), count), list(strategy.features)).cast(pa.string())
     own = pa.StructArray.from_arrays([names, masked(numbers, ~np.isnan(numbers))], ["name", "value"])
-    columns = {
-        "own_features": lists(np.full(count, len(features)), own),
-        "rank_by": constant(strategy.rank_by, count),
-        "rank_value": rank,
-        "signals_available_at": run.signals_available_at(),
-    }
-    for name, column in columns.items():
+    listed = lists(np.full(count, len(features)), own)
+    columns = listed, constant(strategy.rank_by, count), rank, run.signals_available_at()
+    for name, column in zip(STRATEGY_COLUMNS, columns, strict=True):
         made = to_arrow(column, tables.SNAPSHOT.schema.field(name).type)
         snapshot = snapshot.set_column(snapshot.column_names.index(name), name, made)
     return snapshot
@@ -186,7 +183,9 @@ class _Evaluation:
 
     @cached_property
     def _market(self) -> Market:
-        return self._inputs.market() if self._inputs.market else Market(self._inputs.lake, self._sessions, self._tickers)
+        return (
+            self._inputs.market() if self._inputs.market else Market(self._inputs.lake, self._sessions, self._tickers)
+        )
 
     @cached_property
     def _lane_in_market(self) -> Array:
@@ -238,7 +237,8 @@ class _Evaluation:
 
     @cached_property
     def _signal_rows(self) -> pa.Table:
-        return self._inputs.lake.known(tables.SIGNALS, as_of(self._sessions[-1]))
+        since = self._days[0] - self._strategy.max_signal_age_days
+        return self._inputs.lake.known(tables.SIGNALS, as_of(self._sessions[-1]), since.item())
 
     def _signal(self, name: str) -> tuple[Array, Array]:
         if name not in self._signals:

@@ -15,6 +15,7 @@ from agency_assets.features.contraction import contraction_features
 from agency_assets.features.earnings import earnings_features
 from agency_assets.features.events import macro_features, newer_source, news_features, source_of, vix_features
 from agency_assets.features.last_release import release_features
+from agency_assets.features.own_features import STRATEGY_COLUMNS
 from agency_assets.features.quality import provider_failures, quality_failures
 from agency_assets.features.technical import technical_features
 from agency_assets.features.valuation import valuation_features
@@ -25,7 +26,10 @@ from agency_assets.market.market import Cells, Market
 def build_snapshot(
     universe: pa.Table, market: Market, fundamentals: Fundamentals, conditions: Conditions, also: Sequence[str] = ()
 ) -> pa.Table:
-    """Blocked tickers keep their features, because one of them may still be held. `also` adds unreviewed ones."""
+    """The built-in features; the strategy's columns are left null.
+
+    Blocked tickers keep their features, because one of them may still be held. `also` adds unreviewed ones.
+    """
     policy = conditions.policy
     is_covered = is_among(universe["ticker"], *policy.candidates.reviews, policy.data.benchmark, *also)
     is_member = is_covered & ~np.isnan(values(universe, "last_price"))
@@ -56,6 +60,7 @@ def build_snapshot(
         "source_manifest": _manifest(features, market, fundamentals, cells),
         "policy_hash": constant(conditions.policy_hash, len(cells)),
     }
+    features |= {name: pa.nulls(len(cells), tables.SNAPSHOT.schema.field(name).type) for name in STRATEGY_COLUMNS}
     return tables.SNAPSHOT.from_columns(features)
 
 

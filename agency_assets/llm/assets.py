@@ -16,11 +16,10 @@ from agency_assets.llm.council import Council, Library
 from agency_assets.llm.debate import debate, rate_sentiment
 from agency_assets.llm.model_council import ModelCouncil
 from agency_assets.llm.rule_council import RuleCouncil
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.screen import Ranking, screen
 from agency_assets.pipeline.batch import Batch, Stage, per_batch
 from agency_assets.portfolio.assets import PORTFOLIO, accounts_at_plan_time, context_of
-from agency_assets.portfolio.buyable import Drops, drop_reasons
+from agency_assets.portfolio.buyable import Drops
 from agency_assets.universe.assets import ethics_check, ethics_of
 
 
@@ -40,9 +39,9 @@ def require_independent_debaters(conditions: Conditions) -> None:
 
 def seat_council(batch: Batch, models: ModelPolicy, purpose_prefix: str = "") -> Council:
     if models.council == "rules":
-        return RuleCouncil(VOICES)
+        return RuleCouncil(batch.policy.strategy)
     require_independent_debaters(batch.conditions)
-    return ModelCouncil(batch.gateway(models), models, purpose_prefix, VOICES)
+    return ModelCouncil(batch.gateway(models), models, purpose_prefix, batch.policy.strategy)
 
 
 @per_batch
@@ -64,7 +63,7 @@ def drops_of(batch: Batch) -> dict[date, Drops]:
     """The account decides who is asked about. It reaches no prompt."""
     ranking = Ranking(batch.verified(SNAPSHOT))
     return {
-        session: drop_reasons(ranking.tickers[ranking.span(session)], state, context_of(batch, session))
+        session: ranking.drops(state, context_of(batch, session))
         for session, state in accounts_at_plan_time(batch).items()
     }
 

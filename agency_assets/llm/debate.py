@@ -62,7 +62,13 @@ def _rows(case: dict[str, Any], ballots: list[Ballot], sources: Sources) -> Iter
     cast = [ballot.final_signal for ballot in ballots if ballot.failure is None]
     shared = case | {"debate_divergence_score": divergence(cast), "provider_degraded": len(cast) < len(SEATS)}
     for ballot in sorted(ballots, key=lambda ballot: SEATS.index(ballot.seat)):
-        holds = [is_supported(one.claim, one.source, one.data_point, one.quote, *sources) for one in ballot.arguments]
+        # A rule's words are the operator's own, from the strategy, so only the number that it cites is in question.
+        holds = [
+            is_supported(
+                "" if case["council"] == "rules" else one.claim, one.source, one.data_point, one.quote, *sources
+            )
+            for one in ballot.arguments
+        ]
         yield {
             **shared,
             **vars(ballot),

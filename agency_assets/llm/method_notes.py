@@ -1,6 +1,15 @@
 """Short methods that models are given. Code computes their numbers; a changed text gets a new version."""
 
-from agency_assets.llm.voices import Note
+from typing import NamedTuple
+
+from agency_assets.core.policy.voices import NoteName, Voice
+
+
+class Note(NamedTuple):
+    name: NoteName
+    version: int
+    text: str
+
 
 TREND_TEMPLATE = Note(
     "trend_template",
@@ -40,3 +49,12 @@ CO_MOVEMENT = Note(
     "Stocks of one theme fall together when benchmark_vs_sma_200 is negative or vix_level high; their own strength "
     "then protects little.",
 )
+_NOTES = {note.name: note for note in (TREND_TEMPLATE, VALUATION, LIQUIDITY, EARNINGS, DRIFT, CO_MOVEMENT)}
+
+
+def brief(voice: Voice) -> str:
+    """What a model is told of its part. Without a character, that is the voice's criteria."""
+    wanted = "; ".join(criterion.opinion(is_in_favour=True) for criterion in voice.criteria)
+    notes = (_NOTES[name] for name in voice.notes)
+    character = voice.character or f"You want to see that: {wanted}."
+    return character + "".join(f"\n[{note.name} v{note.version}] {note.text}" for note in notes)

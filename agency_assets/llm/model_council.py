@@ -10,23 +10,24 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.council import SEATS, Ballot, Sentiment
 from agency_assets.core.gateway import Failure, Gateway, Question, T
 from agency_assets.core.policy.models import ModelPolicy, Role
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.llm import prompts
 from agency_assets.llm.council import PromptContexts, Sources
 from agency_assets.llm.exhibits import citing, exhibits, only, reasoning, resolve
+from agency_assets.llm.method_notes import brief
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.replies import Mood, Ruling, Stance, Vote
-from agency_assets.llm.rulebook import VOICES
-from agency_assets.llm.voices import Voices
 
 _QUICK_ROLES = ("screen", "sentiment")
 
 
 class ModelCouncil:
     def __init__(
-        self, gateway: Gateway, policy: ModelPolicy, purpose_prefix: str = "", voices: Voices = VOICES
+        self, gateway: Gateway, policy: ModelPolicy, purpose_prefix: str = "", strategy: Strategy | None = None
     ) -> None:
-        self._personas, self._seats = voices
+        strategy = strategy or Strategy()
+        self._personas, self._seats = strategy.personas, strategy.seats
         self._gateway, self._policy, self._prefix = gateway, policy, purpose_prefix
         self.label = {1: "llm-single-family", 2: "llm-two-family"}.get(policy.debate_families, "llm")
 
@@ -58,20 +59,18 @@ class ModelCouncil:
         questions = [
             self._question(
                 "screen",
-                persona.name,
+                name,
                 "screen",
                 case,
                 prompts.SCREEN,
-                f"{case.snapshot_text()}\n{persona.brief()}",
+                f"{case.snapshot_text()}\n{brief(persona)}",
                 citing(Vote, case),
             )
             for case in cases
-            for persona in self._personas
+            for name, persona in self._personas.items()
         ]
         answers = iter(self._gateway.ask(questions))
-        votes = [
-            [{"persona": persona.name} | _vote(next(answers), case) for persona in self._personas] for case in cases
-        ]
+        votes = [[{"persona": name} | _vote(next(answers), case) for name in self._personas] for case in cases]
         return pa.array(votes, tables.SCREEN.schema.field("persona_votes").type)
 
     def sentiment(self, contexts: PromptContexts) -> list[Sentiment]:

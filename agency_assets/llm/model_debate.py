@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from agency_assets.core.contracts.council import SEATS, Argument, Ballot, Seat
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.models import ModelPin
+from agency_assets.core.policy.voices import Voice
 from agency_assets.llm import prompts
 from agency_assets.llm.exhibits import only, resolve, spoken
+from agency_assets.llm.method_notes import brief
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.replies import Point, Stance
-from agency_assets.llm.voices import Voice
 
 ROUNDS = ("opening", "rebuttal", "third_round", "ballot")
 _QUORUM = 2
@@ -47,7 +48,7 @@ class Debate:
         shown = self.shown(round_)
         shared = [shown.snapshot_text(), shown.headlines_text(), *self._transcript(shown)]
         task = prompts.OPENING if round_ == "opening" else prompts.REBUTTAL
-        return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{self.seats[seat].brief()}\n{task}"])
+        return "\n".join([*shared, prompts.BALLOT if round_ == "ballot" else f"{brief(self.seats[seat])}\n{task}"])
 
     def _turns(self) -> list[tuple[Seat, str, Stance]]:
         return [

@@ -18,6 +18,7 @@ _LEFT_OUT = frozenset(
         "target_reference",
         "document_count",
         "is_stale",
+        "rank_value",
         "has_earnings_calendar",
     ]
 )
@@ -96,6 +97,7 @@ class Mask:
 
 def prompt_context(row: dict[str, Any], is_anonymous: bool) -> PromptContext:
     numbers = {name: float(row[name]) for name in _NUMBERS if row[name] is not None}
+    numbers |= {one["name"]: one["value"] for one in row.get("own_features") or () if one["value"] is not None}
     if row["next_earnings_date"]:
         numbers["days_to_earnings"] = (row["next_earnings_date"] - row["session"]).days
     labels = {name: row[name] for name in _LABELS} | {name: ",".join(row[name]) for name in _LISTS if row[name]}

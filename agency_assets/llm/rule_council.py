@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array, first_label, lists, values
 from agency_assets.core.contracts.council import SEATS, Ballot, Seat, Sentiment
+from agency_assets.core.own_columns import field_values
+from agency_assets.core.policy.strategy import Strategy
+from agency_assets.core.policy.voices import Criterion
 from agency_assets.llm import rulebook
 from agency_assets.llm.council import Sources
 from agency_assets.llm.debate import divergence
 from agency_assets.llm.rule_wording import seat_arguments, vote_reasons
-from agency_assets.llm.voices import Criterion, Voices
 
 NO_DATA = "INSUFFICIENT_DATA"
 _SIGNALS = ("skip", "hold", "buy")
@@ -25,7 +27,7 @@ class _View:
 
     def __init__(self, criteria: Sequence[Criterion], snapshots: pa.Table) -> None:
         self.criteria = criteria
-        self.facts = np.array([values(snapshots, criterion.field) for criterion in criteria]).T
+        self.facts = np.array([field_values(snapshots, criterion.field) for criterion in criteria], float).T
         bad, good, weight = np.array([(rule.bad, rule.good, rule.weight) for rule in criteria]).T
         self.points = (2 * (self.facts - bad) / (good - bad) - 1).clip(-1, 1) * weight
         # One criterion after another, so that a row's sum does not depend on the rows beside it.
@@ -81,12 +83,13 @@ class RuleBallots(NamedTuple):
 class RuleCouncil:
     label = "rules"
 
-    def __init__(self, voices: Voices = rulebook.VOICES) -> None:
-        self._personas, self._seats = voices
+    def __init__(self, strategy: Strategy | None = None) -> None:
+        strategy = strategy or Strategy()
+        self._personas, self._seats, self._features = strategy.personas, strategy.seats, strategy.features
 
     def screen(self, snapshots: pa.Table, _dossiers: object) -> pa.Array:
         votes = pa.concat_arrays(
-            [scored_votes(persona.name, persona.criteria, snapshots) for persona in self._personas]
+            [scored_votes(name, persona.criteria, snapshots) for name, persona in self._personas.items()]
         )
         by_ticker = np.arange(len(votes)).reshape(len(self._personas), -1).T.ravel()
         return lists(np.full(len(snapshots), len(self._personas)), votes.take(by_ticker))
@@ -100,12 +103,13 @@ class RuleCouncil:
     @property
     def fields(self) -> list[str]:
         """Those of the snapshot that `stances` and `ballots` read."""
-        voices = (*self._personas, *self._seats.values())
-        return sorted({"atr_pct", "vix_level", *(rule.field for voice in voices for rule in voice.criteria)})
+        voices = (*self._personas.values(), *self._seats.values())
+        named = {"atr_pct", "vix_level", *(rule.field for voice in voices for rule in voice.criteria)}
+        return sorted({"own_features" if name in self._features else name for name in named})
 
     def stances(self, snapshots: pa.Table) -> tuple[Array, Array]:
         """The votes without their words: stances and confidences, with a column per persona."""
-        votes = [_View(persona.criteria, snapshots).vote() for persona in self._personas]
+        votes = [_View(persona.criteria, snapshots).vote() for persona in self._personas.values()]
         return np.column_stack([one[0] for one in votes]), np.column_stack([one[1] for one in votes])
 
     def ballots(self, snapshots: pa.Table) -> RuleBallots:
@@ -142,7 +146,8 @@ class RuleCouncil:
         """Only the cited fields. It cites no headline, and whole prompt contexts would add seconds to a replay."""
         cited = {argument.source for ballots in debates for ballot in ballots for argument in ballot.arguments}
         rows = snapshots.select(sorted(cited & set(snapshots.column_names) | {"session"})).to_pylist()
-        return [Sources(fields, {}) for fields in rows]
+        own = {name: field_values(snapshots, name) for name in cited & self._features.keys()}
+        return [Sources(row | {name: own[name][place] for name in own}, {}) for place, row in enumerate(rows)]
 
 
 def _concede(scores: Array) -> Array:

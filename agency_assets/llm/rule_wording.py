@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agency_assets.core.arrays import Array
-from agency_assets.llm.voices import Criterion
+from agency_assets.core.policy.voices import Criterion
 
 
 class _Phrase(NamedTuple):
@@ -77,7 +77,7 @@ def seat_arguments(
     (lead, _), (second, _), _ = turns
     # A card shows the lead alone, so one that speaks for the other side must say what outweighs it.
     for row in np.flatnonzero((support[rows, lead] < 0) & (support[rows, second] > 0)):
-        claims[0][row] += f", but {_opinion(criteria[second[row]], points[row, second[row]] > 0)}"
+        claims[0][row] += f", but {criteria[second[row]].opinion(points[row, second[row]] > 0)}"
     spoken = [
         [
             {"round": number, "claim": claim, "source": criteria[index].field, "data_point": fact}
@@ -93,10 +93,6 @@ def seat_arguments(
 
 def _highest(points: Array) -> Array:
     return np.asarray(np.where(np.isnan(points), -np.inf, points).argmax(axis=1))
-
-
-def _opinion(criterion: Criterion, is_in_favour: bool) -> str:
-    return criterion.in_favour if is_in_favour else criterion.against
 
 
 def _phrase(field: str) -> _Phrase:
@@ -122,4 +118,4 @@ def _claims(criteria: Sequence[Criterion], facts: Array, points: Array, chosen: 
 def _claim(criterion: Criterion, is_in_favour: bool, is_negative: bool, size: float) -> str:
     phrase, digits = _phrase(criterion.field), f"{size:,.{_MOST_DECIMALS}f}".rstrip("0").rstrip(".")
     text = (phrase.if_negative or phrase.text.replace("{}", "-{}")) if is_negative else phrase.text
-    return f"{_opinion(criterion, is_in_favour)}: {text.replace('{}', digits)}"
+    return f"{criterion.opinion(is_in_favour)}: {text.replace('{}', digits)}"

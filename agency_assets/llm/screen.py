@@ -20,30 +20,43 @@ from agency_assets.core.arrays import (
     sort_key,
     values,
 )
+from agency_assets.core.contracts.account import PortfolioState
+from agency_assets.core.drop_reasons import NO_RANK
+from agency_assets.core.own_columns import rank_values
 from agency_assets.core.policy.analysis import VOTES_OF, CouncilPolicy
 from agency_assets.llm.council import Council, Library
-from agency_assets.portfolio.buyable import Drops
+from agency_assets.portfolio.buyable import Drops, drop_reasons
+from agency_assets.portfolio.session_context import SessionContext
 
 
 class Ranking:
-    """The tradable rows of a snapshot, by session and then by rank."""
+    """The tradable rows of a snapshot, by session and then by rank. Those without a rank come last."""
 
     def __init__(self, snapshot: pa.Table) -> None:
         tradable = np.flatnonzero(is_among(snapshot["tradability_status"], "OK"))
         names = sorted(pc.unique(snapshot["ticker"]).to_pylist())
         alphabetical = positions_in(snapshot["ticker"], names)
-        sessions, strength = values(snapshot, "session"), values(snapshot, "trend_strength")
+        sessions, strength = values(snapshot, "session"), rank_values(snapshot)
         self.rows = tradable[
             np.lexsort((sort_key(alphabetical[tradable]), -strength[tradable], sort_key(sessions[tradable])))
         ]
         self.sessions = sessions[self.rows]
         self.tickers = np.array(names, dtype=object)[alphabetical[self.rows]]
         self.rank = place_in_group(self.sessions) + 1
+        self.is_ranked = ~np.isnan(strength[self.rows])
         groups = (column.tolist() for column in np.unique(self.sessions, return_index=True, return_counts=True))
         self._spans = {session: slice(first, first + count) for session, first, count in zip(*groups, strict=True)}
 
     def span(self, session: date) -> slice:
         return self._spans.get(session, slice(0, 0))
+
+    def drops(self, state: PortfolioState, context: SessionContext) -> Drops:
+        """Places that no ranked ticker fills go on record as dropped, so that missing ranks are no quiet day."""
+        span = self.span(context.session)
+        ranked = self.tickers[span][self.is_ranked[span]]
+        drops = drop_reasons(ranked, state, context)
+        unfilled = context.policy.council.screen_size - drops.count(None) if len(drops) == len(ranked) else 0
+        return drops + [NO_RANK] * min(unfilled, span.stop - span.start - len(ranked))
 
 
 class Standing(NamedTuple):
@@ -93,8 +106,13 @@ def screen(
     """Without `drops`, as a study of the signals alone has it, every ticker counts as one that could be bought."""
     ranking = Ranking(snapshot)
     if drops is None:
-        counts = zip(*np.unique(ranking.sessions[ranking.rank <= policy.screen_size], return_counts=True), strict=True)
-        drops = {session.item(): [None] * count for session, count in counts}
+        drops = {
+            session: [
+                None if is_ranked else NO_RANK
+                for is_ranked in ranking.is_ranked[ranking.span(session)][: policy.screen_size]
+            ]
+            for session in np.unique(ranking.sessions).tolist()
+        }
     kept = np.array(
         [row for day in sorted(drops) for row in _first(ranking.span(day), len(drops[day]))], dtype=np.int64
     )
@@ -141,4 +159,5 @@ def put_to_personas(screened: pa.Table) -> pa.Table:
 
 def best_ranked(snapshot: pa.Table, count: int) -> tuple[pa.Table, Array]:
     ranking = Ranking(snapshot)
-    return snapshot.take(ranking.rows[ranking.rank <= count]), ranking.rank[ranking.rank <= count]
+    is_best = ranking.is_ranked & (ranking.rank <= count)
+    return snapshot.take(ranking.rows[is_best]), ranking.rank[is_best]

@@ -15,7 +15,11 @@ def known_signal(
 ) -> tuple[Array, Array]:
     """Per ticker and session: the value of the latest date among those known at 08:00, and when it became known."""
     rows, calendar = signals.filter(is_among(signals["name"], name)), nyse()
-    ticker, dated, available_at = positions_in(rows["ticker"], tickers), values(rows, "date"), values(rows, "available_at")
+    ticker, dated, available_at = (
+        positions_in(rows["ticker"], tickers),
+        values(rows, "date"),
+        values(rows, "available_at"),
+    )
     as_ofs = calendar.as_ofs[np.searchsorted(calendar.days, days)]
     first_session = np.maximum(np.searchsorted(as_ofs, available_at), np.searchsorted(days, dated))
     usable = np.flatnonzero((ticker >= 0) & (dated >= days[0] - max_age_days))

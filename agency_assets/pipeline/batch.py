@@ -128,7 +128,7 @@ class Batch:
         self.ledger, self.gateway = ledger, gateway
         self.call_library: Callable[..., Any] | None = None
         """Set for Dagster's checks, which can wait for Great Expectations to be imported."""
-        self.raw_rows = RawRows(self.lake, sessions, conditions.columns[1], conditions.policy.models)
+        self.raw_rows = RawRows(self.lake, sessions, conditions.columns[1], conditions.policy)
         self._heeds_raw_rows = True
         self.shared: dict[object, object] = {}
         self.verdicts: dict[str, list[CheckResult]] = {}

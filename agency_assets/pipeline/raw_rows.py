@@ -11,13 +11,14 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from agency_assets.core.arrays import Array, days, values
+from agency_assets.core.arrays import Array, days, is_among, values
 from agency_assets.core.calendar import as_of, new_york_moments, nyse
+from agency_assets.core.expression import signals_in, snapshots_back
 from agency_assets.core.hashing import sparse_row_hashes
-from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Lake
 from agency_assets.core.schema import Columns, Table
-from agency_assets.core.tables import BARS, FILING_TEXTS, MEMBERSHIPS, REFERENCE_CLOSES, VIX
+from agency_assets.core.tables import BARS, FILING_TEXTS, MEMBERSHIPS, REFERENCE_CLOSES, SIGNALS, VIX
 
 _NO_FACTS = {"source", "arrived_at", "market_cap", "last_sale"}
 """Where and when a row came, and a company's figures of today, which only an import reads."""
@@ -61,10 +62,14 @@ class ReadOnce:
 
 
 class RawRows:
-    def __init__(self, lake: ReadOnce, sessions: Sequence[date], columns: Columns, models: ModelPolicy) -> None:
+    def __init__(self, lake: ReadOnce, sessions: Sequence[date], columns: Columns, policy: Policy) -> None:
         self._lake, self._sessions, self._columns = lake, sessions, columns
         # Only models read filings' text, so without them it is neither loaded nor makes a session stale.
-        self._unread = () if models.council == "llm" or models.shadow_seats else (FILING_TEXTS,)
+        self._unread = [] if policy.models.council == "llm" or policy.models.shadow_seats else [FILING_TEXTS]
+        # Likewise, only the signals that the strategy names count.
+        trees = policy.strategy.trees()
+        self._signals, self._snapshots_back = tuple(signals_in(trees)), snapshots_back(trees)
+        self._unread += [] if self._signals else [SIGNALS]
         self.sums: dict[str, Array] = {}
 
     def hashes(self, tables: Iterable[Table]) -> dict[date, str]:
@@ -75,7 +80,7 @@ class RawRows:
     def _sums_of(self, table: Table) -> Array:
         if table.name not in self.sums:
             columns = self._columns.get(table.name, table.columns)
-            key = (files := self._lake.identity(table)), tuple(self._sessions), tuple(columns)
+            key = (files := self._lake.identity(table)), tuple(self._sessions), tuple(columns), self._reach
             if (sums := _remembered.get(key)) is None:
                 sums = self._add_up(table, columns)
             if files:
@@ -85,10 +90,18 @@ class RawRows:
             self.sums[table.name] = sums
         return self.sums[table.name]
 
+    @property
+    def _reach(self) -> Hashable:
+        return self._signals, self._snapshots_back
+
     def _add_up(self, table: Table, columns: Columns) -> Array:
         calendar, sessions = nyse(), self._sessions
-        since = calendar.window_start(sessions[0]) if table in _DAILY_CLOSES else None
+        # A window over snapshots may reach into an earlier year, whose rows come from that year's bars.
+        earliest = calendar.shift(calendar.on_or_after(date(sessions[0].year, 1, 1)), -self._snapshots_back)
+        since = calendar.window_start(earliest) if table in _DAILY_CLOSES else None
         rows = self._lake.known(table, as_of(sessions[-1]), since)
+        if table is SIGNALS:
+            rows = rows.filter(is_among(rows["name"], *self._signals))
         if table is MEMBERSHIPS:
             rows = _starts_and_ends(rows)
         as_ofs = calendar.as_ofs[[calendar.position[session] for session in sessions]]

@@ -70,6 +70,7 @@ def replay_into(
 ) -> list[CheckResult]:
     """Returns the checks that failed."""
     conditions, ledger = home.conditions(council), home.ledger
+    home.require_known_names(conditions.policy)
     require_members(home.lake, conditions.policy, sessions)
     if what := damaged_settings(home.root).get(SHADOW_FILE):  # Every session would be stored without an opinion.
         raise DamagedFileError(f"{home.root / SHADOW_FILE} is {what}. {REMEDY}")

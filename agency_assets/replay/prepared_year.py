@@ -11,15 +11,15 @@ from agency_assets.core import ids, tables
 from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.policy.bundle import Conditions
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.decision.cio import reconcile
 from agency_assets.execution.planning.sizing import Decision
-from agency_assets.features.assets import SNAPSHOT
+from agency_assets.features.assets import SNAPSHOT, under_strategy
 from agency_assets.llm.rule_council import RuleCouncil
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.screen import Ranking, shortlisted, standing_of
 from agency_assets.pipeline.batch import Batch
 from agency_assets.portfolio.assets import facts_of
-from agency_assets.portfolio.buyable import Drops, drop_reasons
+from agency_assets.portfolio.buyable import Drops
 from agency_assets.portfolio.session_context import Learnt, SessionContext
 from agency_assets.universe.assets import ethics_of
 
@@ -28,9 +28,12 @@ class PreparedYear:
     """Arrays without text, small enough to pass between processes. Policies that differ only in sizing, exits or
     costs can share one."""
 
-    def __init__(self, batch: Batch) -> None:
-        """The batch has its universe and its snapshot."""
-        snapshot, council = batch.verified(SNAPSHOT), RuleCouncil(VOICES)
+    def __init__(self, batch: Batch, strategy: Strategy | None = None) -> None:
+        """The batch has its universe and its snapshot. Under another strategy than the batch's, only the own
+        features, the ranks and the votes are computed anew."""
+        snapshot, council = batch.verified(SNAPSHOT), RuleCouncil(strategy or batch.policy.strategy)
+        if strategy:
+            snapshot = under_strategy(batch, snapshot, strategy)
         self.sessions: Sequence[date] = batch.sessions
         self.facts, self._ethics, self._policy = facts_of(batch), ethics_of(batch), batch.policy.council
         self._learnt: dict[date, Learnt] = {}
@@ -56,7 +59,7 @@ class PreparedYear:
         """What the screen drops on this account, and the CIO's buys among the rest."""
         session, tickers = context.session, self._ranking.tickers
         span = self._ranking.span(session)
-        drops = drop_reasons(tickers[span], state, context)
+        drops = self._ranking.drops(state, context)
         screened = np.array([row for row, drop in enumerate(drops, span.start) if drop is None], dtype=np.int64)
         return drops, [
             {
@@ -84,7 +87,7 @@ class PreparedYear:
 
     def buys_of_an_empty_account(self, session: date) -> list[str]:
         span = self._ranking.span(session)
-        best = np.arange(span.start, span.stop)[: self._policy.screen_size]
+        best = np.arange(span.start, span.stop)[self._ranking.is_ranked[span]][: self._policy.screen_size]
         return [self._ranking.tickers[row] for _, row in self.traded_by("C")._buys(best)]
 
     def decisions(self) -> list[dict[str, Any]]:

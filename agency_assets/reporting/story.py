@@ -11,6 +11,7 @@ from agency_assets.core.contracts.market import FeatureSnapshot, UniverseEntry
 from agency_assets.core.contracts.war_room import ShadowDecision
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
+from agency_assets.core.policy.strategy import DEFAULT_RANK
 from agency_assets.core.records import Card, EthicsFlag, Mark, Position, Posting
 from agency_assets.execution.account.projections import execution_results, trades
 from agency_assets.reporting.models import Usage, usage
@@ -20,18 +21,21 @@ from resources.storage.ledger import SqliteLedger
 from resources.storage.queries import Views
 
 _RANK = """
-    select least(count(*) filter (trend_strength > $2 or $2 is null) + 1, count(*)) as place, count(*) as tradable,
-        (select count(*) from screen_result where session = $1) as screened
+    select least(count(*) filter (if(rank_by is null, trend_strength, rank_value) > $2 or $2 is null) + 1, count(*))
+        as place, count(*) as tradable, (select count(*) from screen_result where session = $1) as screened
     from feature_snapshot where session = $1 and tradability_status = 'OK'
 """
 
 
 class Rank(NamedTuple):
-    """By trend_strength."""
-
     place: int
     tradable: int
     screened: int
+
+
+def rank_of(row: FeatureSnapshot) -> tuple[str, float | None]:
+    """What ranked it, and its value."""
+    return (row.rank_by, row.rank_value) if row.rank_by else (DEFAULT_RANK, row.trend_strength)
 
 
 class Story(NamedTuple):
@@ -63,6 +67,22 @@ class Story(NamedTuple):
     trade: Trade | None
     model_usage: Usage
     failed_checks: list[CheckVerdict]
+
+    @property
+    def rank_by(self) -> str:
+        return rank_of(self.snapshot)[0] if self.snapshot else DEFAULT_RANK
+
+    @property
+    def has_no_rank(self) -> bool:
+        return self.snapshot is not None and self.rank_by != DEFAULT_RANK and self.snapshot.rank_value is None
+
+    @property
+    def own_numbers(self) -> dict[str, float | None]:
+        """The strategy's features, and the rank's value unless that is the default."""
+        if not self.snapshot:
+            return {}
+        features = {one.name: one.value for one in self.snapshot.own_features or ()}
+        return features | ({} if self.rank_by == DEFAULT_RANK else {self.rank_by: self.snapshot.rank_value})
 
     @property
     def passed(self) -> dict[str, bool]:
@@ -113,7 +133,7 @@ def story_of(lake: ParquetLake, ledger: SqliteLedger, ticker: str, session: date
         ],
         entry=entry,
         snapshot=snapshot,
-        rank=views.typed(Rank, _RANK, session, snapshot and snapshot.trend_strength)[0],
+        rank=views.typed(Rank, _RANK, session, snapshot and rank_of(snapshot)[1])[0],
         screen=views.first(ScreenResult, session, ticker),
         sentiment=views.first(Sentiment, session, ticker),
         ballots=views.stored(DebateResult, session, ticker),

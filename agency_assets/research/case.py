@@ -17,6 +17,7 @@ from agency_assets.core.gateway import Gateway
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.tools import OutsideTools
 from agency_assets.core.watchlists import Watchlist
+from agency_assets.features.assets import under_strategy
 from agency_assets.features.snapshot import build_snapshot
 from agency_assets.llm.assets import library_of
 from agency_assets.llm.rule_council import RuleCouncil
@@ -88,6 +89,7 @@ def gather(batch: Batch, tickers: Sequence[str], watchlists: Collection[Watchlis
     batch.assume(UNIVERSE)
     universe = batch.rows(tables.UNIVERSE)
     snapshots = build_snapshot(universe, market_of(batch), fundamentals_of(batch), conditions, also=tickers)
+    snapshots = under_strategy(batch, snapshots, batch.policy.strategy)
     ranked, places = best_ranked(snapshots, len(snapshots))
     rank_of = dict(zip(ranked["ticker"].to_pylist(), places.tolist(), strict=True))
     own = snapshots.filter(is_among(snapshots["ticker"], *tickers))
@@ -99,7 +101,10 @@ def gather(batch: Batch, tickers: Sequence[str], watchlists: Collection[Watchlis
         Shelf(batch.lake, session, batch.policy.council.research_document_tokens),
     )
     earlier = batch.lake.read(tables.RESEARCH, nyse().between(session - _HISTORY, session - timedelta(days=1)))
-    filed, votes = market_of(batch).known(tables.FUNDAMENTALS), RuleCouncil().screen(own, None).to_pylist()
+    filed, votes = (
+        market_of(batch).known(tables.FUNDAMENTALS),
+        RuleCouncil(batch.policy.strategy).screen(own, None).to_pylist(),
+    )
     cases = {}
     for row, context, voted in zip(
         own.to_pylist(), library_of(batch).on(lambda: own, with_documents=False)(), votes, strict=True

@@ -54,6 +54,7 @@ _DECIDED = pa.schema(
 
 def backtest(home: Home, session: date) -> BacktestReport:
     conditions = home.conditions()
+    home.require_known_names(conditions.policy)
     policy, is_forward = conditions.policy, conditions.policy.models.council == "llm"
     head: dict[str, Any] = {
         "session": session,

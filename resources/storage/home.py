@@ -12,6 +12,7 @@ from uuid import uuid4
 from agency_assets.core import tables
 from agency_assets.core.contracts import research, war_room
 from agency_assets.core.errors import AgencyError, BusyError
+from agency_assets.core.expression import ExpressionError, signals_in
 from agency_assets.core.gates import Mode
 from agency_assets.core.ids import digest
 from agency_assets.core.kept_conditions import recorded_conditions
@@ -193,6 +194,18 @@ class Home:
 
     def policy(self) -> Policy:
         return policy_files.read_policy(self.policy_folder)
+
+    def signal_names(self) -> list[str]:
+        files = self.lake.files(tables.SIGNALS)
+        return sorted(self.lake.read_files(tables.SIGNALS, files, ["name"])["name"].unique().to_pylist())
+
+    def require_known_names(self, policy: Policy) -> None:
+        """Only the lake can tell a mistyped name in the strategy from an imported signal."""
+        if signals_in(policy.strategy.trees()):
+            try:
+                policy.strategy.require_known_names(self.signal_names())
+            except ExpressionError as error:
+                raise AgencyError(f"{self.policy_folder / 'strategy.yaml'}: {error}") from error
 
     def provider_settings(self, *, with_ranges: bool = True) -> ProviderSettings:
         """Exits need the broker's address, so they do without the ranges."""

@@ -18,6 +18,7 @@ from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.core.policy.trading import SimulationPolicy
 from agency_assets.core.records import Card, Notice, Plan
 from agency_assets.execution.day.paper import perform
@@ -27,7 +28,6 @@ from agency_assets.llm.council import Library
 from agency_assets.llm.model_debate import ROUNDS, Debate
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.replies import Point, Stance
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.operations import alerts, background_threads
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.universe.assets import UNIVERSE
@@ -137,7 +137,7 @@ def test_a_repeated_headline_is_shown_to_a_model_once(empty_home):
 
 @pytest.mark.parametrize(("bears_signal", "rounds"), [("buy", 2), ("hold", 3)])
 def test_seats_see_no_confidence_and_stop_early_when_they_agree(bears_signal, rounds):
-    debate, prompts = Debate(PromptContext(MONDAY, "AAA", False, {"rsi_14": 60}, {}), VOICES.seats), []
+    debate, prompts = Debate(PromptContext(MONDAY, "AAA", False, {"rsi_14": 60}, {}), Strategy().seats), []
     for round_ in ROUNDS:
         for seat in debate.speakers(round_):
             prompts.append(debate.prompt(seat, round_))

@@ -10,15 +10,15 @@ from agency_assets.core.contracts.council import SEATS
 from agency_assets.core.gates import require
 from agency_assets.core.policy.analysis import CouncilPolicy
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.decision.cio import reconcile
 from agency_assets.llm.council import Library
 from agency_assets.llm.debate import debate, divergence
 from agency_assets.llm.rule_council import RuleCouncil
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.screen import screen
 from tests.support.homes import day, sql
 
-PERSONAS = [persona.name for persona in VOICES.personas]
+PERSONAS = list(Strategy().personas)
 NO_NEWS = Library(lambda table: table.schema.empty_table(), {}, Policy(), hide_identity=False)
 
 

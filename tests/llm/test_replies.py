@@ -8,12 +8,12 @@ import pytest
 
 from agency_assets.core.gateway import Question
 from agency_assets.core.policy.models import RESEARCH_ROLES, ModelPin
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.core.tools import ToolSpec
 from agency_assets.llm.exhibits import citing, exhibits, reasoning
 from agency_assets.llm.model_debate import Debate
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.replies import Mood, Point, Ruling, Stance, Vote
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.research import prompts
 from agency_assets.research.case import Evidence
 from resources.models import litellm_client
@@ -116,7 +116,7 @@ def test_a_ballot_is_cast_on_what_was_cited_and_its_short_ids_lead_to_the_same_d
         points = [Point(source=source, claim="It matters.")]
         return Stance(points=points, signal="hold", confidence=0.6, extreme_risk=False, ethics_flag=False)
 
-    debate = Debate(shown(), VOICES.seats)
+    debate = Debate(shown(), Strategy().seats)
     debate.hear("bear", "opening", citing_only("d2"))
     prompt = debate.prompt("bear", "ballot")
     assert ('d1 "A plant closes"' in prompt, "It matters. (d1)" in prompt, "Orders" in prompt) == (True, True, False)

@@ -2,16 +2,18 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from agency_assets.core.policy.default_voices import worded
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.llm.citations import is_supported
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.rule_wording import seat_arguments, vote_reasons
-from agency_assets.llm.rulebook import VOICES
-from agency_assets.llm.voices import Criterion
 from tests.support.desk_client import desk_of, words_of
 from tests.support.homes import sql
 
-CRITERIA = sorted({one for voice in (*VOICES.personas, *VOICES.seats.values()) for one in voice.criteria})
-OWN = Criterion("pullback_20", -1e11, 0.01, "it has fallen back", "it holds up")
+CRITERIA = sorted(
+    {one for voice in (Strategy().personas | Strategy().seats).values() for one in voice.criteria}, key=repr
+)
+OWN = worded("pullback_20", -1e11, 0.01, "it has fallen back", "it holds up")
 
 
 def risk_says(**known):
@@ -40,7 +42,7 @@ def test_a_seat_makes_no_point_twice_and_none_without_a_number():
 
 
 def test_a_vote_gives_its_best_point_and_its_worst():
-    growth = VOICES.personas[0].criteria
+    growth = Strategy().personas["growth"].criteria
     facts, points = np.array([[0.314, np.nan, -0.052, -0.1]]), np.array([[2, np.nan, -1, 0]])
     assert vote_reasons(growth, facts, points).to_pylist() == [
         "revenue grows fast: up 31 % in a year; its quarter was not strong: down 5.2 %"

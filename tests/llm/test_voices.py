@@ -4,18 +4,19 @@ from agency_assets.core import tables
 from agency_assets.core.gateway import Failure
 from agency_assets.core.policy.analysis import CouncilPolicy
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.default_voices import worded
 from agency_assets.core.policy.models import ModelPolicy
+from agency_assets.core.policy.strategy import Strategy
+from agency_assets.core.policy.voices import Voice
 from agency_assets.llm.council import Library
 from agency_assets.llm.model_council import ModelCouncil
 from agency_assets.llm.rule_council import RuleCouncil
-from agency_assets.llm.rulebook import VOICES
 from agency_assets.llm.screen import screen
-from agency_assets.llm.voices import Criterion, Note, Voice
 from tests.support.homes import day
 
 NO_NEWS = Library(lambda table: table.schema.empty_table(), {}, Policy(), hide_identity=False)
-ALWAYS = Criterion("last_price", -1, 0, "it has no price", "it has a price")
-NEVER = Criterion("last_price", 0, -1, "it costs money", "it is free")
+ALWAYS = worded("last_price", -1, 0, "it has no price", "it has a price")
+NEVER = worded("last_price", 0, -1, "it costs money", "it is free")
 
 
 @pytest.fixture(scope="module")
@@ -24,16 +25,18 @@ def snapshot(demo_history):
 
 
 def personas(buyers, sellers):
-    made = [
-        Voice(f"p{number}", (criterion,), f"You are number {number}.", (Note("own", 3, f"Method {number}."),))
+    made = {
+        f"p{number}": Voice(criteria=(criterion,), character=f"You are number {number}.", notes=("drift",))
         for number, criterion in enumerate([ALWAYS] * buyers + [NEVER] * sellers)
-    ]
-    return VOICES._replace(personas=tuple(made))
+    }
+    return Strategy(personas=made)
 
 
 @pytest.mark.parametrize(
     ("buyers", "sellers", "recommendation"),
     [
+        (1, 0, "BUY_CANDIDATE"),
+        (0, 1, "HOLD"),
         (2, 0, "BUY_CANDIDATE"),
         (1, 1, "DEEP_ANALYZE"),
         (0, 2, "HOLD"),
@@ -51,8 +54,8 @@ def test_any_number_of_personas_needs_the_same_share_of_buys(snapshot, buyers, s
 
 
 def test_a_seat_argues_by_the_criteria_and_the_bias_that_it_is_handed(snapshot):
-    seats = {seat: Voice(seat, (ALWAYS,), "", bias=-2 * (seat == "bear")) for seat in VOICES.seats}
-    [ballots] = RuleCouncil(VOICES._replace(seats=seats)).debate(snapshot.slice(0, 1), list)
+    seats = {seat: {"criteria": [ALWAYS], "bias": -2 * (seat == "bear")} for seat in Strategy().seats}
+    [ballots] = RuleCouncil(Strategy(seats=seats)).debate(snapshot.slice(0, 1), list)
     assert [ballot.opening_signal for ballot in ballots] == ["buy", "skip", "buy"]
     assert {argument.source for ballot in ballots for argument in ballot.arguments} == {"last_price"}
 
@@ -73,7 +76,9 @@ def test_a_model_is_asked_once_for_each_persona_in_its_character(snapshot, count
         {"models": {"one": {"name": "openai/m-2025-01-01", "family": "m"}}, "seats": seats}
     )
     gateway, row = Listener(), snapshot.slice(0, 1)
-    [votes] = ModelCouncil(gateway, models, voices=personas(count, 0)).screen(row, NO_NEWS.on(lambda: row)).to_pylist()
+    [votes] = (
+        ModelCouncil(gateway, models, strategy=personas(count, 0)).screen(row, NO_NEWS.on(lambda: row)).to_pylist()
+    )
     assert [vote["persona"] for vote in votes] == [f"p{number}" for number in range(count)]
     for number, question in zip(range(count), gateway.questions, strict=True):
-        assert f"You are number {number}.\n[own v3] Method {number}." in question.prompt
+        assert f"You are number {number}.\n[drift v1] release_reaction" in question.prompt

@@ -46,7 +46,7 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
     assert {name: found for name, found in parents.items() if found} == {
         "universe_db": "bars companies fundamentals holdings listings memberships splits ticker_changes",
         "universe_drift": "holdings universe_db",
-        "feature_snapshot": "bars earnings filings fundamentals macro_events news reference_closes splits "
+        "feature_snapshot": "bars earnings filings fundamentals macro_events news reference_closes signals splits "
         "sync_status universe_db vix",
         "screen_result": "feature_snapshot portfolio_state",
         "news_sentiment": "feature_snapshot filing_texts news screen_result",

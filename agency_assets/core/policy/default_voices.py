@@ -4,33 +4,33 @@ from agency_assets.core.contracts.council import Seat
 from agency_assets.core.policy.voices import Criterion, Debater, Voice
 
 
-def _criterion(field: str, bad: float, good: float, against: str, in_favour: str) -> Criterion:
+def worded(field: str, bad: float, good: float, against: str, in_favour: str) -> Criterion:
     return Criterion(field=field, bad=bad, good=good, against=against, in_favour=in_favour)
 
 
-GROWTH = _criterion("revenue_growth_yoy", 0.0, 0.25, "revenue does not grow fast", "revenue grows fast")
-STEADY_GROWTH = _criterion("revenue_growth_yoy", -0.05, 0.15, "revenue is stalling", "revenue grows")
-SALES_MULTIPLE = _criterion("valuation_sales_multiple", 15, 2, "it is dear for its sales", "it is cheap for its sales")
-GROSS_MARGIN = _criterion("gross_margin", 0.2, 0.6, "it has little pricing power", "it has pricing power")
-NET_MARGIN = _criterion("net_margin", -0.05, 0.2, "it earns little", "it earns well")
-CASH_FLOW = _criterion("fcf_margin", -0.05, 0.2, "it makes little cash", "it makes cash")
-DEBT = _criterion("debt_to_equity", 2.5, 0.3, "debt is heavy", "debt is light")
-YEAR_MOMENTUM = _criterion("momentum_12_1", 0.0, 0.5, "its year was not strong", "its year was strong")
-QUARTER_MOMENTUM = _criterion("return_60d", 0.0, 0.25, "its quarter was not strong", "its quarter was strong")
-NEAR_HIGH = _criterion("price_vs_high_252", -0.2, 0.0, "it is far below its high", "it is near its high")
-TREND_FORCE = _criterion("adx_14", 15, 35, "the trend is feeble", "the trend is forceful")
-ACCUMULATION = _criterion("obv_slope_20", -0.3, 0.3, "volume is leaving", "volume is flowing in")
-LONG_STRETCH = _criterion(
+GROWTH = worded("revenue_growth_yoy", 0.0, 0.25, "revenue does not grow fast", "revenue grows fast")
+STEADY_GROWTH = worded("revenue_growth_yoy", -0.05, 0.15, "revenue is stalling", "revenue grows")
+SALES_MULTIPLE = worded("valuation_sales_multiple", 15, 2, "it is dear for its sales", "it is cheap for its sales")
+GROSS_MARGIN = worded("gross_margin", 0.2, 0.6, "it has little pricing power", "it has pricing power")
+NET_MARGIN = worded("net_margin", -0.05, 0.2, "it earns little", "it earns well")
+CASH_FLOW = worded("fcf_margin", -0.05, 0.2, "it makes little cash", "it makes cash")
+DEBT = worded("debt_to_equity", 2.5, 0.3, "debt is heavy", "debt is light")
+YEAR_MOMENTUM = worded("momentum_12_1", 0.0, 0.5, "its year was not strong", "its year was strong")
+QUARTER_MOMENTUM = worded("return_60d", 0.0, 0.25, "its quarter was not strong", "its quarter was strong")
+NEAR_HIGH = worded("price_vs_high_252", -0.2, 0.0, "it is far below its high", "it is near its high")
+TREND_FORCE = worded("adx_14", 15, 35, "the trend is feeble", "the trend is forceful")
+ACCUMULATION = worded("obv_slope_20", -0.3, 0.3, "volume is leaving", "volume is flowing in")
+LONG_STRETCH = worded(
     "price_vs_sma_200", 0.5, 0.05, "it is far above its long mean", "it is not far above its long mean"
 )
-SHORT_STRETCH = _criterion("price_vs_sma_50", 0.2, 0.02, "it has run ahead of itself", "it has not run away")
-OVERBOUGHT = _criterion("rsi_14", 80, 55, "it is near or past overbought", "it is not overbought")
-BAND = _criterion("bollinger_z", 2.5, 0.0, "it presses on its upper band", "it has room in its band")
-SPIKE = _criterion("return_5d", 0.1, 0.0, "last week's jump may reverse", "there is no jump to give back")
-VOLATILITY = _criterion("atr_pct", 0.06, 0.015, "it swings widely", "it moves calmly")
-LIQUIDITY = _criterion("adv_usd_20d", 1e6, 5e7, "it trades thinly", "it is easy to sell")
-MARKET_TREND = _criterion("benchmark_vs_sma_200", -0.05, 0.05, "the market is falling", "the market is rising")
-FEAR = _criterion("vix_level", 30, 14, "the market is fearful", "the market is calm")
+SHORT_STRETCH = worded("price_vs_sma_50", 0.2, 0.02, "it has run ahead of itself", "it has not run away")
+OVERBOUGHT = worded("rsi_14", 80, 55, "it is near or past overbought", "it is not overbought")
+BAND = worded("bollinger_z", 2.5, 0.0, "it presses on its upper band", "it has room in its band")
+SPIKE = worded("return_5d", 0.1, 0.0, "last week's jump may reverse", "there is no jump to give back")
+VOLATILITY = worded("atr_pct", 0.06, 0.015, "it swings widely", "it moves calmly")
+LIQUIDITY = worded("adv_usd_20d", 1e6, 5e7, "it trades thinly", "it is easy to sell")
+MARKET_TREND = worded("benchmark_vs_sma_200", -0.05, 0.05, "the market is falling", "the market is rising")
+FEAR = worded("vix_level", 30, 14, "the market is fearful", "the market is calm")
 
 
 def twice(criterion: Criterion) -> Criterion:

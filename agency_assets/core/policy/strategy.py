@@ -59,7 +59,10 @@ class Strategy(Model):
         "`rank(momentum_12_1) + rank(-pullback)`.",
     )
     max_signal_age_days: int = added_setting(
-        35, "An imported signal's value counts for this many days after its date, enough for a monthly one.", ge=1, le=366
+        35,
+        "An imported signal's value counts for this many days after its date, enough for a monthly one.",
+        ge=1,
+        le=366,
     )
     personas: dict[_PersonaName, Voice] = added_setting(
         PERSONAS,

@@ -16,6 +16,7 @@ from agency_assets.core import tables
 from agency_assets.core.arrays import Array, all_labels, constant, first_label, is_among, labels, lists, values
 from agency_assets.core.contracts.war_room import VOTERS, FinalDecision
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.default_voices import FEAR
 from agency_assets.core.policy.shadow import CioProfile
 from agency_assets.decision.shadow_cio.proposal import (
     Accounts,
@@ -36,7 +37,6 @@ from agency_assets.decision.shadow_cio.voters import (
     Votes,
     with_rejections,
 )
-from agency_assets.llm import rulebook
 
 SIGNS = np.array([{"BUY": 1, "SELL": -1, "REJECT": -1}.get(action, 0) for action in ACTIONS])
 ASK_OPERATOR = "Wait for the operator's approval"
@@ -139,7 +139,7 @@ def _violated_articles(docket: Docket, votes: Votes, causes: Mapping[str, Array]
 
 def _casts_for(cases: pa.Table, votes: Votes) -> Array:
     """A rising, calm market; and either good timing, or both the analyst and the funds in favour."""
-    is_fearful = values(cases, "vix_level") >= (rulebook.FEAR.bad + rulebook.FEAR.good) / 2
+    is_fearful = values(cases, "vix_level") >= (FEAR.bad + FEAR.good) / 2
     is_risk_on = (values(cases, "benchmark_vs_sma_200") > 0) & ~is_fearful
     is_well_timed = is_among(cases["trend_state"], "UPTREND") & (values(cases, "macd_hist") > 0)
     return np.asarray(is_risk_on & (is_well_timed | (votes.actions[:, _INSIGHT] == BUY).all(axis=1)))

@@ -12,15 +12,16 @@ from agency_assets.core.arrays import Array, is_among, positions_in
 from agency_assets.core.contracts.war_room import CALL_PURPOSE, VOTERS, VoteAction, Voter
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gateway import Gateway, Question
+from agency_assets.core.policy import default_voices as usual
 from agency_assets.core.policy.models import ModelPin, ModelPolicy
 from agency_assets.core.policy.shadow import CioProfile
+from agency_assets.core.policy.voices import Criterion
 from agency_assets.decision.shadow_cio.evidence import ADDED_FIELDS
-from agency_assets.llm import prompts, rulebook
+from agency_assets.llm import prompts
 from agency_assets.llm.exhibits import citing, exhibits, reasoning
 from agency_assets.llm.prompt_context import PromptContext
 from agency_assets.llm.replies import Vote
 from agency_assets.llm.rule_council import NO_DATA, scored_votes
-from agency_assets.llm.voices import Criterion
 
 ACTIONS: tuple[VoteAction, ...] = get_args(VoteAction)
 BUY, HOLD, SELL, REJECT, ABSTAIN = range(len(ACTIONS))
@@ -28,12 +29,14 @@ RISK = VOTERS.index("risk")
 _SIGNALS = ("buy", "hold", "sell")
 
 RULES: dict[Voter, list[Criterion]] = {
-    "trader": [rulebook.QUARTER_MOMENTUM, rulebook.TREND_FORCE, rulebook.ACCUMULATION, rulebook.OVERBOUGHT],
-    "risk": [rulebook.VOLATILITY._replace(weight=2.0), rulebook.SHORT_STRETCH, rulebook.LIQUIDITY, rulebook.DEBT],
-    "analyst": [rulebook.STEADY_GROWTH, rulebook.NET_MARGIN, rulebook.CASH_FLOW, rulebook.SALES_MULTIPLE],
-    "macro": [rulebook.MARKET_TREND, rulebook.FEAR],
-    "institutional": [Criterion("fund_weight_change", -0.5, 0.5, "funds hold no more of it", "funds hold more of it")],
-    "news": [Criterion("headline_tone", -1, 1, "headlines are not upbeat", "headlines are upbeat")],
+    "trader": [usual.QUARTER_MOMENTUM, usual.TREND_FORCE, usual.ACCUMULATION, usual.OVERBOUGHT],
+    "risk": [usual.twice(usual.VOLATILITY), usual.SHORT_STRETCH, usual.LIQUIDITY, usual.DEBT],
+    "analyst": [usual.STEADY_GROWTH, usual.NET_MARGIN, usual.CASH_FLOW, usual.SALES_MULTIPLE],
+    "macro": [usual.MARKET_TREND, usual.FEAR],
+    "institutional": [
+        usual.worded("fund_weight_change", -0.5, 0.5, "funds hold no more of it", "funds hold more of it")
+    ],
+    "news": [usual.worded("headline_tone", -1, 1, "headlines are not upbeat", "headlines are upbeat")],
 }
 _BRIEFS: dict[Voter, str] = {
     "trader": "You are the trader. Judge trend, momentum and volume.",

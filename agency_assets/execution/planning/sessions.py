@@ -65,6 +65,7 @@ def open_sessions(home: Home, sessions: Sequence[date], again: bool = False) -> 
             f"{min(traded)} has begun to trade, so its plan stays as it is. Changes reach the next session."
         )
     require_independent_debaters(conditions := home.conditions())
+    home.require_known_names(conditions.policy)
     _label_skipped_sessions(home, pinned, sessions[0])
     # A curve that began before a pinned session would change that session's decisions.
     if sessions[0] >= max(pinned, default=date.min):
