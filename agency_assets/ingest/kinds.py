@@ -9,7 +9,7 @@ import pandas as pd
 
 from agency_assets.core import tables
 from agency_assets.core.schema import Table
-from agency_assets.ingest import cleaning, memberships
+from agency_assets.ingest import cleaning, memberships, signals
 from agency_assets.ingest.holdings import clean_holdings
 from agency_assets.ingest.rejected_rows import RejectedRows
 
@@ -243,12 +243,24 @@ MEMBERSHIPS = _Memberships(
     file_names="membership",
     is_strict=True,
 )
+SIGNALS = Kind(
+    tables.SIGNALS,
+    (
+        Column("ticker", "ticker", aliases=signals.HEADINGS["ticker"]),
+        Column("date", "date", aliases=signals.HEADINGS["date"]),
+        Column("name", "text", aliases=signals.HEADINGS["name"]),
+        Column("value", "number", aliases=signals.HEADINGS["value"]),
+        Column("known_at", "moment", is_required=False, aliases=signals.HEADINGS["known_at"]),
+    ),
+    signals.clean_signals,
+    file_names="signal",
+)
 
 KINDS = {
     kind.name: kind
     for kind in (
         *(BARS, SPLITS, DIVIDENDS, COMPANIES, FUNDAMENTALS, EARNINGS, NEWS, VIX, HOLDINGS, FILINGS, SEGMENTS, FX),
         *(MACRO_EVENTS, LISTINGS, TICKER_CHANGES, REFERENCE_CLOSES, QUOTES),
-        *(MEMBERSHIPS, FILING_TEXTS),
+        *(MEMBERSHIPS, FILING_TEXTS, SIGNALS),
     )
 }

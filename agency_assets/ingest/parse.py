@@ -23,7 +23,7 @@ from agency_assets.ingest.table_reader import RawTable, offer_to_map, plain_name
 
 _EMPTY = pa.array(["", "-", "--", "\u2013", "\u2014", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "."])
 _NUMERIC, _TEMPORAL = ("number", "whole", "ratio"), ("date", "moment")
-_BY_SESSION = ("bars", "vix", "splits", "dividends", "reference_closes")
+_BY_SESSION = ("bars", "vix", "splits", "dividends", "reference_closes", "signals")
 _NO_COMMON_SHARE = re.compile(r"[A-Z]+(\.[A-Z])?(p[A-Z]?w?|rw?|w)(\.[A-Z]+)?")
 """The exchanges' tape, and so Polygon, marks these in lower case: TpC is a share of T, and TPC another company."""
 _REMARK = "a remark or a total, not data"

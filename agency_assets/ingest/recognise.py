@@ -7,7 +7,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.ingest import crsp, filing_text, frames, kinds, layouts, memberships, naming, sec_submissions
+from agency_assets.ingest import (
+    crsp,
+    filing_text,
+    frames,
+    kinds,
+    layouts,
+    memberships,
+    naming,
+    sec_submissions,
+    signals,
+)
 from agency_assets.ingest.kinds import KINDS, Kind
 from agency_assets.ingest.languages import HOLDING_TERMS
 from agency_assets.ingest.layouts import Layout
@@ -70,8 +80,12 @@ def _parse_table(file: InputFile, options: ImportOptions, now: datetime) -> Pars
         if not named and memberships.has_other_actions(sheet):
             raise UnknownFileError(f"its columns do not say what it holds. Pass --kind with one of {', '.join(KINDS)}.")
         sheet = memberships.plain_sheet(sheet, file.name, options.index)
+    notes = list[str]()
+    if kind is kinds.SIGNALS:
+        sheet, notes = signals.long_sheet(sheet, file.name, "value" in options.columns)
     parsed = parse_sheet(sheet, read_as, options, now, context, _usual_order(layout, sheet, file.name), file.name)
     parsed.kind, parsed.layout, parsed.headings, parsed.origins = kind, layout, sheet.headings, origins
+    parsed.rejected.notes += notes
     if midpoints:
         parsed.rejected.notes.append(
             f"negative prices are taken as midpoints of bid and ask ({midpoints:,} of its rows)"
@@ -135,6 +149,8 @@ def _kind_named_by(file_name: str) -> Kind | None:
 def _fit(kind: Kind, header: Sequence[str], is_named: bool) -> int:
     """How well a header fits: COMPLETE or more when every column that only a table can give is there."""
     found = {column.name for column in kind.columns if heading_for(column, header)}
+    if kind is kinds.SIGNALS:  # A wide file's headings are the user's own.
+        return COMPLETE * signals.is_header(header, is_named) + len(found)
     needed = {column.name for column in kind.columns if column.is_required and column.name not in _FROM_CONTEXT}
     if kind is kinds.HOLDINGS or kind is kinds.COMPANIES:
         needed.add("ticker")
@@ -152,7 +168,8 @@ def _score(headings: Sequence[str], candidates: Sequence[Kind], named: Kind | No
 def _kind_of(sheet: RawTable, named: Kind | None) -> Kind:
     header = list(sheet.cells.columns)
     best = max(KINDS.values(), key=lambda kind: _fit(kind, header, kind is named))
-    if named and (_fit(named, header, True) >= COMPLETE or _fit(best, header, False) < COMPLETE):
+    is_other = _fit(best, header, False) >= COMPLETE and (best is not kinds.SIGNALS or signals.is_long(header))
+    if named and (_fit(named, header, True) >= COMPLETE or not is_other):
         return named
     # A table that nearly fits is of that kind, and is told which columns it lacks.
     if _fit(best, header, False) >= _NEARLY_COMPLETE:
@@ -167,6 +184,8 @@ def _context(kind: Kind, sheet: RawTable, file_name: str, options: ImportOptions
     """Values for required columns that the table lacks."""
     if kind is kinds.MEMBERSHIPS:
         return {}
+    if kind is kinds.SIGNALS:  # Such a file is named after its signal, and alpha.csv is no ticker's.
+        return {"ticker": options.ticker} if options.ticker and "ticker" in _lacking(kind, sheet) else {}
     symbol = naming.symbol_in_title(sheet.title) or naming.symbol_in(file_name)
     footer = as_texts(sheet.cells.tail(_FOOTER_ROWS)) if kind is kinds.HOLDINGS else []
     written = naming.date_in_title([*sheet.title, *naming.as_of_lines(footer)])
