@@ -3,6 +3,9 @@ NAME ?= replay
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Or each process of the tests would compile them anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test lint bench docs pins
 
 install: $(INSTALLED)

@@ -51,7 +51,7 @@ def test_the_plan_waits_for_the_close_and_the_sync_and_its_hour(daemon):
     assert "kill switch" in daemon.tick("daily_plan").skip_message
 
 
-@pytest.mark.parametrize("moment", ["2026-03-08 02:30", "2026-11-01 01:30", "2024-03-29 10:30", "2024-07-03 13:05"])
+@pytest.mark.parametrize("moment", ["2024-03-10 02:30", "2024-11-03 01:30", "2024-03-29 10:30", "2024-07-03 13:05"])
 def test_nothing_trades_when_clocks_change_on_a_holiday_or_after_an_early_close(daemon, moment):
     buy(daemon.world)
     controls.stop(daemon.world.root, Level.NO_ENTRIES, "test")
