@@ -52,7 +52,7 @@ _WITH_SIGNALS = f"""
 """
 
 
-def peer_python(peer: str) -> Path:
+def peer_python(peer: str, requirement: str) -> Path:
     environment = ENVIRONMENTS / peer
     python = environment / "bin" / "python"
     if not python.exists():
@@ -63,7 +63,7 @@ def peer_python(peer: str) -> Path:
         else:
             sys.exit("The peers need Python 3.12. Put python3.12, micromamba or conda on PATH.")
         subprocess.run(making, check=True, stdout=sys.stderr)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", PEERS[peer], "pyarrow"], check=True, stdout=sys.stderr)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", requirement, "pyarrow"], check=True, stdout=sys.stderr)
     return python
 
 
@@ -92,7 +92,7 @@ def variant_cpu_seconds(home: Home) -> list[float]:
 
 
 def main() -> None:
-    pythons, ours, theirs = {peer: peer_python(peer) for peer in PEERS}, [], []
+    pythons, ours, theirs = {peer: peer_python(peer, PEERS[peer]) for peer in PEERS}, [], []
     with TemporaryDirectory() as folder:
         prepared, bars = Path(folder, "prepared"), Path(folder, "bars.parquet")
         prepare(prepared)

@@ -61,6 +61,7 @@ BACKTEST = Table("backtest_report", validation.BacktestReport, ("session",), hea
 GO_NO_GO = Table("go_no_go", validation.GoNoGo, ("session",), headline=("verdict", "finding"))
 TRIALS = Table("trials", validation.Trial, ("run_id",), month_column=None)
 VARIANT_TRADES = Table("variant_trades", validation.VariantTrade, ("run_id", "trace_id"), month_column=None)
+LOOKS = Table("signal_looks", validation.Look, ("look_id",), month_column=None)
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
 TAX = Table("tax_report", reports.TaxLine, ("activity_id",), month_column=None)
 KPIS = Table("kpis", reports.Kpi, ("role", "name"), month_column=None)
@@ -87,7 +88,7 @@ CHAIN_TABLES = (
 WAR_ROOM_TABLES = (CIO_SHADOW, SHADOW_OUTCOME)
 ALL_TABLES = (
     *(*RAW_TABLES, *CHAIN_TABLES, *WAR_ROOM_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS),
-    *(RESEARCH, TOOL_CALLS, RESEARCH_DOCUMENTS, BACKTEST, GO_NO_GO, TRIALS, VARIANT_TRADES, TAX, KPIS),
+    *(RESEARCH, TOOL_CALLS, RESEARCH_DOCUMENTS, BACKTEST, GO_NO_GO, TRIALS, VARIANT_TRADES, LOOKS, TAX, KPIS),
 )
 ADJUSTED_BARS = Table("adjusted_bars", raw.AdjustedBar, BARS.key, month_column=None)
 ALL_VIEWS = (BARS, ADJUSTED_BARS, *(table for table in ALL_TABLES if table is not BARS))

@@ -26,6 +26,7 @@ from agency_assets.validation.history import batch_under, replay_conditions
 from resources.runtime.build_info import current_build
 from resources.storage.column_cache import ColumnCache
 from resources.storage.home import Home
+from resources.storage.loaded_lake import LoadedLake
 
 _KEY = ("session", "ticker")
 _PRICES = tables.BARS, tables.SUSPECT_BARS, tables.SPLITS, tables.DIVIDENDS, tables.COMPANIES
@@ -33,7 +34,7 @@ _PRICES = tables.BARS, tables.SUSPECT_BARS, tables.SPLITS, tables.DIVIDENDS, tab
 
 class Snapshots:
     def __init__(self, home: Home) -> None:
-        self.home, self._cache = home, ColumnCache(home.root)
+        self.home, self.lake, self._cache = home, LoadedLake(home.lake.root), ColumnCache(home.root)
         self._years: dict[int, tuple[str, dict[str, pa.ChunkedArray]]] = {}
         self._returns: tuple[str, ForwardReturns] | None = None
         self._last_settings: tuple[Policy, str] | None = None
@@ -68,7 +69,7 @@ class Snapshots:
         simulation = (policy or self.home.policy()).simulation
         key = f"{self.version(_PRICES)} {simulation.failed_delisting_loss_pct}"
         if self._returns is None or self._returns[0] != key:
-            self._returns = key, ForwardReturns(self.home.lake, *self.home.lake.bar_span(), simulation)
+            self._returns = key, ForwardReturns(self.lake, *self.home.lake.bar_span(), simulation)
         return self._returns[1]
 
     def _key(self, policy: Policy) -> str:
@@ -98,7 +99,7 @@ class Snapshots:
         planned = calendar.shift(calendar.on_or_before(last), 1)
         if not (sessions := calendar.between(max(first, date(year, 1, 1)), min(planned, date(year, 12, 31)))):
             return tables.SNAPSHOT.schema.empty_table()
-        batch = batch_under(self.home.lake, sessions, _without_strategy(policy))
+        batch = batch_under(self.lake, sessions, _without_strategy(policy))
         if not has_stored_features(self.home, sessions, policy):
             batch.assume(UNIVERSE)
             batch.assume(SNAPSHOT)

@@ -5,7 +5,7 @@ different things, so their runs are one trial only if they had the same settings
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import date
 from hashlib import sha256
 from typing import NamedTuple
@@ -106,10 +106,10 @@ class Tried:
         """The longest replay of each other trial."""
         return [run_on(group[0].trial, sessions) for group in self._groups[1:]]
 
-    def lockbox(self, tested: Sequence[date]) -> tuple[int, int]:
+    def lockbox(self, tested: Sequence[date], looked_at: Container[date] = ()) -> tuple[int, int]:
         """How many strategies were tried on these sessions, and how many of the sessions are unseen.
 
-        A session is seen if another strategy's run had shown it before this one was on record.
+        A session is seen if another strategy's run had shown it before this one was on record, or an adopted look had.
         """
         strategies, first_shown_by = self._strategies(), dict[date, int]()
         for replay in self._replays:
@@ -117,7 +117,7 @@ class Tried:
                 break
             first_shown_by = dict.fromkeys(replay.sessions, strategies[replay.strategy]) | first_shown_by
         users = {strategies[one.strategy] for one in self._replays if one.sessions[-1] >= tested[0]}
-        return len(users | {0}), sum(not first_shown_by.get(session) for session in tested)
+        return len(users | {0}), sum(not first_shown_by.get(one) and one not in looked_at for one in tested)
 
     def _strategies(self) -> dict[tuple[str, str | None], int]:
         """Numbers them, the present one 0. Other reviews or data make no other strategy under the same code.

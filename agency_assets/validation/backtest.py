@@ -24,7 +24,7 @@ from agency_assets.features.assets import SNAPSHOT
 from agency_assets.llm.assets import SCREEN
 from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batches import batches
-from agency_assets.replay import trials
+from agency_assets.replay import looks, trials
 from agency_assets.replay.account_history import AccountHistory, account_history
 from agency_assets.replay.trial_identity import Tried
 from agency_assets.universe.assets import UNIVERSE
@@ -45,6 +45,7 @@ from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
 
 _BENCHMARK_WARM_UP = 400
+_LOOKS_NAMED = 3
 _BEHIND_FEATURES = ("universe", "candidates", "data")
 _DECIDED = pa.schema(
     tables.DECISION.schema.field(name)
@@ -84,13 +85,15 @@ def backtest(home: Home, session: date) -> BacktestReport:
     trials.keep(home.lake, present := trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
     trials.keep_sweep(home.lake, strategies, policy, panel.sessions)
     tried = Tried(kept := trials.all_trials(home.lake), present)
+    on_record_at = min(one.tried_at for one in (*kept, present) if one.strategy_hash == present.strategy_hash)
+    looked = looks.cost_of(looks.all_looks(home.lake), policy.strategy, on_record_at)
 
     longer = nyse().between(nyse().shift(panel.sessions[0], -_BENCHMARK_WARM_UP), panel.sessions[-1])
     prices = adjusted_prices(home.lake, longer, [policy.data.benchmark])
     study = Study(
         panel, traded, sweep, benchmark_of(policy.data.benchmark, prices, len(panel.sessions)), policy, is_forward
     )
-    count = tried.count() + len(span.strategies - {one.strategy_hash for one in kept})
+    count = tried.count() + looked.tries + len(span.strategies - {one.strategy_hash for one in kept})
     figures = study.figures(tried.others(panel.sessions), count)
 
     buys = int(is_among(decisions["action"], "buy").sum())
@@ -106,7 +109,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
         **head,
         **figures,
         **calibration_figures(decisions, panel),
-        **_lockbox(tried, tested, is_forward),
+        **_lockbox(tried, looked, tested, is_forward),
         n_trials_logged=count,
         tickers_with_bars=len(
             home.lake.read_files(tables.BARS, home.lake.files(tables.BARS), ["ticker"])["ticker"].unique()
@@ -115,7 +118,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
         archived_sessions=archived,
         members=bias.members,
         members_without_prices=bias.members_without_prices,
-        caveats=list(_caveats(home, study, years, is_forward, bias)) + _unstored_note(replayed, policy),
+        caveats=[*_caveats(home, study, years, is_forward, bias), *_unstored_note(replayed, policy), *_looks_note(looked)],
         books_gap_usd=books_gap_usd,
         unstored_debates=sum(int(one.unstored[1]) for one in replayed.values()),
         ethics_faults=sum(year.ethics_faults for year in years),
@@ -178,10 +181,19 @@ def _why_nothing(sessions: Sequence[date], is_forward: bool) -> str:
     return f"There are too few prices: momentum needs {history.MOMENTUM_SESSIONS} sessions before any can be judged."
 
 
-def _lockbox(tried: Tried, tested: list[date], is_forward: bool) -> dict[str, Any]:
+def _looks_note(looked: looks.Cost) -> list[str]:
+    named = "; ".join(looked.expressions[:_LOOKS_NAMED]) + "; ..." * (len(looked.expressions) > _LOOKS_NAMED)
+    note = (
+        f"The strategy uses what agency signal had shown before ({named}). Those sessions are not unseen, "
+        f"and the earlier tries count among its trials: {looked.tries:,}."
+    )
+    return [note] if looked.expressions else []
+
+
+def _lockbox(tried: Tried, looked: looks.Cost, tested: list[date], is_forward: bool) -> dict[str, Any]:
     if not tested:
         return {}
-    uses, unseen = tried.lockbox(tested)
+    uses, unseen = tried.lockbox(tested, looked.seen)
     return {"lockbox_uses": uses, "unseen_sessions": len(tested) if is_forward else unseen}
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agency_assets.cli.options import parse_day
+from agency_assets.cli.help import examples
+from agency_assets.cli.options import HomeOption, open_home, parse_day, with_json
 
 app = typer.Typer()
 
@@ -15,3 +16,24 @@ FromOption = Annotated[
 ToOption = Annotated[
     date | None, typer.Option("--to", parser=parse_day, metavar="DATE", help="The last session, as YYYY-MM-DD.")
 ]
+
+
+# Without ignore_unknown_options, an expression that begins with a minus would be taken for an option.
+@app.command(
+    epilog=examples("signal momentum_12_1 -return_5d", "signal --all --from 2020-01-02"),
+    context_settings={"ignore_unknown_options": True},
+)
+@with_json
+def signal(
+    expressions: Annotated[list[str] | None, typer.Argument(metavar="EXPRESSION...")] = None,
+    first: FromOption = None,
+    last: ToOption = None,
+    is_all: Annotated[bool, typer.Option("--all", help="Rank every built-in, own and imported feature.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Test whether an expression predicts returns. Every look is kept on record."""
+    if unknown := [one for one in expressions or () if one.startswith("--")]:
+        raise typer.BadParameter(f"There is no option {unknown[0]}. The options are --from, --to, --all and --json.")
+    from agency_assets.cli.signal import show_signals
+
+    show_signals(open_home(home), expressions or [], first, last, is_all)

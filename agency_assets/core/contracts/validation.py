@@ -129,8 +129,8 @@ class BacktestReport(SessionRow):
     look_ahead_faults: list[str] = col("Features that differ when later data is withheld.", default=[])
     lockbox_hash: str | None = col("Hash of the out-of-sample prices.", default=None)
     lockbox_uses: int = col("Strategies that have been tried on any of them.", default=0)
-    unseen_sessions: int | None = col("Out-of-sample sessions that no earlier strategy was tried on.", default=None)
-    n_trials_logged: int = col("Runs ever tried in this home that decided differently.", default=0)
+    unseen_sessions: int | None = col("Out-of-sample sessions that no earlier strategy or adopted signal was tried on.", default=None)
+    n_trials_logged: int = col("Runs ever tried in this home that decided differently, and looks if it adopted one.", default=0)
     pbo: float | None = col("Probability of backtest overfitting, of the sweep's edges, by CSCV.", default=None)
     probability_of_loss: float | None = col("How often CSCV's winner has no edge out of sample.", default=None)
     whites_rc_pvalue: float | None = col("White's Reality Check, of all trials' edges.", default=None)
@@ -204,6 +204,23 @@ class TrialDay(Model):
     exposure: float
     bought: float | None = None
     nav_usd: float | None = None
+
+
+class Look(Model):
+    """One look at how well an expression predicts. Nothing removes it, since it may have shaped a later strategy."""
+
+    look_id: str = col("Unique to this look.")
+    looked_at: datetime = col("When.")
+    expression: str = col("As it was typed.")
+    form: str = col("Its parsed form as JSON, with features expanded and without what cannot change a ranking.")
+    in_use_as: list[str] = col("Hashes of the rules that already used it, in the strategy of that moment.")
+    policy_hash: str = col("The policy of that moment.")
+    first_session: date = col("The first session that it ranked.")
+    last_session: date = col("The last session that it ranked.")
+    seen_through: date = col("The last session whose prices are in its forward returns.")
+    ic_1: float | None = col("The mean rank correlation with the return over 1 session.")
+    ic_5: float | None = col("The same over 5 sessions.")
+    ic_20: float | None = col("The same over 20 sessions.")
 
 
 class Trial(Model):
