@@ -1,6 +1,6 @@
 """A factor study in alphalens-reloaded, as its documentation shows it: IC, returns by quantile, and turnover.
 
-It runs in an environment of its own, and writes each session's rank correlations for benchmarks/lab.py to compare.
+It runs in an environment of its own. benchmarks/lab.py times `study`, and compares what `given` writes with ours.
 """
 
 import sys
@@ -11,16 +11,15 @@ import pandas as pd
 HORIZONS = (1, 5, 20)
 
 
-def main(factor_file: str, prices_file: str, output: str) -> None:
+def main(factor_file: str, prices_file: str) -> None:
     factor = pd.read_parquet(factor_file).set_index(["date", "asset"])["factor"]
     data = al.utils.get_clean_factor_and_forward_returns(
         factor, pd.read_parquet(prices_file), quantiles=5, periods=HORIZONS, filter_zscore=None
     )
-    ics = al.performance.factor_information_coefficient(data)
+    print(al.performance.factor_information_coefficient(data).mean(), file=sys.stderr)
     print(al.performance.mean_return_by_quantile(data)[0], file=sys.stderr)
     for horizon in HORIZONS:
         print(al.performance.quantile_turnover(data["factor_quantile"], 5, horizon).mean(), file=sys.stderr)
-    ics.set_axis([str(horizon) for horizon in HORIZONS], axis=1).to_parquet(output)
 
 
 def on_given_returns(cells_file: str, output: str) -> None:

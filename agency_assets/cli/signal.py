@@ -36,7 +36,13 @@ def _show_in_detail(signal: Signal) -> None:
     show_table(
         ["Sessions", "IC", "t", "Corrected p", "Lowest", "2", "3", "4", "Highest", "Turnover"],
         [
-            [one.sessions, *_correlations(one), _corrected(one), *map(_return, one.quintile_returns), percent(one.turnover)]
+            [
+                one.sessions,
+                *_correlations(one),
+                _corrected(one),
+                *map(_return, one.quintile_returns),
+                percent(one.turnover),
+            ]
             for one in signal.horizons
         ],
     )

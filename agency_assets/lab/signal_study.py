@@ -80,7 +80,9 @@ class SignalStudy:
 
     def _wanted(self, expressions: Sequence[str], every_feature: bool, policy: Policy) -> list[str]:
         lake = self._home.lake
-        imported = sorted(lake.read_files(tables.SIGNALS, lake.files(tables.SIGNALS), ["name"])["name"].unique().to_pylist())
+        imported = sorted(
+            lake.read_files(tables.SIGNALS, lake.files(tables.SIGNALS), ["name"])["name"].unique().to_pylist()
+        )
         features = [*COLUMNS, *policy.strategy.features, *imported] if every_feature else []
         wanted = list(dict.fromkeys([*map(tidied, expressions), *features]))
         if not wanted:

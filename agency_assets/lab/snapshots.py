@@ -2,7 +2,7 @@
 
 A year is taken from memory, else from the home's cache, else from a replay's stored rows, and is otherwise computed.
 What is kept is named after the code, the raw files and the settings behind it, so a change of any of them is a miss.
-The strategy is not among those: own features and ranks are computed on top.
+The strategy is not among those: the rows have the default one's rank, and another's is computed on top.
 """
 
 import json
@@ -18,8 +18,10 @@ from agency_assets.core.bracket import spacing_of
 from agency_assets.core.calendar import by_year, nyse
 from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Policy
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.core.schema import Table
 from agency_assets.features.assets import SNAPSHOT
+from agency_assets.features.own_features import Inputs, with_own_features
 from agency_assets.lab.forward_returns import ForwardReturns
 from agency_assets.universe.assets import UNIVERSE
 from agency_assets.validation.history import batch_under, replay_conditions
@@ -104,19 +106,12 @@ class Snapshots:
             batch.assume(UNIVERSE)
             batch.assume(SNAPSHOT)
             return batch.rows(tables.SNAPSHOT)
-        return _as_if_built(batch.rows(tables.SNAPSHOT))
+        # A replay's rows hold the features and rank of its own strategy.
+        return with_own_features(batch.rows(tables.SNAPSHOT), Strategy(), Inputs(self.lake, self.rows))
 
 
 def _without_strategy(policy: Policy) -> Policy:
     return Policy(**{name: getattr(policy, name) for name in ("universe", "candidates", "data", "exits")})
-
-
-def _as_if_built(stored: pa.Table) -> pa.Table:
-    """A replay's rows also hold the features of its own strategy."""
-    if "own_features" not in stored.column_names:
-        return stored
-    place, kind = stored.column_names.index("own_features"), stored["own_features"].type
-    return stored.set_column(place, "own_features", pa.nulls(len(stored), kind))
 
 
 def _settings_behind(policy: Policy) -> str:

@@ -118,7 +118,11 @@ def backtest(home: Home, session: date) -> BacktestReport:
         archived_sessions=archived,
         members=bias.members,
         members_without_prices=bias.members_without_prices,
-        caveats=[*_caveats(home, study, years, is_forward, bias), *_unstored_note(replayed, policy), *_looks_note(looked)],
+        caveats=[
+            *_caveats(home, study, years, is_forward, bias),
+            *_unstored_note(replayed, policy),
+            *_looks_note(looked),
+        ],
         books_gap_usd=books_gap_usd,
         unstored_debates=sum(int(one.unstored[1]) for one in replayed.values()),
         ethics_faults=sum(year.ethics_faults for year in years),

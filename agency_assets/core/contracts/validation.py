@@ -129,8 +129,12 @@ class BacktestReport(SessionRow):
     look_ahead_faults: list[str] = col("Features that differ when later data is withheld.", default=[])
     lockbox_hash: str | None = col("Hash of the out-of-sample prices.", default=None)
     lockbox_uses: int = col("Strategies that have been tried on any of them.", default=0)
-    unseen_sessions: int | None = col("Out-of-sample sessions that no earlier strategy or adopted signal was tried on.", default=None)
-    n_trials_logged: int = col("Runs ever tried in this home that decided differently, and looks if it adopted one.", default=0)
+    unseen_sessions: int | None = col(
+        "Out-of-sample sessions that no earlier strategy or adopted signal was tried on.", default=None
+    )
+    n_trials_logged: int = col(
+        "Runs ever tried in this home that decided differently, and looks if it adopted one.", default=0
+    )
     pbo: float | None = col("Probability of backtest overfitting, of the sweep's edges, by CSCV.", default=None)
     probability_of_loss: float | None = col("How often CSCV's winner has no edge out of sample.", default=None)
     whites_rc_pvalue: float | None = col("White's Reality Check, of all trials' edges.", default=None)

@@ -56,7 +56,9 @@ def what_was_judged(report: BacktestReport) -> list[str]:
             f"C's edge in them was {edge} a year."
         )
     if report.unseen_sessions is not None and (seen := tested - report.unseen_sessions):
-        said.append(f"An earlier strategy or an adopted signal had been tried on {seen:,} of the out-of-sample sessions.")
+        said.append(
+            f"An earlier strategy or an adopted signal had been tried on {seen:,} of the out-of-sample sessions."
+        )
     return said
 
 
