@@ -17,6 +17,8 @@ from agency_assets.execution.planning.sessions import open_sessions
 from agency_assets.features.assets import SNAPSHOT
 from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
+from agency_assets.lab.signal_study import SignalStudy
+from agency_assets.lab.snapshots import Snapshots
 from agency_assets.market.market import Cells
 from agency_assets.operations import alerts, controls
 from agency_assets.pipeline.batch import verdict_table
@@ -30,7 +32,7 @@ from agency_assets.validation.backtest import backtest
 from agency_assets.validation.go_no_go import judge
 from agency_assets.validation.paper_record import clock_warning, operating_record, paper_span
 from resources.storage.home import Home
-from tests.support.homes import bars, load, replay, rewrite, set_policy, sql
+from tests.support.homes import bars, load, replay, rewrite, set_policy, sql, unmake
 from tests.support.paper_world import TUESDAY, WEDNESDAY
 
 SMALL_GRID = {"sweep_holding_sessions": [3], "sweep_stop_atr": [2], "sweep_target_r": [2]}
@@ -180,6 +182,16 @@ def test_a_comparison_keeps_both_results_counts_as_a_trial_and_shows_in_the_lock
     assert (looked.unseen_sessions, looked.lockbox_hash) == (looked.out_of_sample_sessions, validated[1].lockbox_hash)
     set_policy(home, "exits", max_hold_trading_days=3)
     assert backtest(home, LAST_SESSION).unseen_sessions == 0
+
+
+def test_a_strategy_that_adopts_a_look_loses_its_sessions_and_counts_the_tries(validated, home):
+    SignalStudy(Snapshots(home)).run(["return_5d", "rsi_14"], last=nyse().shift(LAST_SESSION, -30))
+    unmake(home, home.lake.files(tables.TRIALS))  # Or the earlier strategy would have shown every session.
+    set_policy(home, "strategy", rank_by="-return_5d")
+    report = backtest(home, LAST_SESSION)
+    assert report.unseen_sessions == 11 - report.left_out_sessions < validated[1].unseen_sessions
+    assert report.n_trials_logged == validated[1].n_trials_logged + 2
+    assert any("agency signal had shown before (return_5d)" in caveat for caveat in report.caveats)
 
 
 def test_an_edited_policy_counts_even_after_its_replay_is_replaced(home):
