@@ -1,8 +1,9 @@
 """What a signal study found, as typed rows and in plain words."""
 
+import math
 from collections.abc import Sequence
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agency_assets.lab.newey_west import lags_for
 from agency_assets.lab.rank_correlation import MIN_TICKERS
@@ -106,13 +107,18 @@ class SignalReport(NamedTuple):
 
 
 def _flat(expression: str, by: str, group: str, horizon: Horizon) -> SignalRow:
-    fields = horizon._asdict() | {"expression": expression, "by": by, "group": group}
+    fields: dict[str, Any] = horizon._asdict() | {"expression": expression, "by": by, "group": group}
     fields |= {f"quintile_{number}": mean for number, mean in enumerate(fields.pop("quintile_returns"), 1)}
     return SignalRow(**fields)
 
 
+def weakness(horizon: Horizon) -> tuple[float, float]:
+    """By the p-value, since the same t means less on fewer sessions."""
+    return math.inf if horizon.p_value is None else horizon.p_value, -abs(horizon.ic or 0)
+
+
 def strongest(horizons: Sequence[Horizon]) -> Horizon:
-    return min(horizons, key=lambda one: (one.p_value is None, one.p_value, -abs(one.ic or 0)))
+    return min(horizons, key=weakness)
 
 
 def _tries_in_words(tries: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +64,7 @@ class SignalSample:
     def signals(self, expressions: Sequence[str]) -> list[Array]:
         """A grid for each, with NaN where a ticker was not tradable."""
         strategy = self._policy.strategy
-        inputs = Inputs(self._snapshots.lake, lambda *wanted: self._snapshots.rows(*wanted, self._policy))
+        inputs = Inputs(self._snapshots.lake, partial(self._snapshots.rows, policy=self._policy))
         grids = [np.full((len(self.sessions), len(self.tickers)), np.nan) for _ in expressions]
         for year in by_year(self.sessions):
             rows = self._snapshots.rows(year, columns_needed(expressions, strategy), self._policy)

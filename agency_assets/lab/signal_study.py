@@ -17,7 +17,17 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.lab.newey_west import estimate
 from agency_assets.lab.rank_correlation import MIN_TICKERS, Daily, Sorted, daily
-from agency_assets.lab.signal_report import HORIZONS, Group, Horizon, Signal, SignalReport, conclusion_of, judged
+from agency_assets.lab.signal_report import (
+    HORIZONS,
+    Group,
+    Horizon,
+    Signal,
+    SignalReport,
+    conclusion_of,
+    judged,
+    strongest,
+    weakness,
+)
 from agency_assets.lab.signal_sample import SignalSample
 from agency_assets.lab.snapshots import Snapshots
 from agency_assets.replay import looks
@@ -64,7 +74,7 @@ class SignalStudy:
         tries = looks.count_tries([*earlier, *fresh])
         signals = [_corrected(one, tries) for one in measured]
         if every_feature:
-            signals.sort(key=lambda signal: -max(abs(one.t_stat or 0) for one in signal.horizons))
+            signals.sort(key=lambda signal: weakness(strongest(signal.horizons)))
         span = sample.sessions[0], sample.sessions[-1]
         return SignalReport(
             name=f"{span[0]}-to-{span[1]}-{digest(str(wanted))[:8]}",
@@ -126,7 +136,7 @@ class SignalStudy:
     def _caveats(self, sample: SignalSample, policy: Policy) -> list[str]:
         mode = self._home.mode
         return [
-            "This is in sample and before costs. A strategy that adopts a signal cannot count these sessions as unseen.",
+            "This is in sample and before costs. If a strategy adopts a signal, these sessions are no longer unseen.",
             *["The market is synthetic, so the result says nothing about real ones."] * (mode == "demo"),
             *survivorship(self._home.lake, [(policy, sample.sessions)]).caveats(mode),
             *["The home has no dividends, so returns are of prices alone."]

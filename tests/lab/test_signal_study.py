@@ -9,14 +9,14 @@ import pytest
 from scipy.stats import spearmanr
 
 from agency_assets.core import tables
-from agency_assets.core.calendar import nyse
+from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.policy.strategy import Strategy
 from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.lab.signal_study import SignalStudy
 from agency_assets.lab.snapshots import Snapshots
 from agency_assets.replay import looks
 from resources.storage.home import Home
-from tests.support.homes import load, set_policy, sql
+from tests.support.homes import set_policy, sql
 
 FIRST, LAST = nyse().shift(LAST_SESSION, -150), nyse().shift(LAST_SESSION, -30)
 PULLBACK = "close / highest(high, 20) - 1"
@@ -47,10 +47,12 @@ def test_the_ic_equals_a_plain_computation_from_the_views(traded_home):
 
 def test_a_planted_signal_is_found_and_ranked_first(untraded_home):
     bars = pd.DataFrame(sql(untraded_home, f"select ticker, date, close / open - 1 from bars where date >= '{FIRST}'"))
-    noise = np.random.default_rng(0).normal(0, 3 * bars[2].std(), len(bars))
+    noise = np.random.default_rng(0).normal(0, 0.04, len(bars))
     planted = {"ticker": bars[0], "date": bars[1], "name": "planted", "value": bars[2] + noise}
-    known = {"available_at": [f"{day}T06:00:00-05:00" for day in bars[1]]}
-    load(untraded_home, "signals.csv", pd.DataFrame(planted | known))
+    known = {"available_at": [as_of(day) for day in bars[1]], "source": "test"}
+    untraded_home.lake.replace(
+        tables.SIGNALS, tables.SIGNALS.from_dicts(pd.DataFrame(planted | known).to_dict("records"))
+    )
     best = study(untraded_home, every_feature=True).signals[0]
     assert (best.expression, best.finding) == ("planted", "predicts")
     assert best.horizons[0].spread > 0
@@ -114,7 +116,8 @@ def test_looking_at_a_feature_costs_nothing_until_it_is_put_to_a_new_use(untrade
     assert _cost(untraded_home, features={"dip": PULLBACK}, rank_by="dip").expressions == ["dip"]
 
 
-def test_the_command_takes_a_leading_minus_and_gives_json(untraded_home, agency):
+@pytest.mark.usefixtures("untraded_home")
+def test_the_command_takes_a_leading_minus_and_gives_json(agency):
     found = json.loads(agency("signal", "-return_5d", "return_5d", "--from", FIRST, "--json").out)
     reverse, plain = (one["horizons"] for one in found["signals"])
     assert [one["sessions"] for one in plain] == [1, 5, 20]
