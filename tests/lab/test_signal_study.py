@@ -16,7 +16,7 @@ from agency_assets.lab.signal_study import SignalStudy
 from agency_assets.lab.snapshots import Snapshots
 from agency_assets.replay import looks
 from resources.storage.home import Home
-from tests.support.homes import set_policy, sql
+from tests.support.homes import load, set_policy, sql
 
 FIRST, LAST = nyse().shift(LAST_SESSION, -150), nyse().shift(LAST_SESSION, -30)
 PULLBACK = "close / highest(high, 20) - 1"
@@ -49,10 +49,8 @@ def test_a_planted_signal_is_found_and_ranked_first(untraded_home):
     bars = pd.DataFrame(sql(untraded_home, f"select ticker, date, close / open - 1 from bars where date >= '{FIRST}'"))
     noise = np.random.default_rng(0).normal(0, 0.04, len(bars))
     planted = {"ticker": bars[0], "date": bars[1], "name": "planted", "value": bars[2] + noise}
-    known = {"available_at": [as_of(day) for day in bars[1]], "source": "test"}
-    untraded_home.lake.replace(
-        tables.SIGNALS, tables.SIGNALS.from_dicts(pd.DataFrame(planted | known).to_dict("records"))
-    )
+    known = {"available_at": [as_of(day).isoformat() for day in bars[1]]}
+    load(untraded_home, "signals.csv", pd.DataFrame(planted | known))
     best = study(untraded_home, every_feature=True).signals[0]
     assert (best.expression, best.finding) == ("planted", "predicts")
     assert best.horizons[0].spread > 0
