@@ -1,5 +1,7 @@
 """Why a ticker was not put to the council, in the operator's words."""
 
+from collections.abc import Iterable
+
 UNKNOWN = "_unknown"
 """Ends the name of a gate that could not be evaluated, where that refuses."""
 NO_RANK = "no_rank_value"
@@ -22,3 +24,13 @@ _WORDS = {
 
 def drop_in_words(reason: str) -> str:
     return _WORDS.get(reason, reason.replace("_", " "))
+
+
+def ranks_alarm(reasons: Iterable[str | None]) -> str | None:
+    """From the drop reasons of one session's screen."""
+    if set(reasons) != {NO_RANK}:
+        return None
+    return (
+        "rank_by has no value for any tradable ticker, so nothing can be bought. "
+        "Import newer signals, or correct policy/strategy.yaml."
+    )

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from agency_assets.compliance.notices import has_told, tell
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
+from agency_assets.core.drop_reasons import ranks_alarm
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
@@ -100,6 +101,7 @@ def due_alerts(home: Home) -> Iterator[Alert]:
             yield problem.key, f"{problem.text} {problem.advice}"
         yield from _models(home, policy := home.policy())
         yield from _small_universe(home, policy)
+        yield from _missing_ranks(home)
         yield from _funds_in_doubt(home)
         yield from _reviews(policy)
         yield from _validation(home, policy)
@@ -111,6 +113,14 @@ def _small_universe(home: Home, policy: Policy) -> Iterator[Alert]:
         approved = home.lake.read(tables.UNIVERSE, [today])["status"].to_pylist().count("APPROVED")
         if alarm := size_alarm(approved, policy.universe):
             yield f"universe/{_week_of(today)}", alarm
+
+
+def _missing_ranks(home: Home) -> Iterator[Alert]:
+    today = clock.today()
+    if not home.ledger.between(Plan, today, today):
+        return
+    if alarm := ranks_alarm(home.lake.read(tables.SCREEN, [today])["drop_reason"].to_pylist()):
+        yield f"ranks/{today}", alarm
 
 
 def _funds_in_doubt(home: Home) -> Iterator[Alert]:

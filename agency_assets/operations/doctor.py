@@ -50,7 +50,7 @@ def examine(home: Home, now: datetime) -> Iterator[Diagnosis]:
         "disk", free_gb >= _MIN_FREE_GB, "FAIL", f"{free_gb:,.1f} GB free", f"free at least {_MIN_FREE_GB} GB"
     )
     try:
-        policy = home.conditions().policy
+        home.require_known_names(policy := home.conditions().policy)
         providers = (
             None
             if home.mode == "demo"

@@ -11,7 +11,7 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.common import CheckVerdict
 from agency_assets.core.contracts.council import ScreenResult
 from agency_assets.core.contracts.market import FeatureSnapshot
-from agency_assets.core.drop_reasons import drop_in_words
+from agency_assets.core.drop_reasons import drop_in_words, ranks_alarm
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.policy.bundle import Policy
@@ -139,6 +139,8 @@ def _alarms(home: Home, policy: Policy, views: Views, plan: DayPlan) -> Iterator
     if market and market.macro_events_next_48h:
         yield f"Coming up: {', '.join(market.macro_events_next_48h)}."
     if alarm := size_alarm(plan.passed("Approved"), policy.universe):
+        yield alarm
+    if alarm := ranks_alarm(row.drop_reason for row in plan.screened):
         yield alarm
     yield from (one.text for one in model_alarms(home, policy.models))
     for worst in views.rows(_MISSING_VOTES, plan.session):

@@ -17,6 +17,7 @@ from pydantic_core import to_json, to_jsonable_python
 from agency_assets.core.errors import AgencyError, DamagedFileError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.policy.ranges import slips
+from agency_assets.core.policy.strategy import Strategy
 from agency_assets.core.schema import Model
 from resources.storage import yaml_edits
 from resources.storage.checksums import REMEDY, SPARE_FOLDER
@@ -54,7 +55,8 @@ def _headings(section: Model) -> dict[str, str]:
 
 def render(section: Model) -> str:
     headings = _headings(section)
-    entries = (headings[name] + yaml_edits.entry(name, value) for name, value in _values(section).items())
+    width = 2 * yaml_edits.WIDTH if isinstance(section, Strategy) else yaml_edits.WIDTH  # A line for each criterion.
+    entries = (headings[name] + yaml_edits.entry(name, value, width) for name, value in _values(section).items())
     return f"{_comment(type(section).__doc__ or '')}\n{''.join(entries)}"
 
 

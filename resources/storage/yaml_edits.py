@@ -20,7 +20,7 @@ _LINE = re.compile("[^\n\x85\u2028\u2029]*[\n\x85\u2028\u2029]")
 """As YAML counts them."""
 
 
-def entry(name: str, value: Any) -> str:
+def entry(name: str, value: Any, width: int = WIDTH) -> str:
     style = None if isinstance(value, list | dict) else False
     return yaml.dump(
         {name: value},
@@ -28,7 +28,7 @@ def entry(name: str, value: Any) -> str:
         default_flow_style=style,
         sort_keys=False,
         allow_unicode=True,
-        width=WIDTH,
+        width=width,
     )
 
 

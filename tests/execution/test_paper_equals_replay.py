@@ -6,6 +6,7 @@ import numpy as np
 
 from agency_assets.cli.main import app
 from agency_assets.compliance.cards import Cards
+from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import Mark, Posting
 from agency_assets.execution.day.paper import perform
@@ -79,3 +80,28 @@ def test_ten_sessions_give_the_same_fills(paper, tmp_path):
     assert fills(home) == fills(replayed)
     assert {reason for *_, reason in fills(home)} >= {None, "STOP_HIT", "TAKE_PROFIT", "WEEKEND_GAP", "MAX_HOLD"}
     assert 0 < replayed.ledger.last(Mark).nav_usd - home.ledger.last(Mark).nav_usd < 5  # The regulators' fees.
+
+
+def test_an_own_rank_gives_the_same_values_and_fills(paper, tmp_path):
+    paper.providers.files_only_in_sessions = True
+    app([str(one) for one in paper.init_arguments], standalone_mode=False)
+    home, sessions = paper.connect(), SESSIONS[:2]
+    set_policy(home, "simulation", commission_bps=0, slippage_bps=0)
+    features = {"pullback": "close / highest(high, 20) - 1"}
+    set_policy(home, "strategy", features=features, rank_by="mean(zscore(rsi_14), 5) + rank(-pullback)")
+    invent_bars(paper.providers)
+    for session in sessions:
+        trade(paper, session)
+    sync(home, paper.now(), lambda _: None)
+
+    replayed = Home.create(tmp_path / "replayed", "replay", home.policy())
+    copy_raw_tables(home, replayed)
+    assert replay(replayed, sessions[0], sessions[-1]) == []
+
+    on_paper, in_replay = (
+        one.lake.read(tables.SNAPSHOT, sessions).select(["ticker", "own_features", "rank_value"]).to_pylist()
+        for one in (home, replayed)
+    )
+    assert on_paper == in_replay
+    assert any(row["rank_value"] for row in on_paper)
+    assert fills(home) == fills(replayed) != {}

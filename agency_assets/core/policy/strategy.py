@@ -32,6 +32,11 @@ def _by_lower_name(features: Any) -> Any:
     return dict(sorted(named.items()))
 
 
+def _default_in_its_order(personas: dict[str, Voice]) -> dict[str, Voice]:
+    """The default is in no hash, so it must give the same rows in whatever order a file lists it."""
+    return PERSONAS if personas == PERSONAS else personas
+
+
 def _over_the_defaults(seats: Any) -> Any:
     """The debate always has its three seats, so a file needs to give only what it changes."""
     if not isinstance(seats, dict):
@@ -64,7 +69,7 @@ class Strategy(Model):
         ge=1,
         le=366,
     )
-    personas: dict[_PersonaName, Voice] = added_setting(
+    personas: Annotated[dict[_PersonaName, Voice], AfterValidator(_default_in_its_order)] = added_setting(
         PERSONAS,
         "Who votes in the screen. In the rule council, each criterion scores a snapshot column or a feature from -1 "
         "at `bad` to +1 at `good`, and `{field: rsi_14, bad: 80, good: 55}` is a whole one. A model is given the "

@@ -50,4 +50,9 @@ class Voice(Model):
 
 
 class Debater(Voice):
-    bias: float = added_setting(0.0, "Added to the seat's opening score in the rule council.", ge=-2, le=2)
+    """Every field is always written, since one that is left out would read as that of the default seat."""
+
+    character: Line = Field(max_length=2000)
+    notes: tuple[NoteName, ...] = Field(max_length=6)
+    bias: float
+    """Added to the seat's opening score in the rule council."""
