@@ -1,7 +1,6 @@
-"""`agency validate` and `agency compare`."""
+"""`agency validate`."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -9,20 +8,17 @@ from datetime import date
 from agency_assets.cli import facts
 from agency_assets.cli.replay import show_exits
 from agency_assets.cli.run import materialize_session
-from agency_assets.cli.terminal import heading, percent, progress, say, show_table, usd
+from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance, Sample
-from agency_assets.replay.trial_identity import run_on
 from agency_assets.reporting.pages.validation import what_was_judged
-from agency_assets.validation import compare
 from agency_assets.validation.go_no_go import page_path, stored_report
-from agency_assets.validation.measures import cost_rates, performance
 from resources.runtime import clock
 from resources.storage.home import Home
 from sensors.schedules import VALIDATION_JOB
 
-_MEASURES = ["Return", "Per year", "Sharpe", "Max drawdown", "Exposure"]
+MEASURES = ["Return", "Per year", "Sharpe", "Max drawdown", "Exposure"]
 
 
 def _number(value: float | None) -> str:
@@ -33,14 +29,14 @@ def _words(sample: Sample | None) -> str:
     return (sample or "").replace("_", " ")
 
 
-def _measures(one: Performance) -> list[str]:
+def measures(one: Performance) -> list[str]:
     sharpe = "n/a" if one.sharpe is None else f"{one.sharpe:.2f}"
     returns = percent(one.total_return, "+"), percent(one.yearly_return, "+")
     return [*returns, sharpe, percent(one.max_drawdown), percent(one.mean_exposure)]
 
 
 @contextmanager
-def _timed() -> Iterator[None]:
+def timed() -> Iterator[None]:
     """Processor time includes the workers on this machine."""
     began = os.times()
     yield
@@ -56,7 +52,7 @@ def run_validation(home: Home) -> tuple[BacktestReport, GoNoGo]:
     )
 
 
-@_timed()
+@timed()
 def show_validation(home: Home) -> None:
     report, found = run_validation(home)
     facts.record(go_no_go=found, backtest_report=report, page=page_path(home, report.session))
@@ -70,8 +66,8 @@ def show_validation(home: Home) -> None:
             say(sentence)
     if report.systems:
         heading(f"{report.first_session} to {report.session}, at the policy's costs")
-        rows = [[one.name, *_measures(one), percent(one.yearly_edge, "+")] for one in report.systems]
-        show_table(["System", *_MEASURES, "Edge a year"], rows)
+        rows = [[one.name, *measures(one), percent(one.yearly_edge, "+")] for one in report.systems]
+        show_table(["System", *MEASURES, "Edge a year"], rows)
         say()
         for one in report.systems:
             say(f"{one.name}: {one.description} ({_words(one.sample)})")
@@ -96,36 +92,3 @@ def show_validation(home: Home) -> None:
             f"\nA GO needs a paper record. Begun now, it would have its first review on {found.earliest_decision_date}."
         )
     say(f"The report: {page_path(home, report.session)}")
-
-
-@_timed()
-def show_comparison(home: Home, changes: list[str]) -> None:
-    variants = compare.variants_of(home.policy(), changes)
-    with progress("Replaying variants", len(variants)) as steps:
-        results = compare.run_variants(home.lake, variants, steps.advance)
-    sessions = [day.session for day in results[compare.BASELINE].days]
-    facts.record(first_session=sessions[0], last_session=sessions[-1])
-    rows, caveats = [], defaultdict[str, list[str]](list)
-    bias_of = compare.survivorship_of(home.lake, variants, sessions)
-    for name, trial in results.items():
-        measured = performance(name, name, run_on(trial, sessions), cost_rates(variants[name]).expected)
-        bias = bias_of[name]
-        counts = {"members": bias.members, "members_without_prices": bias.members_without_prices}
-        own = bias.caveats(home.mode)
-        facts.append(
-            "variants",
-            dict(measured)
-            | counts
-            | {"trades": trial.trades, "run_id": trial.run_id, "caveats": own, "sample": "in_sample"},
-        )
-        for caveat in own:
-            caveats[caveat].append(name)
-        rows.append([name, *_measures(measured), f"{trial.trades:,}", trial.run_id])
-    heading(f"The real replay of each variant, {sessions[0]} to {sessions[-1]}, in sample, after costs")
-    show_table(["Variant", *_MEASURES, "Trades", "Run"], rows)
-    for caveat, names in caveats.items():
-        say(f"  {caveat}" if len(names) == len(results) else f"  For {', '.join(names)}: {caveat}", "yellow")
-    say(
-        "\nThe policy files and the account are unchanged. Each run is kept in the view trials, with its daily returns."
-    )
-    say("Each that decides differently is a trial, and adopting one uses up the test data: see agency validate.")

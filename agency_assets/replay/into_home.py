@@ -22,6 +22,7 @@ from agency_assets.universe.survivorship import require_members
 from resources.runtime.helper_process import working_beside
 from resources.storage.checksums import REMEDY
 from resources.storage.home import Home
+from resources.storage.lake import ParquetLake
 from resources.storage.layout import SHADOW_FILE
 from resources.storage.spare_settings import damaged_settings
 
@@ -33,9 +34,13 @@ def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
         raise AgencyError(
             "A paper home keeps its real history. Replay in another: agency init --mode replay --home DIR"
         )
+    return priced_sessions(home.lake, first, last)
+
+
+def priced_sessions(lake: ParquetLake, first: date, last: date) -> list[date]:
     if first > last:
         raise AgencyError(f"--from {first} is after --to {last}. Swap them.")
-    first_bar, last_bar = home.lake.bar_span()
+    first_bar, last_bar = lake.bar_span()
     sessions = nyse().between(first, last)
     if not sessions:
         nyse().require_session(first)
@@ -43,7 +48,7 @@ def sessions_to_replay(home: Home, first: date, last: date) -> list[date]:
         raise AgencyError(
             f"Prices run from {first_bar} to {last_bar}. Keep --from and --to within that, or import more."
         )
-    with_bars = home.lake.dates_with_rows(tables.BARS, sessions[0], sessions[-1])
+    with_bars = lake.dates_with_rows(tables.BARS, sessions[0], sessions[-1])
     for has_bars, run in groupby(sessions, key=with_bars.__contains__):
         if not has_bars and len(gap := list(run)) > _LONGEST_GAP:
             raise AgencyError(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from datetime import date
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class PreparedYear:
             snapshot = under_strategy(batch, snapshot, strategy)
         self.sessions: Sequence[date] = batch.sessions
         self.facts, self._ethics, self._policy = facts_of(batch), ethics_of(batch), batch.policy.council
-        self._learnt: dict[date, Learnt] = {}
+        self._learnt = cast(dict[date, Learnt], batch.shared.get(Learnt, {}))
         self._snapshot_hashes, self._ranking = batch.hashes(tables.SNAPSHOT), Ranking(snapshot)
         ranked = snapshot.select(council.fields).take(self._ranking.rows)
         self._standing = standing_of(*council.stances(ranked), self._policy)

@@ -25,11 +25,6 @@ def all_trials(lake: ParquetLake) -> list[Trial]:
     return [Trial.model_validate(row) for row in rows.to_pylist()]
 
 
-def stored_trial(lake: ParquetLake, run_id: str) -> Trial | None:
-    rows = lake.read_files(tables.TRIALS, [lake.root / tables.TRIALS.name / f"{run_id}.parquet"]).to_pylist()
-    return Trial.model_validate(rows[0]) if rows else None
-
-
 def _trial(policy: Policy, sessions: Sequence[date], run: Run, **fields: object) -> Trial:
     common = {
         "policy_hash": digest(policy.model_dump_json()),

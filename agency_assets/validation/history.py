@@ -13,11 +13,9 @@ from agency_assets.core.ids import digest
 from agency_assets.core.policy.bundle import Conditions, Policy
 from agency_assets.core.policy.models import ModelPolicy
 from agency_assets.core.protocols import Lake
-from agency_assets.features.assets import SNAPSHOT
 from agency_assets.pipeline.batch import Batch
 from agency_assets.pipeline.raw_rows import fact_hashes
-from agency_assets.replay.prepared_year import PreparedYear
-from agency_assets.universe.assets import UNIVERSE, ethics_of
+from agency_assets.universe.assets import ethics_of
 from agency_assets.validation.archive import Archived
 from agency_assets.validation.signals import AnalysedYear, analyse
 from resources.runtime.build_info import current_build
@@ -72,13 +70,6 @@ def look_ahead_faults(lake: ParquetLake, years: Sequence[AnalysedYear]) -> Itera
         ):
             if used != rebuilt:
                 yield f"{session}: its {name} differ when later data is withheld"
-
-
-def prepare_under(lake: Lake, sessions: Sequence[date], policy: Policy) -> PreparedYear:
-    batch = batch_under(lake, sessions, policy)
-    batch.assume(UNIVERSE)
-    batch.assume(SNAPSHOT)
-    return PreparedYear(batch)
 
 
 def data_hash(lake: ParquetLake) -> str:

@@ -101,7 +101,11 @@ def adjusted_prices(lake: Lake, sessions: Sequence[date], tickers: list[str]) ->
 
 def panel_of(years: Sequence[AnalysedYear], lake: Lake, last: date | None = None) -> Panel:
     sessions = nyse().between(years[0].sessions[0], last or years[-1].sessions[-1])
-    eligible = pa.concat_tables([year.eligible for year in years])
+    return panel_from(pa.concat_tables([year.eligible for year in years]), lake, sessions)
+
+
+def panel_from(eligible: pa.Table, lake: Lake, sessions: list[date]) -> Panel:
+    """From the snapshot's tradable rows."""
     tickers, axis = sorted(pc.unique(eligible["ticker"]).to_pylist()), days(sessions)
     prices = adjusted_prices(lake, sessions, tickers)
 

@@ -4,6 +4,7 @@ The probabilistic and deflated ratios, the track record and CSCV follow Bailey a
 """
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import combinations
 from statistics import NormalDist
@@ -65,6 +66,12 @@ def probabilistic_sharpe(
     if not (periods > 1 and variance > 0 and math.isfinite(benchmark)):
         return None
     return _NORMAL.cdf((sharpe - benchmark) * math.sqrt((periods - 1) / variance))
+
+
+def trial_variance(edges: Iterable[Array], periods: int) -> float:
+    """Of the trials' Sharpe ratios, but never less than chance alone gives."""
+    sharpes = [sharpe(edge) or 0.0 for edge in edges]
+    return max(float(np.var(sharpes, ddof=1)) if len(sharpes) > 1 else 0, 1 / periods)
 
 
 def expected_max_sharpe(trial_variance: float, trials: int) -> float:
@@ -137,18 +144,34 @@ def reality_check(edges: Array) -> float | None:
     return (1 + round(float(check.pvalues["upper"]) * BOOTSTRAP_SAMPLES)) / (1 + BOOTSTRAP_SAMPLES)
 
 
-def diebold_mariano(differences: Array) -> float | None:
-    """The p-value for "the mean is not above 0": a Newey-West variance, corrected for small samples."""
-    from scipy.stats import t
+def _standard_error(differences: Array) -> float:
+    """Of the mean: a Newey-West variance, corrected for small samples."""
     from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-    if not _is_usable(differences, MIN_TEST_PERIODS):
-        return None
     periods, centred = len(differences), differences - differences.mean()
     horizon = 1 + int(4 * (periods / 100) ** (2 / 9))
     variance_of_mean = S_hac_simple(centred, nlags=horizon - 1).item() / periods**2
     correction = (periods + 1 - 2 * horizon + horizon * (horizon - 1) / periods) / periods
-    return float(t.sf(differences.mean() * math.sqrt(correction / variance_of_mean), periods - 1))
+    return math.sqrt(variance_of_mean / correction)
+
+
+def diebold_mariano(differences: Array) -> float | None:
+    """The p-value for "the mean is not above 0"."""
+    from scipy.stats import t
+
+    if not _is_usable(differences, MIN_TEST_PERIODS):
+        return None
+    return float(t.sf(differences.mean() / _standard_error(differences), len(differences) - 1))
+
+
+def mean_interval(differences: Array) -> tuple[float, float] | None:
+    """Of 95 %, with the standard error of that test."""
+    from scipy.stats import t
+
+    if not _is_usable(differences, MIN_TEST_PERIODS):
+        return None
+    mean, reach = differences.mean(), t.ppf(0.975, len(differences) - 1) * _standard_error(differences)
+    return float(mean - reach), float(mean + reach)
 
 
 def sharpe_difference(a: Array, b: Array) -> float | None:

@@ -196,8 +196,7 @@ class Study:
             found |= {"pbo": overfit.pbo, "probability_of_loss": overfit.probability_of_loss, "pbo_logits": bins}
         if moments := statistics.moments(self._edge[self.is_test]):
             sharpe, skew, kurtosis = moments
-            sharpes = [statistics.sharpe(column) or 0.0 for column in tested.T]
-            variance = max(float(np.var(sharpes, ddof=1)) if len(sharpes) > 1 else 0, 1 / len(tested))
+            variance = statistics.trial_variance(tested.T, len(tested))
             needed = statistics.min_track_record(sharpe, skew, kurtosis)
             found |= {
                 "psr": statistics.probabilistic_sharpe(sharpe, len(tested), skew, kurtosis),

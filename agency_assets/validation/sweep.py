@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -46,17 +47,19 @@ class Replayed(NamedTuple):
 class Replays:
     """Prepared years, each with the policy that it is traded under. An archived year has the universe of its time."""
 
-    def __init__(self, source: PortableLake, years: Sequence[tuple[PreparedYear, Policy]]) -> None:
-        self.source, self.years = source, years
+    def __init__(
+        self, source: PortableLake, years: Sequence[tuple[PreparedYear, Policy]], last_session: date | None = None
+    ) -> None:
+        self.source, self.years, self._last_session = source, years, last_session or years[-1][0].sessions[-1]
         self._own = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Replays, (self.source, self.years)
+        return Replays, (self.source, self.years, self._last_session)
 
     def _bars(self) -> HistoricalBars:
         """They are turned from session to session, so each thread of a Dask worker needs its own."""
         if not hasattr(self._own, "bars"):
-            self._own.bars = HistoricalBars(self.source.lake, self.years[-1][0].sessions[-1], keeps_years=True)
+            self._own.bars = HistoricalBars(self.source.lake, self._last_session, keeps_years=True)
         return cast(HistoricalBars, self._own.bars)
 
     def account(self, configuration: Configuration) -> tuple[AccountHistory, list[PreparedYear]]:
@@ -67,10 +70,11 @@ class Replays:
         ]
         return self._play(years), [year for year, _ in years]
 
-    def under(self, policy: Policy) -> AccountHistory:
-        """A policy that differs from the years' own only in sizing, exits or costs."""
+    def under(self, policy: Policy, years: Sequence[PreparedYear] = ()) -> AccountHistory:
+        """The years end on the last session, and were prepared under this policy but for sizing, exits or costs."""
         conditions = replay_conditions(policy)
-        return self._play([(year.traded_by("C"), conditions) for year, _ in self.years])
+        years = years or [year for year, _ in self.years]
+        return self._play([(year.traded_by("C"), conditions) for year in years])
 
     def _play(self, years: Sequence[tuple[PreparedYear, Conditions]]) -> AccountHistory:
         # The matrices are small, and threads that wait for each other would take the other workers' cores.

@@ -13,7 +13,8 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Build
 from agency_assets.ingest.demo_market import LAST_SESSION
-from agency_assets.validation import compare, history
+from agency_assets.lab.compare import Backtester
+from agency_assets.validation import history
 from agency_assets.validation.backtest import backtest
 from resources.runtime import cluster
 from resources.storage.home import Home
@@ -46,8 +47,8 @@ def workers(monkeypatch, tmp_path):
 
 
 def results(home, on_each=lambda: None):
-    found = compare.run_variants(home.lake, compare.variants_of(home.policy(), ["max_hold_trading_days=3,5"]), on_each)
-    return {name: (trial.run_id, trial.days) for name, trial in found.items()}, backtest(home, LAST_SESSION)
+    found = Backtester(home).sweep({"max_hold_trading_days": [3, 5]}, on_progress=lambda *_: on_each())
+    return found, backtest(home, LAST_SESSION)
 
 
 def test_a_cluster_gives_the_same_report_even_when_a_worker_is_killed(untraded_home, tmp_path, workers, monkeypatch):

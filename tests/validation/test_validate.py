@@ -19,6 +19,7 @@ from agency_assets.ingest.demo_market import LAST_SESSION
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.lab.signal_study import SignalStudy
 from agency_assets.lab.snapshots import Snapshots
+from agency_assets.lab.variants import variants_of
 from agency_assets.market.market import Cells
 from agency_assets.operations import alerts, controls
 from agency_assets.pipeline.batch import verdict_table
@@ -27,7 +28,7 @@ from agency_assets.replay import trials
 from agency_assets.replay.account_history import account_history
 from agency_assets.reporting.pages.validation import what_was_judged
 from agency_assets.reporting.replay import replay_report
-from agency_assets.validation import compare, history
+from agency_assets.validation import history
 from agency_assets.validation.backtest import backtest
 from agency_assets.validation.go_no_go import judge
 from agency_assets.validation.paper_record import clock_warning, operating_record, paper_span
@@ -160,7 +161,7 @@ def test_a_wait_that_would_outrun_the_calendar_is_refused(empty_home, agency):
 
 
 def test_one_value_written_twice_is_one_variant(empty_home):
-    assert len(compare.variants_of(empty_home.policy(), ["max_hold_trading_days=5,5.0,7"])) == 2
+    assert len(variants_of(empty_home.policy(), {"max_hold_trading_days": ["5", "5.0", "7"]})) == 2
 
 
 def test_too_little_data_is_a_no_go_with_its_reason(empty_home, agency):
@@ -175,7 +176,8 @@ def test_too_little_data_is_a_no_go_with_its_reason(empty_home, agency):
 def test_a_comparison_keeps_both_results_counts_as_a_trial_and_shows_in_the_lockbox(validated, home, agency):
     policy, outcome = home.policy(), agency("compare", "MAX_HOLD_TRADING_DAYS = 3")
     assert (outcome.code, home.policy()) == (0, policy)
-    rows = {line.split("  ")[0]: line.split()[-2].replace(",", "") for line in outcome.out.splitlines() if " %" in line}
+    lines = outcome.out.partition("The real replay")[2].partition("Against momentum")[0].splitlines()
+    rows = {line.split("  ")[0]: line.split()[-2].replace(",", "") for line in lines if " %" in line}
     assert int(rows["max_hold_trading_days=3"]) > int(rows["the policy files"]) == validated[1].trades
     looked = backtest(home, LAST_SESSION)
     assert (looked.n_trials_logged, looked.lockbox_uses) == (validated[1].n_trials_logged + 1, 2)

@@ -1,6 +1,7 @@
 """The lab: testing an idea on the home's history."""
 
 from datetime import date
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -37,3 +38,19 @@ def signal(
     from agency_assets.cli.signal import show_signals
 
     show_signals(open_home(home), expressions or [], first, last, is_all)
+
+
+@app.command(epilog=examples("compare max_hold_trading_days=5,10", "compare rank_by=momentum_12_1 --from 2024-01-02"))
+@with_json
+def compare(
+    changes: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE[,VALUE]]...")] = None,
+    strategy: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A strategy file. Repeatable.")] = None,
+    grid: Annotated[bool, typer.Option("--grid", help="Try every combination of the values.")] = False,
+    first: FromOption = None,
+    last: ToOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Replay the history under other settings or strategies, beside the policy as it is. Nothing is overwritten."""
+    from agency_assets.cli.compare import show_comparison
+
+    show_comparison(open_home(home), changes or [], strategy or [], first, last, grid)

@@ -21,17 +21,6 @@ def validate(home: HomeOption = None) -> None:
     show_validation(open_home(home))
 
 
-@app.command(epilog=examples("compare max_hold_trading_days=5,10"))
-@with_json
-def compare(
-    changes: Annotated[list[str], typer.Argument(metavar="SETTING=VALUE[,VALUE]...")], home: HomeOption = None
-) -> None:
-    """Replay the history with one setting changed, beside the policy as it is. Nothing is overwritten."""
-    from agency_assets.cli.validate import show_comparison
-
-    show_comparison(open_home(home), changes)
-
-
 @app.command(epilog=examples("shadow --rebuild 60"))
 @with_json
 def shadow(
