@@ -24,6 +24,7 @@ from tests.support.fake_models import FakeModels
 from tests.support.homes import replay
 from tests.support.loopback import loopback_only
 from tests.support.paper_world import TUESDAY, PaperWorld
+from tests.support.quick_dagster import reuse_engines_and_migrations
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -42,6 +43,13 @@ def _no_waiting_for_the_disk():
     """No test cuts the power."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("os.fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _quick_dagster():
+    with pytest.MonkeyPatch.context() as patch:
+        reuse_engines_and_migrations(patch)
         yield
 
 
