@@ -7,16 +7,50 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from agency_assets.core.arrays import Array, days, is_among, positions_in, values
+from agency_assets.core.arrays import Array, days, is_among, labels, positions_in, values
 from agency_assets.core.calendar import by_year
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.features.own_features import KEYS, Inputs, columns_needed, evaluate
+from agency_assets.lab.forward_returns import ForwardReturns
 from agency_assets.lab.rank_correlation import Sorted
 from agency_assets.lab.signal_report import HORIZONS
 from agency_assets.lab.snapshots import Snapshots
 from agency_assets.validation.signals import adjusted_prices
 from agency_assets.validation.stress import REGIMES, benchmark_of
+
+_REGIMES = (*REGIMES, "unknown")
+_OUTCOMES = ("session", "ticker", "regime", *(f"return_{horizon}" for horizon in HORIZONS))
+
+
+class _Outcomes:
+    """The tradable rows, each with its regime and forward returns. They are cached, which spares reading any bar."""
+
+    def __init__(self, snapshots: Snapshots, policy: Policy) -> None:
+        self._snapshots, self._policy = snapshots, policy
+        self._last_regimes: tuple[ForwardReturns, list[str]] | None = None
+
+    def of(self, sessions: Sequence[date]) -> pa.Table:
+        return self._snapshots.kept("outcomes", sessions, _OUTCOMES, self._key, self._made)
+
+    def _key(self) -> str:
+        return self._snapshots.key(self._policy) + self._snapshots.returns_key(self._policy)
+
+    def _made(self, year: int) -> pa.Table:
+        forward = self._snapshots.forward_returns(self._policy)
+        rows = self._snapshots.rows([one for one in forward.sessions if one.year == year], KEYS, self._policy)
+        rows = rows.filter(is_among(rows["tradability_status"], "OK"))
+        regime = labels(days(forward.sessions).searchsorted(values(rows, "session")), self._regimes(forward))
+        columns = rows["session"], rows["ticker"], regime, *(forward.of(rows, horizon) for horizon in HORIZONS)
+        return pa.table(dict(zip(_OUTCOMES, columns, strict=True)))
+
+    def _regimes(self, forward: ForwardReturns) -> list[str]:
+        """From the home's whole history, so that a session has one regime whatever the range."""
+        if self._last_regimes is None or self._last_regimes[0] is not forward:
+            ticker = self._policy.data.benchmark
+            prices = adjusted_prices(self._snapshots.lake, forward.sessions, [ticker])
+            self._last_regimes = forward, benchmark_of(ticker, prices, len(forward.sessions)).regimes.tolist()
+        return self._last_regimes[1]
 
 
 class SignalSample:
@@ -24,8 +58,7 @@ class SignalSample:
 
     def __init__(self, snapshots: Snapshots, sessions: Sequence[date], policy: Policy) -> None:
         self._snapshots, self._policy = snapshots, policy
-        rows = snapshots.rows(sessions, KEYS, policy)
-        rows = rows.filter(is_among(rows["tradability_status"], "OK"))
+        rows = _Outcomes(snapshots, policy).of(sessions)
         if not len(rows):
             raise AgencyError(
                 f"No ticker was tradable from {sessions[0]} to {sessions[-1]}. "
@@ -33,12 +66,12 @@ class SignalSample:
             )
         first, last = values(rows, "session").min().item(), values(rows, "session").max().item()
         self.sessions = [one for one in sessions if first <= one <= last]
-        forward, self._days = snapshots.forward_returns(policy), days(self.sessions)
+        self._days = days(self.sessions)
         self.tickers = sorted(set(rows["ticker"].unique().to_pylist()))
-        self.returns = {horizon: Sorted(self._spread(rows, forward.of(rows, horizon))) for horizon in HORIZONS}
+        self.returns = {horizon: Sorted(self._spread(rows, values(rows, f"return_{horizon}"))) for horizon in HORIZONS}
         years = np.array([one.year for one in self.sessions])
         self.years = {str(year): years == year for year in np.unique(years)}
-        self.regimes, self.themes = self._regimes(forward.sessions), self._themes()
+        self.regimes, self.themes = self._regimes(rows), self._themes()
         self.theme_returns = {
             theme: {horizon: Sorted(own.grid[:, columns]) for horizon, own in self.returns.items()}
             for theme, columns in self.themes.items()
@@ -49,12 +82,10 @@ class SignalSample:
         grid[self._days.searchsorted(values(rows, "session")), positions_in(rows["ticker"], self.tickers)] = numbers
         return grid
 
-    def _regimes(self, history: Sequence[date]) -> dict[str, Array]:
-        """From the home's whole history, so that a session has one regime whatever the range."""
-        ticker = self._policy.data.benchmark
-        benchmark = benchmark_of(ticker, adjusted_prices(self._snapshots.lake, history, [ticker]), len(history))
-        labels = benchmark.regimes[days(history).searchsorted(self._days)]
-        return {name: labels == name for name in (*REGIMES, "unknown") if name in labels}
+    def _regimes(self, rows: pa.Table) -> dict[str, Array]:
+        codes = np.full(len(self.sessions), -1)
+        codes[self._days.searchsorted(values(rows, "session"))] = positions_in(rows["regime"], _REGIMES)
+        return {name: codes == code for code, name in enumerate(_REGIMES) if code in codes}
 
     def _themes(self) -> dict[str, Array]:
         reviews = self._policy.candidates.reviews

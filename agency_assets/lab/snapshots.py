@@ -6,8 +6,9 @@ The strategy is not among those: the rows have the default one's rank, and anoth
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,7 @@ _PRICES = tables.BARS, tables.SUSPECT_BARS, tables.SPLITS, tables.DIVIDENDS, tab
 class Snapshots:
     def __init__(self, home: Home) -> None:
         self.home, self.lake, self._cache = home, LoadedLake(home.lake.root), ColumnCache(home.root)
-        self._years: dict[int, tuple[str, dict[str, pa.ChunkedArray]]] = {}
+        self._years: dict[str, tuple[str, dict[str, pa.ChunkedArray]]] = {}
         self._returns: tuple[str, ForwardReturns] | None = None
         self._last_settings: tuple[Policy, str] | None = None
 
@@ -53,14 +54,9 @@ class Snapshots:
         """Session, ticker and these columns, or all, for ascending sessions. Each year is a chunk of its own."""
         policy = policy or self.home.policy()
         names = list(dict.fromkeys([*_KEY, *columns])) if columns is not None else tables.SNAPSHOT.schema.names
-        key, years = self._key(policy), []
-        for own in by_year(sessions):
-            rows = self._year(own[0].year, names, policy, key)
-            is_wanted = np.isin(values(rows, "session"), days(own))
-            years.append(rows if is_wanted.all() else rows.filter(is_wanted))
-        if not years:
+        if not sessions:
             return tables.SNAPSHOT.schema.empty_table().select(names)
-        rows = pa.concat_tables(years, promote_options="permissive")
+        rows = self.kept("snapshot", sessions, names, partial(self.key, policy), partial(self._made, policy=policy))
         if "policy_hash" not in names:
             return rows
         stamp = constant(replay_conditions(policy).policy_hash, len(rows))
@@ -68,31 +64,47 @@ class Snapshots:
 
     def forward_returns(self, policy: Policy | None = None) -> ForwardReturns:
         """For the home's whole history."""
-        simulation = (policy or self.home.policy()).simulation
-        key = f"{self.version(_PRICES)} {simulation.failed_delisting_loss_pct}"
+        policy = policy or self.home.policy()
+        key = self.returns_key(policy)
         if self._returns is None or self._returns[0] != key:
-            self._returns = key, ForwardReturns(self.lake, *self.home.lake.bar_span(), simulation)
+            self._returns = key, ForwardReturns(self.lake, *self.home.lake.bar_span(), policy.simulation)
         return self._returns[1]
 
-    def _key(self, policy: Policy) -> str:
-        if self._last_settings is None or self._last_settings[0] is not policy:
-            self._last_settings = policy, _settings_behind(policy)
-        read = (table for table in SNAPSHOT.raw_tables if table is not tables.SIGNALS)
-        return digest(self.version(read) + self._last_settings[1])[:24]
+    def returns_key(self, policy: Policy) -> str:
+        return f"{self.version(_PRICES)} {policy.simulation.failed_delisting_loss_pct}"
 
-    def _year(self, year: int, names: Sequence[str], policy: Policy, key: str) -> pa.Table:
-        if self._years.get(year, ("",))[0] != key:
-            self._years[year] = key, {}
-        loaded, name = self._years[year][1], f"snapshot-{year}-{key}"
-        if missing := [one for one in names if one not in loaded]:
-            if (found := self._cache.read(name, missing)) is None:
-                rows = self._made(year, policy)
-                if self._key(policy) != key:  # An import came between.
-                    return self._year(year, names, policy, self._key(policy))
-                self._cache.write(name, rows)
-                found = {one: rows[one] for one in missing}
+    def key(self, policy: Policy) -> str:
+        if self._last_settings is None or self._last_settings[0] is not policy:
+            self._last_settings = policy, digest(_settings_behind(policy))
+        read = (table for table in SNAPSHOT.raw_tables if table is not tables.SIGNALS)
+        return self.version(read) + self._last_settings[1]
+
+    def kept(
+        self,
+        kind: str,
+        sessions: Sequence[date],
+        names: Sequence[str],
+        key_now: Callable[[], str],
+        make_year: Callable[[int], pa.Table],
+    ) -> pa.Table:
+        """These sessions and columns of a table that is made a year at a time, and holds while its key does."""
+        key, years = key_now(), []
+        for own in by_year(sessions):
+            if self._years.get(slot := f"{kind}-{own[0].year}", ("",))[0] != key:
+                self._years[slot] = key, {}
+            loaded, file = self._years[slot][1], f"{slot}-{digest(key)[:24]}"
+            missing = [one for one in names if one not in loaded]
+            if (found := self._cache.read(file, missing) if missing else {}) is None:
+                made = make_year(own[0].year)
+                if key_now() != key:  # An import came between.
+                    return self.kept(kind, sessions, names, key_now, make_year)
+                self._cache.write(file, made)
+                found = {one: made[one] for one in missing}
             loaded |= found
-        return pa.table({one: loaded[one] for one in names})
+            rows = pa.table({one: loaded[one] for one in names})
+            is_wanted = np.isin(values(rows, "session"), days(own))
+            years.append(rows if is_wanted.all() else rows.filter(is_wanted))
+        return _joined(years)
 
     def _made(self, year: int, policy: Policy) -> pa.Table:
         from agency_assets.validation.backtest import has_stored_features
@@ -108,6 +120,16 @@ class Snapshots:
             return batch.rows(tables.SNAPSHOT)
         # A replay's rows hold the features and rank of its own strategy.
         return with_own_features(batch.rows(tables.SNAPSHOT), Strategy(), Inputs(self.lake, self.rows))
+
+
+def _joined(years: Sequence[pa.Table]) -> pa.Table:
+    """Computed text is held as codes, and a replay's stored text is spelt out."""
+    years = [one for one in years if len(one)] or years[:1]
+    if any(one.schema != years[0].schema for one in years):
+        plain = tables.SNAPSHOT.schema
+        fields = [plain.field(one.name) if one.name in plain.names else one for one in years[0].schema]
+        years = [one.cast(pa.schema(fields)) for one in years]
+    return pa.concat_tables(years)
 
 
 def _without_strategy(policy: Policy) -> Policy:

@@ -56,6 +56,12 @@ def test_a_planted_signal_is_found_and_ranked_first(untraded_home):
     assert best.horizons[0].spread > 0
 
 
+def test_new_dividends_reach_a_study_that_has_its_returns_loaded(untraded_home):
+    before = (loaded := SignalStudy(Snapshots(untraded_home))).run(["rsi_14"], FIRST, LAST).rows()
+    load(untraded_home, "dividends.csv", f"ticker,date,amount\nDEMO-01,{LAST},1.5\n")
+    assert loaded.run(["rsi_14"], FIRST, LAST).rows() == study(untraded_home, "rsi_14").rows() != before
+
+
 def test_the_correction_counts_earlier_looks_but_no_repeats(untraded_home):
     assert study(untraded_home, "rsi_14", "adx_14").tries == 2
     report = study(untraded_home, "- rank( rsi_14 )", "atr_pct")

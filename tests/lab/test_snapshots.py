@@ -27,10 +27,19 @@ def test_computed_rows_equal_a_replays_and_a_replays_are_not_computed_again(trad
     assert Snapshots(traded_home).rows(SESSIONS).to_pylist() == stored
 
 
+def test_stored_and_computed_years_join(traded_home, monkeypatch):
+    monkeypatch.setattr("agency_assets.validation.backtest.has_stored_features", lambda _, own, __: SESSIONS[0] in own)
+    sessions = [nyse().shift(LAST_SESSION, -260), LAST_SESSION]
+    assert (
+        Snapshots(traded_home).rows(sessions).to_pylist()
+        == traded_home.lake.read(tables.SNAPSHOT, sessions).to_pylist()
+    )
+
+
 def test_a_later_process_computes_nothing_whatever_its_strategy(untraded_home, monkeypatch):
     first = rows(Snapshots(untraded_home))
     set_policy(untraded_home, "strategy", rank_by="rsi_14")
-    monkeypatch.setattr(Snapshots, "_made", None)
+    monkeypatch.setattr("agency_assets.lab.snapshots.batch_under", None)
     assert rows(Snapshots(untraded_home)) == first
 
 
