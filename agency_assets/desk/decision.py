@@ -62,5 +62,5 @@ def decision(request: CurrentRequest, ticker: str = "", session: str = "") -> Re
     with request.part():
         others = [one for one in trades_of(home) if one.ticker == ticker and one.entry_session != day]
     values = {"passed": story.passed, "chart": decision_chart(home.lake, story), "others": others[:_OTHER_TRADES_SHOWN]}
-    values |= {"own_numbers": story.own_numbers, "rank_by": story.rank_by, "has_no_rank": story.has_no_rank}
-    return request.page("desk/decision.html", 200, **story._asdict(), **values)
+    ranking = {"own_numbers": story.own_numbers, "rank_by": story.rank_by, "has_no_rank": story.has_no_rank}
+    return request.page("desk/decision.html", 200, **story._asdict(), **values, **ranking)

@@ -171,7 +171,7 @@ class _Evaluation:
     @cached_property
     def _lane_of(self) -> Array:
         """By ticker and session."""
-        return np.cumsum(self._starts_lane).reshape(self._factor.shape) - 1
+        return np.asarray(np.cumsum(self._starts_lane).reshape(self._factor.shape) - 1)
 
     @cached_property
     def _lane_ticker(self) -> Array:

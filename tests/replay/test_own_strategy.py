@@ -57,6 +57,7 @@ def write(home, text):
         ("features: {f0: close, " + ", ".join(f"f{n + 1}: f{n} + f{n}" for n in range(20)) + "}", "over 500 terms"),
         ("personas: {a: {criteria: [{field: rsi14, bad: 1, good: 2}]}}", "Did you mean rsi_14?"),
         ("personas: {a: {criteria: [{field: rsi_14, bad: 1, good: 1}]}}", "the same number"),
+        ("features: {a: mean(close, 5)}", "on a line of its own"),
         ("personas: {}", "at least 1"),
         ("rank_by: momentum_12", "Did you mean momentum_12_1?"),
     ],

@@ -91,7 +91,7 @@ class Strategy(Model):
             if not re.fullmatch(r"(?!d\d+$)[a-z][a-z0-9_]{0,39}", name):
                 raise ValueError(
                     f"features: {name[:60]!r} cannot be a name. Use up to 40 letters, digits and _, the first a "
-                    "letter. Names such as d1 are taken by documents"
+                    "letter, and not one like d1, which names a document. Put each feature on a line of its own"
                 )
         self.trees()
         for group, voices in (("personas", self.personas.items()), ("seats", self.seats.items())):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from agency_assets.core.policy.setting import added_setting
+from agency_assets.core.policy.setting import added_setting, setting
 from agency_assets.core.schema import Model
 
 NoteName = Literal["trend_template", "valuation", "liquidity", "earnings", "drift", "co_movement"]
@@ -54,5 +54,4 @@ class Debater(Voice):
 
     character: Line = Field(max_length=2000)
     notes: tuple[NoteName, ...] = Field(max_length=6)
-    bias: float
-    """Added to the seat's opening score in the rule council."""
+    bias: float = setting(0.0, "Added to the seat's opening score in the rule council.", ge=-2, le=2)
