@@ -58,6 +58,7 @@ def materialize_session(
 ) -> None:
     if session < partition_span(home.root)[0]:
         raise AgencyError(f"{session} is before first_session. Change that in {home.root / SETTINGS_FILE}.")
-    next(batches(home, [session]))  # A bad policy should stop the command before Dagster records a run.
+    # A bad policy should stop the command before Dagster records a run.
+    home.require_known_names(next(batches(home, [session])).policy)
     with progress(f"{title} {session}"):
         run_job(home, build_definitions(home.root), job_name, session, config)

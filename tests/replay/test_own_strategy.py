@@ -18,7 +18,7 @@ from agency_assets.pipeline.batches import new_batch
 from agency_assets.replay.prepared_year import PreparedYear
 from agency_assets.reporting.plan import plan_of
 from agency_assets.universe.assets import UNIVERSE
-from agency_assets.validation.history import batch_under, prepare_under
+from agency_assets.validation.history import batch_under
 from tests.support.homes import analysed, day, replay, sql
 
 FIRST, LAST = day("2024-12-23"), day("2025-01-08")
@@ -102,14 +102,12 @@ def test_an_own_strategy_trades_explains_itself_and_gives_one_session_the_rows_o
 def test_a_year_ranked_anew_buys_what_one_built_for_that_strategy_buys(untraded_home):
     home, sessions = untraded_home, nyse().between(day("2025-01-02"), day("2025-01-31"))
     base = batch_under(home.lake, sessions, home.policy())
-    for stage in (UNIVERSE, SNAPSHOT):
-        base.assume(stage)
     write(home, OWN)
-    years = (
-        PreparedYear(base),
-        PreparedYear(base, home.policy().strategy),
-        prepare_under(home.lake, sessions, home.policy()),
-    )
+    own = batch_under(home.lake, sessions, home.policy())
+    for batch in (base, own):
+        batch.assume(UNIVERSE)
+        batch.assume(SNAPSHOT)
+    years = PreparedYear(base), PreparedYear(base, home.policy().strategy), PreparedYear(own)
     default, anew, built = ([year.buys_of_an_empty_account(session) for session in sessions] for year in years)
     assert default != anew == built
 
