@@ -132,7 +132,7 @@ def judged(expression: str, horizons: Sequence[Horizon], tries: int, why_unmeasu
     span = f"{best.sessions} session{'s' * (best.sessions > 1)}"
     if best.p_value is None or best.corrected_p_value is None:
         is_short = best.sessions_measured <= 2 * lags_for(best.sessions_measured, best.sessions) + MIN_TICKERS
-        why = f"{best.sessions_measured:,} sessions are too few to tell it from luck" if is_short else "it never varies"
+        why = "the range is too short to tell it from luck" if is_short else "it never varies"
         return "unknown", f"{expression} has a rank correlation of {best.ic:+.3f} over {span}, but {why}."
     figures = f"rank correlation {best.ic:+.3f}, t {best.t_stat:+.1f}"
     if best.p_value >= ALPHA:
