@@ -108,7 +108,7 @@ class Comparison(NamedTuple):
             return "An edge over plain momentum stands out from chance, but only in sample."
         if any((one.figures.yearly_edge or 0) > 0 for one in self.ranked):
             return "No edge over plain momentum can be told from luck."
-        return "Nothing that was judged beat plain momentum."
+        return "Nothing here beat plain momentum."
 
     @property
     def explanation(self) -> str:
@@ -174,7 +174,8 @@ def backtest_of(
         dsr = statistics.deflated_sharpe(moments[0], len(edge), *moments[1:], deflation.variance, deflation.trials)
     why = "It never held anything." if not run.turnover.any() else f"It needs {statistics.MIN_TEST_PERIODS} sessions."
     figures = VariantFigures(
-        **dict(performance(name, name, run, cost, momentum)) | {"sample": "in_sample"},
+        **performance(name, name, run, cost, momentum).model_dump(exclude={"sample"}),
+        sample="in_sample",
         run_id=trial.run_id,
         nav_usd=navs[-1],
         trades=len(trades),
