@@ -20,7 +20,7 @@ from agency_assets.validation import statistics
 from agency_assets.validation.measures import cost_rates, performance
 
 _CONVINCING_DSR = 0.95
-_MOST_LINES = 6
+_MOST_LINES = 4
 
 
 class Deflation(NamedTuple):
@@ -113,7 +113,7 @@ class Comparison(NamedTuple):
     @property
     def explanation(self) -> str:
         if not self.ranked:
-            return self.variants[-1].figures.not_evaluated or ""
+            return self.variants[0].figures.not_evaluated or ""
         convincing = (one for one in self.ranked if (one.figures.dsr or 0) > _CONVINCING_DSR)
         best = next(convincing, self.ranked[0]).figures
         edge, low, high = (

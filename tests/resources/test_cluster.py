@@ -48,7 +48,7 @@ def workers(monkeypatch, tmp_path):
 
 def results(home, on_each=lambda: None):
     found = Backtester(home).sweep({"max_hold_trading_days": [3, 5]}, on_progress=lambda *_: on_each())
-    return found, backtest(home, LAST_SESSION)
+    return [(one.figures.run_id, one.days, one.trades) for one in found.variants], backtest(home, LAST_SESSION)
 
 
 def test_a_cluster_gives_the_same_report_even_when_a_worker_is_killed(untraded_home, tmp_path, workers, monkeypatch):
