@@ -22,8 +22,19 @@ def run_query(home: Home, query: str, format_: str) -> None:
         from agency_assets.reporting.kpis import store_kpis
 
         store_kpis(home)
+    if re.search(r"\battribution_(bridge|stages|exits|sizing)\b", query, re.IGNORECASE):
+        _attribute(home)
     with user_query(home.lake, query) as (names, rows):
         {"table": _table, "csv": _csv, "json": _json}[format_](names, rows)
+
+
+def _attribute(home: Home) -> None:
+    from agency_assets.lab.attribution.store import store_attribution
+
+    try:
+        store_attribution(home)
+    except AgencyError as error:
+        say(f"The attribution's views were left as they were. {error}", "yellow", stderr=True)
 
 
 def _table(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:

@@ -23,7 +23,7 @@ class TaxHistory(NamedTuple):
     last_close: date | None
 
 
-def _attributed_postings(lake: ParquetLake, ledger: Ledger) -> list[Posting]:
+def attributed_postings(lake: ParquetLake, ledger: Ledger) -> list[Posting]:
     postings, ex_dates = ledger.between(Posting, date.min, date.max), defaultdict[str, list[date]](list)
     if tax.taxed(postings, own=False):
         for dividend in lake.everything(tables.DIVIDENDS).to_pylist():
@@ -33,7 +33,7 @@ def _attributed_postings(lake: ParquetLake, ledger: Ledger) -> list[Posting]:
 
 def tax_history(lake: ParquetLake, ledger: Ledger) -> TaxHistory:
     rates = {rate["date"]: rate["usd_per_eur"] for rate in lake.everything(tables.FX).to_pylist()}
-    postings, missed = _attributed_postings(lake, ledger), ledger.between(MissedSplit, date.min, date.max)
+    postings, missed = attributed_postings(lake, ledger), ledger.between(MissedSplit, date.min, date.max)
     # No fund is bought without a list of its holdings.
     mark, funds = ledger.last(Mark), set(lake.everything(tables.HOLDINGS)["fund"].unique().to_pylist())
     lines = [one.model_copy(update={"is_fund": one.ticker in funds}) for one in tax.tax_lines(postings, missed, rates)]
@@ -46,15 +46,15 @@ def store_tax_report(lake: ParquetLake, history: TaxHistory) -> None:
 
 
 def stage_reports(lake: ParquetLake, ledger: Ledger, change: Staging) -> None:
-    """For a replay. The key figures are measured on the stored tables, so here the outdated ones are only removed."""
+    """For a replay. Key figures and attribution read the stored tables, so here the outdated ones are removed."""
     change.put_table(lake.root / tables.TAX.name / WHOLE_FILE, tables.TAX.from_rows(tax_history(lake, ledger).lines))
-    change.remove(lake.files(tables.KPIS))
+    change.remove([path for table in (tables.KPIS, *tables.ATTRIBUTION_TABLES) for path in lake.files(table)])
 
 
 def stored_tax_faults(lake: ParquetLake, ledger: Ledger) -> list[Fault]:
     """A fill is due once its session is closed; one of the running session may be newer than the table."""
     mark, rows = ledger.last(Mark), lake.everything(tables.TAX)
-    due = tax.taxed(one for one in _attributed_postings(lake, ledger) if mark and one.session <= mark.session)
+    due = tax.taxed(one for one in attributed_postings(lake, ledger) if mark and one.session <= mark.session)
     return [*contract_faults(tables.TAX, rows)] or [*tax_faults([TaxLine(**row) for row in rows.to_pylist()], due)]
 
 

@@ -4,6 +4,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from agency_assets.core import ids
 from agency_assets.core.contracts.account import (
     DrawdownTier,
@@ -105,6 +107,8 @@ class EntryOrder(Model):
     exit_plan: ExitPolicy
     data_snapshot_hash: str
     is_override: bool = False
+    resized_by: str | None = Field(default=None, exclude_if=lambda limit: limit is None)
+    """The limit that shrank the plan at the fresh price. Without one it is left out, so earlier signatures hold."""
 
 
 class Entry(Record):

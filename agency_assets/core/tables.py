@@ -3,7 +3,18 @@
 import json
 from functools import cache
 
-from agency_assets.core.contracts import account, common, council, market, raw, reports, research, validation, war_room
+from agency_assets.core.contracts import (
+    account,
+    attribution,
+    common,
+    council,
+    market,
+    raw,
+    reports,
+    research,
+    validation,
+    war_room,
+)
 from agency_assets.core.ids import digest
 from agency_assets.core.schema import Columns, Table
 
@@ -65,6 +76,10 @@ LOOKS = Table("signal_looks", validation.Look, ("look_id",), month_column=None)
 VERDICTS = Table("check_verdicts", common.CheckVerdict, ("session", "asset", "check_name"))
 TAX = Table("tax_report", reports.TaxLine, ("activity_id",), month_column=None)
 KPIS = Table("kpis", reports.Kpi, ("role", "name"), month_column=None)
+BRIDGE = Table("attribution_bridge", attribution.BridgeStep, ("step",), month_column=None)
+STAGE_RETURNS = Table("attribution_stages", attribution.StageReturn, ("kind", "name", "horizon"), month_column=None)
+RULE_PRICES = Table("attribution_exits", attribution.RulePrice, ("rule",), month_column=None)
+ORDER_LIMITS = Table("attribution_sizing", attribution.OrderLimit, _PER_TICKER, month_column=None)
 RESEARCH = Table(
     "research_report",
     research.ResearchReport,
@@ -86,9 +101,11 @@ CHAIN_TABLES = (
     *(SIZED_ORDER, EXECUTION, HEALTH, TRADES, CASH_FLOWS, OUTCOME),
 )
 WAR_ROOM_TABLES = (CIO_SHADOW, SHADOW_OUTCOME)
+ATTRIBUTION_TABLES = (BRIDGE, STAGE_RETURNS, RULE_PRICES, ORDER_LIMITS)
 ALL_TABLES = (
     *(*RAW_TABLES, *CHAIN_TABLES, *WAR_ROOM_TABLES, VERDICTS, ARCHIVE, REPLIES, LLM_CALLS, PROPOSALS),
     *(RESEARCH, TOOL_CALLS, RESEARCH_DOCUMENTS, BACKTEST, GO_NO_GO, TRIALS, VARIANT_TRADES, LOOKS, TAX, KPIS),
+    *ATTRIBUTION_TABLES,
 )
 ADJUSTED_BARS = Table("adjusted_bars", raw.AdjustedBar, BARS.key, month_column=None)
 ALL_VIEWS = (BARS, ADJUSTED_BARS, *(table for table in ALL_TABLES if table is not BARS))

@@ -55,7 +55,7 @@ class ForwardReturns:
         spinoffs = self._spread(actions.filter(is_spinoff), "ratio", np.multiply)
         spun = spinoffs.cumprod(axis=0)
         self._last_bar = np.maximum.accumulate(np.where(np.isnan(closes), 0, np.arange(len(closes))[:, None]))
-        self._cost = opens * shares
+        self._shares, self._cost = shares, opens * shares
         self._worth = np.take_along_axis(closes * shares * spun, self._last_bar, axis=0) / spun
         cash = self._spread(paid, "amount", np.add) * shares
         cash[1:] += np.nan_to_num(self._worth[:-1]) * np.maximum(1 - 1 / spinoffs[1:], 0)

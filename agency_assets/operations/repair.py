@@ -15,6 +15,7 @@ from agency_assets.decision.shadow_cio.assets import LEAVES
 from agency_assets.decision.shadow_cio.war_room import rebuilt_rows
 from agency_assets.execution.assets import CHAIN
 from agency_assets.ingest.rebuild import RAW_DATA, derive_raw_files
+from agency_assets.lab.attribution.store import store_attribution
 from agency_assets.pipeline.asset_factory import Store
 from agency_assets.pipeline.batch import Batch, Stage
 from agency_assets.pipeline.mending import mend_stages
@@ -120,6 +121,7 @@ def _mend_reports(home: Home) -> Iterator[Repair]:
     builds: dict[Table, Callable[[], object]] = {
         tables.TAX: lambda: store_tax_report(home.lake, tax_history(home.lake, home.ledger)),
         tables.KPIS: lambda: store_kpis(home),
+        **{table: partial(store_attribution, home, [table]) for table in tables.ATTRIBUTION_TABLES},
     }
     for table, build in builds.items():
         for name, what in home.lake.checksums.damage(f"lake/{table.name}/").items():

@@ -28,7 +28,8 @@ ABSENT = ""
 
 _FOLDERS = ("lake/", "imports/")
 _COMPUTED = tuple(
-    f"lake/{table.name}/" for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.TAX, tables.KPIS)
+    f"lake/{table.name}/"
+    for table in (*tables.CHAIN_TABLES, *tables.WAR_ROOM_TABLES, tables.TAX, tables.KPIS, *tables.ATTRIBUTION_TABLES)
 )
 
 Listed = Mapping[str, list[str]]

@@ -61,6 +61,11 @@ def test_the_graph_loads_without_a_home_and_is_as_designed(tmp_path):
         "go_no_go": "backtest_report ledger",
         "research_report": "bars dividends feature_snapshot filing_texts filings fundamentals news screen_result",
         "tax_report": "fx holdings ledger",
+        **{
+            table.name: "bars cio_decision companies debate_thesis dividends feature_snapshot ledger screen_result "
+            "sized_order splits suspect_bars"
+            for table in tables.ATTRIBUTION_TABLES
+        },
         "kpis": "cash_flows cio_decision debate_thesis decision_outcome execution_result feature_snapshot ledger "
         "news_sentiment position_health tax_report trades universe_db",
         **dict.fromkeys(["portfolio_state", "execution_result", "position_health", "trades", "cash_flows"], "ledger"),

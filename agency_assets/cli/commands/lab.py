@@ -54,3 +54,12 @@ def compare(
     from agency_assets.cli.compare import show_comparison
 
     show_comparison(open_home(home), changes or [], strategy or [], first, last, grid)
+
+
+@app.command(epilog=examples("attribution", "attribution --from 2022-01-03 --to 2022-12-30"))
+@with_json
+def attribution(first: FromOption = None, last: ToOption = None, home: HomeOption = None) -> None:
+    """Explain where the money went: from the benchmark's profit to the account's, and the price of each rule."""
+    from agency_assets.cli.attribution import show_attribution
+
+    show_attribution(open_home(home), first, last)

@@ -40,7 +40,8 @@ class Pricing:
             refusal = sizing.refusal or require("usable_prices", False)
             return self._gate.block(self._order(proposal, planned, plan.shares, context), refusal)
         # A fresh price can shrink a plan, but never enlarge it.
-        order = self._order(proposal, sizing.bracket, min(sizing.shares, plan.shares), context)
+        resized_by = sizing.method if sizing.shares < plan.shares else None
+        order = self._order(proposal, sizing.bracket, min(sizing.shares, plan.shares), context, resized_by)
         # The gate reviews every order as it is placed. This earlier look only spares a person a useless question.
         if self._asks_a_person:
             gates = self._gate.review(order, context, proposal.is_verified)
@@ -48,7 +49,9 @@ class Pricing:
                 return self._gate.block(order, foreseen)
         return order
 
-    def _order(self, proposal: Proposal, bracket: Bracket, qty: int, context: SessionContext) -> EntryOrder:
+    def _order(
+        self, proposal: Proposal, bracket: Bracket, qty: int, context: SessionContext, resized_by: str | None = None
+    ) -> EntryOrder:
         plan = proposal.plan
         return EntryOrder(
             account_id=self._account_id,
@@ -66,4 +69,5 @@ class Pricing:
             exit_plan=context.policy.exits,
             data_snapshot_hash=plan.data_snapshot_hash,
             is_override=proposal.is_escalation,
+            resized_by=resized_by,
         )

@@ -11,12 +11,14 @@ from agency_assets.core.bracket import Bracket, bracket_at
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
 from agency_assets.core.gates import Gate, at_least, first_refusal, require
+from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.core.records import PlannedIdea
 from agency_assets.portfolio.gates import Account, Exposure, entry_gates
 from agency_assets.portfolio.session_context import SessionContext
 from agency_assets.portfolio.sizer import budget_for
 
 Decision = dict[str, Any]
+DRAWDOWN_CUT, WEEKEND_CUT = "halved_for_drawdown", "cut_for_weekend"
 _CARRIED_OVER = ("session", "ticker", "trace_id", "shortlist_rank", "data_snapshot_hash")
 _RECORDED = tuple(name for name, field in PlannedIdea.model_fields.items() if field.is_required())
 
@@ -58,12 +60,12 @@ def size(ticker: str, price: float | None, account: Account, context: SessionCon
 
 def _cuts(account: Account, context: SessionContext) -> dict[str, float]:
     """Applied after the caps; before them, a cap would often undo the cut."""
-    cuts = {}
-    if account.tier == "half_size":
-        cuts["halved_for_drawdown"] = 0.5
-    if nyse().precedes_break(context.session):
-        cuts["cut_for_weekend"] = 1 - context.policy.exits.weekend_reduction_pct
-    return cuts
+    cuts = [DRAWDOWN_CUT] * (account.tier == "half_size") + [WEEKEND_CUT] * nyse().precedes_break(context.session)
+    return {cut: shares_kept(cut, context.policy.exits) for cut in cuts}
+
+
+def shares_kept(cut: str, exits: ExitPolicy) -> float:
+    return 0.5 if cut == DRAWDOWN_CUT else 1 - exits.weekend_reduction_pct
 
 
 def decisions_by_session(decisions: pa.Table) -> dict[date, list[Decision]]:
