@@ -19,7 +19,7 @@ from agency_assets.decision.shadow_cio.war_room import store_shadow_sessions
 from agency_assets.execution.assets import CHAIN, PROJECTIONS, SIZED_ORDER
 from agency_assets.execution.planning.sessions import record_plans, store_sessions
 from agency_assets.ingest import assets as ingest
-from agency_assets.lab.attribution.assets import attribution, bridge_adds_up
+from agency_assets.lab.assets import attribution, bridge_adds_up
 from agency_assets.operations.plan_problems import PLAN_JOB, SYNC_JOB
 from agency_assets.operations.repair import mending_first
 from agency_assets.pipeline.asset_factory import LEDGER, ledger_step, session_partitions, stage_assets

@@ -36,7 +36,7 @@ def store_found(
 def stored_bridge_fault(home: Home) -> str | None:
     """Takes the profit straight from the ledger, and not from the code that it checks."""
     if not (steps := home.lake.everything(tables.BRIDGE).to_pylist()):
-        return "No bridge is stored. Materialize it, or run agency attribution."
+        return "No bridge is stored. Materialize it, or run agency attribution." if home.ledger.last(Mark) else None
     first, last = steps[0]["first_session"], steps[0]["last_session"]
     opening, closing = home.ledger.last(Mark, first), home.ledger.between(Mark, last, last)
     if not closing:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from agency_assets.core import tables
+from agency_assets.core.records import Mark
 from agency_assets.lab.attribution.store import store_attribution, stored_bridge_fault
 from agency_assets.lab.attribution.study import TABLES_READ
 from agency_assets.pipeline.asset_factory import LEDGER
@@ -29,7 +30,9 @@ _SPECS = [
 def attribution(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult[None]]:
     wanted = [table for table in tables.ATTRIBUTION_TABLES if dg.AssetKey(table.name) in context.selected_asset_keys]
     with home.open() as opened:
-        conclusion = {"conclusion": " ".join(store_attribution(opened, wanted).conclusion)}
+        has_closed = opened.ledger.last(Mark) is not None
+        sentences = store_attribution(opened, wanted).conclusion if has_closed else ["Nothing has been traded."]
+        conclusion = {"conclusion": " ".join(sentences)}
         described = {table.name: describe_table(opened.lake, table) | conclusion for table in wanted}
     for name, metadata in described.items():
         yield dg.MaterializeResult(asset_key=name, metadata=metadata)
