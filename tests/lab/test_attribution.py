@@ -14,6 +14,8 @@ from agency_assets.core.contracts.account import Holding, OtherHolding
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.core.policy.trading import ExitPolicy, SimulationPolicy
 from agency_assets.core.records import Mark, MissedSplit, Posting
+from agency_assets.execution.day.paper import perform
+from agency_assets.ingest.sync.steps import sync
 from agency_assets.lab.attribution import positions, rules, stages, study, wording
 from agency_assets.lab.attribution.bridge import bridge_fault, bridge_of
 from agency_assets.lab.attribution.paths import Paths
@@ -21,7 +23,9 @@ from agency_assets.lab.attribution.positions import Account, Books
 from agency_assets.lab.attribution.store import stored_bridge_fault
 from agency_assets.lab.attribution.study import Attributor
 from tests.pipeline.test_dagster import materialize
+from tests.support.daemon import buy
 from tests.support.homes import replay, set_policy, sql
+from tests.support.paper_world import TUESDAY, WEDNESDAY
 
 DAYS = nyse().between(date(2024, 3, 4), date(2024, 3, 7))
 NOTHING = dict.fromkeys(["benchmark", "idle_cash", "universe", "selection", "sizing", "exits", "costs"], 0)
@@ -287,3 +291,18 @@ def test_the_views_follow_the_history_and_their_check_finds_a_cent(agency, trade
     set_policy(home, "data", benchmark="NONE")
     with pytest.raises(AgencyError, match="NONE, which has no bar"):
         attributor.attribute()
+
+
+def test_a_paper_session_is_explained_once_its_bars_have_arrived(planned):
+    buy(planned)
+    planned.set_time(TUESDAY, "16:25")
+    perform(planned.home, "close_day")
+    attributor = Attributor(planned.home)
+    assert "but the bars end on" in attributor.attribute().caveats[0]
+    with pytest.raises(AgencyError, match="has no bar on"):
+        attributor.attribute(last=TUESDAY)
+    planned.set_time(WEDNESDAY, "08:01")
+    sync(planned.home, planned.now(), lambda _: None)
+    found = attributor.attribute()
+    assert found.profit_usd == round(float(planned.home.ledger.last(Mark).nav_usd) - found.deposits_usd, 2)
+    assert sum(one.filled for one in found.sizing) == 1
