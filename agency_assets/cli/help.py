@@ -8,7 +8,7 @@ SECTIONS = {
     "Start here": ("demo", "init", "setup", "up", "doctor"),
     "Data and candidates": ("import", "sync", "universe"),
     "Look": ("status", "why", "sql", "models", "mcp"),
-    "Plan and test": ("replay", "run", "signal", "validate", "compare", "shadow"),
+    "Plan and test": ("replay", "run", "signal", "attribution", "validate", "compare", "shadow"),
     "Answer cards": ("approvals", "approve", "reject", "away"),
     "Stop and go on": ("halt", "freeze", "flatten", "resume"),
     "Research": ("research", "watchlist"),

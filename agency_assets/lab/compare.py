@@ -21,7 +21,7 @@ from agency_assets.replay import looks, trials
 from agency_assets.replay.account_history import AccountHistory
 from agency_assets.replay.into_home import priced_sessions
 from agency_assets.replay.prepared_year import PreparedYear
-from agency_assets.replay.trial_identity import Tried, run_on
+from agency_assets.replay.trial_identity import Tried, on_record_since, run_on
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import history, statistics
 from agency_assets.validation.measures import cost_rates
@@ -92,7 +92,7 @@ class Backtester:
             trades = [VariantTrade.model_construct(**row) for row in rows.to_pylist()]
             # As in the validator, a strategy that adopts a signal pays for the looks that it was picked from.
             trial = self._trials[run_ids[name]]
-            tries = looks.cost_of(looked, policy.strategy, trial.tried_at).tries
+            tries = looks.cost_of(looked, policy.strategy, on_record_since(trial, self._trials.values())).tries
             own = deflation._replace(trials=deflation.trials + tries)
             context = self._momentum_of(policy), own, self._bias_of(policy), self._home.mode
             found.append(backtest_of(name, policy, trial, trades, *context))
@@ -108,8 +108,9 @@ class Backtester:
         elif not (sessions := history.judgeable_sessions(self._lake, last or date.max)):
             remedy = "Import more, or give a later --to." if last else "Import more."
             raise AgencyError(f"A comparison needs more than {history.MOMENTUM_SESSIONS} sessions of prices. {remedy}")
-        has_signals = any(signals_in(policy.strategy.trees()) for policy in variants.values())
-        signals = self._home.signal_names() if has_signals else ()
+        signals = self._home.signal_names(
+            signals_in(tree for one in variants.values() for tree in one.strategy.trees())
+        )
         for name, policy in variants.items():
             try:
                 policy.strategy.require_known_names(signals)

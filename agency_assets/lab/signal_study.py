@@ -89,10 +89,7 @@ class SignalStudy:
         )
 
     def _wanted(self, expressions: Sequence[str], every_feature: bool, policy: Policy) -> list[str]:
-        lake = self._home.lake
-        imported = sorted(
-            lake.read_files(tables.SIGNALS, lake.files(tables.SIGNALS), ["name"])["name"].unique().to_pylist()
-        )
+        imported = self._home.signal_names()
         features = [*COLUMNS, *policy.strategy.features, *imported] if every_feature else []
         wanted = list(dict.fromkeys([*map(tidied, expressions), *features]))
         if not wanted:

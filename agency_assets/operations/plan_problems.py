@@ -1,6 +1,6 @@
 """Problems on the way to a plan, and with the day's records: files, fetches, models, runs and checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 
 from agency_assets.core import tables
@@ -23,7 +23,12 @@ _PLANS: tuple[Area, ...] = ("plans",)
 
 
 def damaged_settings(home: Home) -> Iterator[Problem]:
-    for name, read in (("policy", home.policy), ("operations", home.operations), ("providers", home.provider_settings)):
+    readers: dict[str, Callable[[], object]] = {
+        "policy": home.require_usable_policy,
+        "operations": home.operations,
+        "providers": home.provider_settings,
+    }
+    for name, read in readers.items():
         try:
             read()
         except AgencyError as error:
@@ -66,7 +71,7 @@ def failed_fetches(home: Home) -> Iterator[Problem]:
 
 
 def models(home: Home) -> Iterator[Problem]:
-    policy, today = home.conditions().policy.models, clock.today()
+    policy, today = home.policy().models, clock.today()
     if not (policy.seats or policy.research_seats):
         return
     if (spend := home.call_log.spend()).share(policy) >= QUICK_SHARE:

@@ -11,10 +11,9 @@ from agency_assets.core import ids, tables
 from agency_assets.core.arrays import Array
 from agency_assets.core.contracts.account import PortfolioState
 from agency_assets.core.policy.bundle import Conditions
-from agency_assets.core.policy.strategy import Strategy
 from agency_assets.decision.cio import reconcile
 from agency_assets.execution.planning.sizing import Decision
-from agency_assets.features.assets import SNAPSHOT, under_strategy
+from agency_assets.features.assets import SNAPSHOT
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.screen import Ranking, shortlisted, standing_of
 from agency_assets.pipeline.batch import Batch
@@ -28,12 +27,9 @@ class PreparedYear:
     """Arrays without text, small enough to pass between processes. Policies that differ only in sizing, exits or
     costs can share one."""
 
-    def __init__(self, batch: Batch, strategy: Strategy | None = None) -> None:
-        """The batch has its universe and its snapshot. Under another strategy than the batch's, only the own
-        features, the ranks and the votes are computed anew."""
-        snapshot, council = batch.verified(SNAPSHOT), RuleCouncil(strategy or batch.policy.strategy)
-        if strategy:
-            snapshot = under_strategy(batch, snapshot, strategy)
+    def __init__(self, batch: Batch) -> None:
+        """The batch has its universe and its snapshot."""
+        snapshot, council = batch.verified(SNAPSHOT), RuleCouncil(batch.policy.strategy)
         self.sessions: Sequence[date] = batch.sessions
         self.facts, self._ethics, self._policy = facts_of(batch), ethics_of(batch), batch.policy.council
         self._learnt = cast(dict[date, Learnt], batch.shared.get(Learnt, {}))

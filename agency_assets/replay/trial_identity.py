@@ -5,8 +5,8 @@ different things, so their runs are one trial only if they had the same settings
 """
 
 from bisect import bisect_right
-from collections.abc import Container, Sequence
-from datetime import date
+from collections.abc import Container, Iterable, Sequence
+from datetime import date, datetime
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -138,3 +138,8 @@ class Tried:
 def _replay(trial: Trial) -> _Replay:
     sessions = [day.session for day in trial.days]
     return _Replay(trial, sessions, run_on(trial, sessions))
+
+
+def on_record_since(trial: Trial, kept: Iterable[Trial]) -> datetime:
+    """When its strategy was first tried, on any range."""
+    return min(one.tried_at for one in (*kept, trial) if one.strategy_hash == trial.strategy_hash)

@@ -26,7 +26,7 @@ from agency_assets.market.panel import Panel
 from agency_assets.pipeline.batches import batches
 from agency_assets.replay import looks, trials
 from agency_assets.replay.account_history import AccountHistory, account_history
-from agency_assets.replay.trial_identity import Tried
+from agency_assets.replay.trial_identity import Tried, on_record_since
 from agency_assets.universe.assets import UNIVERSE
 from agency_assets.universe.survivorship import Survivorship, require_members, survivorship
 from agency_assets.validation import history, variants, walk_forward
@@ -85,8 +85,7 @@ def backtest(home: Home, session: date) -> BacktestReport:
     trials.keep(home.lake, present := trials.trial_of(traded, policy, run_id, "validate", "the policy files"))
     trials.keep_sweep(home.lake, strategies, policy, panel.sessions)
     tried = Tried(kept := trials.all_trials(home.lake), present)
-    on_record_at = min(one.tried_at for one in (*kept, present) if one.strategy_hash == present.strategy_hash)
-    looked = looks.cost_of(looks.all_looks(home.lake), policy.strategy, on_record_at)
+    looked = looks.cost_of(looks.all_looks(home.lake), policy.strategy, on_record_since(present, kept))
 
     longer = nyse().between(nyse().shift(panel.sessions[0], -_BENCHMARK_WARM_UP), panel.sessions[-1])
     prices = adjusted_prices(home.lake, longer, [policy.data.benchmark])

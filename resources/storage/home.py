@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date
 from functools import cached_property, partial
@@ -195,17 +195,25 @@ class Home:
     def policy(self) -> Policy:
         return policy_files.read_policy(self.policy_folder)
 
-    def signal_names(self) -> list[str]:
-        files = self.lake.files(tables.SIGNALS)
-        return sorted(self.lake.read_files(tables.SIGNALS, files, ["name"])["name"].unique().to_pylist())
+    def signal_names(self, until_found: Collection[str] | None = None) -> list[str]:
+        """Read from the newest month back, so that asking after signals that are in use stays quick."""
+        names = set[str]()
+        for path in sorted(self.lake.files(tables.SIGNALS), reverse=True):
+            if until_found is not None and names.issuperset(until_found):
+                break
+            names.update(self.lake.read_files(tables.SIGNALS, [path], ["name"])["name"].unique().to_pylist())
+        return sorted(names)
 
     def require_known_names(self, policy: Policy) -> None:
         """Only the lake can tell a mistyped name in the strategy from an imported signal."""
-        if signals_in(policy.strategy.trees()):
+        if named := signals_in(policy.strategy.trees()):
             try:
-                policy.strategy.require_known_names(self.signal_names())
+                policy.strategy.require_known_names(self.signal_names(named))
             except ExpressionError as error:
                 raise AgencyError(f"{self.policy_folder / 'strategy.yaml'}: {error}") from error
+
+    def require_usable_policy(self) -> None:
+        self.require_known_names(self.conditions().policy)
 
     def provider_settings(self, *, with_ranges: bool = True) -> ProviderSettings:
         """Exits need the broker's address, so they do without the ranges."""

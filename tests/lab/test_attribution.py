@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from functools import partial
 from types import SimpleNamespace
 
 import dagster as dg
@@ -11,6 +12,7 @@ import pytest
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import Holding, OtherHolding
+from agency_assets.core.contracts.attribution import StageReturn
 from agency_assets.core.errors import AgencyError, CheckFailedError
 from agency_assets.core.policy.trading import ExitPolicy, SimulationPolicy
 from agency_assets.core.records import Mark, MissedSplit, Posting
@@ -306,3 +308,10 @@ def test_a_paper_session_is_explained_once_its_bars_have_arrived(planned):
     found = attributor.attribute()
     assert found.profit_usd == round(float(planned.home.ledger.last(Mark).nav_usd) - found.deposits_usd, 2)
     assert sum(one.filled for one in found.sizing) == 1
+
+
+@pytest.mark.parametrize(("p_value", "verdict"), [(0.024, "that may be luck."), (0.001, "rank still stands out.")])
+def test_a_large_t_on_few_sessions_does_not_stand_out_among_many_groups(p_value, verdict):
+    row = partial(StageReturn.model_construct, kind="stage", horizon=5, high=-0.1)
+    others = [row(name="cio", low=-1, high=1, t_stat=0, p_value=1)] * 11
+    assert wording.of_stages([row(name="rank", low=-1, t_stat=-3.1, p_value=p_value), *others]).endswith(verdict)

@@ -10,6 +10,8 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.lab.compare import Backtester
+from agency_assets.lab.signal_study import SignalStudy
+from agency_assets.lab.snapshots import Snapshots
 from agency_assets.lab.variants import BASELINE, parse_changes, variants_of
 from agency_assets.reporting.replay import replay_report
 from resources.storage.home import Home
@@ -105,3 +107,11 @@ def test_a_stop_lasts_through_a_hold_of_more_than_ninety_days(untraded_home):
     found = Backtester(untraded_home).backtest({"max_hold_trading_days": 150, **wide}, first=date(2025, 1, 2))
     assert 63 < max(one.holding_sessions for one in found.trades if "STOP" in one.exit_reason) <= 150
     assert "NO_SERVER_STOP" not in {one.exit_reason for one in found.trades}
+
+
+def test_a_look_costs_only_a_strategy_that_was_first_tried_after_it(untraded_home):
+    tester, first = Backtester(untraded_home), date(2025, 1, 2)
+    tester.backtest({"rank_by": "rsi_14"}, first=first, last=date(2025, 1, 10))
+    SignalStudy(Snapshots(untraded_home)).run(["rsi_14", "return_5d"], first, LAST)
+    found = tester.sweep({"rank_by": ["rsi_14", "return_5d"]}, first=first, last=date(2025, 1, 17))
+    assert [one.trials - found.trials for one in found.figures] == [0, 0, 2]

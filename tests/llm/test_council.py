@@ -111,6 +111,22 @@ def test_a_false_citation_is_counted(snapshot, lie):
     assert rows["unsupported_claim_count"].to_pylist() == [1] + [0] * 14
 
 
+@pytest.mark.parametrize(("council", "unsupported"), [("rules", 0), ("llm", 1), ("llm-two-family", 1)])
+def test_a_right_number_carries_a_wrong_sentence_only_in_the_operators_own_words(snapshot, council, unsupported):
+    class Boasting(RuleCouncil):
+        label = council
+
+        def debate(self, snapshots, contexts):
+            debates = super().debate(snapshots, contexts)
+            arguments = debates[0][0].arguments
+            arguments[0] = arguments[0].model_copy(update={"claim": "It is 98,765."})
+            return debates
+
+    screened = screen(snapshot, NO_NEWS, RuleCouncil(), CouncilPolicy())
+    rows = debate(screened, RowFinder(snapshot), tables.SENTIMENT.schema.empty_table(), NO_NEWS, Boasting())
+    assert sum(rows["unsupported_claim_count"].to_pylist()) == unsupported
+
+
 def ballots(signals, **first_seat):
     cast = [(seat, signal) for seat, signal in zip(SEATS, signals.split(), strict=True) if signal != "-"]
     usual = {"confidence_raw": 0.8, "source_coverage_rate": 1.0, "unsupported_claim_count": 0, "model_version": "v"}

@@ -11,6 +11,7 @@ from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Calibration
 from agency_assets.decision import calibration
 from agency_assets.decision.assets import DECISION
+from agency_assets.lab.attribution.study import Attributor
 from agency_assets.llm.assets import DEBATE, SCREEN, SENTIMENT, require_independent_debaters
 from agency_assets.llm.citations import is_supported
 from resources.storage.home import Home
@@ -168,6 +169,12 @@ def test_the_desk_tells_a_missing_source_from_an_unsupported_claim(home, models)
     assert replay(home, day(SESSION), day(SESSION)) == []
     with desk_of(home) as desk:
         assert "d77 · no such source" in desk.words("/decision", ticker=ticker, session=SESSION)
+
+
+def test_attribution_counts_the_votes_of_models(home):
+    assert replay(home, day(SESSION), day(SESSION)) == []
+    found = {one.name: one.picks for one in Attributor(home).attribute().stages if one.horizon == 1}
+    assert (found["rank"], found["growth"], found["bull"], found["cio"]) == (2, 2, 2, 2)
 
 
 def test_a_divided_debate_gets_a_third_round(home, models):

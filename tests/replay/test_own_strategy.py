@@ -15,10 +15,7 @@ from agency_assets.features.assets import SNAPSHOT, look_ahead_faults
 from agency_assets.llm.assets import library_of
 from agency_assets.llm.exhibits import exhibits, resolve
 from agency_assets.pipeline.batches import new_batch
-from agency_assets.replay.prepared_year import PreparedYear
 from agency_assets.reporting.plan import plan_of
-from agency_assets.universe.assets import UNIVERSE
-from agency_assets.validation.history import batch_under
 from tests.support.homes import analysed, day, replay, sql
 
 FIRST, LAST = day("2024-12-23"), day("2025-01-08")
@@ -97,19 +94,6 @@ def test_an_own_strategy_trades_explains_itself_and_gives_one_session_the_rows_o
     [case] = library_of(new_batch(home, [LAST], home.conditions())).on(lambda: stored.slice(0, 1))()
     assert "pullback=" in exhibits(case).snapshot_text()
     assert resolve("Pullback", exhibits(case)).number == stored["own_features"][0][0]["value"].as_py()
-
-
-def test_a_year_ranked_anew_buys_what_one_built_for_that_strategy_buys(untraded_home):
-    home, sessions = untraded_home, nyse().between(day("2025-01-02"), day("2025-01-31"))
-    base = batch_under(home.lake, sessions, home.policy())
-    write(home, OWN)
-    own = batch_under(home.lake, sessions, home.policy())
-    for batch in (base, own):
-        batch.assume(UNIVERSE)
-        batch.assume(SNAPSHOT)
-    years = PreparedYear(base), PreparedYear(base, home.policy().strategy), PreparedYear(own)
-    default, anew, built = ([year.buys_of_an_empty_account(session) for session in sessions] for year in years)
-    assert default != anew == built
 
 
 def test_a_signal_ranks_only_while_it_is_fresh_and_only_a_named_one_makes_a_session_stale(untraded_home, agency):

@@ -56,6 +56,7 @@ def test_a_cluster_gives_the_same_report_even_when_a_worker_is_killed(untraded_h
     grid = {"sweep_holding_sessions": [3], "sweep_stop_atr": [2], "sweep_target_r": [2]}
     set_policy(untraded_home, "validation", train_sessions=60, test_sessions=20, **grid)
     monkeypatch.setattr(history, "judgeable_sessions", lambda *_: nyse().between(date(2025, 7, 1), LAST_SESSION))
+    set_policy(untraded_home, "strategy", features={"dip": "close / highest(high, 20)"}, rank_by="lag(rank(-dip), 1)")
     twin = Home(shutil.copytree(untraded_home.root, tmp_path / "twin"))
 
     def kill_a_busy_worker():

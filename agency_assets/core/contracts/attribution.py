@@ -37,6 +37,7 @@ class StageReturn(RangeRow):
     low: float | None = col("The lower end of its 95 % interval; null if there are too few sessions.")
     high: float | None = col("The upper end.")
     t_stat: float | None = col("Newey-West t of excess_return.")
+    p_value: float | None = col("Two-sided, and not corrected for the number of groups.")
 
 
 class RulePrice(RangeRow):

@@ -51,7 +51,7 @@ class StoredPlans:
         if not plans or not any(idea.shares or idea.action == "ESCALATE_HITL" for idea in plans[-1].ideas):
             return []
         # Unlike an exit, an entry does wait for a broken file to be mended.
-        self._home.conditions()
+        self._home.require_usable_policy()
         self._home.operations()
         for table in (tables.SPLITS, tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS):
             self._home.lake.everything(table)

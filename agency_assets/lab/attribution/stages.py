@@ -131,4 +131,5 @@ def _measured(
         low=excess.low,
         high=excess.high,
         t_stat=excess.t_stat,
+        p_value=excess.p_value,
     )

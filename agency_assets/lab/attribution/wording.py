@@ -1,12 +1,12 @@
 """The conclusion in plain words. It calls an effect real only if its interval leaves out zero."""
 
 from collections.abc import Iterator, Sequence
-from statistics import NormalDist
 
 from agency_assets.core.contracts.attribution import BridgeStep, RulePrice, StageReturn
 from agency_assets.lab.attribution.limits import LimitTotal
 
 LEADING_HORIZON = 5
+_CHANCE = 0.05
 _NAMES = {
     "WEEKEND_GAP": "the weekend trim",
     "MAX_HOLD": "the holding limit",
@@ -79,10 +79,12 @@ def of_stages(stages: Sequence[StageReturn]) -> str:
     named = "; ".join(
         f"{one.kind} {label(one.name)} {'beat' if t > 0 else 'trailed'} it (t {t:.1f})" for one, t in clear
     )
-    needed = NormalDist().inv_cdf(1 - 0.025 / len(judged))
+    # By the p-value, since on a short range a large t is common.
+    left = [label(one.name) for one, _ in clear if one.p_value is not None and one.p_value * len(judged) < _CHANCE]
+    verdict = f"{', '.join(left)} still stand{'s' * (len(left) == 1)} out" if left else "that may be luck"
     return (
         f"Against the universe over {LEADING_HORIZON} sessions: {named}. "
-        f"With {len(judged)} comparisons, a |t| below {needed:.1f} may still be luck."
+        f"Allowing for the number of comparisons, {len(judged)}, {verdict}."
     )
 
 
