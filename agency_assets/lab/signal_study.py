@@ -89,6 +89,7 @@ class SignalStudy:
         )
 
     def _wanted(self, expressions: Sequence[str], every_feature: bool, policy: Policy) -> list[str]:
+        self._home.require_known_names(policy)
         imported = self._home.signal_names()
         features = [*COLUMNS, *policy.strategy.features, *imported] if every_feature else []
         wanted = list(dict.fromkeys([*map(tidied, expressions), *features]))
