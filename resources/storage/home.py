@@ -248,9 +248,13 @@ class Home:
     def research_call_log(self) -> CallLog:
         return open_call_log(self.root, self._announce, research.CALL_PURPOSE)
 
-    def conditions(self, council: str | None = None) -> Conditions:
+    def conditions(self, council: str | None = None, *, with_hold_limit: bool = True) -> Conditions:
         policy = self.policy()
-        if self.mode == "paper" and (hold := policy.exits.max_hold_trading_days) > LONGEST_PAPER_HOLD:
+        if (
+            with_hold_limit
+            and self.mode == "paper"
+            and (hold := policy.exits.max_hold_trading_days) > LONGEST_PAPER_HOLD
+        ):
             raise AgencyError(
                 f"{self.policy_folder / 'exits.yaml'}: max_hold_trading_days is {hold}. A broker's stop expires, so a "
                 f"paper home allows up to {LONGEST_PAPER_HOLD}. Try longer holds with agency compare."

@@ -96,7 +96,7 @@ class PaperDesk(ExitStack):
             kill_switch=KillSwitch(self.folder),
             secrets=SECRETS,
             operations=lambda: operations,
-            conditions=lambda: self.plans.conditions,
+            conditions=lambda **_: self.plans.conditions,
             provider_settings=lambda **_: _NO_SOCKET,
         )
 

@@ -29,7 +29,7 @@ _FACTS_LAST_SESSIONS = 5
 def conditions_for_exits(home: Home) -> Conditions:
     """Today's; but a policy file that is being edited must not stop an exit, nor must a hold that is too long."""
     try:
-        return Conditions.of(home.policy(), home.mode, home.is_halted())
+        return home.conditions(with_hold_limit=False)
     except AgencyError:
         plan = home.ledger.last(Plan)
         return next(home.conditions_of([plan.session]))[0] if plan else Conditions.of(Policy(), home.mode)
