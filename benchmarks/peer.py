@@ -67,6 +67,11 @@ def peer_python(peer: str, requirement: str) -> Path:
     return python
 
 
+def write_bars(home: Path, bars: Path) -> None:
+    with duckdb.connect(home / "agency.duckdb", read_only=True) as views:
+        views.sql(_WITH_SIGNALS).write_parquet(str(bars))
+
+
 def run_peer(peer: str, python: Path, bars: Path) -> dict[str, float]:
     with TemporaryFile("w+") as output:
         cost = run(python, Path(__file__).with_name(f"{peer}_strategy.py"), bars, output=output)
@@ -96,8 +101,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         prepared, bars = Path(folder, "prepared"), Path(folder, "bars.parquet")
         prepare(prepared)
-        with duckdb.connect(prepared / "agency.duckdb", read_only=True) as views:
-            views.sql(_WITH_SIGNALS).write_parquet(str(bars))
+        write_bars(prepared, bars)
         run_peer("pybroker", pythons["pybroker"], bars)  # Warms its cache.
         for number in range(ROUNDS):
             home = shutil.copytree(prepared, Path(folder, f"home{number}"))

@@ -1,7 +1,6 @@
 """`agency sql`."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -11,6 +10,7 @@ from agency_assets.cli.facts import jsonable
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.spreadsheet import write_csv
+from agency_assets.lab.computed_views import refresh_views_in
 from agency_assets.reporting.lookups import user_query
 from resources.storage.home import Home
 
@@ -18,23 +18,10 @@ MAX_TABLE_ROWS = 1000
 
 
 def run_query(home: Home, query: str, format_: str) -> None:
-    if re.search(r"\bkpis\b", query, re.IGNORECASE):
-        from agency_assets.reporting.kpis import store_kpis
-
-        store_kpis(home)
-    if re.search(r"\battribution_(bridge|stages|exits|sizing)\b", query, re.IGNORECASE):
-        _attribute(home)
+    if problem := refresh_views_in(home, query):
+        say(problem, "yellow", stderr=True)
     with user_query(home.lake, query) as (names, rows):
         {"table": _table, "csv": _csv, "json": _json}[format_](names, rows)
-
-
-def _attribute(home: Home) -> None:
-    from agency_assets.lab.attribution.store import store_attribution
-
-    try:
-        store_attribution(home)
-    except AgencyError as error:
-        say(f"The attribution's views were left as they were. {error}", "yellow", stderr=True)
 
 
 def _table(names: list[str], rows: Iterator[tuple[Any, ...]]) -> None:

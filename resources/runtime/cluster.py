@@ -5,9 +5,10 @@ import gc
 import multiprocessing
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from io import BytesIO
 from itertools import islice
@@ -16,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import psutil
@@ -31,6 +33,7 @@ ADDRESS_VARIABLE = "AGENCY_DASK_ADDRESS"
 CONNECT_SECONDS, WAIT_FOR_A_WORKER_SECONDS = 10, 60
 SESSIONS_WORTH_A_WORKER = 2000
 _WORKER_BYTES = 1 << 30
+_HIDING_MAIN = threading.Lock()
 Shared = TypeVar("Shared")
 Name = TypeVar("Name")
 Item = TypeVar("Item")
@@ -73,7 +76,7 @@ def _on_cores(
         for _ in range(max(min(count, affordable), 1)):
             ours, theirs = context.Pipe()
             worker = context.Process(target=_work, args=(theirs, gc.get_threshold()), daemon=True)
-            with ctrl_c_deferred(), theirs:
+            with ctrl_c_deferred(), _main_hidden(), theirs:
                 worker.start()
                 stack.callback(worker.join)
                 stack.callback(worker.kill)
@@ -94,6 +97,17 @@ def _on_cores(
             raise AgencyError(
                 "A worker process stopped, perhaps for lack of memory. Finished trials are stored; run this again."
             ) from None
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned worker would run the user's script again, and needs nothing from it."""
+    with _HIDING_MAIN:
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
 
 
 def _work(connection: Connection, gc_threshold: tuple[int, ...]) -> None:

@@ -8,11 +8,14 @@ from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
+import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from agency_assets.cli import mcp_server
 from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.reporting.confined_query import confined_rows
 from resources.storage.queries import Views
 
 
@@ -55,8 +58,10 @@ def test_an_assistant_reads_what_the_commands_show_and_changes_nothing(traded_ho
     (traded_home.root / ".views-of").write_text("elsewhere")  # Any other command would now rewrite the views.
     before = contents(traded_home)
     with assistant(traded_home) as (tools, call):
-        assert [tool.name for tool in tools] == ["prices", "snapshot", "decisions", "why", "reports"]
-        assert all(tool.annotations.read_only_hint for tool in tools)
+        reading = [tool.name for tool in tools if tool.annotations.read_only_hint]
+        assert reading == ["prices", "snapshot", "decisions", "why", "reports", "sql", "attribution"]
+        assert call("sql", query="select count(*) n from trades")["rows"] == views.rows("select count(*) n from trades")
+        assert call("attribution", end="2024-03-08")["rows"][0]["name"] == "benchmark"
         prices = call("prices", ticker=ticker.lower(), end=day, limit=3)
         assert [{"close": row["close"]} for row in prices["rows"]] == closes
         assert (prices["has_more"], prices["is_synthetic"]) == (True, True)
@@ -75,6 +80,38 @@ def test_an_assistant_reads_what_the_commands_show_and_changes_nothing(traded_ho
         assert "agency validate" in call("reports", fails=True, kind="validation")
         assert "Give the ticker" in call("reports", fails=True, kind="research")
     assert contents(traded_home) == before
+
+
+def test_an_assistants_tries_are_on_record_and_change_no_policy(untraded_home):
+    policy, span = untraded_home.policy(), {"start": "2024-02-01", "end": "2024-02-29"}
+    with assistant(untraded_home) as (tools, call):
+        assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == ["signal", "sweep"]
+        assert [row["sessions"] for row in call("signal", expressions=["rsi_14"], **span)["rows"]] == [1, 5, 20]
+        assert "rsi_14" in call("signal", fails=True, expressions=["rsi_15"])
+        assert len(call("sweep", changes={"max_hold_trading_days": [3]}, **span)["rows"]) == 2
+        assert "at most" in call("sweep", fails=True, changes={"max_hold_trading_days": list(range(1, 30))})
+        assert "not a setting" in call("sweep", fails=True, changes={"strategy": ["mine.yaml"]})
+        assert call("sql", query="select expression from signal_looks")["rows"] == [{"expression": "rsi_14"}]
+        assert call("sql", query="select count(*) n from trials")["rows"] == [{"n": 2}]
+    assert untraded_home.policy() == policy
+
+
+def test_an_assistants_query_reaches_only_the_views(untraded_home, tmp_path):
+    (outside := tmp_path / "own.csv").write_text("word\nprivate\n")
+    lake, before = untraded_home.lake, contents(untraded_home)
+    for query, reason in {
+        f"from '{outside}'": "Permission",
+        f"from '{lake.root}/../../own.csv'": "Permission",
+        f"select (select content from read_text('{outside}'))": "read_text is not available",
+        f"explain analyze copy (select 1) to '{lake.root}/new.csv'": "read-only",
+        "select 1; select 2": "one SELECT",
+        "selec 1": "syntax error",
+    }.items():
+        with pytest.raises(AgencyError, match=reason):
+            confined_rows(lake, query, 1)
+    assert {"name": "bars"} in confined_rows(lake, "show tables", 500)
+    assert confined_rows(lake, "describe bars", 1)
+    assert contents(untraded_home) == before
 
 
 def store(home, table, **columns):

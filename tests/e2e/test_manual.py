@@ -3,17 +3,20 @@
 import json
 import re
 import shlex
+import shutil
 from functools import reduce
 from pathlib import Path
 
 import duckdb
 import pytest
 
+from agency_assets.cli.demo import make_demo_home
 from agency_assets.compliance.cards import Cards
 from agency_assets.execution.day.paper import perform
 from agency_assets.ingest import demo_market
 from docs.reference import PAGES as REFERENCES
 from resources.storage.home import Home
+from resources.storage.queries import Views
 from tests.support.command_line import ROOT, commands, parse
 from tests.support.homes import set_policy
 from tests.support.paper_world import TUESDAY
@@ -88,10 +91,47 @@ def test_the_commands_run_on_a_replay_home(agency, tmp_path, monkeypatch):
         return outcome
 
     for page in dict.fromkeys(["validation.md", *PAGES]):
-        if page not in PAPER_PAGES:
+        if page not in (*PAPER_PAGES, "tutorial.md"):
             follow(page, run)
     assert {type(one["total_return"]) for one in facts["variants"]} == {float}
     assert facts["go_no_go"]["verdict"] == "NO_GO"
+
+
+def test_the_tutorial_takes_an_idea_to_its_verdict(agency, tmp_path, monkeypatch):
+    """On a demo whose prices end with the tutorial's range, and with a small grid for the validator."""
+    monkeypatch.chdir(tmp_path)
+    market = demo_market.demo_market()
+    short = {kind: market[kind].query("date <= '2024-03-28'") for kind in ("bars", "fx")}
+    monkeypatch.setattr(demo_market, "demo_market", lambda: short)
+    Path("dip.yaml").write_text(blocks("tutorial.md", "yaml")[0])
+    [copied] = re.findall(r"^cp (\S+) agency-home/(\S+)$", PAGES["tutorial.md"].read_text(), re.MULTILINE)
+    home, said = make_demo_home(tmp_path / "home"), {}
+    set_policy(home, "validation", sweep_holding_sessions=[3])
+    demo, *steps = (arguments for _, arguments, _ in commands_in("tutorial.md"))
+    assert demo == ["demo"]
+    for name, *rest in steps:
+        if name == "replay":
+            shutil.copy(copied[0], home.root / copied[1])
+        outcome = agency(name, *rest)
+        assert outcome.code == 0, outcome
+        said[name] = outcome.out
+    assert list(said) == ["signal", "compare", "replay", "attribution", "validate"]
+    assert "dip.yaml" in said["compare"]
+    assert "pullback" in Views(home.lake).value("select max(rank_by) from feature_snapshot")
+    assert "NO_GO" in said["validate"]
+
+
+def test_the_python_examples_run(traded_home, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("agency-home").symlink_to(traded_home.root)
+    Path("examples").symlink_to(CHECKOUT / "examples")
+    exec("\n".join(blocks("python.md", "python")), names := {})
+    assert len(names["trades"])
+    assert names["ideas"].ic.notna().all()
+    assert names["holds"].nav_usd.nunique() > 1
+    assert (names["classics"].trades > 0).tolist() == [True] * 4
+    assert names["bridge"].usd.sum() == pytest.approx(names["bridge"].tables["totals"].profit_usd[0], abs=0.01)
+    assert "<svg" in Path("dip.html").read_text()
 
 
 def test_the_first_paper_trades_commands_run(agency, paper):

@@ -113,7 +113,7 @@ def sql(
 
 @app.command(epilog=examples("mcp --home ~/agency-paper"))
 def mcp(home: HomeOption = None) -> None:
-    """Serve read-only tools to your own assistant, over MCP on stdio."""
+    """Serve the home's views and its lab to your own assistant, over MCP on stdio."""
     from agency_assets.cli.mcp_server import serve
     from resources.storage.layout import locate
 
