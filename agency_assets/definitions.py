@@ -94,6 +94,7 @@ def build_definitions(root: Path) -> dg.Definitions:
         _job(SHADOW_JOB, LEAVES, "What the war room would have decided on a planned session. Changes no order."),
         validate := _job(VALIDATION_JOB, validation.KEYS, "The backtest report and its verdict."),
         reports := _job(RESEARCH_JOB, [research.KEY], "Reports on some tickers or the due watchlists."),
+        _job("attribute_profit", [attribution], "Where the money of the whole account history went."),
     ]
     if is_paper:
         fetched = [one for one in raw if isinstance(one, dg.AssetsDefinition)]
