@@ -10,7 +10,7 @@ SECTIONS = {
     "Look": ("status", "why", "sql", "models", "mcp"),
     "Plan and test": ("replay", "run", "signal", "attribution", "validate", "compare", "shadow"),
     "Answer cards": ("approvals", "approve", "reject", "away"),
-    "Stop and go on": ("halt", "freeze", "flatten", "resume"),
+    "Stop and go on": ("halt", "freeze", "sell", "flatten", "resume"),
     "Research": ("research", "watchlist"),
     "Records": ("tax", "verify", "versions", "repair", "backup", "restore"),
 }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from agency_assets.compliance.plain_words import block_in_words, in_words
 from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Entry, EntryOrder, Mark, Position, Posting
@@ -54,10 +55,6 @@ def _exit_plan(order: EntryOrder, policy: Policy) -> str:
     )
 
 
-def in_words(code: str) -> str:
-    return code.replace("_", " ").lower()
-
-
 def exit_card(position: Position, reason: str, keep_qty: int) -> str:
     return (
         f"Sell {position.qty - keep_qty} of {position.qty} {position.ticker} at the market? Reason: {in_words(reason)}."
@@ -72,8 +69,8 @@ def fill(posting: Posting) -> str:
 
 
 def outcome(entry: Entry) -> str:
-    why = entry.block_detail or in_words(entry.block_reason or "")
-    return f"{entry.order.ticker}: {entry.status.lower()}{f' ({one_line(why)})' if why else ''}."
+    why = block_in_words(entry.block_reason, entry.block_detail) or in_words(entry.status)
+    return f"{entry.order.ticker}: {one_line(why)}."
 
 
 def daily_report(mark: Mark, before: Mark | None, postings: list[Posting], entries: Iterable[Entry]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 UNKNOWN = "_unknown"
 """Ends the name of a gate that could not be evaluated, where that refuses."""
 NO_RANK = "no_rank_value"
-_WORDS = {
+DROP_WORDS = {
     NO_RANK: "rank_by has no value for it",
     "kill_switch": "the kill switch is set",
     "drawdown_halt": "a drawdown has halted entries",
@@ -23,7 +23,7 @@ _WORDS = {
 
 
 def drop_in_words(reason: str) -> str:
-    return _WORDS.get(reason, reason.replace("_", " "))
+    return DROP_WORDS.get(reason, reason.replace("_", " "))
 
 
 def ranks_alarm(reasons: Iterable[str | None]) -> str | None:

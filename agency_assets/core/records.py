@@ -294,9 +294,9 @@ class Card(Record):
 
 
 class Control(Record):
-    """Something that the operator ordered or agreed to."""
+    """Something that the operator ordered or agreed to. An order to sell carries its position's trace."""
 
-    action: Literal["halt", "freeze", "flatten", "resume", "away", "exit_consent", "restore"]
+    action: Literal["halt", "freeze", "flatten", "sell", "resume", "away", "exit_consent", "restore"]
     by: str
     at: datetime
     detail: str = ""

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Response
 
-from agency_assets.compliance.wording import in_words
+from agency_assets.compliance.plain_words import in_words
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.kept_conditions import kept_versions
 from agency_assets.core.money import dollars

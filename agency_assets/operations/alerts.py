@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from agency_assets.compliance.notices import has_told, tell
+from agency_assets.compliance.plain_words import budget_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.drop_reasons import ranks_alarm
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.money import dollars
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.decision.strategy import strategy_hash
@@ -143,7 +143,7 @@ def _models(home: Home, policy: Policy) -> Iterator[Alert]:
     spend, today = home.call_log.spend(), clock.today()
     if (state := spend.state(policy.models)) != "OK" and spend.share(policy.models) < QUICK_SHARE:
         is_monthly = spend._replace(today_usd=0).state(policy.models) == state
-        text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
+        text = budget_in_words(state, spend.today_usd, spend.month_usd)
         yield f"budget/{state}/{f'{today:%Y-%m}' if is_monthly else today}", text
     for warning in retirement_warnings(policy.models, today):
         yield f"retirement/{warning}", warning

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from agency_assets.compliance.cards import Cards
-from agency_assets.compliance.notices import away_until
+from agency_assets.compliance.notices import away_until, is_sale_ordered
 from agency_assets.compliance.wording import one_line
 from agency_assets.core.broker import Broker
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.ids import canonical_ticker, checked_tickers
 from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level
 from agency_assets.core.policy.bundle import RULES_VERSION
-from agency_assets.core.records import Control, Notice
+from agency_assets.core.records import Control, Notice, Position
 from agency_assets.execution.account.book import Book, unprotected
 from agency_assets.execution.account.breaks import accept_broker_figures
 from agency_assets.execution.account.orders import has_unbooked_exit, is_booked, lineage
@@ -83,13 +83,55 @@ def _after_stopping(home: Home, level: Level, by: str, reason: str) -> str:
         return _at_once(home, "follow_fills") if level is Level.HALTED and book_of(home).open_entries else ""
 
 
-def flatten(home: Home, by: str) -> str:
+def _require_able_to_sell(home: Home) -> None:
     require_paper(home)
     if home.kill_switch.level() is Level.FROZEN:
         raise AgencyError("The home is frozen, so nothing can be sold. Run agency resume first.")
+
+
+def position_to_sell(home: Home, ticker: str) -> Position:
+    """Raises if an order to sell it would be refused, so that nobody is asked to confirm in vain."""
+    _require_able_to_sell(home)
+    [ticker], positions = checked_tickers([ticker]), book_of(home).positions
+    if ticker not in positions:
+        raise AgencyError(f"There is no position in {ticker}. Open positions: {', '.join(positions) or 'none'}.")
+    return positions[ticker]
+
+
+def when_sold(home: Home) -> str:
+    is_open = nyse().is_open(clock.now())
+    if operations_for_exits(home).broker == "simulated":
+        return f"at {'this close' if is_open else 'the next open'}, once that day's prices have arrived"
+    return "at the market" if is_open else "at the next open"
+
+
+def sell(home: Home, ticker: str, by: str, trace_id: str | None = None) -> str:
+    """Orders one position closed. With `trace_id`, only the position that the operator was shown."""
+    require_paper(home)
+    with home.ledger.transaction():
+        position = position_to_sell(home, ticker)
+        if trace_id not in (None, position.trace_id):
+            raise AgencyError(f"That position is closed, and a newer one is open. {position.ticker} was not sold.")
+        is_repeat = is_sale_ordered(home.ledger, position, clock.now())
+        if not is_repeat:
+            record(home, "sell", by, trace_id=position.trace_id, detail=f"{position.qty} {position.ticker}")
+    problem = _sell_at_once(home) if nyse().is_open(clock.now()) else ""
+    after = home.ledger.last_of_trace(Position, position.trace_id or "") or position
+    if not after.is_open:
+        return f"{position.ticker} is sold."
+    said = "You have ordered that already. " * is_repeat
+    return f"{said}{after.qty} {position.ticker} will be sold {when_sold(home)}, while agency up runs.{problem}"
+
+
+def _sell_at_once(home: Home) -> str:
+    return _at_once(home, "manage_exits") or _at_once(home, "closing_exits")
+
+
+def flatten(home: Home, by: str) -> str:
+    _require_able_to_sell(home)
     home.kill_switch.trip(f"{by} ordered everything sold", Level.FLATTENING)
     record(home, "flatten", by)
-    problem = _at_once(home, "manage_exits") or _at_once(home, "closing_exits")
+    problem = _sell_at_once(home)
     if left := book_of(home).positions:
         when = "as soon as the broker can" if nyse().is_open(clock.now()) else "at the next open"
         return f"{', '.join(left)} will be sold {when}, while agency up runs.{problem}"

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 
+from agency_assets.compliance.plain_words import budget_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.money import dollars
 from agency_assets.core.records import Plan, Position
 from agency_assets.operations.problems import Area, Problem, listed, sentence
 from agency_assets.reporting import account
@@ -76,7 +76,7 @@ def models(home: Home) -> Iterator[Problem]:
         return
     if (spend := home.call_log.spend()).share(policy) >= QUICK_SHARE:
         state = spend.state(policy)
-        text = f"Model budget {state}: {dollars(spend.today_usd)} today, {dollars(spend.month_usd)} this month."
+        text = budget_in_words(state, spend.today_usd, spend.month_usd)
         advice = "No model is asked until the budget allows it. See policy/models.yaml."
         yield Problem(f"models/budget#{state}", _PLANS * (policy.council == "llm"), text, advice)
     seated = sorted({policy.pin(seat).name for seat in policy.seats}) if policy.council == "llm" else []

@@ -79,12 +79,13 @@ def _client(kind: Any, url: str, secrets: Secrets, session: requests.Session | N
     return sdk_client(kind, url, cast(requests.Session, _Paced(session, pace)) if pace else session, secrets)
 
 
-def _is_alpacas_own(body: str) -> bool:
-    """A proxy's error page says nothing about the request."""
+def _alpacas_message(body: str) -> str | None:
+    """None for a proxy's error page, which says nothing about the request."""
     try:
-        return {"code", "message"} <= set(json.loads(body))
-    except (ValueError, TypeError, RecursionError):
-        return False
+        reply = json.loads(body)
+        return str(reply["message"]) if "code" in reply else None
+    except (ValueError, TypeError, LookupError, RecursionError):
+        return None
 
 
 @contextmanager
@@ -93,9 +94,8 @@ def _answered() -> Iterator[None]:
     try:
         yield
     except APIError as error:
-        problem = redacted(str(error))[:300]
-        if error.status_code in _REFUSALS and _is_alpacas_own(str(error)):
-            raise BrokerRejectedError(problem) from None
+        if error.status_code in _REFUSALS and (message := _alpacas_message(str(error))) is not None:
+            raise BrokerRejectedError(redacted(message)[:300]) from None
         advice = ": check its keys with agency setup" * (error.status_code in (401, 403))
         raise BrokerUnavailableError(f"Alpaca answered {error.status_code}{advice}") from None
     except requests.JSONDecodeError:

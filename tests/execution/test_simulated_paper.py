@@ -15,6 +15,7 @@ from agency_assets.core.policy.universe import Candidates
 from agency_assets.core.records import Entry, Mark, Posting
 from agency_assets.execution.day import paper
 from agency_assets.ingest.sync.steps import sync
+from agency_assets.operations import controls
 from resources.runtime import clock
 from resources.runtime.secrets import FOLDERS_VARIABLE, Secrets
 from resources.storage.home import Home
@@ -142,3 +143,12 @@ def test_a_trade_that_opens_and_closes_during_a_freeze_is_booked_and_jams_nothin
     operator.home.kill_switch.lift()
     operator.evening(TUESDAY)
     assert (operator.status, operator.fills) == ("FILLED", [(MONDAY, "buy", limit), (MONDAY, "STOP_HIT", stop)])
+
+
+def test_a_sale_that_is_ordered_during_a_session_gets_its_close_and_not_the_open_before(operator):
+    price = operator.approve("08:30").limit_price
+    operator.evening(MONDAY, o=price, h=price, l=price, c=price)
+    operator.now, close = moment(TUESDAY, "11:00"), round(price - 0.2, 2)
+    assert "at this close" in controls.sell(operator.home, "AAA", "me")
+    operator.evening(TUESDAY, o=price, h=price, l=close, c=close)
+    assert operator.fills[-1] == (TUESDAY, "OPERATOR_SALE", close)

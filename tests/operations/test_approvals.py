@@ -121,7 +121,7 @@ def test_silence_is_a_hold_and_the_card_can_be_had_again_at_a_new_price(asked, a
     perform(asked.home, "request_approvals")
     perform(asked.home, "place_orders")
     assert (asked.entry(ticker).block_reason, asked.alpaca.orders) == ("no_answer", [])
-    assert f"{ticker}: hold (no answer)" in agency("approvals").out
+    assert f"{ticker}: the card expired without an answer" in agency("approvals").out
 
     deliver(asked)
     asked.alpaca.set_price(ticker, price := round(asked.card.order.limit_price + 0.5, 2))
@@ -190,7 +190,7 @@ def test_while_away_no_card_comes_but_a_digest(planned, agency):
     deliver(planned)
     [digest] = planned.telegram.texts()
     assert "Daily digest" in digest
-    assert digest.count("hold (away)") == 3
+    assert digest.count("you were away") == 3
     planned.set_time(WEDNESDAY, "09:00")
     assert "Away" not in agency("status").out
 

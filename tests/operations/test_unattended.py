@@ -102,7 +102,7 @@ def test_exits_go_on_under_a_backfill_a_spent_budget_and_a_broken_policy(daemon,
     monkeypatch.setattr(type(world.home.call_log), "spend", lambda _: Spend(5, 5))
     daemon.alerts()
     assert [text.partition(" Since")[0] for text in daemon.alerts()] == [
-        "Model budget BLOCKED_100: $5.00 today, $5.00 this month."
+        "The model budget is used up, so no model is asked. Spent: $5.00 today, $5.00 this month."
     ]
     (world.home.policy_folder / "risk.yaml").write_text("max_position_pct: [")
     (world.root / "operations.yaml").write_text("broker: [")

@@ -39,7 +39,7 @@ def test_the_demo_trades_and_keeps_every_invariant(demo_history):
 def test_every_exit_reason_and_corporate_action_occurs_in_the_demo(demo_history):
     assert {reason for (reason,) in sql(demo_history, "select exit_reason from trades")} == set(
         get_args(ExitReason)
-    ) - {"SPLIT_RISK", "FLATTEN", "MANUAL", "MISSING_AT_BROKER", "UNRECORDED"}
+    ) - {"SPLIT_RISK", "FLATTEN", "OPERATOR_SALE", "MANUAL", "MISSING_AT_BROKER", "UNRECORDED"}
     kinds = {kind for (kind,) in sql(demo_history, "select kind from cash_flows")}
     assert kinds >= {"split", "spinoff", "dividend", "delisting"}
 

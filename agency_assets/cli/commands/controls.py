@@ -14,6 +14,7 @@ from agency_assets.core.errors import AgencyError
 app = typer.Typer()
 CardId = Annotated[str, typer.Argument(metavar="ID", help="As agency approvals shows it.")]
 Why = Annotated[str, typer.Option(help="For the record.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")]
 
 
 def _say(text: str) -> None:
@@ -87,11 +88,24 @@ def resume(home: HomeOption = None) -> None:
     _say(controls.resume(open_home(home), BY))
 
 
-@app.command(epilog=examples("flatten --yes"))
-def flatten(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")] = False,
+@app.command(epilog=examples("sell NVDA", "sell NVDA --yes"))
+def sell(
+    ticker: Annotated[str, typer.Argument(metavar="TICKER", help="An open position, as agency status lists them.")],
+    yes: Yes = False,
     home: HomeOption = None,
 ) -> None:
+    """Sell one position at the market. Trading goes on."""
+    from agency_assets.operations import controls
+
+    position = controls.position_to_sell(opened := open_home(home), ticker)
+    shares = f"{position.qty} {position.ticker}"
+    if not yes and not (sys.stdin.isatty() and typer.confirm(f"Sell {shares} {controls.when_sold(opened)}?")):
+        raise AgencyError(f"Nothing was sold. To sell {shares}, confirm it, or pass --yes.")
+    _say(controls.sell(opened, ticker, BY, position.trace_id))
+
+
+@app.command(epilog=examples("flatten --yes"))
+def flatten(yes: Yes = False, home: HomeOption = None) -> None:
     """Sell every position of the agency at the market, and halt."""
     from agency_assets.execution.day.paper import require_paper
     from agency_assets.operations import controls

@@ -28,6 +28,7 @@ ExitReason = Literal[
     "SPLIT_RISK",
     "FLATTEN",
     "MANUAL",
+    "OPERATOR_SALE",
 ]
 
 

@@ -7,6 +7,7 @@ from agency_assets.compliance import wording
 from agency_assets.compliance.approval import Approval, Signer
 from agency_assets.compliance.cards import Cards, approval_of
 from agency_assets.compliance.notices import away_until
+from agency_assets.compliance.plain_words import in_words
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Operations
 from agency_assets.core.policy.bundle import Policy
@@ -80,7 +81,7 @@ class Operator(Approver):
             yield wording.one_line(warning.replace("_", " ").replace(":", ": ")) + "."
         review = policy.candidates.reviews[order.ticker]
         if review.confirmed_in_bulk and not self._has_answered_about(order.ticker, since=review.reviewed_on):
-            answers = ", ".join(f"{wording.in_words(topic)}: {answer}" for topic, answer in review.answers)
+            answers = ", ".join(f"{in_words(topic)}: {answer}" for topic, answer in review.answers)
             yield f"You confirmed this review among many. {wording.one_line(review.reason)} Answers: {answers}."
 
     def _has_answered_about(self, ticker: str, since: date) -> bool:

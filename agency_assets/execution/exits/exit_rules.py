@@ -32,6 +32,7 @@ class Situation:
     is_flattening: bool = False
     split_dates: tuple[date, ...] = ()
     """Since the entry, or ahead, at a broker that may not apply them."""
+    is_sale_ordered: bool = False
     may_ratchet: bool = field(init=False)
     due_stop_price: float = field(init=False)
     """Where the stop belongs now."""
@@ -58,6 +59,10 @@ def ethics_exclusion(now: Situation) -> Sale | None:
 
 def flatten(now: Situation) -> Sale | None:
     return Sale("FLATTEN") if now.is_flattening else None
+
+
+def operator_sale(now: Situation) -> Sale | None:
+    return Sale("OPERATOR_SALE") if now.is_sale_ordered else None
 
 
 def split_ahead(now: Situation) -> Sale | None:
@@ -135,6 +140,7 @@ def weekend(now: Situation) -> Sale | None:
 MOST_URGENT_FIRST: tuple[Callable[[Situation], Sale | None], ...] = (
     flatten,
     split_ahead,
+    operator_sale,
     ethics_exclusion,
     drawdown,
     missing_stop,
@@ -159,8 +165,8 @@ def most_urgent_sale(now: Situation) -> Sale | None:
 
 
 def sale_that_cannot_wait(now: Situation) -> Sale | None:
-    """Even a position whose exits need approval keeps a working stop, and obeys a confirmed flatten."""
-    rules = flatten, split_ahead, missing_stop, stop_breached, chandelier_above_market
+    """Even a position whose exits need approval keeps a working stop, and obeys the operator's own orders."""
+    rules = flatten, split_ahead, operator_sale, missing_stop, stop_breached, chandelier_above_market
     return next((sale for rule in rules if (sale := rule(now))), None)
 
 

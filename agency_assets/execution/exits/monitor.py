@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from typing import Literal
 
+from agency_assets.compliance.notices import is_sale_ordered
 from agency_assets.core.broker import BrokerOrder, BrokerUnavailableError, Connection, Quote
 from agency_assets.core.calendar import nyse
 from agency_assets.core.records import NO_PRICE, Position
@@ -93,6 +94,7 @@ class Monitor:
                 has_missed_close,
                 is_flattening,
                 split_dates,
+                context.conditions.mode == "paper" and is_sale_ordered(book.ledger, position, book.clock.now()),
             )
             if (outcome := self._act(now, stop, is_quoted=quote is not None)) == "still_due":
                 return  # The round does not count as made, so the next one, or the next open, takes it up.
