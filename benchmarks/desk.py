@@ -11,14 +11,17 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import requests
 
+from agency_assets.lab.answering import answer
+from agency_assets.lab.questions import Question
 from benchmarks.measure import AGENCY, query, timed
 from benchmarks.replay import FIRST, LAST, prepare
+from resources.storage.home import Home
 
 SAMPLES = 10
 
@@ -27,6 +30,10 @@ def build(home: Path) -> None:
     prepare(home)
     timed(home, "replay", "--from", FIRST, "--to", LAST)
     timed(home, "validate")
+    with closing(Home(home)) as opened:
+        answer(opened, Question(kind="signal", is_broad=True))
+        answer(opened, Question(kind="attribution"))
+        answer(opened, Question(kind="compare", text="max_hold_trading_days=5,10"))
     timed(home, "research", query(home, "select ticker from trades order by session desc, ticker limit 1")[0]["ticker"])
 
 
@@ -44,6 +51,7 @@ def addresses(home: Path) -> dict[str, list[str]]:
         "performance": ["/performance", "/performance?page=7"],
         "trades_csv": ["/performance/trades.csv"],
         "validation": ["/performance/validation"],
+        "lab": [f"/lab/{name}" for name in ("signal", "attribution", "compare", "trials", "trials?page=2", "looks")],
         "universe": ["/universe", "/universe?find=ai"],
         "review": [f"/universe/review?ticker={one['ticker']}" for one in held],
         "research": ["/research"],

@@ -9,8 +9,10 @@ from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, progress, say
 from agency_assets.core.calendar import nyse
 from agency_assets.ingest import demo_market
+from agency_assets.ingest.demo_lessons import lessons
 from agency_assets.ingest.importer import import_files
 from agency_assets.ingest.options import ImportOptions
+from agency_assets.reporting.performance import closed_trades
 from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.layout import locate
@@ -30,15 +32,27 @@ def run_demo(path: Path | None) -> None:
     say(f"Made a demo home at {home.root}. Its market is synthetic: every ticker and price is invented.")
     replay_and_report(home, nyse().between(demo_market.FIRST_SESSION, demo_market.LAST_SESSION), may_replace=False)
     materialize_session(home, demo_market.LAST_SESSION)
+    show_tour(home, f" --home {shlex.quote(str(home.root))}" if path else "")
+
+
+def show_tour(home: Home, where: str) -> None:
+    def stop(text: str, *commands: str) -> None:
+        say(text)
+        for command in commands:
+            say(f"  agency {command}{where}", "cyan")
+
+    trade = next(one for one in reversed(closed_trades(home.lake)) if one.ticker in demo_market.ORDINARY)
+    heading("A short tour")
+    stop("Follow an ordinary trade, from the votes to its exit.", f"why {trade.ticker} --session {trade.entry_session}")
+    stop("See a refusal: an oil company never passes the ethics gate.", f"why {demo_market.OIL}")
+    heading("Lessons that were planted in this market")
+    for lesson in lessons():
+        stop(lesson.text, f"why {lesson.ticker} --session {lesson.session}")
+    heading("Test an idea in the lab")
+    stop("Does momentum predict returns?", "signal momentum_12_1")
+    stop("Where did the money go?", "attribution")
+    stop("What if positions were kept for longer?", "compare max_hold_trading_days=10")
     heading("Look around")
-    where = f" --home {shlex.quote(str(home.root))}" if path else ""
-    bought_on = nyse().shift(demo_market.EVENT_DAYS[demo_market.SPLITTING], -2)
-    for command in (
-        "status",
-        f"tax {demo_market.FIRST_SESSION.year}",
-        f"why {demo_market.SPLITTING} --session {bought_on}",
-        'sql "select ticker, count(*) as trades, round(sum(pnl_usd)) as pnl from trades group by 1"',
-    ):
-        say(f"  agency {command}{where}")
-    say(f"  agency up{where}    # the desk, and Dagit")
-    say(f"Or open {home.database} in any DuckDB client. In a checkout, first: source .venv/bin/activate")
+    stop("See the account and a year's tax worksheet.", "status", f"tax {demo_market.FIRST_SESSION.year}")
+    stop("Open the desk and Dagit in a browser.", "up")
+    say(f"Any DuckDB client can open {home.database}. In a checkout, first: source .venv/bin/activate")

@@ -1,7 +1,6 @@
 """Performance: is it working?"""
 
 from io import StringIO
-from math import ceil
 
 from fastapi import APIRouter, HTTPException, Response
 
@@ -9,31 +8,46 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.account import Trade
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo
 from agency_assets.core.spreadsheet import write_csv
-from agency_assets.desk.cache import performance_of, policy_of, sales_of, survivorship_of, trades_of, usage_of
-from agency_assets.desk.request import CurrentRequest, download
+from agency_assets.desk.cache import (
+    judged_policy_of,
+    performance_of,
+    policy_hash_of,
+    policy_of,
+    sales_of,
+    survivorship_of,
+    trades_of,
+    usage_of,
+)
+from agency_assets.desk.paging import page_of
+from agency_assets.desk.request import CurrentRequest, DeskRequest, download
 from agency_assets.reporting.pages.performance import account_charts
 from agency_assets.reporting.pages.validation import validation_values
 from agency_assets.reporting.performance import win_rate
 from agency_assets.reporting.plan import next_step_without_a_plan
+from agency_assets.reporting.policy_changes import is_replay_outdated
 from resources.storage.queries import Views, newest_row
 
 routes = APIRouter()
-TRADES_PER_PAGE = 25
+
+
+def _is_verdict_outdated(request: DeskRequest) -> bool:
+    with request.part():
+        return judged_policy_of(request.home) not in (None, policy_hash_of(request.home))
+    return False
 
 
 @routes.get("/performance")
 def performance(request: CurrentRequest, page: int = 1) -> Response:
-    home, account, spend, hint = request.home, None, None, None
+    home, account, spend, hint, is_outdated = request.home, None, None, None, False
     with request.part():
         if not (account := performance_of(home)):
-            first_close = "The record begins at the first close at which agency up is running."
+            first_close = "The record begins at the first close at which Agency is running."
             hint = first_close if home.mode == "paper" else next_step_without_a_plan(home.lake, home.mode)
     with request.part():
         models, by_model = policy_of(home).models, usage_of(home)
         spend = {"models": models, "by_model": by_model, "now": (by_model or models.seats) and home.call_log.spend()}
+        is_outdated = is_replay_outdated(home, policy_hash_of(home))
     trades = trades_of(home)
-    pages = max(ceil(len(trades) / TRADES_PER_PAGE), 1)
-    page = min(max(page, 1), pages)
     return request.page(
         "desk/performance.html",
         account=account,
@@ -42,13 +56,12 @@ def performance(request: CurrentRequest, page: int = 1) -> Response:
         caveats=survivorship_of(home) if account else [],
         spend=spend,
         verdict=newest_row(home.lake, GoNoGo),
-        trades=trades[(page - 1) * TRADES_PER_PAGE : page * TRADES_PER_PAGE],
-        closed=len(trades),
+        trades=page_of(trades, page),
+        is_verdict_outdated=_is_verdict_outdated(request),
+        is_replay_outdated=is_outdated,
         win_rate=win_rate(trades),
         exits=sales_of(home),
         is_replayed=home.mode != "paper",
-        page=page,
-        pages=pages,
         kpis=home.lake.everything(tables.KPIS).to_pylist(),
     )
 
@@ -65,8 +78,18 @@ def trades_csv(request: CurrentRequest) -> Response:
 def validation(request: CurrentRequest) -> Response:
     verdict = newest_row(lake := request.home.lake, GoNoGo)
     if not verdict or not (report := Views(lake, verdict.session).first(BacktestReport, verdict.session)):
-        raise HTTPException(404, "This home has not been validated. Run agency validate; it takes a few minutes.")
-    return request.page("desk/validation.html", 200, **validation_values(report, verdict))
+        raise HTTPException(404, "This home has not been validated. Press Validate on the Performance page.")
+    values = validation_values(report, verdict)
+    return request.page("desk/validation.html", 200, is_outdated=_is_verdict_outdated(request), **values)
+
+
+@routes.post("/performance/validation")
+def validate(request: CurrentRequest) -> Response:
+    def start() -> str:
+        request.desk.validation.start(request.home, "The validation", "validate")
+        return "The validation has started. It can take a few minutes, and you can leave this page meanwhile."
+
+    return request.act(start, "/performance")
 
 
 @routes.post("/performance/kpis")

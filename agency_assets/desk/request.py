@@ -21,6 +21,8 @@ from agency_assets.core.gates import Mode
 from agency_assets.core.operations import Level
 from agency_assets.desk.auth import CONTENT_POLICY, Auth, host_name
 from agency_assets.desk.background_tasks import BackgroundTask
+from agency_assets.ingest.demo_lessons import crash_note
+from agency_assets.lab.questions import Kind, Question
 from agency_assets.reporting.pages import render
 from resources.runtime.secrets import redacted
 from resources.storage.home import Home
@@ -46,6 +48,10 @@ class Desk:
     auth: Auth
     research: BackgroundTask = field(default_factory=BackgroundTask)
     kpis: BackgroundTask = field(default_factory=BackgroundTask)
+    validation: BackgroundTask = field(default_factory=BackgroundTask)
+    lab: BackgroundTask = field(default_factory=BackgroundTask)
+    questions: dict[Kind, Question] = field(default_factory=dict)
+    """What was last typed into each of the lab's forms."""
     said: deque[Said] = field(default_factory=lambda: deque(maxlen=20))
 
 
@@ -109,6 +115,9 @@ class DeskRequest:
     def dagit(self, asset: str = "", session: date | None = None) -> str:
         partition = f"?view=partitions&partition={session}" if session else ""
         return f"http://{host_name(self._http_request)}:{self.desk.dagit_port}/assets/{asset}".rstrip("/") + partition
+
+    def crash_note(self, first: date | None, last: date | None) -> str:
+        return crash_note(first, last) if self.desk.mode == "demo" else ""
 
     def fields(self, name: str) -> list[str]:
         return [str(value) for value in self._http_request.state.form.getlist(name)]

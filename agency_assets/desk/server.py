@@ -17,9 +17,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from agency_assets.core.errors import AgencyError
-from agency_assets.desk import audit, decision, performance, research, tax, today, universe
+from agency_assets.desk import audit, decision, lab, performance, research, tax, today, universe
 from agency_assets.desk.auth import HEADERS, Auth
-from agency_assets.desk.cache import newest_plan, performance_of, standing_of, tax_history_of, trades_of
+from agency_assets.desk.cache import newest_plan, performance_of, standing_of, tax_history_of, trades_of, trials_of
 from agency_assets.desk.request import FIXABLE, Desk, DeskRequest, explain
 from agency_assets.operations.controls import book_of
 from agency_assets.reporting.pages import compile_templates, render
@@ -54,7 +54,7 @@ def build_app(desk: Desk) -> FastAPI:
     app.middleware("http")(desk.auth.admit)
     for kind in (HTTPException, RequestValidationError, *FIXABLE, Exception):
         app.add_exception_handler(kind, _problem)
-    for page in (today, decision, performance, universe, research, audit, tax):
+    for page in (today, decision, lab, performance, universe, research, audit, tax):
         app.include_router(page.routes)
 
     @app.get("/login")
@@ -72,7 +72,7 @@ def _warm_up(root: Path) -> None:
     """Reads the whole histories once, so that no first page has to. If one fails, its page will say why."""
     compile_templates()
     with suppress(Exception), closing((home := Home(root)).ledger):
-        for read in (book_of, newest_plan, performance_of, trades_of, standing_of, tax_history_of):
+        for read in (book_of, newest_plan, performance_of, trades_of, standing_of, tax_history_of, trials_of):
             read(home)
 
 
@@ -109,4 +109,6 @@ def serving(home: Home, host: str, port: int, dagit_port: int, *, warm: bool = T
             server.should_exit = True
             desk.research.stop()
             desk.kpis.stop()
+            desk.validation.stop()
+            desk.lab.stop()
             thread.join(_SECONDS_TO_STOP)

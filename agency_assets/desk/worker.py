@@ -1,6 +1,8 @@
 """A background task's process. Its last line of errors says why it failed, and of output what it left out."""
 
+import os
 import sys
+import sysconfig
 from datetime import date
 from pathlib import Path
 
@@ -13,6 +15,14 @@ def work(home: Home, task: str, *arguments: str) -> None:
         from agency_assets.reporting.kpis import store_kpis
 
         store_kpis(home)
+    elif task == "lab":
+        from agency_assets.lab.answering import answer
+        from agency_assets.lab.questions import Question
+
+        answer(home, Question.model_validate_json(arguments[0]))
+    elif task == "validate":  # The command itself, so that Dagit has the run too.
+        script = Path(sysconfig.get_path("scripts"), "agency")
+        os.execv(sys.executable, [sys.executable, "-P", script, "--home", home.root, "validate"])
     else:
         from agency_assets.research.reports import reported_and_skipped, run_research
 

@@ -35,7 +35,7 @@ EVENT_DAYS = {
 LOST_STOP_DRILL = date(2024, 6, 12)
 TICKERS = [*ORDINARY, *EVENT_DAYS, BADLY_RECORDED, PENNY, OIL, ARMS, CASINO, DOUBTFUL, UNREVIEWED]
 _SPLIT_RATIOS = {SPLITTING: 4.0, SPINNING_OFF: 1.187}
-_CRASH_GAPS = {BENCHMARK: -0.15, HAVEN: 0.0} | dict.fromkeys(BUBBLE, -0.6)
+CRASH_GAPS = {BENCHMARK: -0.15, HAVEN: 0.0} | dict.fromkeys(BUBBLE, -0.6)
 _RUN_UP_SESSIONS = 90
 _SHARES = 2e8
 _YEARLY_TEXTS = {
@@ -134,7 +134,7 @@ def _own_returns(ticker: str, days: pd.DatetimeIndex, random: np.random.Generato
 def _bars(
     ticker: str, days: pd.DatetimeIndex, returns: Array, is_crash: Array, start: float, random: np.random.Generator
 ) -> pd.DataFrame:
-    close = start * np.cumprod((1 + returns) * (1 + is_crash * _CRASH_GAPS.get(ticker, -0.25)))
+    close = start * np.cumprod((1 + returns) * (1 + is_crash * CRASH_GAPS.get(ticker, -0.25)))
     open_ = close / (1 + returns * random.uniform(0.5, 1, len(days)))
     high, low = (1 + sign * np.abs(random.normal(0, 0.005, len(days))) for sign in (1, -1))
     return pd.DataFrame(

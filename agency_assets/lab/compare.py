@@ -106,7 +106,7 @@ class Backtester:
         if first:
             sessions = priced_sessions(self._lake, first, last or max(first, self._lake.bar_span()[1]))
         elif not (sessions := history.judgeable_sessions(self._lake, last or date.max)):
-            remedy = "Import more, or give a later --to." if last else "Import more."
+            remedy = "Import more, or end the range later." if last else "Import more."
             raise AgencyError(f"A comparison needs more than {history.MOMENTUM_SESSIONS} sessions of prices. {remedy}")
         signals = self._home.signal_names(
             signals_in(tree for one in variants.values() for tree in one.strategy.trees())

@@ -62,7 +62,7 @@ class SignalSample:
         if not len(rows):
             raise AgencyError(
                 f"No ticker was tradable from {sessions[0]} to {sessions[-1]}. "
-                "Choose other dates, or see agency universe list."
+                "Choose other dates, or see why in the universe's list."
             )
         first, last = values(rows, "session").min().item(), values(rows, "session").max().item()
         self.sessions = [one for one in sessions if first <= one <= last]

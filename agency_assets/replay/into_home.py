@@ -45,9 +45,7 @@ def priced_sessions(lake: ParquetLake, first: date, last: date) -> list[date]:
     if not sessions:
         nyse().require_session(first)
     if sessions[0] < first_bar or sessions[-1] > last_bar:
-        raise AgencyError(
-            f"Prices run from {first_bar} to {last_bar}. Keep --from and --to within that, or import more."
-        )
+        raise AgencyError(f"Prices run from {first_bar} to {last_bar}. Keep the range within that, or import more.")
     with_bars = lake.dates_with_rows(tables.BARS, sessions[0], sessions[-1])
     for has_bars, run in groupby(sessions, key=with_bars.__contains__):
         if not has_bars and len(gap := list(run)) > _LONGEST_GAP:

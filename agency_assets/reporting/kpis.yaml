@@ -98,7 +98,7 @@ shared:
       )
     )
   council_calls: llm_calls where purpose not in {own_budgets}
-  validation: "No validation has had enough data for it. Run: agency validate"
+  validation: "No validation has had enough data for it."
   newest_report: backtest_report where session = (select max(session) from backtest_report)
 
 roles:
@@ -357,7 +357,7 @@ roles:
       from: "{ended}"
     gate_rejection_rate:
       goal: [share]
-      definition: Planned buys that a gate stopped; block_reason says which.
+      definition: Planned buys that a gate stopped.
       mean: status = 'BLOCKED'
       from: execution_result
     idempotency_violations:
@@ -453,7 +453,7 @@ roles:
       from: "{buys} left join cio_decision using (trace_id)"
     fills_in_euros:
       goal: [share, "=", 1]
-      definition: Fills that are a full day old and have their euro amount in tax_report.
+      definition: Fills that are a full day old and have their euro amount in the tax worksheet.
       mean: amount_eur is not null
       from: "{fills_due_in_euros}"
   validation:
@@ -480,7 +480,7 @@ roles:
       definition: Probability of backtest overfitting, in and out of sample.
       mean: pbo
       from: "{newest_report} and (pbo >= 0.2 or probability_of_loss < 0.2)"
-      why_none: "No validation has found a variant with an edge to overfit. Run: agency validate"
+      why_none: "No validation has found a variant with an edge to overfit."
     probability_of_loss:
       goal: [score, "<", 0.2]
       definition: How often the best variant in sample trails momentum out of sample.
@@ -504,7 +504,7 @@ roles:
       definition: Time for one validation's backtest, in the last 30 days.
       mean: seconds
       from: steps where step = 'backtest_report'
-      why_none: "No validation has finished in the last 30 days. Run: agency validate"
+      why_none: "No validation has finished in the last 30 days."
     council_cost_per_session:
       goal: [usd, "<", 5]
       definition: Cost of the council's model calls for a session.

@@ -175,10 +175,10 @@ def stored_years(lake: ParquetLake, sessions: Sequence[date], policy: Policy) ->
 
 def _why_nothing(sessions: Sequence[date], is_forward: bool) -> str:
     if sessions:
-        return "No ticker was ever tradable. See: agency universe list"
+        return "No ticker was ever tradable. The universe's list says why."
     if is_forward:
         return (
-            "Models are judged only on paper sessions that were planned on the day, after the training_cutoff of "
+            "Models are judged only on paper sessions that were planned on the day, after the training cutoff of "
             "each in models.yaml, and none has closed."
         )
     return f"There are too few prices: momentum needs {history.MOMENTUM_SESSIONS} sessions before any can be judged."
@@ -187,7 +187,7 @@ def _why_nothing(sessions: Sequence[date], is_forward: bool) -> str:
 def _looks_note(looked: looks.Cost) -> list[str]:
     named = "; ".join(looked.expressions[:_LOOKS_NAMED]) + "; ..." * (len(looked.expressions) > _LOOKS_NAMED)
     note = (
-        f"The strategy uses what agency signal had shown before ({named}). Those sessions are not unseen, "
+        f"The strategy uses what a signal study had shown before ({named}). Those sessions are not unseen, "
         f"and the earlier tries count among its trials: {looked.tries:,}."
     )
     return [note] if looked.expressions else []

@@ -50,10 +50,10 @@ def test_the_table_of_exits_counts_trims_with_their_dollars(demo, demo_history):
 
 
 def test_an_empty_home_says_what_to_do_on_every_page(empty_home):
-    remedies = {"/performance/validation": "validate", "/audit": "replay", "/tax": "replay"}
+    remedies = {"/performance/validation": "Press Validate", "/audit": "agency replay", "/tax": "agency replay"}
     with desk_of(empty_home) as client:
         for path in (*PAGES, "/decision?ticker=NVDA"):
-            assert f"agency {remedies.get(path, 'import')}" in client.words(path), path
+            assert remedies.get(path, "agency import") in client.words(path), path
 
 
 def test_an_untraded_home_points_to_replay(untraded_home):
@@ -149,7 +149,7 @@ def test_performance_agrees_with_the_account_and_pages_its_trades(demo, demo_his
     gain = nav / demo_history.policy().simulation.starting_cash_usd - 1
     assert performance_of(demo_history).agency.total_return == pytest.approx(gain)
     assert f"in sample Agency {percent(gain, signed=True)}".split() == demo.words("/performance").split()[5:10]
-    assert "agency validate" in demo.words("/performance")
+    assert "No verdict yet" in demo.words("/performance")
     newest, *_, oldest = (dollars(one.pnl_usd) for one in trades_of(demo_history))
     assert (newest in demo.words("/performance"), oldest in demo.words("/performance")) == (True, False)
     assert oldest in demo.words("/performance", page=999)

@@ -95,7 +95,7 @@ def test_markup_stays_text_and_nothing_is_loaded():
     assert not re.search(r"url\(|@import|https?:", page)
     marked = charts.candle_chart(MARKUP, [Candle(END, 1, 2, 1, 2)], [Series(MARKUP, [1])], [Marker(MARKUP, END, 1)])
     assert "<script" not in marked
-    assert marked.count("&lt;script&gt;") == 4
+    assert marked.count("&lt;script&gt;") == 5
 
 
 def test_report_without_data_is_a_short_page():
@@ -137,6 +137,31 @@ def test_thinning_keeps_the_extremes():
     assert {(0, 50), (12.34, 0), (77.77, 100), (100, 50)} <= set(drawn)
 
 
+def readings(chart):
+    found = re.findall(r'flex-grow:([\d.]+);--at:([\d.]+)%" data-values="([^"]*)"', chart)
+    return [(float(width), float(at), text.replace("\xa0", " ")) for width, at, text in found]
+
+
+def test_each_point_is_read_in_the_strip_around_it_and_a_gain_has_a_plus_sign():
+    days, series = [END - timedelta(n) for n in (4, 3, 0)], [Series("A", [0, 0.1, -0.2]), Series("B", [None, 1, None])]
+    assert readings(charts.line_chart("t", days, series, unit="percent")) == [
+        (12.5, 0, "2024-12-27\nA: 0.00 %"),
+        (50, 25, "2024-12-28\nA: +10.00 %\nB: +100.00 %"),
+        (37.5, 100, "2024-12-31\nA: \N{MINUS SIGN}20.00 %"),
+    ]
+    [(*_, text)] = readings(charts.candle_chart("t", [Candle(END, 2, 4, 1, 3)], [Series("Stop", [1.5])]))
+    assert text == "2024-12-31\nOpen $2.00, close $3.00\nLow $1.00, high $4.00\nStop: $1.50"
+
+
+def test_a_long_chart_has_few_readings_but_those_of_its_extremes():
+    values = [5.0] * 10_001
+    values[1234], values[7777] = 10, 0
+    found = readings(charts.line_chart("t", range(10_001), [Series("s", values)], unit="dollars"))
+    assert len(found) < 270
+    assert sum(width for width, *_ in found) == pytest.approx(100)
+    assert {(12.34, "$10.00"), (77.77, "$0.00"), (100, "$5.00")} <= {(at, text.split()[-1]) for _, at, text in found}
+
+
 def test_empty_and_one_point_series():
     assert "No data" in charts.line_chart("t", [END], [Series("s", [None])])
     assert "No data" in charts.candle_chart("t", [])
@@ -174,7 +199,7 @@ def test_candles_carry_steps_and_markers():
 
 def test_months_compound():
     table = charts.monthly_table("t", [date(2024, 1, 2), date(2024, 1, 3), END], [0.1, 0.1, 0.5])
-    assert re.findall(r">([\d.]+)<", table) == ["2024", "81.5", "21.0", "50.0"]
+    assert re.findall(r">([+\d.]+)<", table) == ["2024", "+81.5", "+21.0", "+50.0"]
 
 
 def test_every_template_compiles():

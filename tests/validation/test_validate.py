@@ -193,7 +193,7 @@ def test_a_strategy_that_adopts_a_look_loses_its_sessions_and_counts_the_tries(v
     report = backtest(home, LAST_SESSION)
     assert report.unseen_sessions == 11 - report.left_out_sessions < validated[1].unseen_sessions
     assert report.n_trials_logged == validated[1].n_trials_logged + 2
-    assert any("agency signal had shown before (return_5d)" in caveat for caveat in report.caveats)
+    assert any("a signal study had shown before (return_5d)" in caveat for caveat in report.caveats)
 
 
 def test_an_edited_policy_counts_even_after_its_replay_is_replaced(home):

@@ -188,6 +188,6 @@ def _marks_of(marks: Sequence[Mark], first: date, last: date) -> tuple[Mark | No
     if not (inside := marks[start : bisect_right(sessions, last)]):
         raise AgencyError(
             f"There is no closed session to explain in that range. The account's closes run from {sessions[0]} to "
-            f"{sessions[-1]}: change --from or --to."
+            f"{sessions[-1]}: choose dates within that."
         )
     return marks[start - 1] if start else None, inside

@@ -98,7 +98,7 @@ def of_rules(prices: Sequence[RulePrice]) -> Iterator[str]:
     if priced:
         yield (
             "Each price is judged alone and before costs, includes the market's own move, and leaves out the risk "
-            "that the rule took away. agency compare replays a changed rule in full."
+            "that the rule took away. A comparison replays a changed rule in full."
         )
 
 

@@ -19,16 +19,16 @@ def _signed(value: float | Decimal, digits: int, symbol: str = "", plus: str = "
     return f"{_MINUS if rounded < 0 else plus if rounded else ''}{symbol}{abs(rounded):,.{digits}f}"
 
 
-def dollars(amount: Number) -> str:
-    return _UNKNOWN if amount is None else _signed(amount, 2, "$")
+def dollars(amount: Number, signed: bool = False) -> str:
+    return _UNKNOWN if amount is None else _signed(amount, 2, "$", "+" * signed)
 
 
 def euros(amount: Number) -> str:
     return _UNKNOWN if amount is None else _signed(amount, 2, "€")
 
 
-def number(value: Number, digits: int = 0) -> str:
-    return _UNKNOWN if value is None else _signed(value, digits)
+def number(value: Number, digits: int = 0, signed: bool = False) -> str:
+    return _UNKNOWN if value is None else _signed(value, digits, plus="+" * signed)
 
 
 def p_value(value: float | None) -> str:

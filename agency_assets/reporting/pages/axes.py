@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from agency_assets.reporting.pages import number, percent
+from agency_assets.reporting.pages import dollars, number, percent
 
-Unit = Literal["number", "percent", "dollars"]
+Unit = Literal["number", "percent", "share", "dollars"]
+"""A percent is a gain or a loss, and has a sign. A share has none."""
 Tick = tuple[float, str]
 # As many labels as fit side by side on a phone.
 _MOST_DATES, _MOST_YEARS = 5, 7
@@ -77,10 +78,16 @@ def day_label(day: date) -> str:
     return f"{day.day} {day:%b}"
 
 
+def exact_label(value: float, unit: Unit) -> str:
+    if unit in ("percent", "share"):
+        return percent(value, 2, signed=unit == "percent")
+    return dollars(value) if unit == "dollars" else number(value, 3)
+
+
 def _label(value: float, step: float, unit: Unit) -> str:
     digits = -math.floor(math.log10(step) + 1e-9)
-    if unit == "percent":
-        return percent(value, max(digits - 2, 0))
+    if unit in ("percent", "share"):
+        return percent(value, max(digits - 2, 0), signed=unit == "percent")
     if unit == "dollars":
         return "\N{MINUS SIGN}" * (value < 0) + "$" + number(abs(value), max(digits, 2) if digits > 0 else 0)
     return number(value, max(digits, 0))

@@ -4,14 +4,15 @@
 
 Positions are percentages of the plot, so shapes stretch to any width while text and strokes keep their size.
 None, NaN and infinity count as missing; a chart with nothing to draw says so. All text is escaped.
+Values under the pointer need no script: the plot is covered with strips, and the style sheet shows each one's text.
 """
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple, TypeGuard
 
 import numpy as np
@@ -19,13 +20,15 @@ from markupsafe import Markup
 
 from agency_assets.core.contracts.validation import Bin
 from agency_assets.core.performance import drawdowns
-from agency_assets.reporting.pages import render
-from agency_assets.reporting.pages.axes import Axis, Unit, date_axis, day_label, slot_axis, value_axis
+from agency_assets.reporting.pages import dollars, percent, render
+from agency_assets.reporting.pages.axes import Axis, Unit, date_axis, day_label, exact_label, slot_axis, value_axis
 
 Colour = Literal["accent", "second", "third", "muted", "good", "bad"]
 Point = tuple[float, float]
 _PALETTE: tuple[Colour, ...] = ("accent", "second", "third", "muted", "good", "bad")
 _THINNED_STRETCHES = 300
+_MOST_READINGS = 260
+"""A year has one for each session."""
 _FULLEST_MONTH = 0.08
 
 
@@ -62,6 +65,15 @@ class _Plot:
     paths: list[tuple[str, str]] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)
     labels: list[tuple[float, float, str, bool]] = field(default_factory=list)
+    readings: list[tuple[float, str]] = field(default_factory=list)
+    """What the pointer shows near each of these ascending places on the x axis."""
+
+    def strips(self) -> Iterator[tuple[float, float, str]]:
+        """Each reading's width, place and text. A strip reaches halfway to its neighbours."""
+        places = [self.x.at(value) for value, _ in self.readings]
+        edges = [0, *(round((left + right) / 2, 2) for left, right in pairwise(places)), 100]
+        for (left, right), place, (_, text) in zip(pairwise(edges), places, self.readings, strict=False):
+            yield round(right - left, 2), round(place, 2), text
 
     def place(self, point: Point) -> str:
         return f"{self.x.at(point[0]):.2f},{100 - self.y.at(point[1]):.2f}"
@@ -116,6 +128,9 @@ def line_chart(
         if filled and index == 0:
             plot.draw(f"area {colour}", ([(run[0][0], 0), *run, (run[-1][0], 0)] for run in thinned))
     plot.paths.reverse()
+    for slot in _read_slots(series[0].values):
+        heading = str(x[slot]) if across else f"{x_label} {exact_label(positions[slot], x_unit)}".strip()
+        plot.readings.append((positions[slot], _reading(heading, series, slot, unit)))
     return plot.markup()
 
 
@@ -132,6 +147,7 @@ def bar_chart(
         lefts = [slot - 0.38 + index * width for slot in range(len(groups))]
         bars = [_box(x, x + width * 0.9, 0, y) for x, y in zip(lefts, one.values, strict=True) if _known(y)]
         plot.draw(f"bar {_colour(one, index)}", bars, one.name)
+    plot.readings = [(slot, _reading(group, series, slot, unit)) for slot, group in enumerate(groups)]
     return plot.markup()
 
 
@@ -147,6 +163,7 @@ def histogram(title: str, bins: Sequence[Bin], *, threshold: float, below: str, 
     plot.draw("bar parted bad", lower, below)
     plot.draw("bar parted accent", upper, above)
     plot.draw("line dashed ink", [[(threshold, 0), (threshold, plot.y.high)]])
+    plot.readings = [((one.low + one.high) / 2, f"{one.low:.2f} to {one.high:.2f}: {one.count:,}") for one in bins]
     return plot.markup()
 
 
@@ -155,11 +172,12 @@ def calibration_plot(title: str, bins: Sequence[Bin]) -> Markup:
     points = [(one.mean, one.hit_rate, one.count) for one in bins if _known(one.mean) and _known(one.hit_rate)]
     if not points:
         return _empty(title)
-    shares = value_axis([0, 1], "percent")
+    shares = value_axis([0, 1], "share")
     plot = _Plot(title, shares, shares, "Stated confidence")
     plot.draw("line dashed muted", [[(0, 0), (1, 1)]], "Perfect calibration")
     plot.draw("dot accent", [[(x, y)] for x, y, _ in points], "Hit rate, with the number of decisions")
     plot.labels = [(x, y, f"{count:,}", index % 2 == 1) for index, (x, y, count) in enumerate(points)]
+    plot.readings = [(x, f"Confidence: {percent(x)}\nRight: {percent(y)} of {count:,}") for x, y, count in points]
     return plot.markup()
 
 
@@ -194,6 +212,9 @@ def candle_chart(
         plot.draw("leader ink", [[(slot, price), (slot, edge)]])
         plot.draw("dot ink", [[(slot, price)]])
         plot.labels.append((slot, edge, label, False))
+    for slot, (session, open_, high, low, close) in whole:
+        bar = f"{session}\nOpen {dollars(open_)}, close {dollars(close)}\nLow {dollars(low)}, high {dollars(high)}"
+        plot.readings.append((slot, _reading(bar, steps, slot, "dollars")))
     return plot.markup()
 
 
@@ -212,6 +233,18 @@ def monthly_table(title: str, sessions: Sequence[date], returns: Sequence[float 
 
 def _known(value: float | None) -> TypeGuard[float]:
     return value is not None and math.isfinite(value)
+
+
+def _reading(heading: str, series: Sequence[Series], slot: int, unit: Unit) -> str:
+    values = ((one.name, one.values[slot]) for one in series)
+    return "\n".join([heading, *(f"{name}: {exact_label(value, unit)}" for name, value in values if _known(value))])
+
+
+def _read_slots(values: Sequence[float | None]) -> list[int]:
+    """Every one, or in a long series evenly spaced ones, with its ends and its highest and lowest point."""
+    known = [(value, slot) for slot, value in enumerate(values) if _known(value)]
+    extremes = [min(known)[1], max(known)[1]] if known else []
+    return sorted({*range(0, len(values), math.ceil(len(values) / _MOST_READINGS)), len(values) - 1, *extremes})
 
 
 def _empty(title: str) -> Markup:

@@ -24,12 +24,18 @@ class _Row(NamedTuple):
     start: float
     end: float
     dot: float | None = None
+    reading: str = ""
+    """Shown under the pointer."""
 
 
 def _text(value: float, unit: Unit) -> str:
     if unit == "percent":
         return percent(value, 2, signed=True)
-    return ("\N{MINUS SIGN}" if round(value) < 0 else "") + "$" * (unit == "dollars") + number(abs(value))
+    return (
+        ("\N{MINUS SIGN}" if round(value) < 0 else "+" if round(value) else "")
+        + "$" * (unit == "dollars")
+        + number(abs(value))
+    )
 
 
 def _chart(title: str, rows: Sequence[_Row], unit: Unit, note: str = "") -> Markup:
@@ -56,7 +62,8 @@ def interval_chart(title: str, intervals: Sequence[Interval], unit: Unit) -> Mar
         if value is not None:
             ends = (value, value) if low is None or high is None else (low, high)
             is_clear = low is not None and ends[0] * ends[1] > 0
-            rows.append(_Row(name, _text(value, unit), "accent" if is_clear else "muted", *ends, value))
+            reading = "No interval is known" if low is None else " to ".join(_text(end, unit) for end in ends)
+            rows.append(_Row(name, _text(value, unit), "accent" if is_clear else "muted", *ends, value, reading))
     return _chart(
         title, rows, unit, "Lines are 95\N{NO-BREAK SPACE}% intervals. Grey ones include zero, or are unknown."
     )

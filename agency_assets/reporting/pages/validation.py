@@ -122,7 +122,7 @@ def _charts(report: BacktestReport) -> dict[str, Markup]:
                 matched._replace(values=[level.matched_momentum_yearly_return for level in levels]),
             ],
             unit="percent",
-            x_unit="percent",
+            x_unit="share",
             x_label="Slippage",
             dots=True,
         ),
