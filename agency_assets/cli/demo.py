@@ -32,7 +32,8 @@ def run_demo(path: Path | None) -> None:
     say(f"Made a demo home at {home.root}. Its market is synthetic: every ticker and price is invented.")
     replay_and_report(home, nyse().between(demo_market.FIRST_SESSION, demo_market.LAST_SESSION), may_replace=False)
     materialize_session(home, demo_market.LAST_SESSION)
-    show_tour(home, f" --home {shlex.quote(str(home.root))}" if path else "")
+    is_default = home.root == Path("agency-home").resolve()
+    show_tour(home, "" if is_default else f" --home {shlex.quote(str(home.root))}")
 
 
 def show_tour(home: Home, where: str) -> None:

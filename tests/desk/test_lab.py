@@ -7,8 +7,8 @@ import pytest
 from agency_assets.cli.demo import show_tour
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
-from agency_assets.desk.cache import policy_hash_of
-from agency_assets.ingest.demo_market import CRASH_DAY, LAST_SESSION
+from agency_assets.desk.cache import policy_hash_of, trades_of
+from agency_assets.ingest.demo_market import BUBBLE, CRASH_DAY, EVENT_DAYS, LAST_SESSION
 from agency_assets.lab.answering import answer
 from agency_assets.lab.questions import Question, answer_path
 from agency_assets.replay import trials
@@ -95,13 +95,16 @@ def test_every_trial_is_on_one_of_the_pages(desk, traded_home):
     assert f"${real.days[-1].nav_usd:,.2f}" in " ".join(pages)
 
 
-def test_the_demo_s_tour_names_trades_that_happened(traded_home, agency, capsys):
-    show_tour(traded_home, "")
-    told = [agency(*line.split()).out for line in re.findall(r"agency (why .*)", capsys.readouterr().out)]
-    ordinary, refusal, *lessons = (" ".join(one.split()).lower() for one in told)
-    assert len(lessons) == 4
-    assert all("filled" in one for one in (ordinary, *lessons))
-    assert "filled" not in refusal
+def test_the_demo_s_tour_names_trades_that_ended_as_it_says(demo_history, capsys):
+    show_tour(demo_history, "")
+    trades = {(one.ticker, str(one.entry_session)): one for one in trades_of(demo_history)}
+    named = re.findall(r"agency why (\S+) --session (\S+)", capsys.readouterr().out)
+    ordinary, crash, split, takeover, turn = (trades[one] for one in named)
+    assert abs(ordinary.return_pct) < 0.1
+    assert (crash.exit_session, round(crash.return_pct, 1)) == (CRASH_DAY, -0.6)
+    assert sum(one.exit_session == CRASH_DAY and one.return_pct < -0.55 for one in trades.values()) == len(BUBBLE)
+    assert split.entry_session < EVENT_DAYS[split.ticker] < split.exit_session
+    assert (takeover.exit_reason, turn.exit_reason) == ("DELISTED", "ETHICS_EXCLUSION")
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
