@@ -22,7 +22,7 @@ def work(home: Home, task: str, *arguments: str) -> None:
         answer(home, Question.model_validate_json(arguments[0]))
     elif task == "validate":  # The command itself, so that Dagit has the run too.
         script = Path(sysconfig.get_path("scripts"), "agency")
-        os.execv(sys.executable, [sys.executable, "-P", script, "--home", home.root, "validate"])
+        os.execv(sys.executable, [sys.executable, "-P", str(script), "--home", str(home.root), "validate"])
     else:
         from agency_assets.research.reports import reported_and_skipped, run_research
 

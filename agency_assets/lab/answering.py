@@ -1,5 +1,7 @@
 """Answers a question with the lab's own functions, and keeps the page's body."""
 
+from datetime import date
+
 from agency_assets.lab.attribution.page import body_values
 from agency_assets.lab.attribution.study import Attributor
 from agency_assets.lab.compare import Backtester
@@ -15,18 +17,23 @@ from resources.storage.files import write_text
 from resources.storage.home import Home
 
 
-def _body(home: Home, question: Question) -> str:
+def _span_and_body(home: Home, question: Question) -> tuple[date, date, str]:
     (first, last), lines = question.span(), [*question.lines.values()]
     if question.kind == "signal":
         report = SignalStudy(Snapshots(home)).run(lines, first, last, every_feature=question.is_broad)
-        return render("signal_body.html", **page_values(report))
+        return report.first_session, report.last_session, render("signal_body.html", **page_values(report))
     if question.kind == "compare":
-        found = Backtester(home).sweep(parse_changes(lines), (), first, last, question.is_broad)
-        return render("comparison_body.html", comparison=found, charts=found.charts())
-    return render("attribution_body.html", **body_values(Attributor(home).attribute(first, last)))
+        compared = Backtester(home).sweep(parse_changes(lines), (), first, last, question.is_broad)
+        body = render("comparison_body.html", comparison=compared, charts=compared.charts())
+        return compared.sessions[0], compared.sessions[-1], body
+    found = Attributor(home).attribute(first, last)
+    return found.first_session, found.last_session, render("attribution_body.html", **body_values(found))
 
 
 def answer(home: Home, question: Question) -> None:
     asked_at, asked_under = clock.now(), policy_hash(home.policy())
-    found = Answer(question=question, asked_at=asked_at, policy_hash=asked_under, body=_body(home, question))
+    first, last, body = _span_and_body(home, question)
+    found = Answer(
+        question=question, asked_at=asked_at, policy_hash=asked_under, first_session=first, last_session=last, body=body
+    )
     write_text(answer_path(home, question.kind), found.model_dump_json())

@@ -87,6 +87,8 @@ class Answer(BaseModel):
     question: Question
     asked_at: datetime
     policy_hash: str
+    first_session: date
+    last_session: date
     body: str
     """As HTML, since drawing years of charts would make every later visit slow."""
 
