@@ -70,13 +70,17 @@ def _settings(file, model):
 
 def policy_page():
     introduction = (
-        "Each setting of a home, by file. One that is left out takes its default, and the file itself shows the long\n"
-        "defaults. The files under `policy` make up the policy hash that each plan records. A file may have 20 MB,\n"
-        f"and no YAML aliases. {_GENERATED}\n\n"
-        "Shares are fractions, so 8 % is written `0.08`. A number outside its range is refused, in a file and in\n"
-        "`agency compare`. Plans and entries then wait for you to correct it, while exits go on. The ranges do not\n"
-        "apply to the policies that the ledger keeps for past sessions. In a list or a mapping, they apply to each\n"
-        "number.\n\n"
+        "This page lists every setting of a home, file by file, with its default and the reason for it. To change\n"
+        "one, edit its file in the home. For example, this line in `policy/exits.yaml` sells each position after at\n"
+        "most five sessions:\n\n"
+        "```yaml\nmax_hold_trading_days: 5\n```\n\n"
+        "To see what a change would have done before you make it, [compare](lab-compare.md) it. A setting that you\n"
+        "leave out takes its default, and defaults that are too long for this page are shown in the file itself.\n"
+        "Each plan records a hash of the files under `policy`. A file may have 20 MB, and no YAML aliases.\n"
+        f"{_GENERATED}\n\n"
+        "Percentages are written as fractions, so 8 % is `0.08`. A number outside its range is refused, in a file\n"
+        "and in `agency compare`. Plans and entries then wait for you to correct it, while exits go on. In a list or\n"
+        "a mapping, the range applies to each number. It does not apply to the policies of past sessions.\n\n"
         "A file that is empty or has only comments is refused; write `{}` in it to use the defaults. Two entries for\n"
         "one ticker, such as `NVDA` and `nvda`, are refused too. A command that changes a file keeps your comments."
     )
@@ -104,9 +108,13 @@ def _columns(table):
 
 def tables_page():
     introduction = (
-        "An asset, its folder in the lake and its view in `agency.duckdb` share a name, and the views carry these\n"
-        "texts as comments. `trace_id` joins a decision to its order, fills and trade. A day with nothing to say has\n"
-        f"no rows. {_GENERATED}"
+        "This page lists every table that you can query, with the meaning of each column. For example, give this to\n"
+        "`agency sql` to see why your five best trades were bought. [Example queries](queries.md) has more.\n\n"
+        "```sql\nselect trades.ticker, pnl_usd, human_readable_reason\n"
+        "from trades join cio_decision using (trace_id) order by pnl_usd desc limit 5\n```\n\n"
+        "`trace_id` joins a decision to its order, fills and trade. A table's key is the columns that identify a\n"
+        "row, and a session in which nothing happened has no rows. A table has the same name in Dagit, in the lake\n"
+        f"and in `agency.duckdb`, where these texts are the views' comments. {_GENERATED}"
     )
     index = ", ".join(f"[{table.name}](#{table.name})" for table in tables.ALL_VIEWS)
     return "\n\n".join(["# Table reference", introduction, index, *map(_columns, tables.ALL_VIEWS)]) + "\n"
