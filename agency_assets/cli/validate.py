@@ -12,6 +12,7 @@ from agency_assets.cli.terminal import heading, percent, say, show_table, usd
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, Performance, Sample
+from agency_assets.reporting import weekly
 from agency_assets.reporting.pages.validation import what_was_judged
 from agency_assets.validation.go_no_go import page_path, stored_report
 from resources.runtime import clock
@@ -83,12 +84,13 @@ def show_validation(home: Home) -> None:
     for gate in found.gate_checks:
         if gate.outcome == "not_evaluated" and gate.value is not None:
             say(f"{gate.meaning}.")
+    if lines := [*weekly.paper_lines(found), *weekly.replay_lines(found)]:
+        heading("Paper against replay")
+        say("\n".join(lines))
+    if lines := weekly.needed_lines(found):
+        say("\n".join(["", *lines]))
     if found.paper_since:
         say(f"\nPaper profit since {found.paper_since}, after model costs: {usd(found.profit_after_model_costs_usd)}.")
-        if found.earliest_decision_date:
-            say(f"The next review date is {found.earliest_decision_date}.")
     else:
-        say(
-            f"\nA GO needs a paper record. Begun now, it would have its first review on {found.earliest_decision_date}."
-        )
+        say("\nA GO needs a paper record, and none has begun.")
     say(f"The report: {page_path(home, report.session)}")

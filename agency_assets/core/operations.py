@@ -13,6 +13,13 @@ from agency_assets.core.policy.setting import added_setting, setting
 from agency_assets.core.schema import Model
 
 _BARS_SERVED_AFTER = timedelta(minutes=20)
+LATEST_ENTRY = time(15)
+_ENTRY_BEFORE_THE_CLOSE = timedelta(hours=1)
+DRY_RUN = "Dry run: buys are approved automatically on the simulated broker, and never count toward a GO."
+DRY_RUN_REFUSED = (
+    "operations.yaml asks for a dry run, which is refused at Alpaca. Each buy still needs your approval, "
+    "and exits go on. To remove the setting, run: agency setup --no-dry-run"
+)
 
 
 class Level(IntEnum):
@@ -44,9 +51,9 @@ def _known_zone(name: str) -> str:
     raise ValueError("It should be a time zone such as Europe/Vienna")
 
 
-def _within_every_session(moment: time) -> time:
-    if moment.tzinfo or not time(9, 30) <= moment <= time(12):
-        raise ValueError("It should lie between 09:30 and 12:00, as some sessions end at 13:00")
+def _within_the_session(moment: time) -> time:
+    if moment.tzinfo or not time(9, 30) <= moment <= LATEST_ENTRY:
+        raise ValueError("It should lie between 09:30 and 15:00, New York time")
     return moment
 
 
@@ -57,8 +64,10 @@ class Operations(Model):
         "simulated", "Alpaca's paper account, or the simulator on each day's real bars. Fixed once it has an account."
     )
     time_zone: Annotated[str, AfterValidator(_known_zone)] = setting("UTC", "Yours, for the times in messages.")
-    entry_time: Annotated[time, AfterValidator(_within_every_session)] = setting(
-        time(10), "New York time. Plans are priced from here on, once the opening's wide spreads have closed."
+    entry_time: Annotated[time, AfterValidator(_within_the_session)] = setting(
+        time(10),
+        "New York time. Plans are priced from here on, once the opening's wide spreads have closed. "
+        "When the market closes early, it is an hour before the close at the latest.",
     )
     closing_minutes: int = setting(
         30, "This long before the close, entries end and the closing exits begin.", ge=5, le=55
@@ -75,13 +84,31 @@ class Operations(Model):
     backup_folder: str = added_setting(
         "backups", "Where they go: a folder in the home, or a full path. Another disk is safer.", min_length=1
     )
+    dry_run: bool = added_setting(
+        False, "Approve each buy automatically. Only on the simulated broker; such sessions never count toward a GO."
+    )
+    simulator_waits: bool = added_setting(
+        False, "On the simulated broker, send cards at entry_time, and not straight after the 08:00 plan."
+    )
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.dry_run and self.broker == "simulated"
+
+    @property
+    def dry_run_notice(self) -> str | None:
+        """The setting is refused, and not the file: exits and alerts need the rest of it."""
+        return DRY_RUN if self.is_dry_run else DRY_RUN_REFUSED if self.dry_run else None
 
     def local(self, moment: datetime) -> str:
         return f"{moment.astimezone(ZoneInfo(self.time_zone)):%a %H:%M %Z}"
 
     def entries_open(self, session: date) -> datetime:
-        """The simulator has no quotes to wait for, so its cards follow the plan."""
-        return as_of(session) if self.broker == "simulated" else datetime.combine(session, self.entry_time, NEW_YORK)
+        """The simulator has no quotes to wait for, so its cards can follow the plan."""
+        if self.broker == "simulated" and not self.simulator_waits:
+            return as_of(session)
+        latest = nyse().close_of(session) - _ENTRY_BEFORE_THE_CLOSE
+        return min(datetime.combine(session, self.entry_time, NEW_YORK), latest)
 
     def closing_begins(self, session: date) -> datetime:
         return nyse().close_of(session) - timedelta(minutes=self.closing_minutes)

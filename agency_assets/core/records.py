@@ -231,6 +231,8 @@ class Mark(Record):
     cooldowns: dict[str, date]
     agrees_with_broker: bool
     notes: list[str]
+    is_dry_run: bool = Field(default=False, exclude_if=lambda is_dry_run: not is_dry_run)
+    """A paper session whose buys needed no person. It never counts toward a verdict."""
 
 
 class Note(Record):

@@ -9,8 +9,10 @@ from agency_assets.compliance.notices import has_told, tell
 from agency_assets.compliance.plain_words import budget_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
+from agency_assets.core.contracts.validation import GoNoGo
 from agency_assets.core.drop_reasons import ranks_alarm
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.operations import DRY_RUN_REFUSED
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.decision.strategy import strategy_hash
@@ -20,6 +22,7 @@ from agency_assets.operations.open_alerts import OpenAlert, read_open_alerts, wr
 from agency_assets.operations.plan_problems import failed_verdicts
 from agency_assets.operations.problems import Health
 from agency_assets.operations.round_problems import ALERTS
+from agency_assets.reporting.weekly import weekly_message
 from agency_assets.universe.checks import size_alarm
 from agency_assets.validation.paper_record import clock_warning
 from resources.models.call_log import QUICK_SHARE
@@ -105,6 +108,8 @@ def due_alerts(home: Home) -> Iterator[Alert]:
         yield from _funds_in_doubt(home)
         yield from _reviews(policy)
         yield from _validation(home, policy)
+        if home.operations().dry_run_notice == DRY_RUN_REFUSED:
+            yield f"dry_run_refused/{_week_of(clock.today())}", DRY_RUN_REFUSED
 
 
 def _small_universe(home: Home, policy: Policy) -> Iterator[Alert]:
@@ -164,4 +169,4 @@ def _validation(home: Home, policy: Policy) -> Iterator[Alert]:
     if span := home.lake.span(tables.GO_NO_GO):
         [found] = home.lake.read(tables.GO_NO_GO, [span[1]]).to_pylist()
         if clock.today() - span[1] < _VERDICT_IS_NEWS_FOR:
-            yield f"verdict/{span[1]}/{found['verdict']}", f"Validation: {found['verdict']}. {found['summary']}"
+            yield f"verdict/{span[1]}/{found['verdict']}", weekly_message(GoNoGo.model_validate(found))

@@ -233,7 +233,7 @@ def situation(home: Home, found: Health) -> list[str]:
 
 def _account_lines(home: Home) -> list[str]:
     book, operations = book_of(home), operations_for_exits(home)
-    lines = [f"Broker: {operations.broker}."]
+    lines = [f"Broker: {operations.broker}.", *filter(None, [operations.dry_run_notice])]
     if until := away_until(home.ledger, book.session):
         lines.append(f"Away through {until}.")
     if mark := book.last_mark:

@@ -85,6 +85,8 @@ def _trading(home: Home) -> Iterator[Diagnosis]:
     has_secret = home.secrets.has("signing_secret")
     yield _judged("approvals", has_secret, "FAIL", "can be signed" if has_secret else "no secret", "agency setup")
     try:
+        if notice := home.operations().dry_run_notice:
+            yield _judged("dry run", home.operations().is_dry_run, "FAIL", notice, "agency setup --no-dry-run")
         if home.operations().broker == "alpaca":
             opening = home.ledger.last(Opening)
             is_pinned = (

@@ -58,10 +58,12 @@ class SimulatedAccount:
         drops, decisions = choose(state, context)
         orders = plan_orders(decisions, state, context)
         is_within_caps = not any(cap_faults(orders, state, context.policy.risk))
-        self._context = context
-        self._proposals = [Proposal(order, is_verified=is_within_caps) for order in orders if order.action == "buy"]
-        self._day.play(self.simulation, context.session)
+        self.trade(context, [Proposal(order, is_verified=is_within_caps) for order in orders if order.action == "buy"])
         return PlayedDay(state, drops, orders, is_within_caps)
+
+    def trade(self, context: SessionContext, proposals: list[Proposal]) -> None:
+        self._context, self._proposals = context, proposals
+        self._day.play(self.simulation, context.session)
 
     def flag(self, tickers: set[str]) -> None:
         self._book.flagged |= tickers

@@ -78,6 +78,10 @@ def inbox(ledger: Ledger, now: datetime) -> Inbox:
 
 def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:
     first = nyse().on_or_after(now.astimezone(NEW_YORK).date())
+    if operations.is_dry_run:
+        steps = [(as_of(session), "Sync and plan") for session in (first, nyse().shift(first, 1))]
+        steps.insert(1, (day_ends(first), "The dry run trades the day, once its prices have arrived"))
+        return next(step for step in steps if step[0] > now)
     steps = [
         step
         for session in (first, nyse().shift(first, 1))

@@ -1,5 +1,6 @@
 """Judges a home's backtest report and paper record, and writes the page."""
 
+import traceback
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -22,11 +23,14 @@ from agency_assets.pipeline.batches import new_gateway
 from agency_assets.replay.account_history import account_history
 from agency_assets.reporting.pages.validation import validation_page
 from agency_assets.validation import baseline, verdict
+from agency_assets.validation.against_replay import paper_result, replay_gap
 from agency_assets.validation.backtest import stored_years
 from agency_assets.validation.measures import cost_rates
 from agency_assets.validation.paper_record import model_spend_usd, operating_record, paper_span
 from agency_assets.validation.signals import panel_of
 from resources.runtime import clock
+from resources.runtime.logs import log
+from resources.runtime.secrets import redacted
 from resources.storage.files import write_text
 from resources.storage.home import Home
 
@@ -71,10 +75,24 @@ def judge(home: Home, report: BacktestReport) -> GoNoGo:
         missed_cards_pnl_usd=round(float(np.nansum(unsent["missed"])), 2),
         model_review=[],
     )
+    found = _with_replay(home, policy, found)
     if not limits.model_review:
         return found
     gateway = new_gateway(home, policy.models, "the kill switch is set" if home.is_halted() else None)
     return verdict.reviewed(found, report, gateway, policy.models, report.session)
+
+
+def _with_replay(home: Home, policy: Policy, found: GoNoGo) -> GoNoGo:
+    """The verdict does not rest on this, so no failure here may lose it."""
+    try:
+        if paper := paper_result(home, found.session):
+            found = found.model_copy(update={"paper_result": paper})
+            found = found.model_copy(update={"replay_gap": replay_gap(home, policy, paper)})
+    except Exception as error:
+        log(home.root, "paper_against_replay", "error", reason=redacted(traceback.format_exc()))
+        why = str(error) if isinstance(error, AgencyError) else "The home's log has the unexpected error."
+        return found.model_copy(update={"replay_failure": redacted(why)})
+    return found
 
 
 def _unsent_cards(home: Home, sessions: Sequence[date], policy: Policy) -> dict[str, Array]:

@@ -7,6 +7,7 @@ from datetime import date
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
+from agency_assets.compliance.approval import AUTOMATIC
 from agency_assets.core import tables
 from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.gateway import CHECK_PURPOSE, OWN_BUDGETS
@@ -17,6 +18,8 @@ from agency_assets.core.records import ADOPTED, Card, Entry, Mark, Notice, Pin, 
 from agency_assets.decision.strategy import strategy_hash
 from agency_assets.validation.verdict import OperatingRecord
 from resources.storage.home import Home
+
+_DRY_RUN = "dry run"
 
 
 class PaperSpan(NamedTuple):
@@ -46,9 +49,19 @@ def _strategies(ledger: Ledger, last: date) -> Iterator[tuple[date, str]]:
             yield session, ids[terms]
 
 
+def _dry_run_sessions(ledger: Ledger, last: date) -> set[date]:
+    """With those that began with a position which a dry run had bought."""
+    marks = ledger.between(Mark, date.min, last)
+    dry = {mark.session for mark in marks if mark.is_dry_run}
+    carrying = [mark.session for mark in marks if any(one.entry_session in dry for one in mark.holdings)]
+    return dry | {nyse().shift(session, 1) for session in carrying}
+
+
 def paper_span(home: Home, policy: Policy, last: date) -> PaperSpan:
     plans, present, models = list(_strategies(home.ledger, last)), strategy_hash(policy), policy.models
-    unbroken = [session for session, _ in takewhile(lambda plan: plan[1] == present, reversed(plans))]
+    # A dry run ends a record as another strategy would, so that it is no free way to drop bad sessions.
+    days = sorted((dict(plans) | dict.fromkeys(_dry_run_sessions(home.ledger, last), _DRY_RUN)).items())
+    unbroken = [session for session, _ in takewhile(lambda day: day[1] == present, reversed(days))]
     mark = home.ledger.last(Mark, before=nyse().shift(last, 1))
     planned = sorted(
         session
@@ -56,8 +69,8 @@ def paper_span(home: Home, policy: Policy, last: date) -> PaperSpan:
         if mark and session <= mark.session and not (models.council == "llm" and models.may_remember(session))
     )
     sessions = nyse().between(planned[0], mark.session) if planned and mark else []
-    strategies = [strategy for _, strategy in plans]
-    return PaperSpan(sessions, planned, set(strategies), len(list(groupby([*strategies, present]))))
+    attempts = sum(strategy != _DRY_RUN for strategy, _ in groupby([*(strategy for _, strategy in days), present]))
+    return PaperSpan(sessions, planned, {strategy for _, strategy in plans}, attempts)
 
 
 def clock_warning(ledger: Ledger, policy: Policy) -> str | None:
@@ -113,12 +126,14 @@ def _budget_breaches(home: Home, policy: Policy, since: date) -> int:
 def operating_record(home: Home, policy: Policy, since: date) -> OperatingRecord:
     ledger = home.ledger
     approved = {card.trace_id for card in ledger.between(Card, since, date.max) if card.signature}
+    dry = {mark.session for mark in ledger.between(Mark, since, date.max) if mark.is_dry_run}
     ungated = {
         entry.trace_id
         for entry in ledger.between(Entry, since, date.max)
         if entry.submitted_at
         and (entry.approved_by is None or (home.mode == "paper" and entry.trace_id not in approved))
         and entry.approved_by != ADOPTED
+        and not (entry.approved_by == AUTOMATIC and entry.order.session in dry)
     }
     return OperatingRecord(
         secret_leaks=sum(notice.key.startswith("leak/") for notice in ledger.between(Notice, since, date.max)),

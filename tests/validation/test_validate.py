@@ -248,7 +248,7 @@ def test_the_paper_record_counts_own_profit_and_unsent_cards(traded_day, agency)
         1,
         traded_day.bought,
     )
-    assert [text[:17] for _, text in alerts.due_alerts(home)] == ["The closing exits", "Validation: NO_GO"]
+    assert [text[:17] for _, text in alerts.due_alerts(home)] == ["The closing exits", "Weekly report: NO"]
 
     assert (
         operating_record(home, home.policy(), TUESDAY).ungated_orders,

@@ -52,6 +52,9 @@ class Answers:
         bool | None, _option(None, "Let a paper home plan with debaters of fewer than three families.")
     ] = None
     broker: Annotated[BrokerKind | None, _option(None, "Default: alpaca if its keys are known.")] = None
+    dry_run: Annotated[
+        bool | None, _option(None, "Approve each buy automatically, on the simulated broker. It never earns a GO.")
+    ] = None
     alpaca_key: Annotated[str | None, _option("KEY", "Or set ALPACA_API_KEY.")] = None
     alpaca_secret: Annotated[
         str | None, _option("SECRET", "Or set ALPACA_SECRET_KEY, which no process list shows.")
@@ -62,6 +65,10 @@ class Answers:
     alert_address: Annotated[list[str] | None, _option("URL", "An Apprise address. May be repeated.")] = None
     heartbeat_url: Annotated[str | None, _option("URL", "Fetched each minute while the health is good.")] = None
     time_zone: Annotated[str | None, _option("ZONE", "Yours, such as Europe/Vienna.")] = None
+    free_hours: Annotated[
+        str | None, _option("FROM-TO", "When you can answer cards, in your time zone, such as 18:00-22:00.")
+    ] = None
+    finnhub_key: Annotated[str | None, _option("KEY", "For the earnings calendar. Or set FINNHUB_API_KEY.")] = None
     exits: Annotated[Exits | None, _option(None, "automatic: approving an entry approves its exits.")] = None
     sec_contact: Annotated[str | None, _option("TEXT", "Your name and e-mail address, for the SEC and the BLS.")] = None
     alpaca_url: Annotated[str | None, _option("URL", "A stand-in for Alpaca on this machine.")] = None

@@ -178,6 +178,29 @@ class VerdictGate(Model):
     """None if it judges no returns."""
 
 
+class PaperResult(Model):
+    """The agency's own trades, with open positions at the last close."""
+
+    since: date
+    through: date
+    sessions: int
+    dry_run_sessions: int
+    nav_usd: float
+    profit_usd: float
+    week_profit_usd: float
+    trades: int
+
+
+class ReplayGap(Model):
+    """The three parts add up to the paper profit less the replay's."""
+
+    replay_profit_usd: float
+    missed_cards: int
+    missed_cards_usd: float
+    timing_usd: float
+    slippage_usd: float
+
+
 class GoNoGo(SessionRow):
     """The verdict on one backtest_report and the paper record. It switches nothing on."""
 
@@ -199,6 +222,9 @@ class GoNoGo(SessionRow):
     model_review: list[str] = col("What each reviewing model said.")
     requires_human_confirmation: bool = col("Always true.", default=True)
     auto_live_trigger: bool = col("Always false: there is no live mode.", default=False)
+    paper_result: PaperResult | None = col("The account since its first plan, dry runs included.", default=None)
+    replay_gap: ReplayGap | None = col("A replay of the same plans, and why the account differs.", default=None)
+    replay_failure: str | None = col("Why that replay could not be made.", default=None)
 
 
 class TrialDay(Model):

@@ -61,3 +61,16 @@ class AutomaticApprover(Approver):
         return (
             AUTOMATIC_RESUME if risk.latched_on and nyse().shift(risk.latched_on, waited) <= context.session else None
         )
+
+
+class DryRunApprover(AutomaticApprover):
+    """For a paper home on the simulator. Cards from before the dry run began still come to their end."""
+
+    def __init__(self, clock: Clock, operator: Approver) -> None:
+        self.signer, self._clock, self._operator = operator.signer, clock, operator
+
+    def later_approvals(self) -> Iterator[tuple[EntryOrder, Approval]]:
+        return self._operator.later_approvals()
+
+    def lapse(self, *, is_stopped: bool) -> None:
+        self._operator.lapse(is_stopped=is_stopped)

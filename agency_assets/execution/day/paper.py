@@ -15,6 +15,7 @@ from agency_assets.execution.account import breaks
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.marks import closing_mark
 from agency_assets.execution.day.approval_requests import Operator
+from agency_assets.execution.day.approver import DryRunApprover
 from agency_assets.execution.day.trading_day import Step, TradingDay
 from agency_assets.execution.day.write_guard import WouldActError, dry_ledger, dry_switch, guarded_broker, refuse_to_act
 from agency_assets.execution.planning.stored_plans import StoredPlans, conditions_for_exits
@@ -100,10 +101,11 @@ def _trading_day(home: Home, is_dry: bool) -> TradingDay:
     connection = paper_broker(home, operations, policy.simulation, last_close, pace)
     ledger = dry_ledger(home.ledger) if is_dry else home.ledger
     book = Book(ledger, connection.clock, policy.risk.reentry_cooldown_sessions)
+    operator = Operator(book, signer_of(home), operations)
     return TradingDay(
         book,
         connection._replace(broker=guarded_broker(connection.broker, unless_frozen)),
-        Operator(book, signer_of(home), operations),
+        DryRunApprover(connection.clock, operator) if operations.is_dry_run else operator,
         plans,
         dry_switch(home.kill_switch) if is_dry else home.kill_switch,
         operations,

@@ -109,7 +109,8 @@ class TradingDay:
     def request_approvals(self) -> None:
         is_stopped = self.switch.level() > Level.RUNNING
         self.approver.lapse(is_stopped=is_stopped)
-        if not is_stopped and self._takes_entries:
+        # A dry run buys when the day is played, at its open, as a replay does.
+        if not is_stopped and self._takes_entries and not self.operations.is_dry_run:
             self.propose_entries()
 
     def propose_entries(self) -> None:
@@ -291,6 +292,8 @@ class TradingDay:
         if cause := self.approver.why_resume(book.risk, context):
             book.resume(self.broker.nav_usd(), cause)
         mark = closing_mark(book, self.broker, context)
+        if self.operations.is_dry_run:
+            mark = mark.model_copy(update={"is_dry_run": True})
         with book.ledger.transaction():
             book.save_mark(mark)
             if context.conditions.mode == "paper":

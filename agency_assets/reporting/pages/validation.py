@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from agency_assets.core.contracts.validation import BacktestReport, GoNoGo, VerdictGate
 from agency_assets.core.performance import growth_curve
+from agency_assets.reporting import weekly
 from agency_assets.reporting.pages import charts, number, percent, render
 from agency_assets.reporting.pages.charts import Series
 
@@ -30,6 +31,7 @@ def validation_values(report: BacktestReport, verdict: GoNoGo) -> dict[str, obje
         "report": report,
         "verdict": verdict,
         "gates": gate_rows(verdict),
+        "weekly": [weekly.paper_lines(verdict), weekly.replay_lines(verdict), weekly.needed_lines(verdict)],
         "judged": what_was_judged(report),
         "charts": _charts(report),
     }
