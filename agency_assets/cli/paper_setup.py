@@ -119,10 +119,9 @@ def _ask(home: Home, given: Answers) -> Answers:
         return text
 
     if not wanted.is_dry_run and given.free_hours is None:
-        say(
-            f"{free_hours.what_is_possible(wanted, clock.today())} {free_hours.when_cards_come(wanted, clock.today())[0]}"
-        )
-        ask("free_hours", "When are you free to answer, such as 18:00-22:00 (empty keeps that)", read=usable_hours)
+        say(free_hours.when_cards_come(wanted, clock.today())[0])
+        say(free_hours.what_is_possible(wanted, clock.today()))
+        ask("free_hours", "When are you free to answer, such as 18:00-22:00 (empty changes nothing)", read=usable_hours)
     for secret, (option, question) in _OFFERS.items():
         if not home.secrets.has(secret) and getattr(given, option) is None:
             say(_RISKS[secret])

@@ -51,9 +51,8 @@ def _choices(operations: Operations) -> list[Operations]:
 
 
 def what_is_possible(operations: Operations, today: date) -> str:
-    choices = sorted(_choices(operations), key=lambda one: one.entries_open(nyse().on_or_after(today)))
-    latest = max(choices, key=lambda one: (one.simulator_waits, one.entry_time))
-    first, last = (_usual(_card_times(one, today)) for one in (choices[0], latest))
+    choices = sorted(_choices(operations), key=lambda one: (one.simulator_waits, one.entry_time))
+    first, last = (_usual(_card_times(one, today)) for one in (choices[0], choices[-1]))
     return f"Cards can be sent from {first} to {last}, {operations.time_zone} time."
 
 

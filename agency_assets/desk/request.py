@@ -90,6 +90,13 @@ class DeskRequest:
         if "home" in vars(self):
             self.home.close()
 
+    @cached_property
+    def dry_run_notice(self) -> str | None:
+        try:
+            return self.home.operations().dry_run_notice if self.desk.mode == "paper" else None
+        except FIXABLE:  # The frame is on every page, also on one that names a damaged file.
+            return None
+
     @property
     def level(self) -> Level:
         return KillSwitch(self.desk.root).level()

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards, shown_key
 from agency_assets.compliance.notices import AI_NOTICE, away_until
+from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Operations
 from agency_assets.core.records import Card, Entry, Note, Notice, Posting
 from resources.messaging.addresses import AlertAddress
@@ -18,7 +19,7 @@ from resources.storage.audit import AuditRow
 from resources.storage.ledger import SqliteLedger
 
 ReadOperations = Callable[[], Operations]
-"""Called only for a card, so that a faulty operations.yaml stops no alert."""
+"""Only a card needs it to succeed, so that a faulty operations.yaml stops no alert."""
 SECONDS_BETWEEN_MESSAGES = 1.0
 _STALE_AFTER = timedelta(days=4)
 _LONGEST_TEXT = 1900
@@ -99,11 +100,18 @@ def deliver_new(
         if clock.now() - datetime.fromisoformat(row.at) < _STALE_AFTER and (
             message := _message(ledger, operations, row)
         ):
-            channel.deliver(message)
+            channel.deliver(message._replace(text=_dry_run_label(operations) + message.text))
             ledger.remember(key, str(row.seq))
             pause(SECONDS_BETWEEN_MESSAGES)
     if rows:
         ledger.remember(key, str(rows[-1].seq))
+
+
+def _dry_run_label(operations: ReadOperations) -> str:
+    try:
+        return "DRY RUN · " * operations().is_dry_run
+    except (AgencyError, OSError):
+        return ""
 
 
 def _message(ledger: SqliteLedger, operations: ReadOperations, row: AuditRow) -> Message | None:

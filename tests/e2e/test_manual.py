@@ -60,7 +60,8 @@ def test_each_command_parses_and_each_one_in_the_prose_exists(page):
     for span in re.findall(r"`agency ([a-z][^`]*)`", PAGES[page].read_text()):
         name = max((name for name in known if f"{span} ".startswith(f"{name} ")), key=len, default=None)
         assert name, span
-        assert set(re.findall(r"--[a-z-]+", span)) <= {one for each in known[name].params for one in each.opts}, span
+        options = {one for each in known[name].params for one in (*each.opts, *each.secondary_opts)}
+        assert set(re.findall(r"--[a-z-]+", span)) <= options, span
 
 
 def test_the_page_of_commands_names_each_one_and_each_with_json():
@@ -138,6 +139,8 @@ def test_the_first_paper_trades_commands_run(agency, paper):
     def run(*arguments):
         if arguments[0] != "init":
             return agency(*arguments)
+        if "--dry-run" in arguments:
+            return agency(*arguments, *paper.init_arguments[1:], "--home", paper.folder / "dry-run")
         outcome = agency(*arguments, *paper.init_arguments[1:])  # The answers that a terminal would ask for.
         paper.connect()
         paper.set_time(TUESDAY, "08:01")

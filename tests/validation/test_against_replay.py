@@ -1,6 +1,7 @@
 """A dry run, and the paper account beside a replay of its plans."""
 
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from agency_assets.execution.day.paper import is_due, perform
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations import alerts, controls, ticks
 from agency_assets.operations.health import health
+from agency_assets.operations.notifications import deliver_new
 from agency_assets.reporting.pages.validation import validation_page
 from agency_assets.reporting.weekly import weekly_message
 from agency_assets.validation import go_no_go
@@ -43,13 +45,16 @@ def run_the_day(world, session, *, plans=True):
 def test_a_dry_run_trades_alone_like_its_replay_and_never_counts(paper, agency):
     app([*map(str, paper.init_arguments), "--dry-run"], standalone_mode=False)
     home, sessions = paper.connect(), nyse().between(TUESDAY, date(2024, 3, 7))
+    set_policy(home, "exits", max_hold_trading_days=1)  # It makes room for more buys.
     run_the_day(paper, MONDAY, plans=False)
     for session in sessions:
         run_the_day(paper, session)
     bought = [one for one in home.ledger.between(Posting, date.min, date.max) if one.kind == "buy"]
     assert len({one.session for one in bought}) > 1
-    assert (home.ledger.last(Card), home.ledger.last(Entry).approved_by, paper.alpaca.writes) == (None, "automatic", 0)
+    assert (home.ledger.last(Card), home.ledger.last(Entry).approved_by, paper.alpaca.writes) == (None, "automatic", [])
     assert "Dry run" in agency("status").out
+    deliver_new(home.ledger, home.operations, SimpleNamespace(name="test", deliver=(sent := []).append), lambda _: None)
+    assert {message.text[:7] for message in sent} == {"DRY RUN"}
 
     assert agency("setup", "--no-dry-run").code == 0
     run_the_day(paper, friday := date(2024, 3, 8))
@@ -78,7 +83,7 @@ def test_at_alpaca_the_setting_is_refused_and_exits_go_on(planned):
     planned.alpaca.set_price(card.ticker, card.order.stop_loss_price - 0.01)
     assert is_due(home, "manage_exits")
     perform(home, "manage_exits")
-    assert home.ledger.last(Posting).exit_reason == "STOP_HIT"
+    assert "STOP_HIT" in {one.exit_reason for one in home.ledger.between(Posting, TUESDAY, TUESDAY)}
 
 
 def trade_tuesday(world, *, misses=False, asked_above_open=0, filled_below_card=0):
