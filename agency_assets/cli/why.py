@@ -1,5 +1,6 @@
 """`agency why`: one ticker and session, stage by stage, up to the stage that stopped it."""
 
+from contextlib import suppress
 from datetime import date
 
 from agency_assets.cli import facts
@@ -11,8 +12,10 @@ from agency_assets.core.drop_reasons import drop_in_words
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
 from agency_assets.core.records import Posting
+from agency_assets.reporting.buys import buy_states, ethics_screen
 from agency_assets.reporting.plan import is_planned
 from agency_assets.reporting.story import Story, story_of
+from resources.runtime import clock
 from resources.storage.home import Home
 from resources.storage.queries import newest_session
 
@@ -65,6 +68,8 @@ def explain(home: Home, given: str, session: date | None) -> None:
     for stage, show in _STAGES:
         if stage in story.reached(home.mode):
             show(story)
+    if "Order" in story.reached(home.mode):
+        _order(story, _state_of_the_buy(home, story))
     if story.shadow_problem:
         _line("Shadow CIO", story.shadow_problem)
     elif shadow := story.shadow:
@@ -174,15 +179,26 @@ def _sizing(story: Story) -> None:
         _line("", f"{percent(row.pct_of_portfolio)} of NAV, set by {row.sizing_method}{notes}")
 
 
-def _order(story: Story) -> None:
+def _state_of_the_buy(home: Home, story: Story) -> str:
+    ethics, now = None, clock.now()
+    if home.mode == "paper" and story.session >= clock.today() and not story.positions:
+        with suppress(AgencyError):  # A broken policy does not hide a stored story.
+            ethics = ethics_screen(home, home.policy())
+    return buy_states(home.ledger, story.session, [story.ticker], now, ethics)[story.ticker].text
+
+
+def _order(story: Story, state: str) -> None:
+    if resized := story.second_sizing:
+        facts.record(second_sizing=resized)
+        _line("Resized", resized)
     if not (row := story.order):
-        _line("Order", "only planned: this session has not been traded")
+        _line("Order", state if story.sized else "none: no card has been sent for this escalation")
         return
     _record("execution_result", row)
+    _line("Order", state)
     if row.block_reason:
-        _line("Order", f"{row.status}: {row.block_detail or row.block_reason}")
         return
-    _line("Order", f"{row.status}: {row.requested_qty} shares {_prices(row)}; approval: {row.approved_by}")
+    _line("", f"ordered {row.requested_qty} shares {_prices(row)}; approval: {row.approved_by}")
     if row.is_override:
         _line("", "the operator overrode the CIO's escalation")
     _line("", f"trace {row.trace_id}; not evaluated: {', '.join(row.not_evaluated) or 'nothing'}")
@@ -196,7 +212,7 @@ def _order(story: Story) -> None:
 
 
 def _prices(order: SizedOrder | ExecutionResult) -> str:
-    return f"at {usd(order.limit_price)}, stop {usd(order.stop_loss_price)}, target {usd(order.take_profit_price)}"
+    return f"at a limit of {usd(order.limit_price)}, stop {usd(order.stop_loss_price)}, target {usd(order.take_profit_price)}"
 
 
 _STAGES = (
@@ -206,5 +222,4 @@ _STAGES = (
     ("CIO", _debate),
     ("CIO", _decision),
     ("Sizing", _sizing),
-    ("Order", _order),
 )

@@ -88,6 +88,15 @@ class Plan(Terms):
     ideas: list[PlannedIdea]
 
 
+class SecondSizing(Model):
+    """How a plan was sized again at the fresh price, where that left fewer shares."""
+
+    planned_qty: int
+    allowed_usd: float
+    """What the tightest limit left, after the cuts."""
+    cuts: tuple[str, ...] = ()
+
+
 class EntryOrder(Model):
     """Everything that an approval covers."""
 
@@ -109,6 +118,7 @@ class EntryOrder(Model):
     is_override: bool = False
     resized_by: str | None = Field(default=None, exclude_if=lambda limit: limit is None)
     """The limit that shrank the plan at the fresh price. Without one it is left out, so earlier signatures hold."""
+    second_sizing: SecondSizing | None = Field(default=None, exclude_if=lambda sizing: sizing is None)
 
 
 class Entry(Record):
@@ -298,7 +308,7 @@ class Card(Record):
 class Control(Record):
     """Something that the operator ordered or agreed to. An order to sell carries its position's trace."""
 
-    action: Literal["halt", "freeze", "flatten", "sell", "resume", "away", "exit_consent", "restore"]
+    action: Literal["no_entries", "halt", "freeze", "flatten", "sell", "resume", "away", "exit_consent", "restore"]
     by: str
     at: datetime
     detail: str = ""

@@ -15,7 +15,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 
 CONTENT_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
-    "base-uri 'none'"
+    "connect-src 'self'; base-uri 'none'"
 )
 HEADERS = {
     "Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'none'",

@@ -10,6 +10,7 @@ from agency_assets.core import tables
 from agency_assets.core.contracts.validation import BacktestReport
 from agency_assets.core.schema import Table
 from agency_assets.lab.record import looks_on_record, trials_on_record
+from agency_assets.reporting.buys import ETHICS_TABLES, ethics_screen
 from agency_assets.reporting.lookups import research_list
 from agency_assets.reporting.models import usage_by_model
 from agency_assets.reporting.performance import AccountPerformance, account_performance, closed_trades, exits_of
@@ -62,6 +63,7 @@ policy_hash_of = _cached(lambda home: policy_hash(policy_of(home)))
 judged_policy_of = _cached(lambda home: judged_policy_hash(home.lake), tables.BACKTEST, tables.GO_NO_GO)
 trials_of = _cached(lambda home: trials_on_record(home.lake), tables.TRIALS)
 looks_of = _cached(lambda home: looks_on_record(home.lake), tables.LOOKS)
+ethics_of = _cached(lambda home: ethics_screen(home, policy_of(home)), *ETHICS_TABLES)
 newest_plan = _cached(_newest_plan, *tables.CHAIN_TABLES, tables.VERDICTS, tables.LLM_CALLS, reads_ledger=True)
 performance_of = _cached(
     _performance, tables.HEALTH, tables.CASH_FLOWS, tables.BARS, tables.SPLITS, tables.DIVIDENDS, tables.BACKTEST

@@ -5,24 +5,34 @@ from datetime import date
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import RedirectResponse
 
+from agency_assets.compliance.card_states import State
 from agency_assets.core import ids
 from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Mark, Position
-from agency_assets.desk.cache import policy_of, trades_of
-from agency_assets.desk.request import CurrentRequest, parse_session
+from agency_assets.desk.cache import ethics_of, policy_of, trades_of
+from agency_assets.desk.request import CurrentRequest, DeskRequest, parse_session
+from agency_assets.reporting.buys import buy_states
 from agency_assets.reporting.pages.decision import decision_chart
 from agency_assets.reporting.plan import is_planned, newest_planned, plan_of
 from agency_assets.reporting.story import story_of
+from resources.runtime import clock
 
 routes = APIRouter()
 _OTHER_TRADES_SHOWN = 12
 
 
 def _unplanned(session: date, newest: date) -> AgencyError:
-    return AgencyError(
-        f"{session} has not been planned; the newest plan is for {newest}. To plan it: agency run --session {session}"
-    )
+    return AgencyError(f"{session} has not been planned. The newest plan is for {newest}; choose a day up to then.")
+
+
+def states_of(request: DeskRequest, session: date, planned: list[str]) -> dict[str, State]:
+    """A policy that cannot be read is named, and the ledger's side is still shown."""
+    ethics = None
+    if request.home.mode == "paper" and session >= clock.today():
+        with request.part():
+            ethics = ethics_of(request.home)
+    return buy_states(request.home.ledger, session, planned, clock.now(), ethics)
 
 
 @routes.get("/day")
@@ -35,6 +45,7 @@ def day(request: CurrentRequest, session: str = "") -> Response:
     return request.page(
         "desk/day.html",
         plan=plan,
+        states=states_of(request, shown, plan.buys),
         mark=next(iter(home.ledger.between(Mark, shown, shown)), None),
         earlier=nyse().shift(shown, -1),
         later=nyse().shift(shown, 1) if shown < newest else None,
@@ -63,4 +74,6 @@ def decision(request: CurrentRequest, ticker: str = "", session: str = "") -> Re
         others = [one for one in trades_of(home) if one.ticker == ticker and one.entry_session != day]
     values = {"passed": story.passed, "chart": decision_chart(home.lake, story), "others": others[:_OTHER_TRADES_SHOWN]}
     ranking = {"own_numbers": story.own_numbers, "rank_by": story.rank_by, "has_no_rank": story.has_no_rank}
-    return request.page("desk/decision.html", 200, **story._asdict(), **values, **ranking)
+    state = states_of(request, day, [ticker] if story.passed["Sizing"] else []).get(ticker)
+    buy = {"state": state, "second_sizing": story.second_sizing}
+    return request.page("desk/decision.html", 200, **story._asdict(), **values, **ranking, **buy)

@@ -3,7 +3,7 @@
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -19,6 +19,7 @@ from agency_assets.core.calendar import nyse
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.operations import Level
+from agency_assets.desk.advice import for_the_desk
 from agency_assets.desk.auth import CONTENT_POLICY, Auth, host_name
 from agency_assets.desk.background_tasks import BackgroundTask
 from agency_assets.ingest.demo_lessons import crash_note
@@ -60,7 +61,7 @@ def explain(error: Exception) -> str:
         return f"The home's ledger cannot be used: {error}. Check the disk, or restore the file."
     if isinstance(error, OSError):
         return f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Run agency doctor."
-    return redacted(str(error))
+    return for_the_desk(redacted(str(error)))
 
 
 def parse_session(text: str) -> date | None:
@@ -72,6 +73,7 @@ def parse_session(text: str) -> date | None:
 
 class DeskRequest:
     content_policy = CONTENT_POLICY
+    reworded = staticmethod(for_the_desk)
 
     def __init__(self, http_request: Request) -> None:
         self._http_request = http_request
@@ -101,10 +103,14 @@ class DeskRequest:
     def level(self) -> Level:
         return KillSwitch(self.desk.root).level()
 
-    @property
+    @cached_property
     def said(self) -> Said | None:
+        """It is shown once. After Back or a reload it may no longer be true."""
         wanted = self._http_request.query_params.get("said")
-        return next((one for one in [*self.desk.said] if one.id == wanted), None)
+        if found := next((one for one in [*self.desk.said] if one.id == wanted), None):
+            with suppress(ValueError):  # Another tab has just shown it.
+                self.desk.said.remove(found)
+        return found
 
     @contextmanager
     def part(self) -> Iterator[None]:
@@ -142,7 +148,7 @@ class DeskRequest:
     def act(self, action: Callable[[], str], then: str) -> Response:
         """Redirects, so that reloading the page repeats nothing."""
         try:
-            said = Said(token_hex(4), redacted(action()), is_problem=False)
+            said = Said(token_hex(4), for_the_desk(redacted(action())), is_problem=False)
         except FIXABLE as error:
             said = Said(token_hex(4), explain(error), is_problem=True)
         self.desk.said.append(said)

@@ -34,7 +34,8 @@ def kill_switch(home: Home) -> Iterator[Problem]:
 
 
 def _set_at(home: Home, cause: str) -> datetime | None:
-    order = last_control(home.ledger, "halt", "freeze", "flatten", "resume") if " ordered " in cause else None
+    actions = "no_entries", "halt", "freeze", "flatten", "resume"
+    order = last_control(home.ledger, *actions) if " ordered " in cause else None
     if order and order.action != "resume":
         return order.at
     path = home.kill_switch.path

@@ -32,6 +32,7 @@ from resources.storage.home import Home
 from resources.storage.kill_switch import KillSwitch
 from resources.storage.layout import FORMAT_VERSION, LEDGER_FILE, SETTINGS_FILE, read_settings
 
+_STOPS = {Level.NO_ENTRIES: "no_entries", Level.FROZEN: "freeze"}
 _LONGEST_ABSENCE = timedelta(days=366)
 
 
@@ -60,23 +61,25 @@ def stop(root: Path, level: Level, by: str, reason: str = "") -> str:
     if not any((root / name).exists() for name in (SETTINGS_FILE, LEDGER_FILE)):
         read_settings(root)
     switch, problem = KillSwitch(root), " Nothing else was done, as this release has not opened the home yet."
+    is_new = level > switch.level()
     switch.trip(f"{by} ordered it{f' ({one_line(reason)})' if reason else ''}", level)
     try:
         if ((settings := read_settings(root)).format_version, settings.rules_version) == (
             FORMAT_VERSION,
             RULES_VERSION,
         ):
-            problem = _after_stopping(Home(root), level, by, reason)
+            problem = _after_stopping(Home(root), level, by, reason, is_new)
     except Exception as error:  # Whatever is broken, the operator must learn that the switch is set.
         problem = f" Nothing else could be done: {error}"
-    return f"The kill switch is set: {switch.level().meaning}.{problem}"
+    return f"The kill switch is set{' already' * (not is_new)}: {switch.level().meaning}.{problem}"
 
 
-def _after_stopping(home: Home, level: Level, by: str, reason: str) -> str:
+def _after_stopping(home: Home, level: Level, by: str, reason: str, is_new: bool) -> str:
     if home.mode != "paper":
         return ""
     with closing(home.ledger):
-        record(home, "freeze" if level is Level.FROZEN else "halt", by, detail=one_line(reason))
+        if is_new:
+            record(home, _STOPS.get(level, "halt"), by, detail=one_line(reason))
         Cards(home.ledger).lapse(clock.now(), "kill_switch")
         if level is Level.FROZEN:  # A sale that is under way gets its stop back.
             return (_at_once(home, "follow_fills") if unprotected(book_of(home)) else "") + unprotected(book_of(home))
@@ -212,13 +215,22 @@ def answer(home: Home, card_id: str, by: str, *, approves: bool) -> tuple[bool, 
     return True, f"{card.ticker} is {card.status}.{haste}"
 
 
+def why_no_cards(home: Home) -> str | None:
+    book = book_of(home)
+    if clock.now() >= home.operations().closing_begins(book.session) or book.session != clock.today():
+        return "Entries have ended for today, and a plan holds only for its own session."
+    if home.kill_switch.level() or away_until(home.ledger, book.session):
+        return "No cards are sent while the kill switch is set or you are away. See: agency status"
+    if book.risk.tier in LATCHED_TIERS:
+        return "No cards are sent while a drawdown halts entries. Run agency resume first."
+    return None
+
+
 def ask_again(home: Home, ticker: str) -> str:
     require_paper(home)
     book, ticker = book_of(home), canonical_ticker(ticker)[:20]
-    if clock.now() >= home.operations().closing_begins(book.session) or book.session != clock.today():
-        raise AgencyError("Entries have ended for today, and a plan holds only for its own session.")
-    if home.kill_switch.level() or away_until(home.ledger, book.session):
-        raise AgencyError("No cards are sent while the kill switch is set or you are away. See: agency status")
+    if problem := why_no_cards(home):
+        raise AgencyError(problem)
     Cards(home.ledger).ask_again(ticker, book.session, clock.now())
     return f"{ticker} is being priced again. If it still passes the gates, a new card follows."
 

@@ -14,7 +14,7 @@ from agency_assets.core.gates import Mode
 from agency_assets.core.operations import Operations, day_ends
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.protocols import Ledger
-from agency_assets.core.records import Card, Entry, Mark, Notice, Position
+from agency_assets.core.records import Card, Entry, Mark, Position
 from agency_assets.execution.account.book import Book
 from resources.storage.lake import ParquetLake
 from resources.storage.queries import Views
@@ -33,6 +33,20 @@ class Held(NamedTuple):
     position: Position
     price: float
     """The last close, or the price paid if it was bought since."""
+    has_close: bool
+
+    @property
+    def value_usd(self) -> float:
+        return self.position.qty * self.price
+
+    @property
+    def result_usd(self) -> float:
+        """Of the shares that are still owned, before costs and dividends."""
+        return self.position.qty * (self.price - self.position.entry_price)
+
+    @property
+    def result(self) -> float:
+        return self.price / self.position.entry_price - 1
 
     @property
     def place(self) -> float:
@@ -47,7 +61,6 @@ class Inbox(NamedTuple):
     approved: list[Card]
     missed: list[Entry]
     """Today's planned buys that were not sent, and have no such card."""
-    alerts: list[str]
     asked: list[Card]
     """Today's cards in the order of asking, each as it is now. None leaves while any is recent, so none moves."""
 
@@ -60,8 +73,16 @@ def last_close(lake: ParquetLake, ledger: Ledger) -> Close | None:
 
 
 def holdings(book: Book) -> list[Held]:
-    closes = {one.trace_id: one.last_price for one in book.last_mark.holdings} if book.last_mark else {}
-    return [Held(one, closes.get(one.trace_id or "") or one.entry_price) for one in book.positions.values()]
+    return [held(one, book.last_mark) for one in book.positions.values()]
+
+
+def held(position: Position, mark: Mark | None) -> Held:
+    marked = next((one for one in mark.holdings if one.trace_id == position.trace_id), None) if mark else None
+    if not (marked and marked.last_price):
+        return Held(position, position.entry_price, has_close=False)
+    # A split since that close has divided the price paid, and so it divides the close too.
+    scale = position.entry_price / marked.entry_price if position.split_on else 1
+    return Held(position, marked.last_price * scale, has_close=True)
 
 
 def inbox(ledger: Ledger, now: datetime) -> Inbox:
@@ -70,10 +91,9 @@ def inbox(ledger: Ledger, now: datetime) -> Inbox:
     in_hand = {card.trace_id for card in (*waiting, *approved)}
     entries = {entry.trace_id: entry for entry in ledger.between(Entry, today, today)}
     missed = [entry for entry in entries.values() if not entry.submitted_at and entry.trace_id not in in_hand]
-    alerts = [one.text for one in ledger.between(Notice, today, date.max) if one.is_alert]
     asked = {card.id: card for card in (*ledger.between(Card, today, date.max), *waiting)}
     is_recent = any(now < card.expires_at + _CARDS_STAY_FOR for card in asked.values())
-    return Inbox(waiting, approved, missed, alerts, list(asked.values()) if is_recent else [])
+    return Inbox(waiting, approved, missed, list(asked.values()) if is_recent else [])
 
 
 def next_step(operations: Operations, now: datetime) -> tuple[datetime, str]:

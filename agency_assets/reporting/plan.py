@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
+from agency_assets.compliance.plain_words import in_words
 from agency_assets.core import tables
 from agency_assets.core.contracts.common import CheckVerdict
 from agency_assets.core.contracts.council import ScreenResult
@@ -33,7 +34,7 @@ _FUNNEL = (
     ("Debated", "screen_result", "shortlist_rank is not null", _NOT_DEBATED),
     ("Buy decisions", "cio_decision", "action = 'buy'", "reason"),
     ("Sized", "sized_order", "action = 'buy'", "rejection_reason"),
-    ("Filled", "execution_result", "filled_qty > 0", "coalesce(block_reason, lower(status))"),
+    ("Filled", "execution_result", "filled_qty > 0", "coalesce(block_reason, status)"),
 )
 # Hides the view, which has a paper session only after its close. Passing Arrow rows would import pandas.
 _ORDERS = """
@@ -62,7 +63,7 @@ class FunnelStep(NamedTuple):
     """The commonest, each with its count."""
 
     def in_words(self) -> dict[str, int]:
-        words = drop_in_words if self.label == "Screened" else lambda code: code.replace("_", " ").lower()
+        words = drop_in_words if self.label == "Screened" else in_words
         return {words(reason): count for reason, count in self.refusals.items()}
 
 
@@ -94,6 +95,10 @@ class DayPlan(NamedTuple):
 
     def passed(self, label: str) -> int:
         return next(step.passed for step in self.funnel if step.label == label)
+
+    @property
+    def buys(self) -> list[str]:
+        return [idea.ticker for idea in self.ideas if idea.shares]
 
     @property
     def dropped(self) -> str:
@@ -135,7 +140,7 @@ def _alarms(home: Home, policy: Policy, views: Views, plan: DayPlan) -> Iterator
     market = next(iter(views.typed(FeatureSnapshot, freshest, plan.session)), None)
     if market and market.batch_status == "DEGRADED":
         held = "select count(*) from feature_snapshot where session = ? and 'provider_failed' in data_quality_failures"
-        yield f"DEGRADED: a provider failed and blocks {views.value(held, plan.session)} tickers. See: agency doctor"
+        yield f"A provider failed and blocks {views.value(held, plan.session)} tickers. See: agency doctor"
     if market and market.macro_events_next_48h:
         yield f"Coming up: {', '.join(market.macro_events_next_48h)}."
     if alarm := size_alarm(plan.passed("Approved"), policy.universe):

@@ -3,6 +3,7 @@
 from datetime import date
 from typing import NamedTuple
 
+from agency_assets.compliance.plain_words import in_words, limit_in_words
 from agency_assets.core import ids
 from agency_assets.core.contracts.account import ExecutionResult, Holding, SizedOrder, Trade
 from agency_assets.core.contracts.common import CheckVerdict
@@ -11,8 +12,9 @@ from agency_assets.core.contracts.market import FeatureSnapshot, UniverseEntry
 from agency_assets.core.contracts.war_room import ShadowDecision
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
+from agency_assets.core.money import dollars
 from agency_assets.core.policy.strategy import DEFAULT_RANK
-from agency_assets.core.records import Card, EthicsFlag, Mark, Position, Posting
+from agency_assets.core.records import Card, Entry, EntryOrder, EthicsFlag, Mark, Position, Posting
 from agency_assets.execution.account.projections import execution_results, trades
 from agency_assets.reporting.models import Usage, usage
 from agency_assets.universe.flags import flags_of
@@ -61,6 +63,8 @@ class Story(NamedTuple):
     sized: SizedOrder | None
     card: Card | None
     order: ExecutionResult | None
+    entry_order: EntryOrder | None
+    """As it was priced and sized on the fresh quote."""
     positions: list[Position]
     """Each state of what it bought."""
     postings: list[Posting]
@@ -83,6 +87,24 @@ class Story(NamedTuple):
             return {}
         features = {one.name: one.value for one in self.snapshot.own_features or ()}
         return features | ({} if self.rank_by == DEFAULT_RANK else {self.rank_by: self.snapshot.rank_value})
+
+    @property
+    def second_sizing(self) -> str | None:
+        """Why the order has fewer shares than the plan."""
+        if not (order := self.entry_order):
+            return None
+        again = order.second_sizing
+        planned = again.planned_qty if again else self.sized.shares if self.sized else 0
+        if order.qty >= planned:
+            return None
+        said = f"Sized again just before the order, at {dollars(order.limit_price)}: "
+        said += f"{order.qty} shares in place of {planned}."
+        if not order.resized_by:
+            return f"{said} The reason was not recorded."
+        if not again:
+            return f"{said} It was set by {limit_in_words(order.resized_by)}."
+        cuts = "".join(f"; {in_words(cut)}" for cut in again.cuts)
+        return f"{said} By then {limit_in_words(order.resized_by)} left {dollars(again.allowed_usd)}{cuts}."
 
     @property
     def passed(self) -> dict[str, bool]:
@@ -143,6 +165,7 @@ def story_of(lake: ParquetLake, ledger: SqliteLedger, ticker: str, session: date
         sized=views.first(SizedOrder, session, ticker),
         card=ledger.last_of_trace(Card, trace),
         order=next((one for one in execution_results(ledger, [session]) if one.ticker == ticker), None),
+        entry_order=sent.order if (sent := ledger.last_of_trace(Entry, trace)) else None,
         positions=positions,
         postings=[Posting.model_validate_json(row.body) for row in records if row.kind == "Posting"],
         trade=_trade(lake, ledger, positions[-1]) if positions and not positions[-1].is_open else None,

@@ -280,6 +280,12 @@ class SqliteLedger:
     def between(self, kind: type[R], first: date, last: date) -> list[R]:
         return self._select(kind, "session between ? and ? order by session, seq", str(first), str(last))
 
+    def timed_since(self, kind: type[R], first: date) -> list[tuple[datetime, R]]:
+        """Each record with the time at which it was written, the oldest first."""
+        query = "select at, body from audit where kind = ? and session >= ? order by seq"
+        found = self._current().execute(query, (kind.__name__, str(first)))
+        return [(datetime.fromisoformat(at), kind.model_validate_json(body)) for at, body in found]
+
     def closed_between(self, kind: type[R], first: date, last: date) -> list[R]:
         condition = "session between ? and ? and not is_open order by session, seq"
         return self._select(kind, condition, str(first), str(last))

@@ -48,7 +48,7 @@ def state(world):
 def test_an_approval_becomes_a_position_before_the_lake_has_it(asked, desk):
     ticker = asked.card.ticker
     assert asked.card.text.splitlines()[0] in desk.words("/")
-    assert "It waits for your answer" in desk.words("/decision", ticker=ticker)
+    assert "The card waits for your answer" in desk.words("/decision", ticker=ticker)
     assert f"{ticker} is approved." in desk.act("/approve", card=asked.card.id)
     assert "already approved" in desk.act("/reject", card=asked.card.id)
     assert state(asked).signature not in desk.text("/audit")

@@ -61,7 +61,7 @@ def test_approve_an_order_and_halt(page, planned):
         page.get_by_text("Stop…").click()
         page.get_by_label("Why", exact=True).fill("<b>Enough for today")
         assert not overflows(page)
-        page.get_by_label("Why", exact=True).press("Enter")
+        page.get_by_role("button", name="Halt").click()
         expect(page.get_by_text("(<b>Enough for today)")).to_be_visible()
         assert home.kill_switch.level() is Level.HALTED
 
@@ -106,7 +106,7 @@ def test_a_second_press_at_the_same_spot_buys_nothing(page, planned, meanwhile):
             perform(home, "request_approvals")
         press(page, spot)
         outcome = "expired" if meanwhile == "it lapses" else "approved"
-        expect(page.locator(".card").first.locator(".answer")).to_contain_text(outcome.capitalize())
+        expect(page.locator(".card").first.locator(".answer")).to_contain_text(outcome, ignore_case=True)
         expect(page.get_by_role("status")).to_be_in_viewport()
         for _ in ("after the answer", "after a reload"):
             assert len(after := places(page)) == len(before) + (meanwhile == "a card comes")

@@ -90,7 +90,7 @@ def test_a_decision_is_told_from_universe_to_exit(demo, trade):
     page = demo.get("/decision", ticker=trade.ticker.lower(), session=trade.entry_session)
     for part in ("Entry", "Exit", "Stop", "Bull", "verified", "gates passed", "Shadow CIO", "Fills", trade.trace_id):
         assert part in words_of(page)
-    assert f"(chandelier stop): {dollars(trade.pnl_usd)}" in words_of(page)
+    assert f"(the trailing stop was hit): {dollars(trade.pnl_usd, signed=True)}" in words_of(page)
     assert f":3000/assets/cio_decision?view=partitions&amp;partition={trade.entry_session}" in page.text
 
 
@@ -111,7 +111,7 @@ def test_the_stop_path_rises_and_ends_with_the_trade(demo_history, trade):
         ("/decision?ticker=A&session=yesterday", 400, "YYYY-MM-DD"),
         ("/decision?ticker=A&session=2024-03-03", 400, "Use 2024-03-01 or 2024-03-04"),
         ("/decision?ticker=A&session=9999-01-01", 400, "Use a date from"),
-        ("/day?session=2001-03-05", 400, "agency run --session 2001-03-05"),
+        ("/day?session=2001-03-05", 400, "has not been planned"),
         ("/audit?trace=x", 400, "Copy one"),
         ("/audit?trace=00000000-0000-0000-0000-000000000000", 200, "Nothing has this trace id"),
         ("/tax?year=1999", 404, "Name a year within"),
@@ -200,7 +200,7 @@ def test_the_tax_export_is_the_command_s(desk, traded_home, agency):
 def test_audit_finds_a_trace_with_or_without_an_order(demo, demo_history, trade):
     words = demo.words("/audit", trace=f" {trade.trace_id.upper()} ")
     assert f"{trade.ticker} on {trade.entry_session}" in words
-    assert "Closed: chandelier stop" in words
+    assert "Closed: the trailing stop was hit" in words
     [(trace,)] = sql(demo_history, "select trace_id from cio_decision where action != 'buy' limit 1")
     assert "It led to no order" in demo.words("/audit", trace=trace)
 

@@ -6,11 +6,11 @@ from operator import attrgetter
 from agency_assets.core.bracket import Bracket
 from agency_assets.core.broker import Broker, Quotes
 from agency_assets.core.gates import require
-from agency_assets.core.records import Entry, EntryOrder
+from agency_assets.core.records import Entry, EntryOrder, SecondSizing
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.entries.order_gate import OrderGate, account_now, drift_gate
 from agency_assets.execution.planning.proposals import Proposal
-from agency_assets.execution.planning.sizing import size
+from agency_assets.execution.planning.sizing import DRAWDOWN_CUT, WEEKEND_CUT, Sizing, size
 from agency_assets.portfolio.gates import Exposure
 from agency_assets.portfolio.session_context import SessionContext
 
@@ -40,8 +40,8 @@ class Pricing:
             refusal = sizing.refusal or require("usable_prices", False)
             return self._gate.block(self._order(proposal, planned, plan.shares, context), refusal)
         # A fresh price can shrink a plan, but never enlarge it.
-        resized_by = sizing.method if sizing.shares < plan.shares else None
-        order = self._order(proposal, sizing.bracket, min(sizing.shares, plan.shares), context, resized_by)
+        shrunk = sizing if sizing.shares < plan.shares else None
+        order = self._order(proposal, sizing.bracket, min(sizing.shares, plan.shares), context, shrunk)
         # The gate reviews every order as it is placed. This earlier look only spares a person a useless question.
         if self._asks_a_person:
             gates = self._gate.review(order, context, proposal.is_verified)
@@ -50,7 +50,7 @@ class Pricing:
         return order
 
     def _order(
-        self, proposal: Proposal, bracket: Bracket, qty: int, context: SessionContext, resized_by: str | None = None
+        self, proposal: Proposal, bracket: Bracket, qty: int, context: SessionContext, shrunk: Sizing | None = None
     ) -> EntryOrder:
         plan = proposal.plan
         return EntryOrder(
@@ -69,5 +69,11 @@ class Pricing:
             exit_plan=context.policy.exits,
             data_snapshot_hash=plan.data_snapshot_hash,
             is_override=proposal.is_escalation,
-            resized_by=resized_by,
+            resized_by=shrunk.method if shrunk else None,
+            second_sizing=_second_sizing(plan.shares, shrunk) if shrunk else None,
         )
+
+
+def _second_sizing(planned_qty: int, sizing: Sizing) -> SecondSizing:
+    cuts = tuple(one for one in sizing.warnings if one in (DRAWDOWN_CUT, WEEKEND_CUT))
+    return SecondSizing(planned_qty=planned_qty, allowed_usd=round(sizing.budget_usd, 2), cuts=cuts)

@@ -30,6 +30,7 @@ class Sizing(NamedTuple):
     shares: int = 0
     method: str | None = None
     warnings: tuple[str, ...] = ()
+    budget_usd: float = 0
 
 
 def size(ticker: str, price: float | None, account: Account, context: SessionContext) -> Sizing:
@@ -55,7 +56,7 @@ def size(ticker: str, price: float | None, account: Account, context: SessionCon
         return Sizing([*gates, enough], enough, bracket)
     is_large = shares * bracket.limit_price > policy.risk.large_position_pct * account.nav_usd
     warnings = (*cuts, *["large_position"] * is_large, *map("macro_event:{}".format, facts.macro_events))
-    return Sizing([*gates, enough], None, bracket, shares, method, warnings)
+    return Sizing([*gates, enough], None, bracket, shares, method, warnings, budget)
 
 
 def _cuts(account: Account, context: SessionContext) -> dict[str, float]:

@@ -6,6 +6,7 @@ from math import isfinite
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from agency_assets.compliance.plain_words import in_words, limit_in_words, readable
 from agency_assets.core.drop_reasons import drop_in_words
 
 Number = float | Decimal | None
@@ -56,6 +57,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(dollars=dollars, euros=euros, number=number, p_value=p_value, percent=percent)
     environment.filters.update(reading=reading, words=words, drop_in_words=drop_in_words)
+    environment.filters.update(in_words=in_words, limit_in_words=limit_in_words, readable=readable)
     return environment
 
 
