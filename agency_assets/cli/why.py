@@ -5,6 +5,7 @@ from datetime import date
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import percent, say, usd
+from agency_assets.compliance.plain_words import in_words, limit_in_words, readable, refusal_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import ExecutionResult, SizedOrder
@@ -87,7 +88,7 @@ def _postings(postings: list[Posting]) -> None:
     for one in postings:
         facts.append("cash_flows", one)
         shares = f" {one.qty:+} shares" * bool(one.qty) + f" at {usd(one.price)}" * bool(one.price)
-        reason = f" ({one.exit_reason})" * bool(one.exit_reason)
+        reason = f" ({in_words(one.exit_reason)})" if one.exit_reason else ""
         _line("", f"{one.session} {one.kind}{shares}, cash {usd(one.amount_usd - one.cost_usd)}{reason}")
 
 
@@ -160,7 +161,7 @@ def _decision(story: Story) -> None:
         _not_stored("CIO", "cio_decision", story)
         return
     confidence = f" Confidence {_number(row.calibrated_confidence)}." * bool(row.calibrated_confidence)
-    _line("CIO", f"{row.action}: {row.human_readable_reason}{confidence}")
+    _line("CIO", f"{in_words(row.action)}: {readable(row.human_readable_reason)}{confidence}")
     if row.council != "rules":
         contaminated = "; CONTAMINATED: the models may have been trained on what came after" * row.is_contaminated
         _line("", f"{row.council}; calibration: {row.calibration_mode}; judge: {row.judge_quality_flag}{contaminated}")
@@ -172,11 +173,11 @@ def _sizing(story: Story) -> None:
         _not_stored("Sizing", "sized_order", story)
     elif row.action != "buy":
         refusal = next(gate for gate in row.gates if gate.name == row.rejection_reason)
-        _line("Sizing", f"no order: {refusal.explain()}")
+        _line("Sizing", f"no order: {refusal_in_words(refusal)}")
     else:
         _line("Sizing", f"{row.shares} shares {_prices(row)}")
-        notes = "".join(f"; {warning}" for warning in row.warnings)
-        _line("", f"{percent(row.pct_of_portfolio)} of NAV, set by {row.sizing_method}{notes}")
+        notes = "".join(f"; {in_words(warning)}" for warning in row.warnings)
+        _line("", f"{percent(row.pct_of_portfolio)} of NAV, set by {limit_in_words(row.sizing_method or '')}{notes}")
 
 
 def _state_of_the_buy(home: Home, story: Story) -> str:
@@ -205,14 +206,15 @@ def _order(story: Story, state: str) -> None:
     _postings(story.postings)
     if trade := story.trade:
         _record("trades", trade)
-        result = f"{usd(trade.pnl_usd)} after costs ({percent(trade.return_pct, '+')})"
-        _line("Exit", f"{trade.exit_reason} on {trade.exit_session}: {result}")
+        result = f"{'+' * (trade.pnl_usd > 0)}{usd(trade.pnl_usd)} after costs ({percent(trade.return_pct, '+')})"
+        _line("Exit", f"{in_words(trade.exit_reason)} on {trade.exit_session}: {result}")
     elif row.filled_qty:
         _line("Exit", "still held")
 
 
 def _prices(order: SizedOrder | ExecutionResult) -> str:
-    return f"at a limit of {usd(order.limit_price)}, stop {usd(order.stop_loss_price)}, target {usd(order.take_profit_price)}"
+    exits = f"stop {usd(order.stop_loss_price)}, target {usd(order.take_profit_price)}"
+    return f"at up to {usd(order.limit_price)}, {exits}"
 
 
 _STAGES = (

@@ -19,7 +19,7 @@ from agency_assets.operations import controls
 from agency_assets.operations.alert_states import alerts_since
 from agency_assets.operations.health import health
 from agency_assets.reporting.account import Inbox, held, holdings, inbox, next_step, review_warning
-from agency_assets.reporting.buys import buy_state, card_states, why_not_ask_again
+from agency_assets.reporting.buys import buy_state, card_states, may_ask_again
 from agency_assets.reporting.pages.performance import return_chart
 from agency_assets.reporting.plan import next_step_without_a_plan
 from agency_assets.universe.flags import flag_warning
@@ -47,7 +47,7 @@ def _cards(request: DeskRequest, now: datetime) -> dict[str, Any]:
     with request.part():
         if waiting.missed and not controls.why_no_cards(home):
             ethics = ethics_of(home)
-            askable = {one.trace_id for one in waiting.missed if not why_not_ask_again(home.ledger, one, ethics)}
+            askable = {one.trace_id for one in waiting.missed if may_ask_again(home.ledger, one, ethics)}
     missed = [
         Unbought(one.order.ticker, buy_state(home.ledger, one, now), one.trace_id in askable) for one in waiting.missed
     ]

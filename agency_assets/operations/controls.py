@@ -231,6 +231,7 @@ def ask_again(home: Home, ticker: str) -> str:
     book, ticker = book_of(home), canonical_ticker(ticker)[:20]
     if problem := why_no_cards(home):
         raise AgencyError(problem)
+    Cards(home.ledger).lapse(clock.now())  # No round may have recorded yet that its card has expired.
     Cards(home.ledger).ask_again(ticker, book.session, clock.now())
     return f"{ticker} is being priced again. If it still passes the gates, a new card follows."
 

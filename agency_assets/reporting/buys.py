@@ -6,7 +6,6 @@ from datetime import date, datetime
 
 from agency_assets.compliance.card_states import State, card_state, entry_state
 from agency_assets.compliance.cards import ASKED_AGAIN
-from agency_assets.compliance.plain_words import in_words
 from agency_assets.core import ids, tables
 from agency_assets.core.calendar import NEW_YORK
 from agency_assets.core.policy.bundle import Policy
@@ -40,14 +39,11 @@ def blocked_tickers(ledger: SqliteLedger, ethics: EthicsScreen, tickers: Iterabl
     return found
 
 
-def why_not_ask_again(ledger: SqliteLedger, entry: Entry, ethics: EthicsScreen) -> str | None:
-    """What would refuse a new card for this unsent buy at any price."""
-    ticker, reason = entry.order.ticker, entry.block_reason
-    if reason in (ASKED_AGAIN, *_LAST_THE_SESSION):
-        return f"{ticker} gets no new card: {in_words(reason or '')}."
-    if blocked := blocked_tickers(ledger, ethics, [ticker], entry.order.session):
-        return f"{ticker} gets no new card. {blocked[ticker].text}"
-    return None
+def may_ask_again(ledger: SqliteLedger, entry: Entry, ethics: EthicsScreen) -> bool:
+    """Not if this unsent buy would be refused at any price."""
+    if entry.block_reason in (ASKED_AGAIN, *_LAST_THE_SESSION):
+        return False
+    return not blocked_tickers(ledger, ethics, [entry.order.ticker], entry.order.session)
 
 
 def card_states(ledger: SqliteLedger, trace: str, now: datetime) -> dict[str, State]:

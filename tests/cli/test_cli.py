@@ -102,7 +102,7 @@ def test_status_shows_the_account_its_holdings_and_the_plan(agency, demo_history
         (
             "demo-split",
             "2024-03-11",
-            ["valuation", "bear: opened", "CIO        buy", "split +228", "Exit       MAX_HOLD"],
+            ["valuation", "bear: opened", "CIO        buy", "split +228", "Exit       the holding limit"],
         ),
         ("DEMO-SPLIT", "2024-03-12", ["Held       76 shares since 2024-03-11"]),
         ("DEMO-SPLIT", "2024-03-08", ["dropped before any vote: no cash is free"]),
