@@ -51,7 +51,7 @@ def _gist(row: AuditRow, body: dict[str, Any]) -> str:
         case "Posting":
             shares = f" {abs(body['qty'])} shares" * bool(body["qty"])
             cash = float(body["amount_usd"]) - float(body["cost_usd"])
-            return f"{body['kind'].capitalize()}{shares}, cash {dollars(cash)}"
+            return f"{body['kind'].capitalize()}{shares}, cash {'+' * (cash > 0)}{dollars(cash)}"
         case "Card":
             state = card_state(Card.model_validate_json(row.body), datetime.fromisoformat(row.at))
             # What came of an approval is in the records that follow it.
@@ -73,6 +73,15 @@ def _gist(row: AuditRow, body: dict[str, Any]) -> str:
     return for_the_desk(readable(str(body.get("text") or body.get("cause") or "")))[:160]
 
 
+def _of_a_card(row: AuditRow) -> tuple[str, str] | None:
+    """A card's state is written twice: on the card, and on the buy that waits for it."""
+    if row.kind == "Card":
+        return "Card", card_state(Card.model_validate_json(row.body), datetime.fromisoformat(row.at)).label
+    if row.kind == "Entry" and (entry := Entry.model_validate_json(row.body)).status == "HOLD":
+        return "Card", entry_state(entry).label
+    return None
+
+
 def _shown(row: AuditRow) -> Row:
     body = json.loads(row.body)
     body.pop("signature", None)  # Reading needs no login, and this is what the order gate trusts.
@@ -83,7 +92,8 @@ def _shown(row: AuditRow) -> Row:
         or (body.get("order") or {}).get("session")
         or row.session,
         "label": _KINDS.get(row.kind, row.kind),
-        "gist": _gist(row, body),
+        "gist": (gist := _gist(row, body)),
+        "says": _of_a_card(row) or (row.kind, gist),
         "body": json.dumps(body, indent=1, ensure_ascii=False),
     }
 
@@ -92,8 +102,8 @@ def _folded(records: list[Row]) -> list[list[Row]]:
     """A trace's records that would read the same, one after the other, share a row. None is left out."""
     rows, latest = list[list[Row]](), dict[tuple[str, str], list[Row]]()
     for one in records:
-        subject = one["kind"], one["trace_id"]
-        if one["trace_id"] and subject in latest and latest[subject][0]["gist"] == one["gist"]:
+        subject = one["says"][0], one["trace_id"]
+        if one["trace_id"] and subject in latest and latest[subject][0]["says"] == one["says"]:
             latest[subject].append(one)
         else:
             latest[subject] = [one]

@@ -128,6 +128,7 @@ def test_alerts_have_a_time_and_a_state_and_audit_has_each_stop_once(planned):
         audit = desk.text("/audit", trace=trace)
         rows = re.findall(r"<summary><b>.*?</summary>", audit)
         assert len(set(rows)) == len(rows) < audit.count(", hash ") == len(home.ledger.rows_of_trace(trace))
+        assert sum("waits for your answer" in row for row in rows) == 1
         controls.go_away(home, WEDNESDAY, "test")
         assert "I am back" in desk.words("/")
         assert "I am back" not in desk.act("/back")
