@@ -2,6 +2,7 @@
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
+from agency_assets.compliance.plain_words import decision_in_words, in_words, readable
 from agency_assets.core import tables
 from agency_assets.operations.health import health
 from agency_assets.reporting.account import Close, failed_checks, last_close, review_warning
@@ -71,13 +72,14 @@ def _show_account(close: Close) -> None:
     exits = health.model_dump(include={"portfolio_exit_health", "exceptions"}) if health else {}
     facts.record(account=dict(mark) | exits | {"drawdown": drawdown})
     heading(f"Account at the close of {mark.session}")
-    say(f"NAV {usd(mark.nav_usd)}, cash {usd(mark.cash_usd)}, drawdown {percent(drawdown)} ({mark.risk.tier}).")
+    tier = f" ({in_words(mark.risk.tier)})" * (mark.risk.tier != "normal")
+    say(f"NAV {usd(mark.nav_usd)}, cash {usd(mark.cash_usd)}, drawdown {percent(drawdown)}{tier}.")
     if health:
-        say(f"Exit health: {health.portfolio_exit_health}. {'; '.join(health.exceptions)}".strip())
+        say(f"Exit health: {health.portfolio_exit_health}. {'; '.join(map(readable, health.exceptions))}".strip())
     if others := [f"{held.qty:g} {held.ticker}" for held in mark.other_holdings]:
         say(f"Not the agency's, and counted as exposure: {', '.join(others)}.")
     if not mark.holdings:
-        say("No holdings.")
+        say("No positions.")
         return
     show_table(
         ["Ticker", "Shares", "Entry", "Last", "Stop", "Target", "Value", "Last day"],
@@ -93,7 +95,7 @@ def _show_account(close: Close) -> None:
 def show_plan(plan: DayPlan) -> None:
     heading(f"Plan for {plan.session}")
     for alarm in plan.alarms:
-        say(alarm, "yellow")
+        say(readable(alarm), "yellow")
     facts.record(plan={"session": plan.session, "decisions": [facts.without(idea, *_DESK_ONLY) for idea in plan.ideas]})
     if not plan.ideas:
         approved, screened = plan.passed("Approved"), plan.passed("Screened")
@@ -103,9 +105,8 @@ def show_plan(plan: DayPlan) -> None:
         return
     rows = []
     for idea in plan.ideas:
-        outcome = f"{idea.status or 'planned'} {idea.block_reason or ''}" if idea.shares else None
+        outcome = idea.block_reason or idea.status or ("planned" if idea.shares else idea.rejection_reason)
+        words = in_words(outcome) if outcome else decision_in_words(idea.action, idea.reason)
         prices = map(usd, (idea.limit_price, idea.stop_loss_price, idea.take_profit_price))
-        rows.append(
-            [idea.ticker, idea.action, idea.shares or "", *prices, outcome or idea.rejection_reason or idea.reason]
-        )
+        rows.append([idea.ticker, in_words(idea.action), idea.shares or "", *prices, words])
     show_table(["Ticker", "CIO", "Shares", "Limit", "Stop", "Target", "Outcome"], rows)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 
 from agency_assets.core.drop_reasons import DROP_WORDS
 from agency_assets.core.gates import Gate
@@ -130,6 +131,16 @@ WORDS = {
 
 def percent(share: float, decimals: int = 1) -> str:
     return f"{round(share * 100, decimals) + 0:g} %"
+
+
+def signed_percent(share: float) -> str:
+    return f"{round(share * 100, 2) + 0:+.2f} %"
+
+
+def gain_in_words(gain_usd: float | Decimal, cost_usd: float | Decimal) -> str:
+    gain = round(float(gain_usd), 2)
+    share = f" ({signed_percent(gain / float(cost_usd))})" if cost_usd > 0 else ""
+    return f"{'+' * (gain >= 0)}{dollars(gain)}{share}"
 
 
 def _two_decimals(value: float) -> str:

@@ -17,7 +17,7 @@ from agency_assets.core.contracts.account import (
     OtherHolding,
 )
 from agency_assets.core.contracts.council import Action, Signal
-from agency_assets.core.money import ZERO
+from agency_assets.core.money import ZERO, worth
 from agency_assets.core.policy.trading import ExitPolicy
 from agency_assets.core.policy.universe import Exclusion, Review
 from agency_assets.core.schema import Model
@@ -194,6 +194,10 @@ class Position(Record):
     """The last that was known, for a day on which the facts cannot be read."""
     high_at_entry: float | None = None
     """The day's high when the position was first looked at. A higher one has come since the entry."""
+
+    def result_usd(self, price: float = 0) -> Decimal:
+        """What it has made since the entry, with the shares that are left valued at this price."""
+        return self.sold_usd + self.income_usd + worth(self.qty, price) - self.bought_usd - self.costs_usd
 
     def stop_reason(self, stop_price: float | None = None) -> ExitReason:
         return "CHANDELIER_STOP" if max(stop_price or 0, self.stop_price) > self.initial_stop_price else "STOP_HIT"

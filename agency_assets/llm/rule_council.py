@@ -16,7 +16,7 @@ from agency_assets.core.policy.voices import Criterion
 from agency_assets.llm import rulebook
 from agency_assets.llm.council import Sources
 from agency_assets.llm.debate import divergence
-from agency_assets.llm.rule_wording import seat_arguments, vote_reasons
+from agency_assets.llm.rule_wording import seat_arguments, strongest_claim, vote_reasons
 
 NO_DATA = "INSUFFICIENT_DATA"
 _SIGNALS = ("skip", "hold", "buy")
@@ -122,6 +122,16 @@ class RuleCouncil:
             for index, seat in enumerate(SEATS)
         ]
         return [list(ballots) for ballots in zip(*seats, strict=True)]
+
+    def best_and_worst(self, snapshot: pa.Table) -> tuple[str | None, str | None]:
+        """For one row: the bull's best point, and the worst of all that the seats weigh."""
+        bull = _View(self._seats["bull"].criteria, snapshot)
+        every = _View([rule for seat in SEATS for rule in self._seats[seat].criteria], snapshot)
+        best, other, worst = (
+            strongest_claim(view.criteria, view.facts, view.points, side)
+            for view, side in ((bull, 1), (every, 1), (every, -1))
+        )
+        return best or other, worst
 
     def _argue(self, snapshots: pa.Table) -> tuple[RuleBallots, dict[Seat, _View], Array, Array]:
         """With each seat's view, and its opening and final scores."""

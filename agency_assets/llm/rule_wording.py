@@ -91,6 +91,20 @@ def seat_arguments(
     ]
 
 
+def strongest_claim(criteria: Sequence[Criterion], facts: Array, points: Array, side: int) -> str | None:
+    """Of the first row: in favour with side 1, against with -1. None if nothing is on that side."""
+    chosen = _highest(side * points)
+    return str(_claims(criteria, facts, points, chosen)[0]) if side * points[0, chosen[0]] > 0 else None
+
+
+def number_in_words(field: str, value: float) -> str:
+    """For a claim of a model, which may not give the number that it rests on."""
+    phrase, name = _PHRASES.get(field) or _Phrase("{}"), field.replace("_", " ")
+    size = abs(value) / phrase.unit
+    text = _with_number(phrase, value < 0, round(size, 1 if size >= 10 else _MOST_DECIMALS))
+    return text if text.lower().startswith(name.split()[0]) or name in text else f"{name}: {text}"
+
+
 def _highest(points: Array) -> Array:
     return np.asarray(np.where(np.isnan(points), -np.inf, points).argmax(axis=1))
 
@@ -116,6 +130,9 @@ def _claims(criteria: Sequence[Criterion], facts: Array, points: Array, chosen: 
 
 @lru_cache(maxsize=2**15)
 def _claim(criterion: Criterion, is_in_favour: bool, is_negative: bool, size: float) -> str:
-    phrase, digits = _phrase(criterion.field), f"{size:,.{_MOST_DECIMALS}f}".rstrip("0").rstrip(".")
+    return f"{criterion.opinion(is_in_favour)}: {_with_number(_phrase(criterion.field), is_negative, size)}"
+
+
+def _with_number(phrase: _Phrase, is_negative: bool, size: float) -> str:
     text = (phrase.if_negative or phrase.text.replace("{}", "-{}")) if is_negative else phrase.text
-    return f"{criterion.opinion(is_in_favour)}: {text.replace('{}', digits)}"
+    return text.replace("{}", f"{size:,.{_MOST_DECIMALS}f}".rstrip("0").rstrip("."))

@@ -12,6 +12,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Level
 from agency_assets.operations import telegram_commands
 from agency_assets.operations.alerts import alert, follow
+from agency_assets.operations.card_charts import send_chart_soon
 from agency_assets.operations.health import health, write_heartbeat
 from agency_assets.operations.notifications import (
     AppriseChannel,
@@ -46,7 +47,8 @@ def channels_of(home: Home) -> list[Channel]:
     addresses = (home.secrets.get("alert_addresses") or "").split()
     channels: list[Channel] = [AppriseChannel(number, address) for number, address in enumerate(addresses, 1)]
     if bot := bot_of(home):
-        channels.insert(0, TelegramChannel(home.ledger, bot, home.operations().telegram_chat_id))
+        chat = home.operations().telegram_chat_id
+        channels.insert(0, TelegramChannel(home.ledger, bot, chat, partial(send_chart_soon, home, bot, chat)))
     return channels
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from agency_assets.compliance.cards import Cards
 from agency_assets.compliance.notices import away_until, is_sale_ordered
+from agency_assets.compliance.plain_words import in_words
 from agency_assets.compliance.wording import one_line
 from agency_assets.core.broker import Broker
 from agency_assets.core.calendar import nyse
@@ -194,7 +195,7 @@ def _has_disagreed_today(home: Home, book: Book) -> bool:
 def go_away(home: Home, until: date | None, by: str) -> str:
     require_paper(home)
     if until and not clock.today() <= until <= clock.today() + _LONGEST_ABSENCE:
-        raise AgencyError(f"--until {until} should lie between today and a year from now.")
+        raise AgencyError(f"The last day away, {until}, should lie between today and a year from now.")
     record(home, "away", by, away_until=until)
     if until is None:
         return "Welcome back. Cards are sent again."
@@ -250,14 +251,16 @@ def _account_lines(home: Home) -> list[str]:
     if until := away_until(home.ledger, book.session):
         lines.append(f"Away through {until}.")
     if mark := book.last_mark:
-        lines.append(f"NAV {dollars(mark.nav_usd)} at the close of {mark.session}; drawdown tier {book.risk.tier}.")
+        lines.append(f"NAV {dollars(mark.nav_usd)} at the close of {mark.session}.")
+    if book.risk.tier != "normal":
+        lines.append(f"Drawdown: {in_words(book.risk.tier)}.")
     held = [f"{one.qty} {one.ticker} (stop {dollars(one.stop_price)})" for one in book.positions.values()]
     cards = inbox(home.ledger, clock.now()).cards
     waiting = [f"{card.ticker} ({card.id}, until {operations.local(card.expires_at)})" for card in cards]
     waiting += [f"{ticker} (ethics flag)" for ticker in sorted(book.flagged)]
     return [
         *lines,
-        f"Held now: {', '.join(held) or 'nothing'}.",
+        f"Positions: {', '.join(held) or 'nothing'}.",
         f"Open buys: {', '.join(book.open_entries) or 'none'}.",
         f"Waiting for you: {', '.join(waiting) or 'nothing'}.",
     ]

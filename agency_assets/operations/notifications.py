@@ -7,10 +7,12 @@ from typing import NamedTuple, Protocol
 
 from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards, shown_key
+from agency_assets.compliance.fills import fill_message
 from agency_assets.compliance.notices import AI_NOTICE, away_until
 from agency_assets.core.errors import AgencyError
+from agency_assets.compliance.plain_words import readable
 from agency_assets.core.operations import Operations
-from agency_assets.core.records import Card, Entry, Note, Notice, Posting
+from agency_assets.core.records import Card, Entry, EntryOrder, Note, Notice, Posting
 from resources.messaging.addresses import AlertAddress
 from resources.messaging.telegram import Buttons, Telegram, TelegramError
 from resources.runtime import clock
@@ -54,8 +56,10 @@ class Channel(Protocol):
 class TelegramChannel:
     name = "telegram"
 
-    def __init__(self, ledger: SqliteLedger, bot: Telegram, chat_id: int) -> None:
-        self._ledger, self._bot, self._chat_id = ledger, bot, chat_id
+    def __init__(
+        self, ledger: SqliteLedger, bot: Telegram, chat_id: int, send_chart: Callable[[EntryOrder, int], None]
+    ) -> None:
+        self._ledger, self._bot, self._chat_id, self._send_chart = ledger, bot, chat_id, send_chart
 
     def deliver(self, message: Message) -> None:
         *first, last = parts_of(message.text)
@@ -76,6 +80,8 @@ class TelegramChannel:
         if card:
             self._ledger.remember(key, str(message_id))
             self._ledger.remember(shown_key(card), clock.now().isoformat())
+            if card.order:
+                self._send_chart(card.order, message_id)
 
 
 class AppriseChannel:
@@ -122,10 +128,10 @@ def _message(ledger: SqliteLedger, operations: ReadOperations, row: AuditRow) ->
             notice = Notice.model_validate_json(row.body)
             return Message("🚨 " * notice.is_alert + notice.text)
         case "Note":
-            return Message(wording.one_line(Note.model_validate_json(row.body).text))
+            return Message(wording.one_line(readable(Note.model_validate_json(row.body).text)))
         case "Posting":
-            posting = Posting.model_validate_json(row.body)
-            return Message(wording.fill(posting)) if posting.trace_id and posting.kind in ("buy", "sell") else None
+            text = fill_message(ledger, Posting.model_validate_json(row.body))
+            return Message(text) if text else None
         case "Entry":
             entry = Entry.model_validate_json(row.body)
             if entry.status in ("BLOCKED", "REJECTED", "EXPIRED") and not away_until(ledger, entry.session):
@@ -146,7 +152,7 @@ def _card_message(ledger: SqliteLedger, operations: ReadOperations, card: Card) 
         return Message(f"{card.text}\n\n{card.status.upper()}.", again, card)
     if card.expires_at <= clock.now() or Cards(ledger).find(card.id, card.asked_at).status != "pending":
         return None
-    footer = f"No answer by {operations().local(card.expires_at)} means no. Card {card.id}, trace {card.trace_id}."
+    footer = f"No answer by {operations().local(card.expires_at)} means no. Card {card.id}."
     return Message(
         f"{card.text}\n\n{footer}", [("Approve", f"approve:{card.id}"), ("Reject", f"reject:{card.id}")], card
     )

@@ -1,5 +1,6 @@
 """Telegram's Bot API. Messages have no markup, so nothing in them needs escaping."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -42,6 +43,7 @@ class _Party(_Shape):
 
 class _Message(_Shape):
     chat: _Party
+    message_id: int | None = None
     sender: _Party | None = Field(None, alias="from")
     text: str | None = None
 
@@ -77,10 +79,11 @@ class Telegram:
 
     def _call(self, method: str, read: Callable[[Any], T], **parameters: Any) -> T:
         seconds = _TIMEOUT_SECONDS + parameters.get("timeout", 0)
+        return self._post(self._session, method, read, json=parameters, timeout=seconds)
+
+    def _post(self, session: requests.Session, method: str, read: Callable[[Any], T], **request: Any) -> T:
         try:
-            response = self._session.post(
-                f"{self._url}/{method}", json=parameters, timeout=seconds, allow_redirects=False
-            )
+            response = session.post(f"{self._url}/{method}", allow_redirects=False, **request)
             reply = response.json()
             if reply["ok"]:
                 return read(reply["result"])
@@ -100,6 +103,14 @@ class Telegram:
         """Returns the message's id."""
         sent = self._call("sendMessage", _Sent.model_validate, chat_id=chat_id, **_content(text, buttons))
         return sent.message_id
+
+    def send_photo(self, chat_id: int, png: bytes, caption: str, reply_to: int) -> None:
+        """Without a sound, and on a connection of its own, so that another thread may call it."""
+        fields = {"chat_id": chat_id, "caption": caption, "disable_notification": "true"}
+        fields["reply_parameters"] = json.dumps({"message_id": reply_to})
+        with requests.Session() as session:
+            files = {"photo": ("chart.png", png, "image/png")}
+            self._post(session, "sendPhoto", bool, data=fields, files=files, timeout=_TIMEOUT_SECONDS)
 
     def edit(self, chat_id: int, message_id: int, text: str, buttons: Buttons = ()) -> None:
         self._call("editMessageText", bool, chat_id=chat_id, message_id=message_id, **_content(text, buttons))

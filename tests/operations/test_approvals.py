@@ -43,7 +43,7 @@ def test_a_card_tells_all_that_an_approval_covers(asked):
     order = asked.card.order
     [text] = asked.telegram.texts(f"Buy {order.qty} {order.ticker} at ${order.limit_price:.2f}?")
     prices = (f"${price:.2f}" for price in (order.stop_loss_price, order.take_profit_price, order.price_ceiling))
-    for part in (*prices, "Bull (", "Bear (", "Risk (", "Exit plan", "Large position", "tobacco: no", AI_NOTICE):
+    for part in (*prices, "For: ", "Against: ", "Next earnings: ", "Exit plan", "tobacco: no", AI_NOTICE):
         assert part in text
     assert "No answer by Tue 16:15 CET means no" in text
     assert not any("parse_mode" in message for message in asked.telegram.messages)

@@ -1,9 +1,13 @@
 """Telegram's Bot API on a loopback port, with its limits: presses that lapse, one poller, and 429."""
 
+import io
 import json
 import threading
 import time
 from contextlib import suppress
+from email import message_from_bytes
+
+from PIL import Image
 
 from tests.support.loopback import Loopback
 
@@ -16,11 +20,23 @@ class _RefusalError(Exception):
     pass
 
 
+def _length(text):
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _fields(content_type, body):
+    if not content_type.startswith("multipart/form-data"):
+        return json.loads(body)
+    parts = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body).get_payload()
+    found = {part.get_param("name", header="content-disposition"): part.get_payload(decode=True) for part in parts}
+    return {name: value if name == "photo" else value.decode() for name, value in found.items()}
+
+
 class FakeTelegram(Loopback):
     """`faults` maps a method to the statuses that its next calls get."""
 
     def __init__(self):
-        self.messages, self.acknowledged, self.faults = [], [], {}
+        self.messages, self.acknowledged, self.faults, self.photos = [], [], {}, []
         self._updates, self._next_id, self._pollers, self._news = [], 500, 0, threading.Condition()
         super().__init__()
 
@@ -35,6 +51,9 @@ class FakeTelegram(Loopback):
 
     def press(self, reference, user=OPERATOR, chat=CHAT):
         press = {"id": str(self._next_id), "data": reference, "from": {"id": user}, "message": {"chat": {"id": chat}}}
+        for number, message in enumerate(self.messages, 1):
+            if f'"{reference}"' in json.dumps(message["reply_markup"]):
+                press["message"]["message_id"] = number
         self._push(callback_query=press)
 
     def buttons(self, label):
@@ -46,7 +65,7 @@ class FakeTelegram(Loopback):
         return [message["text"] for message in self.messages if part in message["text"]]
 
     def _serve(self, handler):
-        request = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+        request = _fields(handler.headers["Content-Type"], handler.rfile.read(int(handler.headers["Content-Length"])))
         _, bot, method = handler.path.split("/")
         try:
             if bot != f"bot{TOKEN}":
@@ -70,7 +89,7 @@ class FakeTelegram(Loopback):
 
     def _check(self, request):
         rows = request["reply_markup"]["inline_keyboard"]
-        if not 0 < len(request["text"].encode("utf-16-le")) // 2 <= 4096:
+        if not 0 < _length(request["text"]) <= 4096:
             raise _RefusalError(400, "Bad Request: message is too long")
         if any(len(button["callback_data"].encode()) > 64 for row in rows for button in row):
             raise _RefusalError(400, "Bad Request: BUTTON_DATA_INVALID")
@@ -79,6 +98,20 @@ class FakeTelegram(Loopback):
         self._check(request)
         self.messages.append(request)
         return {"message_id": len(self.messages)}
+
+    def _sendphoto(self, request):
+        if _length(request.get("caption", "")) > 1024:
+            raise _RefusalError(400, "Bad Request: message caption is too long")
+        try:
+            size = Image.open(io.BytesIO(request["photo"])).convert("RGB").size
+        except OSError:
+            raise _RefusalError(400, "Bad Request: IMAGE_PROCESS_FAILED") from None
+        if len(request["photo"]) > 10 * 2**20 or sum(size) > 10_000 or max(size) > 20 * min(size):
+            raise _RefusalError(400, "Bad Request: PHOTO_INVALID_DIMENSIONS")
+        if not 0 < (card := json.loads(request["reply_parameters"])["message_id"]) <= len(self.messages):
+            raise _RefusalError(400, "Bad Request: message to be replied not found")
+        self.photos.append(request | {"under": self.messages[card - 1]["text"]})
+        return {"message_id": 1_000_000 + len(self.photos)}
 
     def _editmessagetext(self, request):
         self._check(request)

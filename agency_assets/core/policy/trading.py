@@ -39,7 +39,7 @@ class RiskPolicy(Model):
         0.12, "The order gate's own brake, should sizing ever be wrong.", within=(0.005, 0.6)
     )
     large_position_pct: float = fraction(
-        0.08, "A larger order carries a warning for its approver.", within=(0.005, 0.5)
+        0.08, "A card warns of a larger order, if it is also well above the recent ones.", within=(0.005, 0.5)
     )
     max_correlation: float = fraction(0.70, "A ticker that moves like a holding adds no diversity.", within=(0.1, 1))
     correlation_sessions: int = setting(60, "Daily returns that the correlation is measured on.", ge=10, le=250)

@@ -73,8 +73,8 @@ def trades(ledger: Ledger, sessions: Sequence[date]) -> list[Trade]:
 
 
 def _trade(position: Position, missed: list[MissedSplit]) -> Trade:
-    income = position.income_usd + sum(split.false_loss_usd for split in missed if split.session <= position.session)
-    pnl = position.sold_usd + income - position.bought_usd - position.costs_usd
+    false_loss = sum(split.false_loss_usd for split in missed if split.session <= position.session)
+    income, pnl = position.income_usd + false_loss, position.result_usd() + false_loss
     place = nyse().position
     return Trade.model_validate(
         _fields_for(Trade, vars(position))

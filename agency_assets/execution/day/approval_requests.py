@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from statistics import median
 
 from agency_assets.compliance import wording
 from agency_assets.compliance.approval import Approval, Signer
 from agency_assets.compliance.cards import Cards, approval_of
 from agency_assets.compliance.notices import away_until
-from agency_assets.compliance.plain_words import in_words
+from agency_assets.compliance.plain_words import as_sentence, in_words
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Operations
 from agency_assets.core.policy.bundle import Policy
@@ -16,6 +17,8 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.day.approver import Approver
 from agency_assets.execution.exits.exit_rules import Sale
 from agency_assets.execution.planning.proposals import Proposal
+
+_USUAL_OVER, _FEWEST_FOR_USUAL, _UNUSUAL_TIMES = timedelta(days=60), 5, 1.5
 
 
 class Operator(Approver):
@@ -47,8 +50,9 @@ class Operator(Approver):
             self._book.save_entry(Entry.unsent(order, "away"))
             return
         nav_usd = float(self._book.risk.last_close_nav_usd)
-        warnings = self._warnings(order, proposal, nav_usd, policy)
-        text = wording.entry_card(order, nav_usd, policy, proposal.case, warnings)
+        facts = [proposal.earnings, *(f"⚠ {one}" for one in self._warnings(order, proposal, nav_usd, policy))]
+        case = [*proposal.case, *self._review_to_check(order, policy)]
+        text = wording.entry_card(order, nav_usd, policy, proposal.company, facts, case)
         kind = "escalation" if proposal.is_escalation else "entry"
         self._put_card(order, self._operations.closing_begins(order.session), policy, kind=kind, order=order, text=text)
 
@@ -75,14 +79,23 @@ class Operator(Approver):
         if proposal.is_escalation:
             yield "The CIO would not decide this. Approving it is logged as your override."
         # The plan's own warning was about the size at 08:00.
-        if order.qty * order.limit_price > policy.risk.large_position_pct * nav_usd:
-            yield f"Large position: over {policy.risk.large_position_pct * 100:g} % of the account."
+        value, usual = order.qty * order.limit_price, self._usual_order_usd(order.session)
+        if usual and value > max(policy.risk.large_position_pct * nav_usd, _UNUSUAL_TIMES * usual):
+            yield f"Large position: {value / usual:.1f} times the usual order."
         for warning in (warning for warning in proposal.plan.warnings if warning != "large_position"):
-            yield wording.one_line(warning.replace("_", " ").replace(":", ": ")) + "."
+            yield as_sentence(wording.one_line(in_words(warning)))
+
+    def _usual_order_usd(self, session: date) -> float | None:
+        cards = self._book.ledger.between(Card, session - _USUAL_OVER, session)
+        values = {card.trace_id: card.order.qty * card.order.limit_price for card in cards if card.order}
+        return median(values.values()) if len(values) >= _FEWEST_FOR_USUAL else None
+
+    def _review_to_check(self, order: EntryOrder, policy: Policy) -> Iterator[str]:
         review = policy.candidates.reviews[order.ticker]
         if review.confirmed_in_bulk and not self._has_answered_about(order.ticker, since=review.reviewed_on):
             answers = ", ".join(f"{in_words(topic)}: {answer}" for topic, answer in review.answers)
-            yield f"You confirmed this review among many. {wording.one_line(review.reason)} Answers: {answers}."
+            reason = as_sentence(wording.one_line(review.reason))
+            yield f"\nYou confirmed its ethics review among many. {reason} {as_sentence(answers)}"
 
     def _has_answered_about(self, ticker: str, since: date) -> bool:
         cards = self._book.ledger.between(Card, since, date.max)

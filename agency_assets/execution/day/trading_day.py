@@ -5,6 +5,7 @@ anything, so any of them may run at any time, twice, or after any crash. At a re
 steps are spread over the day. A simulator has only daily bars, so `play` runs them in one go.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -13,6 +14,7 @@ from typing import Literal, Protocol
 
 from agency_assets.compliance.cards import ASKED_AGAIN
 from agency_assets.compliance.notices import last_control, report_day, tell
+from agency_assets.compliance.plain_words import signed_percent
 from agency_assets.core.broker import Broker, BrokerFrozenError, Connection, Simulation
 from agency_assets.core.calendar import nyse
 from agency_assets.core.money import dollars
@@ -297,4 +299,14 @@ class TradingDay:
         with book.ledger.transaction():
             book.save_mark(mark)
             if context.conditions.mode == "paper":
-                report_day(book.ledger, mark, before, self._now)
+                benchmark = self._benchmark_since(before.session if before else nyse().shift(mark.session, -1), context)
+                report_day(book.ledger, mark, before, self._now, benchmark, self.switch.level())
+
+    def _benchmark_since(self, earlier: date, context: SessionContext) -> str:
+        """Its price alone, since a dividend may be reported later."""
+        name, session = context.policy.data.benchmark, context.session
+        then, now = (self.plans.closes(day).get(name) for day in (earlier, session))
+        if not (then and now):
+            return f"{name}: unknown, as its close has not arrived."
+        splits = context.splits_between(name, earlier + timedelta(days=1), session)
+        return f"{name}: {signed_percent(now * math.prod(split.ratio for split in splits) / then - 1)}."

@@ -55,7 +55,9 @@ class StoredPlans:
         self._home.operations()
         for table in (tables.SPLITS, tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS):
             self._home.lake.everything(table)
-        return proposals_of(self._batch(session))
+        companies = self._home.lake.everything(tables.COMPANIES)
+        names = dict(zip(companies["ticker"].to_pylist(), companies["name"].to_pylist(), strict=True))
+        return [one._replace(company=names.get(one.plan.ticker)) for one in proposals_of(self._batch(session))]
 
     def _believable_bars(self, until: datetime, since: date) -> pa.Table:
         """For marks and stops that are made up later, when the bars after them are known."""

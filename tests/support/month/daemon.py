@@ -127,6 +127,6 @@ class TimedDaemon(Daemon):
         now, telegram = self.world.now(), self.world.telegram
         for button in telegram.buttons("Approve")[:1]:
             if self._cards.setdefault(button, now + READING_A_CARD) <= now:
-                [text] = telegram.texts(f"Card {button.removeprefix('approve:')},")
+                [text] = telegram.texts(f"Card {button.removeprefix('approve:')}.")
                 telegram.press(button.replace("approve", "reject") if text.startswith("ESCALATION") else button)
                 del self._cards[button]
