@@ -21,7 +21,7 @@ def fill_message(ledger: Ledger, posting: Posting) -> str | None:
     parts = [one for one in fills if _order_of(one) == _order_of(posting)]
     if parts[-1].activity_id != posting.activity_id or not (qty := abs(sum(one.qty for one in parts))):
         return None
-    price = abs(sum(one.amount_usd for one in parts)) / qty
+    price = abs(sum((one.amount_usd for one in parts), ZERO)) / qty
     shares = f"{qty} {posting.ticker} at {dollars(price)}" + f" on average, in {len(parts)} parts" * (len(parts) > 1)
     if posting.kind == "buy":
         return f"Bought {shares}."

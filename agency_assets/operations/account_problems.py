@@ -1,5 +1,6 @@
 """Problems of the account: the kill switch, holdings that lack protection, and whatever stops buying."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
@@ -24,10 +25,11 @@ def trades_in_real_time(home: Home) -> bool:
 def kill_switch(home: Home) -> Iterator[Problem]:
     if level := home.kill_switch.level():
         cause = home.kill_switch.cause().partition(" Lift it with")[0]
+        why = re.sub(r"^L\d, because", "It was set because", cause)
         yield Problem(
             f"switch/set#{level:d}",
             tuple(area for area, lowest in _STOPPED_FROM.items() if level >= lowest),
-            f"Kill switch: {level.meaning}." + f" {sentence(cause)}" * bool(cause),
+            f"Kill switch: {level.meaning}." + f" {sentence(why)}" * bool(cause),
             "Lift it with agency resume.",
             _set_at(home, cause),
         )
