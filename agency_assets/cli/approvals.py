@@ -10,6 +10,7 @@ from agency_assets.operations import controls
 from agency_assets.operations.health import health
 from agency_assets.operations.round_problems import NOT_RUNNING
 from agency_assets.reporting.account import inbox
+from agency_assets.reporting.buys import buy_state
 from resources.runtime import clock, heartbeat
 from resources.storage.home import Home
 
@@ -26,7 +27,9 @@ def show_approvals(home: Home) -> None:
     facts.record(cards=[card.model_dump(exclude={"signature"}) for card in cards], not_bought=missed)
     if missed:
         heading("Not bought today")
-        say("\n".join(map(wording.outcome, missed)))
+        for entry in missed:
+            why = buy_state(home.ledger, entry, clock.now()).text.removeprefix("Not bought: ")
+            say(wording.one_line(f"{entry.order.ticker}: {why}"))
         say("Until entries end, this prices one afresh: agency approvals --again TICKER")
     _warn_if_not_running(home)
 
