@@ -59,13 +59,14 @@ def set_up(home: Home, answers: Answers) -> None:
     if not home.secrets.has("signing_secret"):
         home.secrets.put("signing_secret", secrets.token_hex(32))
     # Options are for changing one thing, so a finished home then asks for no more.
-    if is_at_terminal() and (answers == Answers() or not last_control(home.ledger, "exit_consent")):
+    asks = is_at_terminal() and (answers == Answers() or not last_control(home.ledger, "exit_consent"))
+    if asks:
         answers = _ask(home, answers)
-    _entry_time(home, answers, _wanted_operations(home, answers))  # A slip in these two changes nothing.
+    _entry_time(home, answers, _wanted_operations(home, answers))  # Refuses a slip before any file changes.
     for step in (_settings, _council, _alerts, _broker, _exits, _cards, _telegram, _earnings_calendar):
         step(home, answers)
     for secret, (option, _) in _OFFERS.items():
-        if not home.secrets.has(secret):
+        if not asks and not home.secrets.has(secret):  # The questions have said it already.
             say(f"{_RISKS[secret]} Add one with agency setup --{option.replace('_', '-')}.", "yellow")
     say(f"Keys are in {home.secrets.folder}, outside the home and its backups.")
     say("Next: agency sync (or agency import FOLDER), agency universe review, agency doctor, and then agency up.")
@@ -98,9 +99,8 @@ def _ask(home: Home, given: Answers) -> Answers:
         found["dry_run"] = typer.confirm("Make this a dry run?", default=operations.dry_run)
     kept = " (empty keeps the known one)"
     is_known = home.secrets.has(*ALPACA_KEYS)
-    if ask(
-        "alpaca_key", "Alpaca paper key, also for prices" + (kept if is_known else " (empty for none)"), secret=True
-    ):
+    use = "also for prices" if (found.get("broker") or given.broker) == "alpaca" else "for prices"
+    if ask("alpaca_key", f"Alpaca paper key, {use}" + (kept if is_known else " (empty for none)"), secret=True):
         ask("alpaca_secret", "Its secret", secret=True)
     is_known = home.secrets.has("telegram_token")
     ask(
@@ -250,6 +250,8 @@ def _broker(home: Home, answers: Answers) -> None:
         _pin(home, keys)
     else:
         say("Broker: the simulator. It plays each day through once that day's bars have arrived.")
+        if not has_keys:
+            say("Without Alpaca's keys no prices arrive by themselves. Load each day's with agency import FOLDER.")
     for name in ALPACA_KEYS if has_keys else ():
         home.secrets.put(name, keys.get(name) or "")
 
@@ -297,11 +299,12 @@ def _telegram(home: Home, answers: Answers) -> None:
     bot, chat = Telegram(home.provider_settings().telegram_url, token), answers.telegram_chat_id
     if chat and chat < 0 and not answers.telegram_user_id:
         raise AgencyError("That chat is a group. Name who may answer with --telegram-user-id.")
+    coming = "The dry run's trades and reports" if operations.is_dry_run else "Approval cards"
     try:
         chat, user = (chat, answers.telegram_user_id or chat) if chat else _pair(bot)
         bot.send(
             chat,
-            f"TEST CARD. Approval cards will arrive here. This one orders nothing.\n\n{AI_NOTICE}",
+            f"TEST CARD. {coming} will arrive here. This one orders nothing.\n\n{AI_NOTICE}",
             [("Try me", TEST_PRESS)],
         )
     except TelegramError as error:

@@ -54,7 +54,8 @@ def _kept_health(ledger: Ledger, session: date, now: datetime) -> str:
     if now.astimezone(NEW_YORK).date() > session:  # What delayed the report has just ended, after the last look.
         return "This report is late. For the health now, see: agency status"
     at, _, text = (ledger.recall(_HEALTH) or "").partition(" ")
-    is_recent = at and abs(now - datetime.fromisoformat(at)) < _HEALTH_LASTS
+    # On the simulator `now` is the close that is being played, so the look at the health came later.
+    is_recent = at and now - datetime.fromisoformat(at) < _HEALTH_LASTS
     return text if is_recent else "The health was not checked. See: agency status"
 
 

@@ -15,7 +15,10 @@ from agency_assets.core.schema import Model
 _BARS_SERVED_AFTER = timedelta(minutes=20)
 LATEST_ENTRY = time(15)
 _ENTRY_BEFORE_THE_CLOSE = timedelta(hours=1)
-DRY_RUN = "Dry run: buys are approved automatically on the simulated broker, and never count toward a GO."
+DRY_RUN = (
+    "Dry run: buys are approved automatically on the simulated broker, and never count toward a GO. "
+    "Each day is traded after its close, once its prices have arrived."
+)
 DRY_RUN_REFUSED = (
     "operations.yaml asks for a dry run, which is refused at Alpaca. Each buy still needs your approval, "
     "and exits go on. To remove the setting, run: agency setup --no-dry-run"

@@ -55,6 +55,7 @@ def test_a_dry_run_trades_alone_like_its_replay_and_never_counts(paper, agency):
     assert "Dry run" in agency("status").out
     deliver_new(home.ledger, home.operations, SimpleNamespace(name="test", deliver=(sent := []).append), lambda _: None)
     assert {message.text[:7] for message in sent} == {"DRY RUN"}
+    assert not any("health was not checked" in message.text for message in sent)
 
     assert agency("setup", "--no-dry-run").code == 0
     run_the_day(paper, friday := date(2024, 3, 8))
