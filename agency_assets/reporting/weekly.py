@@ -55,7 +55,7 @@ def needed_lines(found: GoNoGo) -> list[str]:
 def _needs(found: GoNoGo) -> Iterator[str]:
     paper, unmet = found.paper_result, [gate for gate in found.gate_checks if gate.outcome != "pass"]
     if paper and paper.dry_run_sessions and found.paper_since is None:
-        yield "Sessions in which you answer the cards yourself. To end a dry run: agency setup --no-dry-run"
+        yield "Sessions in which you answer the cards yourself, and own nothing that a dry run bought."
     for gate in unmet:
         if gate.kind == "time":
             so_far = "none so far" if gate.value is None else f"{gate.value:,.0f} so far"
@@ -65,7 +65,7 @@ def _needs(found: GoNoGo) -> Iterator[str]:
     checks = [gate for gate in unmet if gate.kind in ("evidence", "integrity")]
     yield from (f"This is not so yet: {_as_clause(gate)}." for gate in checks if gate.outcome == "fail")
     if unjudged := sum(gate.outcome == "not_evaluated" for gate in checks):
-        yield f"Evidence for the tests that could not be judged yet ({unjudged}). The report's page lists them."
+        yield f"Evidence for the tests that could not be judged yet ({unjudged}). The report lists them among its gates."
     if "model_review" in found.blocking_reasons:
         yield "The agreement of the reviewing models."
 

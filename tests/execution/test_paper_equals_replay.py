@@ -12,6 +12,7 @@ from agency_assets.core.records import Mark, Posting
 from agency_assets.execution.day.paper import perform
 from agency_assets.ingest.sync.steps import sync
 from agency_assets.operations import controls
+from agency_assets.validation.against_replay import paper_result, replay_gap
 from resources.storage.home import Home
 from tests.support.homes import copy_raw_tables, plan_without_dagster, replay, set_policy
 from tests.support.paper_world import MONDAY, TICKERS, TUESDAY
@@ -80,6 +81,9 @@ def test_ten_sessions_give_the_same_fills(paper, tmp_path):
     assert fills(home) == fills(replayed)
     assert {reason for *_, reason in fills(home)} >= {None, "STOP_HIT", "TAKE_PROFIT", "WEEKEND_GAP", "MAX_HOLD"}
     assert 0 < replayed.ledger.last(Mark).nav_usd - home.ledger.last(Mark).nav_usd < 5  # The regulators' fees.
+    gap = replay_gap(home, home.policy(), result := paper_result(home, SESSIONS[-1]))
+    assert (gap.missed_cards_usd, gap.timing_usd, gap.slippage_usd) == (0, 0, 0)
+    assert gap.replay_profit_usd == result.profit_usd != 0
 
 
 def test_an_own_rank_gives_the_same_values_and_fills(paper, tmp_path):

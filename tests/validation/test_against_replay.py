@@ -21,6 +21,7 @@ from agency_assets.reporting.weekly import weekly_message
 from agency_assets.validation import go_no_go
 from agency_assets.validation.against_replay import paper_result, replay_gap
 from agency_assets.validation.paper_record import operating_record, paper_span
+from tests.support.desk_client import desk_of
 from tests.support.homes import plan_without_dagster, set_policy
 from tests.support.paper_world import MONDAY, TICKERS, TUESDAY
 from tests.support.scripted_paper import STEPS
@@ -53,6 +54,8 @@ def test_a_dry_run_trades_alone_like_its_replay_and_never_counts(paper, agency):
     assert len({one.session for one in bought}) > 1
     assert (home.ledger.last(Card), home.ledger.last(Entry).approved_by, paper.alpaca.writes) == (None, "automatic", [])
     assert "Dry run" in agency("status").out
+    with desk_of(home) as desk:
+        assert "Dry run" in desk.text("/")
     deliver_new(home.ledger, home.operations, SimpleNamespace(name="test", deliver=(sent := []).append), lambda _: None)
     assert {message.text[:7] for message in sent} == {"DRY RUN"}
     assert not any("health was not checked" in message.text for message in sent)
