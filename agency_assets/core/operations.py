@@ -21,7 +21,7 @@ DRY_RUN = (
 )
 DRY_RUN_REFUSED = (
     "operations.yaml asks for a dry run, which is refused at Alpaca. Each buy still needs your approval, "
-    "and exits go on. To remove the setting, run: agency setup --no-dry-run"
+    "and exits go on. Switch the dry run off in that file."
 )
 
 

@@ -65,7 +65,7 @@ def _needs(found: GoNoGo) -> Iterator[str]:
     checks = [gate for gate in unmet if gate.kind in ("evidence", "integrity")]
     yield from (f"This is not so yet: {_as_clause(gate)}." for gate in checks if gate.outcome == "fail")
     if unjudged := sum(gate.outcome == "not_evaluated" for gate in checks):
-        yield f"Evidence for the tests that could not be judged yet ({unjudged}). The report lists them among its gates."
+        yield f"Evidence for the tests that could not be judged yet ({unjudged}). The report names them."
     if "model_review" in found.blocking_reasons:
         yield "The agreement of the reviewing models."
 
