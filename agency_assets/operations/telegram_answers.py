@@ -22,6 +22,7 @@ from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.projections import trades
 from agency_assets.execution.day.paper import operations_for_exits
 from agency_assets.operations.controls import book_of
+from agency_assets.reporting.account import holdings
 from agency_assets.reporting.performance import account_performance
 from agency_assets.reporting.plan import newest_planned
 from agency_assets.reporting.story import Story, story_of
@@ -41,12 +42,7 @@ def _prices(home: Home, book: Book) -> tuple[dict[str, float], str]:
             return {ticker: one.price for ticker, one in held.items()}, "the broker's latest prices"
     if not (mark := book.last_mark):
         return {}, "no known price"
-    # A split since the close has changed the price paid by its ratio.
-    closes = {
-        one.ticker: one.last_price * now.entry_price / one.entry_price
-        for one in mark.holdings
-        if (now := book.positions.get(one.ticker)) and now.trace_id == one.trace_id
-    }
+    closes = {one.position.ticker: one.price for one in holdings(book) if one.has_close}
     return closes, f"the close of {mark.session}"
 
 
