@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 from dagster_duckdb import DuckDBResource
 
-from agency_assets.compliance.assets import tax_report, tax_report_adds_up
+from agency_assets.compliance.assets import ProvidersThenTax, tax_report, tax_report_adds_up
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.operations import Operations
@@ -123,7 +123,7 @@ def build_definitions(root: Path) -> dg.Definitions:
         ],
         resources={
             "home": home,
-            "providers": ingest.ProvidersResource(home=home),
+            "providers": ProvidersThenTax(home=home),
             "duckdb": DuckDBResource(database=":memory:"),
         },
         # A process per step would spend longer on imports than on the work.

@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from agency_assets.core import tables
+from agency_assets.core import tables, watchlists
 from agency_assets.core.calendar import NEW_YORK, PLAN_TIME, nyse
 from agency_assets.pipeline.batches import plannable_span
 from resources.runtime.dagster_home import HomeResource
@@ -56,7 +56,7 @@ def weekly_validation(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
 
 def watchlist_research(job: Any, is_paper: bool) -> dg.ScheduleDefinition:
     @dg.schedule(
-        name="watchlist_research",
+        name=watchlists.SCHEDULE,
         job=job,
         cron_schedule="0 9 * * 1-5",
         execution_timezone=NEW_YORK.key,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agency_assets.cli.terminal import heading, progress, say, show_table
+from agency_assets.compliance.tax_report import refresh_tax_report
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.records import Plan
 from agency_assets.ingest.importer import FileReport, forget_files, import_files, name_of
@@ -24,6 +25,7 @@ def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> N
         raise AgencyError("A demo home holds only synthetic data. First run: agency init --mode replay")
     with progress("Reading" if options.dry_run else "Importing") as steps:
         result = import_files(home, paths, options, clock.now(), steps.describe)
+    refresh_tax_report(home, result.changed_tables)
     if len(result.files) > _FILES_LISTED:
         _summarise(result.files, options.dry_run)
     else:
@@ -43,6 +45,7 @@ def import_paths(home: Home, paths: Sequence[Path], options: ImportOptions) -> N
 
 def forget_paths(home: Home, paths: Sequence[Path]) -> None:
     changed = forget_files(home, [name_of(path) for path in paths], clock.now())
+    refresh_tax_report(home, changed)
     say(f"Took back {', '.join(name_of(path) for path in paths)}.")
     _say_what_changed(home, changed)
 

@@ -5,23 +5,22 @@ from datetime import date
 from agency_assets.cli import facts
 from agency_assets.cli.run import materialize_session
 from agency_assets.cli.terminal import heading, percent, say
-from agency_assets.core.ids import checked_tickers
 from agency_assets.pipeline.batches import require_begun
-from agency_assets.research.reports import page_path, reported_and_skipped, stored_report
+from agency_assets.research.reports import page_path, reported_and_skipped, stored_report, tickers_and_typos
 from resources.storage.home import Home
 from resources.storage.watchlists import read_watchlist
 from sensors.schedules import RESEARCH_JOB
 
 
 def run_research(home: Home, tickers: list[str], watchlist: str | None, session: date | None) -> None:
-    wanted = checked_tickers([*tickers, *(read_watchlist(home.root, watchlist).tickers if watchlist else [])])
+    wanted, typos = tickers_and_typos([*tickers, *(read_watchlist(home.root, watchlist).tickers if watchlist else [])])
     session = require_begun(home.lake, session)
-    config = {"ops": {"research_report": {"config": {"tickers": wanted, "skip_unknown": bool(watchlist)}}}}
+    config = {"ops": {"research_report": {"config": {"tickers": wanted, "skip_unknown": True}}}}
     materialize_session(home, session, RESEARCH_JOB, "Researching", config)
     reported, skipped = reported_and_skipped(home.lake, wanted, session)
     for ticker in reported:
         _summarise(home, ticker, session)
-    if skipped:
+    if skipped := f"{skipped} {typos}".strip():
         say(f"\n{skipped}", "yellow")
 
 

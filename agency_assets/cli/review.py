@@ -7,9 +7,10 @@ import typer
 
 from agency_assets.cli.options import BY
 from agency_assets.cli.terminal import heading, plain, say, show_table
+from agency_assets.cli.universe import asking_before_a_sale
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import listed_tickers
-from agency_assets.core.policy.universe import Answers
+from agency_assets.core.policy.universe import Answers, Review
 from agency_assets.reporting.universe import newest_drift
 from agency_assets.universe.candidates import NO_THEME, checked_themes, confirm_together, current_universe, save_reviews
 from agency_assets.universe.reviewing import (
@@ -128,11 +129,21 @@ def _ask(home: Home, waiting: Waiting, proposals: Proposals) -> None:
         while (given := typer.prompt(f"{field.description} (yes, no, unknown)", answers[topic]).lower()) not in ANSWERS:
             say("Answer yes, no or unknown.")
         answers[topic] = given
-    save_reviews(home, {waiting.ticker: own_review(themes, reason, answers)}, BY)
+    _save(home, {waiting.ticker: own_review(themes, reason, answers)}, yes=False)
+
+
+def _save(home: Home, reviews: dict[str, Review], yes: bool) -> None:
+    asking_before_a_sale(lambda may_sell: save_reviews(home, reviews, BY, may_sell=may_sell), yes)
 
 
 def review_tickers(
-    home: Home, given: Sequence[str], answers: Sequence[str], themes: Sequence[str], reason: str | None, confirm: bool
+    home: Home,
+    given: Sequence[str],
+    answers: Sequence[str],
+    themes: Sequence[str],
+    reason: str | None,
+    confirm: bool,
+    yes: bool,
 ) -> None:
     policy, proposals = home.policy(), open_proposals(home.lake, home.policy())
     waiting_by_ticker = {waiting.ticker: waiting for waiting in queue_of(*current_universe(home, None), proposals)}
@@ -155,7 +166,7 @@ def review_tickers(
         for change in [] if is_saved else changes_of(home.ledger, ticker):
             say(f"  {change.at:%Y-%m-%d %H:%M %Z}, by {change.by}: {change.text}")
     if reviews:
-        save_reviews(home, reviews, BY)
+        _save(home, reviews, yes)
     say(
         "Recorded as your review."
         if reviews

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from agency_assets.cli import facts
 from agency_assets.cli.exit_codes import DegradedError
 from agency_assets.cli.terminal import progress, say, show_table
+from agency_assets.compliance.tax_report import refresh_tax_report
 from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.ingest.sync.steps import STEPS, Step, SyncResult, sync
@@ -18,6 +19,7 @@ from resources.storage.home import Home
 def run_sync(home: Home) -> None:
     with progress("Syncing") as steps:
         result = sync(home, clock.now(), steps.describe)
+    refresh_tax_report(home)
     datasets = [_dataset(step, result) for step in STEPS]
     facts.record(session=result.session, is_degraded=result.is_degraded, datasets=datasets, remarks=result.remarks)
     show_table(["Dataset", "Provider", "Status", "Rows", "Note"], map(_cells, STEPS, datasets))

@@ -1,22 +1,47 @@
 """`agency universe`."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+
+import typer
 
 from agency_assets.cli import facts
 from agency_assets.cli.options import BY
 from agency_assets.cli.terminal import say, show_table
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
-from agency_assets.core.ids import listed_tickers
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import checked_tickers, listed_tickers
 from agency_assets.core.policy.universe import Answers
-from agency_assets.universe.candidates import checked_themes, current_universe, exclude_tickers, save_reviews
+from agency_assets.universe.candidates import (
+    checked_themes,
+    current_universe,
+    exclude_tickers,
+    lift_exclusion,
+    save_reviews,
+    undo_change,
+)
 from agency_assets.universe.checks import size_alarm
-from agency_assets.universe.ethics import EthicsScreen
+from agency_assets.universe.forced_sales import WouldSellError, ethics_under
 from agency_assets.universe.reviewing import own_review
 from resources.runtime import clock
 from resources.storage.home import Home
+
+T = TypeVar("T")
+
+
+def asking_before_a_sale(save: Callable[[bool], T], yes: bool) -> T:
+    """`save` is told whether it may sell a position."""
+    try:
+        return save(False)
+    except WouldSellError as warning:
+        say(str(warning), "yellow")
+        if not yes and not (sys.stdin.isatty() and typer.confirm("Save it, and sell?")):
+            raise AgencyError("Nothing was saved or sold. To go ahead, confirm it, or pass --yes.") from None
+    return save(True)
 
 
 def list_universe(home: Home, session: date | None) -> None:
@@ -44,8 +69,7 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
     before, themes = policy.candidates, checked_themes(themes, policy)
     review = own_review(themes, reason, {"theme_is_core": "yes", **dict(Answers.clean())})
     save_reviews(home, dict.fromkeys(tickers, review), BY, lifts_exclusions=True)
-    companies, changes, holdings = map(home.lake.everything, (tables.COMPANIES, tables.TICKER_CHANGES, tables.HOLDINGS))
-    ethics = EthicsScreen(home.policy(), companies, changes, holdings, home.mode)
+    ethics = ethics_under(home, home.policy())
     refused = {ticker: objection for ticker in tickers if (objection := ethics.list_or_code(ticker))}
     if accepted := [ticker for ticker in tickers if ticker not in refused]:
         say(f"Recorded your review of {', '.join(accepted)} under {review.theme_words}. You answered no to:")
@@ -67,8 +91,16 @@ def add_reviews(home: Home, given: Sequence[str], themes: Sequence[str], reason:
         say(f"{ticker} stays excluded, whatever its review says: {objection.detail}.", "yellow")
 
 
-def exclude(home: Home, given: Sequence[str], reason: str) -> None:
-    done, *warnings = exclude_tickers(home, given, reason, BY)
+def undo(home: Home, ticker: str, yes: bool) -> None:
+    say(asking_before_a_sale(partial(undo_change, home, checked_tickers([ticker])[0], BY), yes))
+
+
+def lift(home: Home, ticker: str) -> None:
+    say(lift_exclusion(home, checked_tickers([ticker])[0], BY))
+
+
+def exclude(home: Home, given: Sequence[str], reason: str, yes: bool) -> None:
+    done, *warnings = asking_before_a_sale(partial(exclude_tickers, home, given, reason, BY), yes)
     say(done)
     for warning in warnings:
         say(warning, "yellow")

@@ -2,14 +2,25 @@
 
 import dagster as dg
 
-from agency_assets.compliance.tax_report import store_tax_report, stored_tax_faults, tax_history
+from agency_assets.compliance.tax_report import refresh_tax_report, store_tax_report, stored_tax_faults, tax_history
 from agency_assets.core import tables
+from agency_assets.ingest.assets import ProvidersResource
 from agency_assets.pipeline.asset_factory import LEDGER, table_asset
 from agency_assets.pipeline.metadata import Metadata, describe_table
 from resources.runtime import outcomes
 from resources.runtime.dagster_home import HomeResource
 from resources.storage.home import Home
 from resources.storage.lake import ParquetLake
+
+
+class ProvidersThenTax(ProvidersResource):
+    """The providers of a home's providers.yaml. Euro rates that arrive reach the tax lines at once."""
+
+    def sync(self, wanted: list[str]) -> dict[str, Metadata]:
+        described = super().sync(wanted)
+        with self.home.open() as home:
+            refresh_tax_report(home, wanted)
+        return described
 
 
 def describe_tax_report(lake: ParquetLake) -> Metadata:

@@ -23,9 +23,9 @@ from agency_assets.core.records import MissedSplit, Posting
 
 TAX_RATE, TREATY_RATE = Decimal("0.275"), Decimal("0.15")
 _SALES, _CAPITAL_MEASURES = ("sell", "delisting"), ("split", "spinoff")
-_PAYMENTS = ("dividend", "withholding")
-_TAXED = ("buy", *_SALES, *_CAPITAL_MEASURES, *_PAYMENTS)
-_PAID_WITHIN = timedelta(days=75)
+PAYMENTS = ("dividend", "withholding")
+_TAXED = ("buy", *_SALES, *_CAPITAL_MEASURES, *PAYMENTS)
+PAID_WITHIN = timedelta(days=75)
 _ECB_CLOSED_YEARLY = ((1, 1), (5, 1), (12, 25), (12, 26))
 _ECB_CLOSED_ONCE = (date(1999, 12, 31), date(2001, 12, 31))
 
@@ -52,7 +52,7 @@ def with_late_payments(postings: Sequence[Posting], ex_dates: Mapping[str, Seque
     """A dividend is paid weeks after its ex-date, and then belongs to the position that earned it, though closed."""
     return [
         one.model_copy(update={"trace_id": _earned_by(one, postings, ex_dates.get(one.ticker, ()))})
-        if one.kind in _PAYMENTS and one.ticker and one.trace_id is None
+        if one.kind in PAYMENTS and one.ticker and one.trace_id is None
         else one
         for one in postings
     ]
@@ -60,7 +60,7 @@ def with_late_payments(postings: Sequence[Posting], ex_dates: Mapping[str, Seque
 
 def _earned_by(payment: Posting, postings: Sequence[Posting], ex_dates: Sequence[date]) -> str | None:
     """Without a known ex-date, any recent holding counts: income is rather listed than left out."""
-    earliest, paid_on = payment.traded_on - _PAID_WITHIN, payment.traded_on
+    earliest, paid_on = payment.traded_on - PAID_WITHIN, payment.traded_on
     trades = [one for one in postings if one.ticker == payment.ticker and one.trace_id and one.qty]
     known = max((day for day in ex_dates if earliest <= day <= paid_on), default=None)
     sale_days = sorted({one.traded_on for one in trades if one.qty < 0 and earliest <= one.traded_on <= paid_on})
@@ -90,8 +90,23 @@ class _Pool:
         self.add(-shares, None if taken is None else -taken)
         return taken
 
+    def pay_out(self, new_shares: int, ratio: float | None) -> Decimal | None:
+        """Cash replaces the value that the shares no longer carry. Returns the same part of their cost."""
+        taken = None
+        if ratio and self.cost_eur is not None and self.shares:
+            kept = (self.shares + new_shares) / (self.shares * Decimal(str(ratio)))
+            taken = cents(self.cost_eur * max(1 - kept, ZERO))
+        self.add(new_shares, None if taken is None else -taken)
+        return taken
 
-def tax_lines(postings: Iterable[Posting], missed: Sequence[MissedSplit], rates: Mapping[date, float]) -> list[TaxLine]:
+
+def tax_lines(
+    postings: Iterable[Posting],
+    missed: Sequence[MissedSplit],
+    rates: Mapping[date, float],
+    ratios: Mapping[tuple[str | None, date], float] | None = None,
+) -> list[TaxLine]:
+    """`ratios` are those of the splits and spin-offs, by ticker and ex-date."""
     pools, lines = defaultdict[str | None, _Pool](_Pool), []
     # A split takes effect before its day's first trade, however late it was booked.
     for posting in sorted(taxed(postings), key=lambda one: (one.traded_on, one.kind != "split")):
@@ -99,11 +114,14 @@ def tax_lines(postings: Iterable[Posting], missed: Sequence[MissedSplit], rates:
         if posting.kind == "split":  # The broker has caught up.
             missed = [one for one in missed if one not in own]
         ratio = prod(one.ratio for one in own) if posting.kind in _SALES else 1
-        lines.append(_line(posting, pools[posting.ticker], ratio, rates))
+        action_ratio = (ratios or {}).get((posting.ticker, posting.traded_on))
+        lines.append(_line(posting, pools[posting.ticker], ratio, rates, action_ratio))
     return lines
 
 
-def _line(posting: Posting, pool: _Pool, missed_ratio: float, rates: Mapping[date, float]) -> TaxLine:
+def _line(
+    posting: Posting, pool: _Pool, missed_ratio: float, rates: Mapping[date, float], action_ratio: float | None
+) -> TaxLine:
     rate = rates.get(rated_on := rate_date(posting.traded_on, rates))
     usd = cents(posting.amount_usd * Decimal(str(missed_ratio)))
     eur = cents(usd / Decimal(str(rate))) if rate else None if usd else ZERO
@@ -113,10 +131,11 @@ def _line(posting: Posting, pool: _Pool, missed_ratio: float, rates: Mapping[dat
         pool.add(posting.qty, None if eur is None else -eur)
     elif posting.kind in _SALES or (posting.kind == "split" and pool.shares + posting.qty <= 0):
         is_disposal, cost = True, pool.take(-posting.qty)
+    elif posting.kind in _CAPITAL_MEASURES and usd:
+        is_disposal, cost = True, pool.pay_out(posting.qty, action_ratio)
+        note = f"Cash in place of shares, {'with its share of the cost' if action_ratio else 'at an unknown ratio'}."
     elif posting.kind in _CAPITAL_MEASURES:
         pool.add(posting.qty, ZERO)
-        if usd:
-            is_disposal, cost, note = True, ZERO, "Cash in place of shares. The cost stays with the shares held."
     status = "EUR_RATE_MISSING" if eur is None else "COST_PROVISIONAL" if is_disposal and cost is None else "OK"
     return TaxLine.model_validate(
         {name: getattr(posting, name) for name in ("session", "ticker", "trace_id", "traded_on", "activity_id", "kind")}
@@ -150,16 +169,6 @@ class Totals(NamedTuple):
     taxable: Decimal
     tax: Decimal
 
-    @property
-    def fields(self) -> list[tuple[int, str, Decimal]]:
-        """As form E1kv has them."""
-        return [
-            (994, "Realised gains", self.gains),
-            (892, "Realised losses", -self.losses),
-            (863, "Dividends", self.dividends),
-            (998, "Creditable withholding", self.creditable),
-        ]
-
 
 def _total(amounts: Iterable[float | None]) -> Decimal:
     return sum((cents(amount) for amount in amounts if amount), ZERO)
@@ -178,6 +187,11 @@ def totals(lines: Sequence[TaxLine]) -> Totals:
     return Totals(gains, losses, dividends, withheld, creditable, taxable, cents(taxable * TAX_RATE) - creditable)
 
 
+def known_totals(lines: Sequence[TaxLine]) -> Totals | None:
+    """A sum that leaves lines out would pass for the whole, so there is none until every line is complete."""
+    return totals(lines) if all(line.status == "OK" for line in lines) else None
+
+
 def _by_ticker(lines: Sequence[TaxLine], kind: str) -> dict[str, Decimal]:
     own = [line for line in lines if line.kind == kind]
     return {one: _total(line.amount_eur for line in own if line.ticker == one) for one in {line.ticker for line in own}}
@@ -190,6 +204,6 @@ def why_provisional(year: int, lines: Sequence[TaxLine], books_closed_through: d
         yield f"The year is unfinished: the books end on {books_closed_through}."
     if days := sorted({line.rate_date for line in lines if line.status == "EUR_RATE_MISSING"}):
         which = f"of {days[0]}" if len(days) == 1 else f"of {len(days)} days from {days[0]} to {days[-1]}"
-        yield f"EUR_RATE_MISSING: the totals leave out the lines that need the ECB's rate {which}."
+        yield f"The ECB's euro rate {which} is missing."
     if count := sum(line.status == "COST_PROVISIONAL" for line in lines):
-        yield f"COST_PROVISIONAL: the totals leave out sales of shares whose purchase lacks its rate ({count})."
+        yield f"Sales whose cost is unknown, since a purchase lacks its rate or a spin-off its ratio: {count}."

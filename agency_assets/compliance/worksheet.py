@@ -19,7 +19,8 @@ NOTHING_OWED = "Nothing is owed on simulated or paper fills, and these are such 
 class Worksheet:
     year: int
     lines: list[TaxLine]
-    totals: tax.Totals
+    totals: tax.Totals | None
+    """Unknown while a line lacks its rate or its cost."""
     provisional: list[str]
     remarks: list[str]
     years: Sequence[int] = ()
@@ -27,12 +28,21 @@ class Worksheet:
     tax_rate: Decimal = tax.TAX_RATE
 
     @property
-    def summary(self) -> list[tuple[object, str, Decimal]]:
+    def summary(self) -> list[tuple[object, str, Decimal | None]]:
+        """First the fields of form E1kv."""
+        sums = self.totals
         return [
-            *self.totals.fields,
-            ("", "Taxable after netting", self.totals.taxable),
-            ("", "Tax, had the fills been real", self.totals.tax),
+            (994, "Realised gains", sums.gains if sums else None),
+            (892, "Realised losses", -sums.losses if sums else None),
+            (863, "Dividends", sums.dividends if sums else None),
+            (998, "Creditable withholding", sums.creditable if sums else None),
+            ("", "Taxable after netting", sums.taxable if sums else None),
+            ("", "Tax, had the fills been real", sums.tax if sums else None),
         ]
+
+    @property
+    def page_values(self) -> dict[str, object]:
+        return vars(self) | {"summary": self.summary}
 
     def csv(self) -> str:
         """One table. The totals have a column of their own, so that summing any other counts nothing twice."""
@@ -40,7 +50,10 @@ class Worksheet:
         remarks = [*(f"Provisional. {reason}" for reason in self.provisional), *self.remarks]
         rows: list[dict[str, object]] = [
             *(line.model_dump() for line in self.lines),
-            *(total | {"note": label, "e1kv_field": field, "total_eur": eur} for field, label, eur in self.summary),
+            *(
+                total | {"note": label, "e1kv_field": field, "total_eur": "unknown" if eur is None else eur}
+                for field, label, eur in self.summary
+            ),
             *({"year": self.year, "kind": "remark", "note": remark} for remark in remarks),
         ]
         columns, text = (
@@ -52,11 +65,15 @@ class Worksheet:
 
 
 def _funds_apart(lines: Sequence[TaxLine]) -> str:
-    sums = tax.totals(lines)
+    amounts = "Their amounts in euros are unknown."
+    if sums := tax.known_totals(lines):
+        amounts = (
+            f"Counted like shares, they had gains of EUR {sums.gains:,.2f}, losses of EUR {sums.losses:,.2f} and "
+            f"distributions of EUR {sums.dividends:,.2f}."
+        )
     return (
         f"Funds are set apart, and are in none of the totals: {', '.join(sorted({line.ticker for line in lines}))}. "
-        f"Counted like shares, they had gains of EUR {sums.gains:,.2f}, losses of EUR {sums.losses:,.2f} and "
-        f"distributions of EUR {sums.dividends:,.2f}. Austria taxes funds by other rules, which also reach income that "
+        f"{amounts} Austria taxes funds by other rules, which also reach income that "
         "a fund does not pay out, and which depend on whether it reports to the OeKB. That tax is not computed here."
     )
 
@@ -73,10 +90,12 @@ def worksheet(history: TaxHistory, mode: Mode, year: int | None = None) -> Works
     remarks = [NOTHING_OWED, *["The demo's prices and euro rates are invented."] * (mode == "demo")]
     if others := sum(posting.traded_on.year == year for posting in tax.taxed(history.postings, own=False)):
         remarks.append(
-            f"Left out: fills and payments in the account that belong to no position of the agency ({others}). "
-            "A tax return would need them too; they are in cash_flows, without a trace_id."
+            f"Left out: fills and payments for shares in the account that are not the agency's ({others}). "
+            "A tax return would need them too, so take them from the broker's statement."
         )
     if of_funds := [line for line in lines if line.is_fund]:
         remarks.append(_funds_apart(of_funds))
     provisional = [*tax.why_provisional(year, lines, history.last_close)]
-    return Worksheet(year, lines, tax.totals([line for line in lines if not line.is_fund]), provisional, remarks, years)
+    if (totals := tax.known_totals([line for line in lines if not line.is_fund])) is None:
+        provisional.append("Until every line is complete, the totals are unknown.")
+    return Worksheet(year, lines, totals, provisional, remarks, years)

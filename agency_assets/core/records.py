@@ -328,6 +328,9 @@ class CandidateChange(Record):
     text: str
     review: Review | None
     exclusion: Exclusion | None
+    earlier: tuple[Review | None, Exclusion | None] | None = None
+    """Both as they stood before, so that the change can be undone."""
+    is_undo: bool = False
 
 
 class EthicsFlag(Record):

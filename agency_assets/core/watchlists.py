@@ -10,6 +10,7 @@ from agency_assets.core.policy.setting import Ticker, setting
 from agency_assets.core.schema import Model
 
 MAX_TICKERS = 100
+SCHEDULE = "watchlist_research"
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 
 

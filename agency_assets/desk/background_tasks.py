@@ -20,6 +20,7 @@ class BackgroundTask:
     def __init__(self) -> None:
         self.state: Literal["idle", "running", "done", "failed"] = "idle"
         self.title = self.problem = self.note = ""
+        self.arguments: tuple[str, ...] = ()
         self._lock = threading.Lock()
         self._group: ProcessGroup | None = None
 
@@ -38,6 +39,7 @@ class BackgroundTask:
             )
             folders.callback(self._group.kill)
             self.state, self.title, self.problem, self.note = "running", title, "", ""
+            self.arguments = arguments
             threading.Thread(target=self._await, args=(self._group.child, folders.pop_all()), daemon=True).start()
 
     def _await(self, child: "subprocess.Popen[str]", folders: ExitStack) -> None:

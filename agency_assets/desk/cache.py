@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TypeVar
 
+from agency_assets.compliance.tax_report import SOURCES as TAX_SOURCES
 from agency_assets.compliance.tax_report import tax_history
 from agency_assets.core import tables
 from agency_assets.core.contracts.validation import BacktestReport
@@ -76,7 +77,5 @@ trades_of = _cached(lambda home: closed_trades(home.lake), tables.TRADES)
 sales_of = _cached(lambda home: exits_of(home.lake, trades_of(home)), tables.TRADES, tables.CASH_FLOWS)
 usage_of = _cached(lambda home: usage_by_model(home.lake), tables.LLM_CALLS)
 research_of = _cached(lambda home: research_list(home.lake), tables.RESEARCH)
-tax_history_of = _cached(
-    lambda home: tax_history(home.lake, home.ledger), tables.FX, tables.DIVIDENDS, reads_ledger=True
-)
+tax_history_of = _cached(lambda home: tax_history(home.lake, home.ledger), *TAX_SOURCES, reads_ledger=True)
 standing_of = _cached(standing, *tables.RAW_TABLES, tables.PROPOSALS, reads_ledger=True)

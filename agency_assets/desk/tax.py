@@ -19,7 +19,7 @@ def tax(request: CurrentRequest, year: int | None = None) -> Response:
             "desk/problem.html", 200 if year is None else 404, heading="Tax worksheet", problem=str(error)
         )
     bought_on = {one.trace_id: one.session for one in reversed(history.postings)}
-    return request.page("desk/tax.html", bought_on=bought_on, **vars(sheet))
+    return request.page("desk/tax.html", bought_on=bought_on, **sheet.page_values)
 
 
 @routes.get("/tax/worksheet.csv")

@@ -27,7 +27,7 @@ def work(home: Home, task: str, *arguments: str) -> None:
         from agency_assets.research.reports import reported_and_skipped, run_research
 
         session, tickers = date.fromisoformat(arguments[0]), arguments[1:]
-        run_research(home, tickers, session, skip_unknown=task == "watchlist")
+        run_research(home, tickers, session, skip_unknown=True)
         sys.stdout.write("\n" + reported_and_skipped(home.lake, tickers, session)[1])
 
 

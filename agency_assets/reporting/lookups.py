@@ -32,6 +32,7 @@ class ListedResearch(NamedTuple):
     label: str
     exclusion: str | None
     risk: str
+    policy_hash: str
 
 
 @contextmanager
@@ -79,5 +80,5 @@ def reports(lake: ParquetLake, ticker: str | None, session: date | None, limit: 
 
 
 def research_list(lake: ParquetLake) -> list[ListedResearch]:
-    columns = "session, ticker, company, stance, status, label, exclusion, risk.level as risk"
+    columns = "session, ticker, company, stance, status, label, exclusion, risk.level as risk, policy_hash"
     return Views(lake).typed(ListedResearch, f"select {columns} from research_report order by session desc, ticker")

@@ -1,6 +1,7 @@
 """Researching tickers in a home, and reading the reports back. The command, the asset and the desk call these."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -13,7 +14,7 @@ from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.research import ResearchReport
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.ids import checked_tickers
+from agency_assets.core.ids import TICKER_PATTERN, canonical_ticker, checked_tickers
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.pipeline.batches import (
     new_batch,
@@ -48,8 +49,16 @@ def run_research(
     return reports
 
 
+def tickers_and_typos(texts: Iterable[str]) -> tuple[list[str], str]:
+    """The tickers among these texts, and a word on the rest. One typo must not cost the other reports."""
+    words = [word for text in texts for word in text.replace(",", " ").split()]
+    good = [word for word in words if re.fullmatch(TICKER_PATTERN, canonical_ticker(word))]
+    typos = ", ".join(word[:40] for word in words if word not in good)
+    return checked_tickers(good or words), f"Skipped, since it is no ticker: {typos}." if typos else ""
+
+
 def reported_and_skipped(lake: ParquetLake, tickers: Sequence[str], session: date) -> tuple[list[str], str]:
-    """After a watchlist's run: the tickers with a report, and a word on the rest. Fails if none has one."""
+    """After a run: the tickers with a report, and a word on the rest. Fails if none has one."""
     stored = lake.read(tables.RESEARCH, [session])["ticker"].to_pylist()
     reported, skipped = [one for one in tickers if one in stored], [one for one in tickers if one not in stored]
     if not reported:
@@ -62,9 +71,9 @@ def _why_unknown(lake: ParquetLake, tickers: Sequence[str], session: date) -> It
     own = lake.everything(tables.BARS).filter(pc.field("ticker").isin(tickers))
     spans = own.group_by("ticker").aggregate([("date", "min"), ("date", "max")]).to_pylist()
     for span in spans:
-        yield f"Those of {span['ticker']} run from {span['date_min']} to {span['date_max']}: choose such a --session."
+        yield f"Those of {span['ticker']} run from {span['date_min']} to {span['date_max']}: choose a session in that range."
     if len(spans) < len(tickers):
-        yield "Check the spelling, or load some with agency import."
+        yield "Check the spelling, or import its prices."
 
 
 @contextmanager
@@ -107,6 +116,5 @@ def stored_report(home: Home, ticker: str, session: date | None = None) -> Resea
     [ticker] = checked_tickers([ticker])
     rows = home.lake.read(tables.RESEARCH, [session]) if session else home.lake.everything(tables.RESEARCH)
     if not len(own := rows.filter(pc.field("ticker") == ticker)):
-        of, option = (f" for {session}", f" --session {session}") if session else ("", "")
-        raise AgencyError(f"There is no report on {ticker}{of}. Make one: agency research {ticker}{option}")
+        raise AgencyError(f"There is no report on {ticker}{f' for {session}' if session else ''}. Research it first.")
     return ResearchReport.model_validate(own.slice(len(own) - 1).to_pylist()[0])

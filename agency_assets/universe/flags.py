@@ -35,9 +35,19 @@ def flagged_at_plan_time(ledger: Ledger, sessions: Sequence[date]) -> dict[date,
 def close_flags(ledger: Ledger, tickers: Collection[str], by: str, now: datetime) -> None:
     for flag in open_flags(ledger).values():
         if flag.ticker in tickers:
-            planned = max(flag.raised_on, plan.session) if (plan := ledger.last(Plan)) else flag.raised_on
-            answer = {"session": nyse().shift(planned, 1), "is_open": False, "answered_by": by, "answered_at": now}
-            ledger.append(flag.model_copy(update=answer), now)
+            _record(ledger, flag, now, is_open=False, answered_by=by, answered_at=now)
+
+
+def reopen_flags(ledger: Ledger, ticker: str, answered_since: datetime, now: datetime) -> None:
+    """A review or an exclusion that is taken back answers nothing."""
+    answered = [flag for flag in flags_of(ledger, ticker) if flag.answered_at and flag.answered_at >= answered_since]
+    if answered and ticker not in open_flags(ledger):
+        _record(ledger, answered[-1], now, is_open=True, answered_by=None, answered_at=None)
+
+
+def _record(ledger: Ledger, flag: EthicsFlag, now: datetime, **changes: object) -> None:
+    planned = max(flag.raised_on, plan.session) if (plan := ledger.last(Plan)) else flag.raised_on
+    ledger.append(flag.model_copy(update={"session": nyse().shift(planned, 1), **changes}), now)
 
 
 def flag_warning(ledger: Ledger) -> str | None:

@@ -139,7 +139,7 @@ def themes_of(draft: Review | None, waiting: Waiting | None) -> list[str]:
 def own_review(themes: Sequence[str], reason: str, answers: dict[str, str]) -> Review:
     answers = answers if themes else answers | {"theme_is_core": "no"}
     if wrong := [topic for topic in QUESTIONS if answers.get(topic) not in ANSWERS]:
-        raise AgencyError(f"Answer yes, no or unknown to {', '.join(wrong)}.")
+        raise AgencyError(f"Answer yes, no or unknown to: {QUESTIONS[wrong[0]].description}")
     ethics = {topic: answers[topic] for topic in Answers.model_fields}
     fields = {"themes": themes, "reason": checked_reason(reason), "answers": ethics, "reviewed_on": clock.today()}
     return Review.model_validate(fields | {"theme_is_core": answers["theme_is_core"]})

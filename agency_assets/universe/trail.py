@@ -1,6 +1,6 @@
 """Reviews and exclusions in the audit trail: who changed which, and when."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 
@@ -8,6 +8,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.kept_conditions import kept_policy
 from agency_assets.core.policy.universe import Candidates, Exclusion, Review
 from agency_assets.core.records import CandidateChange, Pin
+from agency_assets.universe.wording import concerns_in_words
 from resources.runtime import clock
 from resources.storage.ledger import SqliteLedger
 
@@ -25,8 +26,18 @@ def changes_of(ledger: SqliteLedger, ticker: str) -> list[CandidateChange]:
     return [change for change in ledger.between(CandidateChange, date.min, date.max) if change.ticker == ticker]
 
 
-def record_changes(ledger: SqliteLedger, before: Candidates, after: Candidates, by: str) -> None:
-    _record(ledger, _standings(before), _standings(after), by)
+def change_to_undo(changes: Sequence[CandidateChange], candidates: Candidates) -> CandidateChange | None:
+    """Of one ticker's changes, the newest that still stands. Each undo goes one further back."""
+    standing: list[CandidateChange] = []
+    for change in changes:
+        standing = standing[:-1] if change.is_undo else [*standing, change]
+    if not standing or (last := standing[-1]).earlier is None:
+        return None
+    return last if _standings(candidates).get(last.ticker, _UNLISTED) == (last.review, last.exclusion) else None
+
+
+def record_changes(ledger: SqliteLedger, before: Candidates, after: Candidates, by: str, is_undo: bool = False) -> None:
+    _record(ledger, _standings(before), _standings(after), by, is_undo)
 
 
 def notice_hand_edits(ledger: SqliteLedger, found: Candidates) -> None:
@@ -40,14 +51,25 @@ def notice_hand_edits(ledger: SqliteLedger, found: Candidates) -> None:
     _record(ledger, _standings(given) | recorded, _standings(found), BY_HAND)
 
 
-def _record(ledger: SqliteLedger, before: dict[str, _Standing], after: dict[str, _Standing], by: str) -> None:
+def _record(
+    ledger: SqliteLedger, before: dict[str, _Standing], after: dict[str, _Standing], by: str, is_undo: bool = False
+) -> None:
     now, today = clock.now(), clock.today()
     with ledger.transaction():
         for ticker in sorted({*before, *after}):
             review, exclusion = new = after.get(ticker, _UNLISTED)
-            if text := "; ".join(_in_words(before.get(ticker, _UNLISTED), new)):
+            if text := "; ".join(_in_words(earlier := before.get(ticker, _UNLISTED), new)):
+                text = f"undid a change, and so: {text}" if is_undo else text
                 change = CandidateChange(
-                    session=today, ticker=ticker, by=by, at=now, text=text, review=review, exclusion=exclusion
+                    session=today,
+                    ticker=ticker,
+                    by=by,
+                    at=now,
+                    text=text,
+                    review=review,
+                    exclusion=exclusion,
+                    earlier=earlier,
+                    is_undo=is_undo,
                 )
                 ledger.append(change, now)
 
@@ -56,7 +78,7 @@ def _in_words(before: _Standing, after: _Standing) -> Iterator[str]:
     review, exclusion = after
     if review and review != before[0]:
         verb = "confirmed with others" if review.confirmed_in_bulk else "reviewed"
-        yield f"{verb} under {review.theme_words}, {', '.join(review.concerns) or 'all answers clean'}"
+        yield f"{verb} under {review.theme_words}, {concerns_in_words(review) or 'all answers clean'}"
     elif review != before[0]:
         yield "review removed"
     if exclusion != before[1]:

@@ -23,7 +23,7 @@ def read_watchlists(root: Path) -> dict[str, Watchlist]:
 
 def read_watchlist(root: Path, name: str) -> Watchlist:
     if name not in (watchlists := read_watchlists(root)):
-        raise AgencyError(f"There is no watchlist {name!r}. See which there are: agency watchlist")
+        raise AgencyError(f"There is no watchlist {name!r}. There is {', '.join(watchlists) or 'none yet'}.")
     return watchlists[name]
 
 

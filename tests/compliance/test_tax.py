@@ -1,4 +1,5 @@
 import csv
+import json
 from decimal import Decimal
 from itertools import count
 
@@ -9,14 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agency_assets.compliance import tax
-from agency_assets.compliance.tax_report import stored_tax_faults, tax_faults
+from agency_assets.compliance.own_dividends import with_own_parts
+from agency_assets.compliance.tax_report import stored_tax_faults, tax_faults, tax_history
 from agency_assets.compliance.worksheet import Worksheet
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of
 from agency_assets.core.money import ZERO, cents
 from agency_assets.core.records import MissedSplit, Posting
 from agency_assets.definitions import build_definitions
-from agency_assets.reporting.pages import dollars, euros, percent, render
+from agency_assets.ingest.sync.steps import STEPS, SyncResult
+from agency_assets.reporting.pages import dollars, euros, percent
+from tests.support.desk_client import desk_of
 from tests.support.homes import day, load, replay, sql
 
 MON, TUE, WED, THU = (day(f"2024-03-0{number}") for number in (4, 5, 6, 7))
@@ -36,8 +40,8 @@ def example(fee=0, **changes):
     return [posting(*fill, fee, **changes) for fill in fills]
 
 
-def gains(postings, missed=(), rates=PAR):
-    return [line.gain_eur for line in tax.tax_lines(postings, missed, rates) if line.gain_eur is not None]
+def gains(postings, missed=(), rates=PAR, ratios=None):
+    return [line.gain_eur for line in tax.tax_lines(postings, missed, rates, ratios) if line.gain_eur is not None]
 
 
 def book(home, postings):
@@ -68,7 +72,7 @@ def test_a_missing_rate_reaches_into_later_years_until_the_pool_is_empty():
     assert [line.status for line in lines] == ["EUR_RATE_MISSING", "OK", "COST_PROVISIONAL", "OK", "OK"]
     closed = day("2025-12-31")
     assert "2024-03-04" in next(tax.why_provisional(2024, lines[:2], closed))
-    assert "COST_PROVISIONAL" in next(tax.why_provisional(2025, lines[2:], closed))
+    assert "cost is unknown" in next(tax.why_provisional(2025, lines[2:], closed))
     assert not [*tax.why_provisional(2025, lines[3:], closed)]
     assert "unfinished" in next(tax.why_provisional(2025, lines[3:], day("2025-12-30")))
 
@@ -77,7 +81,6 @@ def test_corporate_actions_keep_the_cost_with_the_shares():
     bought = posting(MON, "buy", 10, -1000)
     sale, late_split = posting(TUE, "sell", -5, 300), posting(TUE, "split", 10, 0, session=WED)
     assert gains([bought, sale, late_split]) == [50]
-    assert gains([bought, posting(TUE, "spinoff", 0, 200), posting(WED, "delisting", -10, 700)]) == [200, -300]
     assert gains([bought, posting(TUE, "split", -10, 900)]) == [-100]
 
 
@@ -96,7 +99,7 @@ def test_withholding_is_credited_up_to_the_treaty_and_the_tax_left_on_dividends(
     income = [posting(TUE, "dividend", 0, 100), posting(TUE, "withholding", 0, -withheld)]
     postings = [posting(MON, "buy", 10, -1000), *income, posting(WED, "sell", -10, sold_for)]
     totals = tax.totals(tax.tax_lines(postings, [], PAR))
-    fields = {field: amount for field, _, amount in totals.fields}
+    fields = {field: amount for field, _, amount in Worksheet(2024, [], totals, [], []).summary if field}
     assert fields == {994: max(sold_for - 1000, 0), 892: min(sold_for - 1000, 0), 863: 100, 998: creditable}
     assert totals.tax == due
 
@@ -118,13 +121,13 @@ def test_the_command_waits_for_a_rate_fills_it_in_and_keeps_text_as_text(agency,
     assert "no account history" in agency("tax", 2024).err
     book(empty_home, [*example(ticker="=1+1<script>"), posting(WED, "sell", -3, 999, trace_id=None)])
     load(empty_home, "fx.csv", "date,usd_per_eur\n2024-03-04,1.10\n2024-03-06,1.25\n")
-    assert "EUR_RATE_MISSING" in agency("tax", 2024).out
+    assert "rate of 2024-03-05 is missing" in agency("tax", 2024).out
     load(empty_home, "fx-late.csv", "date,usd_per_eur\n2024-03-05,1.20\n")
     out = agency("tax", 2024).out
     page = (empty_home.reports_folder / "tax-2024.html").read_text("utf-8")
     for text in (out, page):
         assert all(part in text for part in ("85.45", "23.50", "Nothing is owed", "no tax advice", "Left out"))
-        assert "EUR_RATE_MISSING" not in text
+        assert "is missing" not in text
     assert "<script" not in page
     with (empty_home.reports_folder / "tax-2024.csv").open(encoding="utf-8") as file:
         _, _, sale, total, *rest = csv.DictReader(file)
@@ -165,11 +168,80 @@ def test_the_check_finds_planted_faults_and_materializing_mends_them(traded_home
     assert traded_home.ledger.head() == head
 
 
-@pytest.mark.parametrize("rates", [RATES, {}])
-def test_a_worksheet_without_any_rate_shows_no_totals(rates):
-    lines = tax.tax_lines(example(), (), rates)
-    page = render("tax.html", **vars(Worksheet(2024, lines, tax.totals(lines), [], [])))
-    assert ("Field 994" in page, "There are no totals" in page) == (bool(rates), not rates)
+@pytest.mark.parametrize("rates", ["2023-03-06,1.25", "2024-03-04,1.10\n2024-03-05,1.20"])
+def test_a_total_without_rates_is_unknown_everywhere(agency, empty_home, rates):
+    book(empty_home, example())
+    load(empty_home, "fx.csv", f"date,usd_per_eur\n{rates}\n")
+    assert [one["eur"] for one in json.loads(agency("tax", 2024, "--json").out)["totals"]] == [None] * 6
+    assert "0.00" not in (out := agency("tax", 2024).out)
+    assert out.count("unknown") == 7
+    with desk_of(empty_home) as desk:
+        words, rows = desk.words("/tax"), csv.DictReader(desk.text("/tax/worksheet.csv").splitlines())
+    assert ("Realised gains unknown" in words, "€0.00" in words, "_" in words) == (True, False, False)
+    assert [row["total_eur"] for row in rows if row["kind"] == "total"] == ["unknown"] * 6
+
+
+@pytest.mark.parametrize("way", ["import", "sync", "scheduled sync"])
+def test_the_table_follows_when_rates_arrive(agency, empty_home, tmp_path, monkeypatch, way):
+    book(empty_home, example())
+    agency("tax", 2024)
+    assert sql(empty_home, "select sum(gain_eur) from tax_report") == [(None,)]
+    rates = "date,usd_per_eur\n" + "".join(f"{on},{rate}\n" for on, rate in RATES.items())
+
+    def provider(*_):
+        load(empty_home, "fx.csv", rates)
+        return SyncResult(THU, {}, dict.fromkeys(STEPS, "off"), [])
+
+    for module in ("cli.sync", "ingest.assets"):
+        monkeypatch.setattr(f"agency_assets.{module}.sync", provider)
+    if way == "import":
+        (tmp_path / "fx.csv").write_text(rates)
+        agency("import", tmp_path / "fx.csv")
+    elif way == "sync":
+        agency("sync")
+    else:
+        build_definitions(empty_home.root).resources["providers"].sync(["fx"])
+    assert sql(empty_home, "select sum(gain_eur) from tax_report") == [(85.45,)]
+
+
+def test_a_spin_offs_cash_carries_its_share_of_the_cost(empty_home):
+    # 10 shares cost $1,100 at 1.10, or EUR 1,000. At a ratio of 1.25 a fifth of their value leaves, and so EUR 200.
+    # The cash is $300 at 1.20, or EUR 250: a gain of 50. The shares fetch $1,125 at 1.25, or EUR 900: a gain of 100.
+    fills = [(MON, "buy", 10, -1100), (TUE, "spinoff", 0, 300), (WED, "sell", -10, 1125)]
+    book(empty_home, postings := [posting(*fill) for fill in fills])
+    load(empty_home, "fx.csv", f"date,usd_per_eur\n{MON},1.10\n{TUE},1.20\n{WED},1.25\n")
+    without_ratio = tax_history(empty_home.lake, empty_home.ledger).lines
+    assert [line.status for line in without_ratio] == ["OK", "COST_PROVISIONAL", "COST_PROVISIONAL"]
+    load(empty_home, "splits.csv", f"ticker,date,ratio,kind\nAAA,{TUE},1.25,spinoff\n")
+    lines = tax_history(empty_home.lake, empty_home.ledger).lines
+    assert [(line.cost_eur, line.gain_eur) for line in lines[1:]] == [(200, 50), (800, 100)]
+    assert not [*tax_faults(lines, postings), *tax_faults(without_ratio, postings)]
+
+
+def test_cash_for_a_fraction_carries_its_share_of_the_cost():
+    # 5 shares for EUR 750 become 7.5, at EUR 100 each. The half share is paid 60, and the seven fetch 770.
+    postings = [posting(MON, "buy", 5, -750), posting(TUE, "split", 2, 60), posting(WED, "sell", -7, 770)]
+    assert gains(postings, ratios={("AAA", TUE): 1.5}) == [10, 70]
+
+
+@pytest.mark.parametrize(
+    ("bought_on", "others", "ex_dates", "own"),
+    [
+        (MON, [(MON, "buy", 30, -3000)], {TUE: 2}, [20, -3]),  # 10 of 40 shares earn a quarter.
+        (MON, [(MON, "buy", 30, -3000)], {}, [20, -3]),
+        (MON, [(WED, "sell", -30, 3000)], {TUE: 2}, [20, -3]),  # Those were there before the books began.
+        (MON, [], {TUE: 2}, [20, -3]),  # $80 at $2 a share is for 40 shares.
+        (MON, [(WED, "buy", 30, -3000)], {TUE: 8}, [80, -12]),  # The others were bought too late.
+        (MON, [], {TUE: 7.95}, [80, -12]),  # A rounded amount per share.
+        (WED, [(MON, "buy", 40, -4000)], {TUE: 2}, []),  # Ours were bought too late.
+    ],
+)
+def test_only_the_dividend_on_the_agencys_own_shares_counts(bought_on, others, ex_dates, own):
+    postings = [posting(bought_on, "buy", 10, -1000), *(posting(*one, trace_id=None) for one in others)]
+    postings += [posting(THU, "dividend", 0, 80), posting(THU, "withholding", 0, -12)]
+    parts = with_own_parts(postings, {"AAA": ex_dates})
+    assert [line.amount_eur for line in tax.tax_lines(parts, [], PAR)[1:]] == own
+    assert sum(one.amount_usd for one in parts) == sum(one.amount_usd for one in postings)
 
 
 def test_amounts_on_a_page_have_no_negative_zero():

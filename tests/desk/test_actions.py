@@ -179,24 +179,27 @@ def test_research_runs_one_at_a_time_in_a_child_without_the_keys(untraded_home, 
 
     with desk_of(untraded_home) as desk:
         assert "is not a ticker" in desk.act("/research/run", tickers="--help")
-        started = desk.act("/research/run", name="a-watchlist", tickers=f"{ticker.lower()} GONE")
+        started = desk.act("/research/run", tickers=f"{ticker.lower()} GONE A$B")
+        assert "no ticker: A$B" in started
         assert f"Research on {ticker}, GONE is running" in started
         [child] = [one for one in psutil.Process(os.getpid()).children() if str(untraded_home.root) in one.cmdline()]
         assert not {*KEYS.values(), "a secret for signing"} & set(child.environ().values())
         assert "still running" in desk.act("/research/run", tickers=ticker)
         assert "has finished. Skipped, with no recent prices" in wait_for("the report", ending)
+        assert f"Read the report on {ticker}" in desk.words("/research")
         assert "As known on" in words_of(desk.get("/research/report", ticker=ticker))
         desk.post("/research/run", tickers="NOPE")
         assert "failed. There are no recent prices for NOPE" in wait_for("the failure", ending)
+        assert 'value="NOPE"' in desk.text("/research")
 
 
 def test_watchlists_are_kept(empty_home):
     with desk_of(empty_home) as desk:
-        assert "chips weekly NVDA AMD" in desk.act(
+        assert "chips weekly, but not running" in desk.act(
             "/research/watchlist", name="chips", tickers="nvda,amd", schedule="weekly"
         )
         assert "needs a name" in desk.act("/research/watchlist", name="<b>", tickers="A", schedule="never")
-        assert "weekly NVDA" not in desk.act("/research/watchlist/remove", name="chips")
+        assert "chips weekly" not in desk.act("/research/watchlist/remove", name="chips", agreed="yes")
 
 
 def _launch(job):

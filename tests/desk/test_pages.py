@@ -117,7 +117,7 @@ def test_the_stop_path_rises_and_ends_with_the_trade(demo_history, trade):
         ("/tax?year=1999", 404, "Name a year within"),
         ("/tax?year=0", 404, "Name a year within"),
         ("/performance?page=x", 400, "whole number"),
-        ("/research/report?ticker=NOPE", 400, "agency research NOPE"),
+        ("/research/report?ticker=NOPE", 400, "no report on NOPE"),
         ("/approve", 405, "no such page"),
         ("/docs", 404, "no such page"),
     ],
@@ -215,12 +215,12 @@ def test_markup_in_a_headline_a_reply_or_a_reason_stays_text(desk, traded_home, 
         row["cited_documents"] = [cited]
 
     edit_stored_row(traded_home, tables.DEBATE, session, reply, lambda row: row["ticker"] == ticker)
-    desk.post("/universe/exclude", ticker=ticker, reason=f"reason {MARKUP}")
+    desk.post("/universe/exclude", ticker=ticker, reason=f"reason {MARKUP}", agreed="yes")
     desk.post("/stop", reason=f"halt {MARKUP}")
     for path, planted in (
         (f"/decision?ticker={ticker}&session={session}", ("claim", "headline", "title")),
         (f"/universe/review?ticker={ticker}", ("reason",)),
-        ("/universe", ("reason",)),
+        ("/universe?show=out", ("reason",)),
         ("/", ("halt",)),
     ):
         page = desk.get(path)

@@ -47,7 +47,7 @@ def test_a_day_from_plan_to_tax_line(tmp_path):
             [stop] = [order for order in alpaca.working() if order.type == "stop"]
             assert stop.price >= held.entry_price
 
-            world.run("universe", "exclude", held.ticker, "--reason", "It has begun to sell arms.")
+            world.run("universe", "exclude", held.ticker, "--reason", "It has begun to sell arms.", "--yes")
             wait_for("the exit", lambda: telegram.texts("ethics exclusion."))
             assert not any(alpaca.positions.values())
             assert alpaca.working() == []

@@ -306,7 +306,7 @@ def test_a_clean_fund_is_bought_in_a_replay_and_sold_when_a_holding_is_excluded(
     assert [(line.kind, line.is_fund) for line in sheet.lines] == [("buy", True), ("sell", True)]
     assert (bool(sheet.lines[1].gain_eur), sheet.totals.gains, sheet.totals.losses) == (True, 0, 0)
     assert f"EUR {abs(sheet.lines[1].gain_eur):.2f}" in sheet.remarks[-1]
-    assert "<h2>Funds, set apart" in render("tax.html", **vars(sheet))
+    assert "<h2>Funds, set apart" in render("tax.html", **sheet.page_values)
 
 
 def test_a_paper_home_syncs_a_fund_and_plans_to_buy_it_and_alerts_when_it_is_in_doubt(tmp_path, monkeypatch):

@@ -57,7 +57,7 @@ def test_the_trail_names_each_surface_and_a_hand_edit_once(agency, tmp_path):
         ("BBB", DESK, "excluded: <b>Arms</b>"),
         ("AAA", BY_HAND, "review removed"),
         ("BBB", BY_HAND, "exclusion lifted"),
-        ("NEW", BY_HAND, "reviewed under ai, theme_is_core=no"),
+        ("NEW", BY_HAND, "reviewed under ai, theme is its core business: no"),
     ]
     assert f"by {BY_HAND}: reviewed" in agency("universe", "review", "NEW").out
 

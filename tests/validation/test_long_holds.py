@@ -31,6 +31,6 @@ def test_a_paper_home_refuses_a_long_hold_and_still_sells(planned):
     set_policy(home, "exits", max_hold_trading_days=61)
     with pytest.raises(AgencyError, match="paper home allows up to 60"):
         home.conditions()
-    exclude_tickers(home, [card.ticker], "It failed.", "operator")
+    exclude_tickers(home, [card.ticker], "It failed.", "operator", may_sell=True)
     perform(home, "manage_exits")
     assert not home.ledger.still_open(Position)

@@ -85,7 +85,7 @@ def test_a_comparison_labels_each_variant_by_its_own_universe(home, agency):
 def test_a_later_exclusion_does_not_reach_an_archived_session(planned):
     home = planned.home
     [(ticker,)] = sql(home, "select min(ticker) from feature_snapshot where tradability_status = 'OK'")
-    exclude_tickers(home, [ticker], "It failed.", "operator")
+    exclude_tickers(home, [ticker], "It failed.", "operator", may_sell=True)
     before, archived = analyse_history(home, [nyse().shift(TUESDAY, -1), TUESDAY], home.policy())
     assert [ticker in year.eligible["ticker"].to_pylist() for year in (before, archived)] == [False, True]
     context = archived.prepared.context(TUESDAY, history.replay_conditions(archived.policy))

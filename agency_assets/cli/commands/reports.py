@@ -107,14 +107,17 @@ def tax(year: Annotated[int, typer.Argument(metavar="YEAR")], home: HomeOption =
         sheet = worksheet(history := tax_history(opened.lake, opened.ledger), opened.mode, year)
         store_tax_report(opened.lake, history)
     page_file, csv_file = (opened.reports_folder / f"tax-{year}.{suffix}" for suffix in ("html", "csv"))
-    write_text(page_file, render("tax.html", **vars(sheet)))
+    write_text(page_file, render("tax.html", **sheet.page_values))
     write_text(csv_file, sheet.csv())
 
     totals = [{"e1kv_field": field or None, "name": name, "eur": eur} for field, name, eur in sheet.summary]
     facts.record(year=year, totals=totals, lines=sheet.lines, provisional=sheet.provisional, remarks=sheet.remarks)
     facts.record(page=page_file, csv=csv_file)
     say(f"Austrian tax worksheet {year}{', provisional' * bool(sheet.provisional)}", "bold")
-    show_table(["E1kv", "Total", "EUR"], [(field, label, f"{amount:,.2f}") for field, label, amount in sheet.summary])
+    show_table(
+        ["E1kv", "Total", "EUR"],
+        [(field, label, "unknown" if amount is None else f"{amount:,.2f}") for field, label, amount in sheet.summary],
+    )
     say()
     for reason in sheet.provisional:
         say(reason, "yellow")

@@ -1,6 +1,7 @@
 """`agency research` and `agency watchlist`."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -49,9 +50,15 @@ def list_(home: HomeOption = None) -> None:
     from agency_assets.cli.terminal import say, show_table
     from resources.storage.watchlists import read_watchlists
 
-    facts.record(watchlists=(watchlists := read_watchlists(open_home(home).root)))
+    facts.record(watchlists=(watchlists := read_watchlists((opened := open_home(home)).root)))
     if rows := [[name, one.schedule, " ".join(one.tickers)] for name, one in watchlists.items()]:
         show_table(["Watchlist", "Schedule", "Tickers"], rows)
+        if any(one.schedule != "never" for one in watchlists.values()):
+            from agency_assets.research.schedule import why_not_running
+
+            facts.record(schedule_problem=(problem := why_not_running(opened)))
+            if problem:
+                say(f"No schedule can run now. {problem}", "yellow")
     else:
         say("There is no watchlist. Make one: agency watchlist set NAME TICKER...")
 
@@ -75,7 +82,10 @@ def set_(
 @with_json
 def remove(name: Name, home: HomeOption = None) -> None:
     """Remove a watchlist. Its reports stay."""
-    from resources.storage.watchlists import remove_watchlist
+    from resources.storage.watchlists import read_watchlist, remove_watchlist
 
-    remove_watchlist(open_home(home).root, name)
+    tickers = read_watchlist(root := open_home(home).root, name).tickers
+    if sys.stdin.isatty():
+        typer.confirm(f"Remove {name} ({' '.join(tickers)})?", abort=True, err=True)
+    remove_watchlist(root, name)
     list_(home)

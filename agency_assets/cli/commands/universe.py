@@ -11,6 +11,8 @@ from agency_assets.core.errors import AgencyError
 
 app = typer.Typer(no_args_is_help=True, help="Keep the list of candidates.", epilog=examples("universe list"))
 Reason = Annotated[str, typer.Option(help="Why, in a sentence.")]
+Ticker = Annotated[str, typer.Argument(metavar="TICKER")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="If this sells a position, go ahead without asking.")]
 
 
 @app.command("list", epilog=examples("universe list --session 2024-03-04"))
@@ -33,13 +35,14 @@ def universe_review(
     confirm: Annotated[
         bool, typer.Option("--confirm", help="Confirm these tickers' reviews, or all clean ones.")
     ] = False,
+    yes: Yes = False,
     home: HomeOption = None,
 ) -> None:
     """Show the review queue, and confirm, renew or answer reviews."""
     from agency_assets.cli.review import review_all, review_tickers
 
     if tickers:
-        review_tickers(open_home(home), tickers, answer or [], theme or [], reason, confirm)
+        review_tickers(open_home(home), tickers, answer or [], theme or [], reason, confirm, yes)
     elif answer or theme or reason:
         raise AgencyError("Name the tickers that --answer, --theme and --reason are for.")
     else:
@@ -60,11 +63,27 @@ def universe_add(
 
 
 @app.command("exclude", epilog=examples('universe exclude PLTR --reason "Military contracts"'))
-def universe_exclude(tickers: Tickers, reason: Reason, home: HomeOption = None) -> None:
-    """Exclude tickers at once. A holding in one of them is sold."""
+def universe_exclude(tickers: Tickers, reason: Reason, yes: Yes = False, home: HomeOption = None) -> None:
+    """Exclude tickers at once. It asks before that sells a position."""
     from agency_assets.cli.universe import exclude
 
-    exclude(open_home(home), tickers, reason)
+    exclude(open_home(home), tickers, reason, yes)
+
+
+@app.command("undo", epilog=examples("universe undo NVDA"))
+def universe_undo(ticker: Ticker, yes: Yes = False, home: HomeOption = None) -> None:
+    """Take back a ticker's last review or exclusion."""
+    from agency_assets.cli.universe import undo
+
+    undo(open_home(home), ticker, yes)
+
+
+@app.command("lift", epilog=examples("universe lift NVDA"))
+def universe_lift(ticker: Ticker, home: HomeOption = None) -> None:
+    """Lift your own exclusion of a ticker. Its review stays as it is."""
+    from agency_assets.cli.universe import lift
+
+    lift(open_home(home), ticker)
 
 
 @app.command("classify", epilog=examples("universe classify ENPH --filing annual-report.html"))

@@ -31,7 +31,8 @@ class TaxLine(TracedRow):
     average_cost_eur: float | None = col("Their cost per share.", ge=0)
     entry_session: date | None = col("When its position was decided on and bought.", default=None)
     status: Literal["OK", "EUR_RATE_MISSING", "COST_PROVISIONAL"] = col(
-        "COST_PROVISIONAL: a purchase behind this sale lacks its rate. Only OK lines enter the totals."
+        "COST_PROVISIONAL: a purchase behind this sale lacks its rate, or a spin-off its ratio. A year has totals "
+        "only if all its lines are OK."
     )
     note: str | None = col("What is unusual about the line.")
     is_fund: bool | None = col("Whether the ticker is a fund. Its lines stay out of the totals.", default=None)

@@ -7,6 +7,7 @@ from agency_assets.core.contracts.market import FeatureSnapshot
 from agency_assets.core.contracts.research import ResearchReport
 from agency_assets.reporting.pages import dollars, number, percent, render
 from agency_assets.reporting.pages.charts import Series, line_chart
+from agency_assets.universe.wording import detail_in_words
 
 _SHARES = re.compile(r"return|margin|growth|_pct$|_vs_|drawdown|volatility|at_risk|win_rate|exposure|momentum")
 _SNAPSHOT = {
@@ -32,7 +33,7 @@ def _figure(name: str, value: float) -> str:
     return percent(value) if _SHARES.search(name) else number(value, 0 if value.is_integer() else 2)
 
 
-def research_page(report: ResearchReport, **frame: object) -> str:
+def research_page(report: ResearchReport, has_policy_changed: bool = False, **frame: object) -> str:
     """`frame` holds what a `layout` other than the plain one needs."""
     prices, curve = report.prices, report.backtest.curve if report.backtest else []
     lines = [
@@ -52,6 +53,9 @@ def research_page(report: ResearchReport, **frame: object) -> str:
     return render(
         "research.html",
         report=report,
+        has_policy_changed=has_policy_changed,
+        exclusion=detail_in_words(report.exclusion or ""),
+        labels=_SNAPSHOT,
         sections={one.agent: one for one in report.sections},
         figures=figures,
         meanings={name: field.description for name, field in FeatureSnapshot.model_fields.items()},
