@@ -116,5 +116,6 @@ def stored_report(home: Home, ticker: str, session: date | None = None) -> Resea
     [ticker] = checked_tickers([ticker])
     rows = home.lake.read(tables.RESEARCH, [session]) if session else home.lake.everything(tables.RESEARCH)
     if not len(own := rows.filter(pc.field("ticker") == ticker)):
-        raise AgencyError(f"There is no report on {ticker}{f' for {session}' if session else ''}. Research it first.")
+        of = f" for {session}" if session else ""
+        raise AgencyError(f"There is no report on {ticker}{of}. Research it first.")
     return ResearchReport.model_validate(own.slice(len(own) - 1).to_pylist()[0])

@@ -358,7 +358,7 @@ def test_a_dead_server_degrades_the_report_and_says_so(home, monkeypatch):
     [
         (["research"], "Name some tickers"),
         (["research", "../x"], "is not a ticker"),
-        (["research", TICKER, "NOPE", "--session", SESSION], "no recent prices for NOPE"),
+        (["research", "NOPE", "--session", SESSION], "no recent prices for NOPE"),
         (["research", TICKER, "--session", "2024-03-10"], "Sunday"),
         (["research", "--watchlist", "none"], "no watchlist 'none'"),
         (["watchlist", "set", "a b", TICKER], "needs a name"),
@@ -393,8 +393,9 @@ def test_watchlists_are_kept_outside_the_policy_and_researched_when_due(agency, 
     assert (tick(11), "No watchlist" in tick(12), home.conditions().policy_hash) == (str(SESSION), True, policy_hash)
     assert materialize(home, "research_report").success
     assert sql(home, "select ticker from research_report") == [(TICKER,)]
-    said = agency("research", "--watchlist", "idle", "--session", SESSION).out
+    said = agency("research", "--watchlist", "idle", "N$", "--session", SESSION).out
     assert ("DEMO-02 on" in said, f"no recent prices before {SESSION}: GONE." in said) == (True, True)
+    assert "no ticker: N$" in said
     home.kill_switch.trip("test")
     assert "kill switch" in tick(11)
     assert "idle" not in agency("watchlist", "remove", "idle").out
