@@ -27,7 +27,7 @@ def universe(request: CurrentRequest, find: str = "", show: str = "", page: int 
     home, standing, ticker = request.home, standing_of(request.home), ids.canonical_ticker(find)
     approved = sum(entry["status"] == "APPROVED" for entry in standing.entries)
     found = [entry for entry in standing.find(find) if entry["status"] == _STATUS.get(show, entry["status"])]
-    alarm = size_alarm(approved, policy_of(home).universe)
+    alarm = size_alarm(approved, policy_of(home).universe, "Review more of the candidates below.")
     if not home.lake.files(tables.BARS):
         alarm = "Nothing is approved without prices. Load some with agency import FOLDER, or agency sync."
     return request.page(

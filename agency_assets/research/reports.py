@@ -71,7 +71,7 @@ def _why_unknown(lake: ParquetLake, tickers: Sequence[str], session: date) -> It
     own = lake.everything(tables.BARS).filter(pc.field("ticker").isin(tickers))
     spans = own.group_by("ticker").aggregate([("date", "min"), ("date", "max")]).to_pylist()
     for span in spans:
-        yield f"Those of {span['ticker']} run from {span['date_min']} to {span['date_max']}: choose a session in that range."
+        yield f"Those of {span['ticker']} run from {span['date_min']} to {span['date_max']}: choose such a session."
     if len(spans) < len(tickers):
         yield "Check the spelling, or import its prices."
 

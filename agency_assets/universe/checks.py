@@ -24,7 +24,7 @@ def ethics_faults(rows: pa.Table, is_advanced: Array, ethics: EthicsScreen) -> I
                 yield from faults_where(own, np.array(reasons) == reason, f"let through despite {reason}")
 
 
-def size_alarm(approved: int, policy: UniversePolicy) -> str | None:
+def size_alarm(approved: int, policy: UniversePolicy, remedy: str = "See: agency universe review") -> str | None:
     if approved >= policy.min_approved:
         return None
-    return f"Only {approved} tickers are approved, fewer than {policy.min_approved}. See: agency universe review"
+    return f"Only {approved} tickers are approved, fewer than {policy.min_approved}. {remedy}"

@@ -17,6 +17,7 @@ _BEGINNINGS = {
     "the funds agree on it; it joins next quarter, or by agency universe add": (
         "the funds agree on it; it joins next quarter, or when your review says that a theme is its core business"
     ),
+    "no bar in": "no price in",
     "last_price is below ": "its price is below $",
     "adv_usd_20d is below ": "its daily trading volume is below $",
     "market_cap_usd is below ": "its market value is below $",
@@ -34,5 +35,9 @@ def concerns_in_words(review: Review) -> str:
 def detail_in_words(detail: str) -> str:
     if detail.startswith("a fund that holds "):
         return re.sub(r"\(\w+\)", lambda reason: reason[0].replace("_", " "), detail)
+    if re.match(r"(formerly \S+, )?(on the exclusion list|SIC code \d+ is excluded): ", detail):
+        return detail.replace("sipri_top_100", "SIPRI's top 100 arms producers").replace("_", " ")
+    if detail.startswith("a fund not known to be clean"):
+        return re.sub(r"[:.] [^:;.]*(agency (sync|import)|--replace)[^;]*", "", detail)
     stored = next((one for one in _BEGINNINGS if detail.startswith(one)), None)
     return _BEGINNINGS[stored] + detail.removeprefix(stored) if stored else detail

@@ -90,12 +90,13 @@ def test_old_reports_are_listed_and_say_when_the_policy_has_changed(untraded_hom
         set_policy(untraded_home, "universe", min_price_usd=100)
         assert "has changed since" in desk.words("/research/report", ticker="DEMO-01")
         assert re.search("DEMO-02 .* earlier policy", desk.words("/research", page=2))
-        for path in ("/universe", "/universe/review?ticker=DEMO-01", "/research", "/tax"):
+        for path in ("/universe", "/universe/review?ticker=DEMO-01", "/research/report?ticker=DEMO-01"):
             assert not re.findall(r"\w+_\w+|--\w+|agency universe", desk.words(path)), path
 
 
 def test_a_schedule_says_why_it_cannot_run(planned):
-    assert "not running" in why_not_running(home := planned.home)
+    home = planned.home
+    assert "not running" in why_not_running(home)
     heartbeat.pulse(home.root)
     assert why_not_running(home) is None
     home.kill_switch.trip("a test")

@@ -80,5 +80,7 @@ def test_find_knows_names_and_puts_the_exact_match_first():
     assert [one["ticker"] for one in standing.find("innov")] == ["ONTO"]
 
 
-def test_a_reason_has_no_column_name():
+def test_a_reason_has_no_column_name_or_command():
+    assert detail_in_words("on the exclusion list: fossil_fuel") == "on the exclusion list: fossil fuel"
+    assert "agency" not in detail_in_words("a fund not known to be clean: no list: agency sync, or agency import it")
     assert detail_in_words("adv_usd_20d is below 1,000.00") == "its daily trading volume is below $1,000.00"

@@ -33,6 +33,15 @@ def _figure(name: str, value: float) -> str:
     return percent(value) if _SHARES.search(name) else number(value, 0 if value.is_integer() else 2)
 
 
+def _in_words(text: str) -> str:
+    """For a figure's name, a sentence that names figures, or a tool's arguments."""
+    text = re.sub(r"(?<![a-z])sma_(\d+)", r"\1-day average", _SNAPSHOT.get(text, text))
+    text = re.sub(r"(?<![a-z])(atr|macd|rsi|ema|adx|vwap|usd)(?![a-z])", lambda short: short[0].upper(), text)
+    text = re.sub(r'[{}"]', "", text.replace(":null", ":none").replace(',"', ", ").replace('":', ": "))
+    text = text.replace("_pct", "").replace("_", " ")
+    return text[:1].upper() + text[1:]
+
+
 def research_page(report: ResearchReport, has_policy_changed: bool = False, **frame: object) -> str:
     """`frame` holds what a `layout` other than the plain one needs."""
     prices, curve = report.prices, report.backtest.curve if report.backtest else []
@@ -55,7 +64,7 @@ def research_page(report: ResearchReport, has_policy_changed: bool = False, **fr
         report=report,
         has_policy_changed=has_policy_changed,
         exclusion=detail_in_words(report.exclusion or ""),
-        labels=_SNAPSHOT,
+        in_words=_in_words,
         sections={one.agent: one for one in report.sections},
         figures=figures,
         meanings={name: field.description for name, field in FeatureSnapshot.model_fields.items()},
