@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from io import StringIO
+from typing import Any
 
 from agency_assets.compliance import tax
 from agency_assets.compliance.tax_report import TaxHistory
@@ -41,7 +42,7 @@ class Worksheet:
         ]
 
     @property
-    def page_values(self) -> dict[str, object]:
+    def page_values(self) -> dict[str, Any]:
         return vars(self) | {"summary": self.summary}
 
     def csv(self) -> str:
