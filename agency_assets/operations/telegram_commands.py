@@ -45,7 +45,7 @@ def handle(home: Home, bot: Telegram, operations: Operations, update: Json) -> N
             with suppress(TelegramError):
                 bot.acknowledge(press["id"], "Only the operator can answer.")
         return
-    by = f"telegram:{sender}"
+    by = f"the operator in Telegram (user {sender})"
     try:
         reply = _pressed(home, press.get("data") or "", by) if press else _typed(home, message.get("text") or "", by)
     except (AgencyError, sqlite3.Error, OSError) as error:

@@ -70,4 +70,5 @@ def test_the_decision_page_gives_a_claims_number_once(demo_history):
     )
     with desk_of(demo_history) as desk:
         words = words_of(desk.get(f"/decision?ticker={ticker}&session={session}"))
-    assert f"{claim} Round 1 · {source} · verified" in words
+    assert f"{claim} Round 1 · verified" in words
+    assert f"{source} =" not in words

@@ -70,7 +70,10 @@ def test_a_double_press_is_one_answer_and_one_order(asked):
     perform(asked.home, "place_orders")
     perform(asked.home, "place_orders")
     assert [order.symbol for order in asked.alpaca.orders if order.side == "buy"] == [asked.card.ticker]
-    assert (asked.entry(asked.card.ticker).approved_by, state(asked).is_rubber_stamp) == (f"telegram:{OPERATOR}", False)
+    assert (asked.entry(asked.card.ticker).approved_by, state(asked).is_rubber_stamp) == (
+        f"the operator in Telegram (user {OPERATOR})",
+        False,
+    )
     deliver(asked)
     assert f"approve:{asked.card.id}" not in asked.telegram.buttons("Approve")
 
