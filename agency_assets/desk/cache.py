@@ -9,6 +9,7 @@ from agency_assets.compliance.tax_report import SOURCES as TAX_SOURCES
 from agency_assets.compliance.tax_report import tax_history
 from agency_assets.core import tables
 from agency_assets.core.contracts.validation import BacktestReport
+from agency_assets.core.records import Mark, MissedSplit, Posting
 from agency_assets.core.schema import Table
 from agency_assets.lab.record import looks_on_record, trials_on_record
 from agency_assets.reporting.buys import ETHICS_TABLES, ethics_screen
@@ -34,14 +35,23 @@ def _stamp(folder: Path) -> Hashable:
         return object()
 
 
-def _cached(compute: Callable[[Home], T], *sources: Table, reads_ledger: bool = False) -> Callable[[Home], T]:
-    """Computed again on a new day, and when the policy or a file of these tables has changed."""
-    known: tuple[Hashable, T] | None = None
+def _cached(
+    compute: Callable[[Home], T],
+    *sources: Table,
+    reads_ledger: bool = False,
+    key: Callable[[Home], object] | None = None,
+) -> Callable[[Home], T]:
+    """Computed again on a new day, and when the policy or a file of these tables has changed.
+
+    A `key` takes the place of the policy, for what is slow to compute and reads only a few records.
+    """
+    known: tuple[object, T] | None = None
 
     def read(home: Home) -> T:
         nonlocal known
-        folders = home.policy_folder, *(home.lake.root / table.name for table in sources)
-        stamp = home.root, clock.today(), reads_ledger and home.ledger.head(), *map(_stamp, folders)
+        folders = (home.lake.root / table.name for table in sources)
+        own = key(home) if key else _stamp(home.policy_folder)
+        stamp = home.root, clock.today(), own, reads_ledger and home.ledger.head(), *map(_stamp, folders)
         if (found := known) is None or found[0] != stamp:
             found = known = stamp, compute(home)
         return found[1]
@@ -77,5 +87,10 @@ trades_of = _cached(lambda home: closed_trades(home.lake), tables.TRADES)
 sales_of = _cached(lambda home: exits_of(home.lake, trades_of(home)), tables.TRADES, tables.CASH_FLOWS)
 usage_of = _cached(lambda home: usage_by_model(home.lake), tables.LLM_CALLS)
 research_of = _cached(lambda home: research_list(home.lake), tables.RESEARCH)
-tax_history_of = _cached(lambda home: tax_history(home.lake, home.ledger), *TAX_SOURCES, reads_ledger=True)
+tax_history_of = _cached(
+    lambda home: tax_history(home.lake, home.ledger),
+    *TAX_SOURCES,
+    tables.CASH_FLOWS,
+    key=lambda home: (home.ledger.last(Posting), home.ledger.last(Mark), home.ledger.last(MissedSplit)),
+)
 standing_of = _cached(standing, *tables.RAW_TABLES, tables.PROPOSALS, reads_ledger=True)

@@ -177,6 +177,8 @@ def test_a_total_without_rates_is_unknown_everywhere(agency, empty_home, rates):
     assert out.count("unknown") == 7
     with desk_of(empty_home) as desk:
         words, rows = desk.words("/tax"), csv.DictReader(desk.text("/tax/worksheet.csv").splitlines())
+        book(empty_home, [posting(THU, "buy", 1, -777)])
+        assert "777" in desk.words("/tax")
     assert ("Realised gains unknown" in words, "€0.00" in words, "_" in words) == (True, False, False)
     assert [row["total_eur"] for row in rows if row["kind"] == "total"] == ["unknown"] * 6
 
