@@ -9,7 +9,7 @@ from agency_assets.core.errors import BusyError
 from agency_assets.lab.attribution.page import write_page
 from agency_assets.lab.attribution.store import store_found
 from agency_assets.lab.attribution.study import Attribution, Attributor
-from agency_assets.lab.attribution.wording import LEADING_HORIZON, label, whole_dollars
+from agency_assets.lab.attribution.wording import LEADING_HORIZON, label, rule_name, whole_dollars
 from resources.runtime.memory import reuse_freed_memory
 from resources.storage.home import Home
 
@@ -55,12 +55,20 @@ def _exits(found: Attribution) -> None:
     show_table(
         ["Rule", "Times", "Trims", "Forgone", "Points", "Low", "High"],
         [
-            [one.rule, f"{one.count:,}", f"{one.trims:,}", usd(one.forgone_usd), f"{one.points:+.1f}", *_interval(one)]
+            [
+                rule_name(one.rule),
+                f"{one.count:,}",
+                f"{one.trims:,}",
+                usd(one.forgone_usd),
+                f"{one.points:+.1f}",
+                *_interval(one),
+            ]
             for one in priced
         ],
     )
     for counterfactual in dict.fromkeys(one.counterfactual for one in priced):
-        say(f"{', '.join(one.rule for one in priced if one.counterfactual == counterfactual)}: {counterfactual}.")
+        rules = ", ".join(rule_name(one.rule) for one in priced if one.counterfactual == counterfactual)
+        say(f"For {rules}: {counterfactual}.")
 
 
 def _stages(found: Attribution) -> None:

@@ -2,8 +2,8 @@
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import heading, percent, say, show_table, usd
-from agency_assets.compliance.plain_words import decision_in_words, in_words, readable
 from agency_assets.core import tables
+from agency_assets.core.plain_words import decision_in_words, in_words, readable
 from agency_assets.operations.health import health
 from agency_assets.reporting.account import Close, failed_checks, last_close, review_warning
 from agency_assets.reporting.plan import DayPlan, plan_of

@@ -5,13 +5,13 @@ from datetime import date
 
 from agency_assets.cli import facts
 from agency_assets.cli.terminal import percent, say, usd
-from agency_assets.compliance.plain_words import in_words, limit_in_words, readable, refusal_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.account import ExecutionResult, SizedOrder
 from agency_assets.core.drop_reasons import drop_in_words
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker
+from agency_assets.core.plain_words import in_words, limit_in_words, readable, refusal_in_words
 from agency_assets.core.records import Posting
 from agency_assets.reporting.buys import buy_states, ethics_screen
 from agency_assets.reporting.plan import is_planned

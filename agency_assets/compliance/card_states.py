@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from agency_assets.compliance.cards import ASKED_AGAIN
-from agency_assets.compliance.plain_words import as_sentence, block_in_words, in_words
 from agency_assets.core.money import dollars
+from agency_assets.core.plain_words import as_sentence, block_in_words, in_words
 from agency_assets.core.records import Card, Entry, Posting
 
 _STATUS_OF_REASON = {

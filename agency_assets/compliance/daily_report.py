@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from agency_assets.compliance import wording
 from agency_assets.compliance.fills import fill_message
-from agency_assets.compliance.plain_words import decision_in_words, gain_in_words, in_words, readable
 from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level
+from agency_assets.core.plain_words import decision_in_words, gain_in_words, in_words, readable
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import Entry, Mark, Plan, PlannedIdea, Posting
 

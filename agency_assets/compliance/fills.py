@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import date
 
-from agency_assets.compliance.plain_words import gain_in_words, in_words
 from agency_assets.core.money import ZERO, cents, dollars
+from agency_assets.core.plain_words import gain_in_words, in_words
 from agency_assets.core.protocols import Ledger
 from agency_assets.core.records import MissedSplit, Position, Posting
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from datetime import date
 
-from agency_assets.compliance.plain_words import block_in_words, gain_in_words, in_words, percent
 from agency_assets.core.money import dollars
+from agency_assets.core.plain_words import block_in_words, gain_in_words, in_words, percent
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Entry, EntryOrder, Position
 

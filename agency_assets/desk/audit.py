@@ -9,10 +9,10 @@ from uuid import UUID
 from fastapi import APIRouter, Response
 
 from agency_assets.compliance.card_states import card_state, entry_state
-from agency_assets.compliance.plain_words import in_words, readable
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.kept_conditions import kept_versions
 from agency_assets.core.money import dollars
+from agency_assets.core.plain_words import in_words, readable
 from agency_assets.core.records import Card, Entry, Plan
 from agency_assets.desk.advice import for_the_desk
 from agency_assets.desk.request import CurrentRequest

@@ -16,14 +16,13 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from agency_assets.compliance.plain_words import in_words, limit_in_words, readable
 from agency_assets.core.errors import AgencyError
 from agency_assets.desk import audit, decision, lab, performance, research, tax, today, universe
 from agency_assets.desk.auth import HEADERS, Auth
 from agency_assets.desk.cache import newest_plan, performance_of, standing_of, tax_history_of, trades_of, trials_of
 from agency_assets.desk.request import FIXABLE, Desk, DeskRequest, explain
 from agency_assets.operations.controls import book_of
-from agency_assets.reporting.pages import add_filters, compile_templates, render
+from agency_assets.reporting.pages import compile_templates, render
 from resources.runtime.logs import log
 from resources.storage.home import Home
 
@@ -50,7 +49,6 @@ def _problem(http_request: Request, error: Exception) -> Response:
 
 
 def build_app(desk: Desk) -> FastAPI:
-    add_filters(in_words, limit_in_words, readable)
     app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(desk.auth.check_action)])
     app.state.desk = desk
     app.middleware("http")(desk.auth.admit)

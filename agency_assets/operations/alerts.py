@@ -6,13 +6,13 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from agency_assets.compliance.notices import has_told, tell
-from agency_assets.compliance.plain_words import budget_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import nyse
 from agency_assets.core.contracts.validation import GoNoGo
 from agency_assets.core.drop_reasons import ranks_alarm
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import DRY_RUN_REFUSED
+from agency_assets.core.plain_words import budget_in_words
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Plan
 from agency_assets.decision.strategy import strategy_hash

@@ -8,7 +8,6 @@ from typing import Any
 
 from agency_assets.compliance.cards import Cards
 from agency_assets.compliance.notices import away_until, is_sale_ordered
-from agency_assets.compliance.plain_words import in_words
 from agency_assets.compliance.wording import one_line
 from agency_assets.core.broker import Broker
 from agency_assets.core.calendar import nyse
@@ -16,6 +15,7 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.ids import canonical_ticker, checked_tickers
 from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level
+from agency_assets.core.plain_words import in_words
 from agency_assets.core.policy.bundle import RULES_VERSION
 from agency_assets.core.records import Control, Notice, Position
 from agency_assets.execution.account.book import Book, unprotected

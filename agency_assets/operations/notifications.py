@@ -9,9 +9,9 @@ from agency_assets.compliance import wording
 from agency_assets.compliance.cards import Cards, shown_key
 from agency_assets.compliance.fills import fill_message
 from agency_assets.compliance.notices import AI_NOTICE, away_until
-from agency_assets.compliance.plain_words import readable
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.operations import Operations
+from agency_assets.core.plain_words import readable
 from agency_assets.core.records import Card, Entry, EntryOrder, Note, Notice, Posting
 from resources.messaging.addresses import AlertAddress
 from resources.messaging.telegram import Buttons, Telegram, TelegramError

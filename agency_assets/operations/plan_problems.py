@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 
-from agency_assets.compliance.plain_words import budget_in_words
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
+from agency_assets.core.plain_words import budget_in_words
 from agency_assets.core.records import Plan, Position
 from agency_assets.operations.problems import Area, Problem, listed, sentence
 from agency_assets.reporting import account

@@ -5,7 +5,11 @@ from contextlib import suppress
 
 from agency_assets.compliance import wording
 from agency_assets.compliance.notices import is_sale_ordered
-from agency_assets.compliance.plain_words import (
+from agency_assets.core import tables
+from agency_assets.core.errors import AgencyError
+from agency_assets.core.ids import checked_tickers
+from agency_assets.core.money import dollars
+from agency_assets.core.plain_words import (
     block_in_words,
     gain_in_words,
     in_words,
@@ -13,10 +17,6 @@ from agency_assets.compliance.plain_words import (
     refusal_in_words,
     signed_percent,
 )
-from agency_assets.core import tables
-from agency_assets.core.errors import AgencyError
-from agency_assets.core.ids import checked_tickers
-from agency_assets.core.money import dollars
 from agency_assets.core.records import Mark, Position
 from agency_assets.execution.account.book import Book
 from agency_assets.execution.account.projections import trades

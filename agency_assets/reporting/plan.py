@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from agency_assets.compliance.plain_words import in_words
 from agency_assets.core import tables
 from agency_assets.core.contracts.common import CheckVerdict
 from agency_assets.core.contracts.council import ScreenResult
@@ -15,6 +14,7 @@ from agency_assets.core.contracts.market import FeatureSnapshot
 from agency_assets.core.drop_reasons import drop_in_words, ranks_alarm
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
+from agency_assets.core.plain_words import in_words
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.execution.account.projections import execution_results
 from agency_assets.reporting.models import model_alarms

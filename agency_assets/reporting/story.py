@@ -3,7 +3,6 @@
 from datetime import date
 from typing import NamedTuple
 
-from agency_assets.compliance.plain_words import in_words, limit_in_words
 from agency_assets.core import ids
 from agency_assets.core.contracts.account import ExecutionResult, Holding, SizedOrder, Trade
 from agency_assets.core.contracts.common import CheckVerdict
@@ -13,6 +12,7 @@ from agency_assets.core.contracts.war_room import ShadowDecision
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.gates import Mode
 from agency_assets.core.money import dollars
+from agency_assets.core.plain_words import in_words, limit_in_words
 from agency_assets.core.policy.strategy import DEFAULT_RANK
 from agency_assets.core.records import Card, Entry, EntryOrder, EthicsFlag, Mark, Position, Posting
 from agency_assets.execution.account.projections import execution_results, trades

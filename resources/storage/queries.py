@@ -14,7 +14,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import BusyError, DamagedFileError
 from agency_assets.core.schema import Model, Table, split_optional
 from resources.storage import adjusted_bars, views
-from resources.storage.checksums import REMEDY, Listed
+from resources.storage.checksums import REMEDY, SCHEMA_FILE, Listed
 from resources.storage.lake import ParquetLake
 
 Row = dict[str, Any]
@@ -62,8 +62,17 @@ class Views:
             if table is tables.ADJUSTED_BARS:
                 self.connection.execute(adjusted_bars.CREATE)
             else:
-                views.create_view(self.connection, self._lake.root, table, (name.rpartition("/")[2] for name in files))
+                self._create_over(table, files)
             self._shown[table] = files
+
+    def _create_over(self, table: Table, files: Listed) -> None:
+        try:
+            views.create_view(self.connection, self._lake.root, table, (name.rpartition("/")[2] for name in files))
+        except duckdb.Error:
+            if self._lake.stored_columns(table):
+                raise
+            path = self._lake.root / table.name / SCHEMA_FILE
+            raise DamagedFileError(f"{path} is missing or damaged. {REMEDY}") from None
 
     def has_changed(self, query: str) -> bool:
         """Whether a file that the query reads has been replaced since its view was made."""

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 import agency_assets
-from agency_assets.compliance import plain_words
+from agency_assets.core import plain_words
 from agency_assets.core.contracts.account import DrawdownTier, EntryStatus, ExitReason
 from agency_assets.core.contracts.council import Action
 from agency_assets.core.gates import Gate, at_least, at_most, require

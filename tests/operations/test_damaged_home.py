@@ -182,3 +182,10 @@ def test_no_entry_is_sent_when_the_mirror_fails_on_its_own_record(planned, monke
     perform(planned.home, "place_orders")
     entry = planned.entry(card.ticker)
     assert (entry.block_reason, entry.is_open, planned.alpaca.orders) == ("kill_switch", False, [])
+
+
+def test_a_query_names_a_damaged_schema_file_and_its_remedy(empty_home, agency):
+    (empty_home.lake.root / "trades" / "_schema.parquet").write_bytes(b"PAR1")
+    outcome = agency("--home", empty_home.root, "sql", "from trades")
+    assert (outcome.code > 0, "_schema.parquet is missing or damaged" in outcome.err) == (True, True)
+    assert "agency repair" in outcome.err

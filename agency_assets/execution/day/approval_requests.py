@@ -8,9 +8,9 @@ from agency_assets.compliance import wording
 from agency_assets.compliance.approval import Approval, Signer
 from agency_assets.compliance.cards import Cards, approval_of
 from agency_assets.compliance.notices import away_until
-from agency_assets.compliance.plain_words import as_sentence, in_words
 from agency_assets.core.calendar import nyse
 from agency_assets.core.operations import Operations
+from agency_assets.core.plain_words import as_sentence, in_words
 from agency_assets.core.policy.bundle import Policy
 from agency_assets.core.records import Card, Entry, EntryOrder, Position
 from agency_assets.execution.account.book import Book

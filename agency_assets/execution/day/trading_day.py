@@ -14,11 +14,11 @@ from typing import Literal, Protocol
 
 from agency_assets.compliance.cards import ASKED_AGAIN
 from agency_assets.compliance.notices import last_control, report_day, tell
-from agency_assets.compliance.plain_words import signed_percent
 from agency_assets.core.broker import Broker, BrokerFrozenError, Connection, Simulation
 from agency_assets.core.calendar import nyse
 from agency_assets.core.money import dollars
 from agency_assets.core.operations import Level, Operations, day_ends
+from agency_assets.core.plain_words import signed_percent
 from agency_assets.core.records import Entry, Position
 from agency_assets.execution.account import breaks
 from agency_assets.execution.account.adoption import adopt_resting_entries, recover_exits

@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from agency_assets.compliance.plain_words import in_words
 from agency_assets.compliance.wording import one_line
+from agency_assets.core.plain_words import in_words
 from agency_assets.core.policy.strategy import Strategy
 from agency_assets.llm.rule_council import RuleCouncil
 from agency_assets.llm.rule_wording import number_in_words

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from agency_assets.compliance.plain_words import readable
 from agency_assets.compliance.wording import next_earnings, one_line
 from agency_assets.core import tables
 from agency_assets.core.contracts.account import PortfolioState, SizedOrder
+from agency_assets.core.plain_words import readable
 from agency_assets.execution.assets import SIZED_ORDER
 from agency_assets.execution.planning.arguments import for_and_against
 from agency_assets.execution.planning.sizing import decisions_by_session, plan_orders

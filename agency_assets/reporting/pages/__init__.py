@@ -1,6 +1,5 @@
 """Self-contained HTML pages. Every value is escaped, and a page loads nothing from elsewhere."""
 
-from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
 from math import isfinite
@@ -8,6 +7,7 @@ from math import isfinite
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agency_assets.core.drop_reasons import drop_in_words
+from agency_assets.core.plain_words import in_words, limit_in_words, readable
 
 Number = float | Decimal | None
 _UNKNOWN, _MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
@@ -57,12 +57,8 @@ def _environment() -> Environment:
     )
     environment.filters.update(dollars=dollars, euros=euros, number=number, p_value=p_value, percent=percent)
     environment.filters.update(reading=reading, words=words, drop_in_words=drop_in_words)
+    environment.filters.update(in_words=in_words, limit_in_words=limit_in_words, readable=readable)
     return environment
-
-
-def add_filters(*filters: Callable[[str], str]) -> None:
-    """For the desk's own. Research uses this module too, and may not import them."""
-    _environment().filters.update({one.__name__: one for one in filters})
 
 
 def compile_templates() -> None:
