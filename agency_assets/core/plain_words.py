@@ -117,6 +117,29 @@ _WARNINGS = {
     "cut_for_weekend": "the size is cut, because a weekend or holiday follows",
     "large_position": "a full-size position",
 }
+_TABLES = {
+    "universe_db": "universe",
+    "debate_thesis": "council's debate",
+    "cio_decision": "CIO's decision",
+    "cio_shadow": "shadow CIO's decision",
+    "sized_order": "order sizing",
+    "position_health": "report on the positions",
+}
+_CHECKS = {
+    "contract": "its columns and values",
+    "ethics": "the ethics rules",
+    "point_in_time": "what was known at the time",
+    "known_by_then": "what was known at the time",
+    "tradability_status": "what may be traded",
+    "linked": "its link to the real decision",
+    "constitution": "its constitution",
+    "stop_coverage": "the stops",
+    "caps": "the caps",
+    "action": "its actions",
+    "reconciled": "agreement with the broker",
+    "nav": "the account's value",
+    "adds_up": "its sums",
+}
 WORDS = {
     **DROP_WORDS,
     **_EXITS,
@@ -215,6 +238,10 @@ def decision_in_words(action: str, reason: str) -> str:
 
 def budget_in_words(state: str, today_usd: float, month_usd: float) -> str:
     return f"{as_sentence(in_words(state))} Spent: {dollars(today_usd)} today, {dollars(month_usd)} this month."
+
+
+def failed_check_in_words(asset: str, check: str) -> str:
+    return f"The {_TABLES.get(asset) or in_words(asset)} failed the check of {_CHECKS.get(check) or in_words(check)}"
 
 
 def readable(text: str) -> str:

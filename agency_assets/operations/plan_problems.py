@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from agency_assets.core import tables
 from agency_assets.core.calendar import as_of, nyse
 from agency_assets.core.errors import AgencyError
-from agency_assets.core.plain_words import budget_in_words
+from agency_assets.core.plain_words import budget_in_words, failed_check_in_words
 from agency_assets.core.records import Plan, Position
 from agency_assets.operations.problems import Area, Problem, listed, sentence
 from agency_assets.reporting import account
@@ -19,6 +19,7 @@ SYNC_JOB, PLAN_JOB = "sync_providers", "plan_session"
 PLAN_OVERDUE_AFTER = timedelta(minutes=75)
 _WHILE_A_RUN_WRITES = timedelta(minutes=1)
 _FACTS_LAST_SESSIONS = 5
+_AFTER_A_FAILED_CHECK = "Dagit marks the asset that failed. Mend the cause, and materialize it again there."
 _PLANS: tuple[Area, ...] = ("plans",)
 
 
@@ -125,8 +126,8 @@ def failed_checks(home: Home) -> Iterator[Problem]:
     for name, last in outcomes.starting_with(home.root, "check.").items():
         if last.cause:
             asset, _, check = name.partition(".")
-            text = f"{asset} failed its {check} check for {sentence(last.cause)}"
-            yield Problem(f"checks/{name}", (), text, f"Materialize {asset} again in Dagit.", last.since)
+            text = f"{failed_check_in_words(asset, check)} for {sentence(last.cause)}"
+            yield Problem(f"checks/{name}", (), text, _AFTER_A_FAILED_CHECK, last.since)
 
 
 def failed_verdicts(home: Home, sessions: Sequence[date] | None) -> Iterator[Problem]:
@@ -137,6 +138,5 @@ def failed_verdicts(home: Home, sessions: Sequence[date] | None) -> Iterator[Pro
         failed = [dict(one) for one in account.failed_checks(home.lake)]
     newest = {(one["asset"], one["check_name"]): one for one in sorted(failed, key=lambda one: one["session"])}
     for (asset, check), one in newest.items():
-        text = f"{asset} failed its {check} check for {one['session']}: {sentence(one['detail'] or '?')}"
-        advice = f"Mend the cause, and materialize {asset} again."
-        yield Problem(f"checks/{asset}/{check}#{one['session']}", _PLANS, text, advice)
+        text = f"{failed_check_in_words(asset, check)} for {one['session']}: {sentence(one['detail'] or '?')}"
+        yield Problem(f"checks/{asset}/{check}#{one['session']}", _PLANS, text, _AFTER_A_FAILED_CHECK)

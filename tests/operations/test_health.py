@@ -12,6 +12,7 @@ from agency_assets.core import tables
 from agency_assets.core.errors import AgencyError, BusyError
 from agency_assets.core.faults import Fault
 from agency_assets.core.operations import Level
+from agency_assets.core.plain_words import failed_check_in_words
 from agency_assets.core.records import Position
 from agency_assets.definitions import build_definitions
 from agency_assets.execution.day import paper as paper_steps
@@ -305,7 +306,8 @@ def test_a_failed_check_of_a_plan_is_told_once(operator):
     operator.home.lake.writer.write_verdicts(tables.VERDICTS.from_rows([tables.VERDICTS.model(**verdict)]))
     assert not operator.at("10:00", "10:01").works("plans")
     operator.at("08:00", day=FRIDAY)
-    assert len(operator.told(f"🚨 {verdict['asset']} failed its {verdict['check_name']} check for {TUESDAY}")) == 1
+    [told] = operator.told(f"🚨 {failed_check_in_words(verdict['asset'], verdict['check_name'])} for {TUESDAY}")
+    assert "_" not in told
 
 
 def test_a_ledger_that_is_gone_is_told_past_it(operator):
@@ -330,7 +332,7 @@ def test_a_failed_tax_check_is_told_in_a_home_that_does_not_trade(empty_home, ag
         dg.materialize([tax_assets.tax_report, tax_assets.tax_report_adds_up], resources=resources)
         watch()
 
-    words = f"tax_report failed its adds_up check for {TUESDAY}: a line is missing"
+    words = f"The tax report failed the check of its sums for {TUESDAY}: a line is missing"
     with Receiver() as receiver:
         empty_home.secrets.put("alert_addresses", receiver.url.replace("http", "json"))
         watch = background_threads.watchdog(empty_home)
