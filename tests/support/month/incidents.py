@@ -93,7 +93,7 @@ INCIDENTS = (
     Incident(
         "a stop gone at the broker",
         _at(11, "12:00"), _lose_a_stop, "have no stop at the broker",
-        _at(11, "12:00"), _nothing, "Ended.*have no stop|^Sold.*no server stop",
+        _at(11, "12:00"), _nothing, "Ended.*have no stop|^Sold.*had no stop for it",
     ),
     Incident(
         "a rejected order",
