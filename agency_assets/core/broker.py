@@ -209,3 +209,5 @@ class Connection(NamedTuple):
     """Gives the broker a second."""
     make_room: Callable[[], None] = lambda: None
     """Waits until the broker's request limit leaves enough for one order or sale from start to end."""
+    closes: Callable[[str, date, date], dict[date, float]] = lambda *_: {}
+    """A ticker's closes from one session to another, for a report that cannot wait for the evening's download."""

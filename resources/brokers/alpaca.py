@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from contextlib import contextmanager, suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from http import HTTPStatus
 from typing import Any, NamedTuple, cast
@@ -34,7 +34,7 @@ from agency_assets.core.broker import (
     OrderRequest,
     Quote,
 )
-from agency_assets.core.calendar import NEW_YORK
+from agency_assets.core.calendar import NEW_YORK, nyse
 from agency_assets.core.errors import AgencyError
 from resources.brokers import alpaca_replies as read
 from resources.providers.alpaca import Json, sdk_client
@@ -270,6 +270,16 @@ class AlpacaQuotes:
         except BrokerUnavailableError:
             self._is_down = True
             raise
+
+    def closes(self, ticker: str, first: date, last: date) -> dict[date, float]:
+        """As traded, from all exchanges. Empty if Alpaca does not give them."""
+        symbol, span = _symbol(ticker), (datetime.combine(first, time(), NEW_YORK), nyse().close_of(last))
+        query = {"symbols": symbol, "timeframe": "1Day", "adjustment": "raw", "feed": "sip", "limit": "1000"}
+        query |= {"start": span[0].isoformat(), "end": span[1].isoformat()}
+        with suppress(BrokerRejectedError, BrokerUnavailableError), _answered():
+            bars = self._api.get("/stocks/bars", query)["bars"][symbol]
+            return {datetime.fromisoformat(bar["t"]).astimezone(NEW_YORK).date(): read.size(bar["c"]) for bar in bars}
+        return {}
 
     def _read(self, symbol: str) -> Quote | None:
         snapshot = self._api.get("/stocks/snapshots", {"symbols": symbol, "feed": "iex"}).get(symbol) or {}

@@ -55,7 +55,9 @@ def paper_broker(
     settings, max_age = home.provider_settings(with_ranges=False), timedelta(seconds=operations.max_quote_age_seconds)
     quotes, prices = (AlpacaQuotes(settings, home.secrets, max_age, None, pace, spreads) for spreads in (True, False))
     broker = alpaca_broker(settings, home.secrets, pace)
-    return Connection(broker, quotes, clock, opening.account_id, None, prices, lambda: pace.wait(1), pace.make_room)
+    return Connection(
+        broker, quotes, clock, opening.account_id, None, prices, lambda: pace.wait(1), pace.make_room, prices.closes
+    )
 
 
 class _LastCloses(NamedTuple):

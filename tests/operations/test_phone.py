@@ -141,16 +141,27 @@ def test_the_daily_report_has_results_halts_and_reasons_and_no_code(bought, agen
     bought.alpaca.fail("GET /v2/positions", 500)
     assert "no price yet" in say(bought, "/positions")
     bought.set_time(TUESDAY, "16:25")
+    bought.providers.closes["SPY", TUESDAY] = round(bought.providers.close("SPY", MONDAY) * 1.013, 2)
     perform(bought.home, "close_day")
     deliver(bought)
     [report] = bought.telegram.texts("Close of")
     result = f"{bought.position.ticker}: +${bought.position.qty}.00"
-    for part in (result, "SPY: unknown", "⚠ The kill switch is set", "Not bought:\n", ": the kill switch is set."):
+    then, now = (bought.providers.close("SPY", day) for day in (MONDAY, TUESDAY))
+    benchmark = f"SPY: {(now / then - 1) * 100:+.2f} %."
+    for part in (result, benchmark, "⚠ The kill switch is set", "Not bought:\n", ": the kill switch is set."):
         assert part in report
     for command in ("/why TA", "/why TB", "/why NOPE", "/why", "/status", "/help", "/away"):
         say(bought, command)
     texts = [*bought.telegram.texts(), agency("approvals").out, agency("status").out.replace(str(bought.root), "")]
     assert re.findall(r"\w+_\w+|[{}]", "\n".join(texts)) == []
+
+
+def test_the_day_is_closed_and_reported_when_the_benchmark_cannot_be_fetched(planned):
+    planned.providers.faults = {"/v2/stocks/bars": 503}
+    planned.set_time(TUESDAY, "16:25")
+    perform(planned.home, "close_day")
+    deliver(planned)
+    assert "SPY: unknown" in planned.telegram.texts("Close of")[0]
 
 
 def test_away_is_set_and_ended_from_the_phone(planned):

@@ -73,6 +73,7 @@ class PaperDesk(ExitStack):
             (clock, "sleep", self.wait),
             (paper, "StoredPlans", lambda *_, **__: self.plans),
             (alpaca, "_Session", self.connect),
+            (alpaca.AlpacaQuotes, "closes", lambda *_: {}),  # Here the plans script every close.
         ):
             self.enter_context(patch.object(module, name, stand_in))
         self.home = self.open_home()

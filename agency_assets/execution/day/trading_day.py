@@ -296,16 +296,20 @@ class TradingDay:
         mark = closing_mark(book, self.broker, context)
         if self.operations.is_dry_run:
             mark = mark.model_copy(update={"is_dry_run": True})
+        benchmark = None
+        if context.conditions.mode == "paper":  # Before the transaction, which must not wait for a request.
+            benchmark = self._benchmark_since(before.session if before else nyse().shift(mark.session, -1), context)
         with book.ledger.transaction():
             book.save_mark(mark)
-            if context.conditions.mode == "paper":
-                benchmark = self._benchmark_since(before.session if before else nyse().shift(mark.session, -1), context)
+            if benchmark:
                 report_day(book.ledger, mark, before, self._now, benchmark, self.switch.level())
 
     def _benchmark_since(self, earlier: date, context: SessionContext) -> str:
         """Its price alone, since a dividend may be reported later."""
         name, session = context.policy.data.benchmark, context.session
         then, now = (self.plans.closes(day).get(name) for day in (earlier, session))
+        if not (then and now):
+            then, now = map(self.connection.closes(name, earlier, session).get, (earlier, session))
         if not (then and now):
             return f"{name}: unknown, as its close has not arrived."
         splits = context.splits_between(name, earlier + timedelta(days=1), session)
