@@ -36,7 +36,7 @@ def with_own_parts(postings: Sequence[Posting], per_share: Mapping[str, Mapping[
 
 def _own_share(payment: Posting, postings: Sequence[Posting], per_share: Mapping[date, float]) -> Decimal:
     paid_on = payment.traded_on
-    ex_date = max((day for day in per_share if paid_on - PAID_WITHIN <= day <= paid_on), default=None)
+    ex_date = _ex_date(paid_on, postings, per_share)
     sale_days = sorted({one.traded_on for one in postings if one.trace_id and one.qty < 0 and one.traded_on < paid_on})
     # Without an ex-date, the last day that the agency went into with shares stands in for it.
     day = ex_date or next((day for day in [paid_on, *reversed(sale_days)] if _shares(postings, day)[0]), paid_on)
@@ -47,6 +47,18 @@ def _own_share(payment: Posting, postings: Sequence[Posting], per_share: Mapping
         if gross and float(gross[-1]) > own * per_share[ex_date] * _ROUNDING + 0.01:
             return Decimal(str(own * per_share[ex_date])) / gross[-1]
     return Decimal(own) / (own + others) if others else Decimal(1)
+
+
+def _ex_date(paid_on: date, postings: Sequence[Posting], per_share: Mapping[date, float]) -> date | None:
+    """The newest that explains the size of that day's payment, or else the newest. Two can be unpaid at once."""
+    paid = [float(one.amount_usd) for one in postings if one.kind == "dividend" and one.traded_on == paid_on]
+
+    def explains(day: date) -> bool:
+        due = sum(_shares(postings, day)) * per_share[day]
+        return any(due / _ROUNDING - 0.01 <= usd <= due * _ROUNDING + 0.01 for usd in paid)
+
+    days = [day for day in per_share if paid_on - PAID_WITHIN <= day <= paid_on]
+    return max(days, key=lambda day: (explains(day), day), default=None)
 
 
 def _shares(postings: Sequence[Posting], day: date) -> tuple[int, int]:

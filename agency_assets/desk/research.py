@@ -10,7 +10,8 @@ from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.bundle import Conditions
 from agency_assets.core.watchlists import MAX_TICKERS
 from agency_assets.desk.cache import policy_of, research_of
-from agency_assets.desk.forms import ask_first, is_agreed, paged
+from agency_assets.desk.forms import ask_first, is_agreed
+from agency_assets.desk.paging import page_of
 from agency_assets.desk.request import FIXABLE, CurrentRequest, DeskRequest, explain, parse_session
 from agency_assets.pipeline.batches import require_begun
 from agency_assets.reporting.pages.research import research_page
@@ -56,7 +57,7 @@ def _page(request: DeskRequest, ticker: str = "", edit: str = "", page: int = 1,
         forms=forms,
         watchlists=watchlists,
         schedule_problem=schedule_problem,
-        reports=paged([one for one in reports if ticker in ("", one.ticker)], page),
+        reports=page_of([one for one in reports if ticker in ("", one.ticker)], page),
         finished=[
             one for one in reports if task.state == "done" and one.ticker in tickers and str(one.session) == session
         ],

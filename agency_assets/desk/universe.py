@@ -9,7 +9,8 @@ from agency_assets.core import ids, tables
 from agency_assets.core.errors import AgencyError
 from agency_assets.core.policy.universe import MAX_REASON_LENGTH
 from agency_assets.desk.cache import policy_of, standing_of
-from agency_assets.desk.forms import ask_first, is_agreed, paged
+from agency_assets.desk.forms import ask_first, is_agreed
+from agency_assets.desk.paging import page_of
 from agency_assets.desk.request import BY, FIXABLE, CurrentRequest, DeskRequest, explain
 from agency_assets.universe import candidates, reviewing
 from agency_assets.universe.checks import size_alarm
@@ -37,7 +38,7 @@ def universe(request: CurrentRequest, find: str = "", show: str = "", page: int 
         alarm=alarm,
         find=find,
         show=show,
-        found=paged(found, page),
+        found=page_of(found, page),
         new_ticker=ticker if re.fullmatch(ids.TICKER_PATTERN, ticker) and not standing.entry(ticker) else "",
         in_words=detail_in_words,
         routine=reviewing.routine_reviews(standing.queue),

@@ -246,6 +246,11 @@ def test_only_the_dividend_on_the_agencys_own_shares_counts(bought_on, others, e
     assert sum(one.amount_usd for one in parts) == sum(one.amount_usd for one in postings)
 
 
+def test_a_payment_belongs_to_its_own_ex_date_when_a_smaller_dividend_has_gone_ex_since():
+    postings = [posting(MON, "buy", 10, -1000), posting(THU, "dividend", 0, 80), posting(THU, "withholding", 0, -12)]
+    assert with_own_parts(postings, {"AAA": {TUE: 8, WED: 1}}) == postings
+
+
 def test_amounts_on_a_page_have_no_negative_zero():
     shown = dollars(-1234.5), euros(-0.001), percent(0.0123, signed=True), euros(None)
     assert shown == ("\u2212$1,234.50", "€0.00", "+1.2\xa0%", "\u2013")

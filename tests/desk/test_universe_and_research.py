@@ -66,7 +66,7 @@ def test_candidates_come_in_pages_and_a_second_press_undoes_nothing(empty_home):
     set_watchlist(empty_home.root, "chips", ["AAA"], "daily")
     with desk_of(empty_home) as desk:
         first, second = (desk.words("/universe", show="out", page=number) for number in (1, 99))
-        assert ("T049" in first, "T050" in first, "T059" in second, "Page 2 of 2" in second) == (
+        assert ("T024" in first, "T025" in first, "T059" in second, "Page 3 of 3" in second) == (
             True,
             False,
             True,
@@ -83,7 +83,7 @@ def test_candidates_come_in_pages_and_a_second_press_undoes_nothing(empty_home):
 
 
 def test_old_reports_are_listed_and_say_when_the_policy_has_changed(untraded_home, monkeypatch):
-    monkeypatch.setattr("agency_assets.desk.forms.ROWS_PER_PAGE", 1)
+    monkeypatch.setattr("agency_assets.desk.paging._PER_PAGE", 1)
     run_research(untraded_home, ["DEMO-01", "DEMO-02"])
     with desk_of(untraded_home) as desk:
         assert "has changed since" not in desk.words("/research/report", ticker="DEMO-01")
