@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from agency_assets.core.calendar import nyse
+from agency_assets.core.plain_words import failed_check_in_words
 from agency_assets.operations.alerts import alert
 from agency_assets.operations.jobs import DESCRIPTIONS
 from agency_assets.operations.plan_problems import PLAN_JOB, RUN, SYNC_JOB
 from agency_assets.operations.problems import sentence
+from agency_assets.pipeline.runs import blocking_fault
 from resources.runtime import clock, outcomes
 from resources.storage.home import Home
 from sensors.common import PARTITION_TAG, UNATTENDED_TAGS, runs_of
@@ -41,6 +43,10 @@ def _open_failure(job: str, newest_first: list[dg.DagsterRun]) -> dg.DagsterRun 
 
 def _describe(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
     session = run.tags.get(PARTITION_TAG) or nyse().last_closed(clock.now())
+    judged = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+    if blocking := blocking_fault(one.get_dagster_event().asset_check_evaluation_data for one in judged):
+        asset, check, fault = blocking
+        return f"{failed_check_in_words(asset, check)} for {sentence(fault)}"
     for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
         if event := entry.dagster_event:
             failure, error = event.step_failure_data.user_failure_data, event.step_failure_data.error

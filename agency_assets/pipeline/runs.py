@@ -1,5 +1,6 @@
 """Runs a Dagster job in a command's own process, without the daemon."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
@@ -21,13 +22,18 @@ def run_job(home: Home, defs: dg.Definitions, name: str, session: date, config: 
         raise _first_problem(result)
 
 
-def _first_problem(result: dg.ExecuteInProcessResult) -> AgencyError:
-    for check in result.get_asset_check_evaluations():
+def blocking_fault(checks: Iterable[dg.AssetCheckEvaluation]) -> tuple[str, str, str] | None:
+    """The asset, the check and its first fault, of the first check that stopped a run."""
+    for check in checks:
         if not check.passed and check.blocking:
-            fault = check.metadata["first_fault"].value
-            return CheckFailedError(
-                f"{check.asset_key.to_user_string()} failed its {check.check_name} check, so nothing follows: {fault}"
-            )
+            return check.asset_key.to_user_string(), check.check_name, str(check.metadata["first_fault"].value)
+    return None
+
+
+def _first_problem(result: dg.ExecuteInProcessResult) -> AgencyError:
+    if blocking := blocking_fault(result.get_asset_check_evaluations()):
+        asset, check, fault = blocking
+        return CheckFailedError(f"{asset} failed its {check} check, so nothing follows: {fault}")
     failure = result.get_step_failure_events()[0]
     data = failure.step_failure_data
     if data.user_failure_data and data.user_failure_data.description:

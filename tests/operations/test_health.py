@@ -21,7 +21,7 @@ from agency_assets.operations.health import health
 from agency_assets.reporting import assets as reporting_assets
 from resources.runtime import heartbeat, outcomes
 from resources.storage.home import Home
-from sensors import daily
+from sensors import daily, failed_runs
 from tests.support.daemon import Daemon, Receiver, approve_first, buy
 from tests.support.desk_client import desk_of
 from tests.support.paper_world import TUESDAY, WEDNESDAY
@@ -308,6 +308,18 @@ def test_a_failed_check_of_a_plan_is_told_once(operator):
     operator.at("08:00", day=FRIDAY)
     [told] = operator.told(f"🚨 {failed_check_in_words(verdict['asset'], verdict['check_name'])} for {TUESDAY}")
     assert "_" not in told
+
+
+def test_a_run_that_a_check_stopped_is_described_by_that_checks_fault():
+    @dg.asset(check_specs=[dg.AssetCheckSpec("stop_coverage", asset="position_health", blocking=True)])
+    def position_health():
+        check = dg.AssetCheckResult(passed=False, metadata={"first_fault": f"{TUESDAY}: AAA is overdue"})
+        return dg.MaterializeResult(check_results=[check])
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        run = dg.materialize([position_health], instance=instance, raise_on_error=False).dagster_run
+        said = failed_runs._describe(instance, run)
+    assert said == f"The report on the positions failed the check of the stops for {TUESDAY}: AAA is overdue."
 
 
 def test_a_ledger_that_is_gone_is_told_past_it(operator):
