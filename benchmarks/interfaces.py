@@ -24,10 +24,10 @@ from tests.support.paper_world import free_port, wait_for
 
 TARGETS = {
     "help": 0.3,
-    "status": 1,
-    "why": 1,
+    "status": 0.5,
+    "why": 0.5,
     "sql": 1,
-    "plan": 10,
+    "plan": 5,
     "backfill": 30,
     "dagit_last_year": 60,
     "dagit_all_sessions": 600,

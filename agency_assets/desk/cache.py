@@ -94,3 +94,7 @@ tax_history_of = _cached(
     key=lambda home: (home.ledger.last(Posting), home.ledger.last(Mark), home.ledger.last(MissedSplit)),
 )
 standing_of = _cached(standing, *tables.RAW_TABLES, tables.PROPOSALS, reads_ledger=True)
+READ_AT_START = (
+    *(newest_plan, ethics_of, performance_of, trades_of, sales_of, survivorship_of, usage_of),
+    *(policy_hash_of, judged_policy_of, standing_of, tax_history_of, trials_of),
+)

@@ -19,7 +19,9 @@ from starlette.exceptions import HTTPException
 from agency_assets.core.errors import AgencyError
 from agency_assets.desk import audit, decision, lab, performance, research, tax, today, universe
 from agency_assets.desk.auth import HEADERS, Auth
-from agency_assets.desk.cache import newest_plan, performance_of, standing_of, tax_history_of, trades_of, trials_of
+from agency_assets.desk.cache import (
+    READ_AT_START,
+)
 from agency_assets.desk.request import FIXABLE, Desk, DeskRequest, explain
 from agency_assets.operations.controls import book_of
 from agency_assets.reporting.pages import compile_templates, render
@@ -72,7 +74,7 @@ def _warm_up(root: Path) -> None:
     """Reads the whole histories once, so that no first page has to. If one fails, its page will say why."""
     compile_templates()
     with suppress(Exception), closing((home := Home(root)).ledger):
-        for read in (book_of, newest_plan, performance_of, trades_of, standing_of, tax_history_of, trials_of):
+        for read in (book_of, *READ_AT_START):
             read(home)
 
 
