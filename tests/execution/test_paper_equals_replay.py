@@ -64,19 +64,30 @@ def fills(home):
     return shares
 
 
-def test_ten_sessions_give_the_same_fills(paper, tmp_path):
+def connected_without_costs(paper):
     paper.providers.files_only_in_sessions = True
     app([str(one) for one in paper.init_arguments], standalone_mode=False)
     home = paper.connect()
     set_policy(home, "simulation", commission_bps=0, slippage_bps=0)
+    return home
+
+
+def trade_and_replay(paper, home, sessions, folder):
+    """Returns the replay's home."""
     invent_bars(paper.providers)
-    for session in SESSIONS:
+    for session in sessions:
         trade(paper, session)
     sync(home, paper.now(), lambda _: None)
 
-    replayed = Home.create(tmp_path / "replayed", "replay", home.policy())
+    replayed = Home.create(folder / "replayed", "replay", home.policy())
     copy_raw_tables(home, replayed)
-    assert replay(replayed, SESSIONS[0], SESSIONS[-1]) == []
+    assert replay(replayed, sessions[0], sessions[-1]) == []
+    return replayed
+
+
+def test_ten_sessions_give_the_same_fills(paper, tmp_path):
+    home = connected_without_costs(paper)
+    replayed = trade_and_replay(paper, home, SESSIONS, tmp_path)
 
     assert fills(home) == fills(replayed)
     assert {reason for *_, reason in fills(home)} >= {None, "STOP_HIT", "TAKE_PROFIT", "WEEKEND_GAP", "MAX_HOLD"}
@@ -87,20 +98,10 @@ def test_ten_sessions_give_the_same_fills(paper, tmp_path):
 
 
 def test_an_own_rank_gives_the_same_values_and_fills(paper, tmp_path):
-    paper.providers.files_only_in_sessions = True
-    app([str(one) for one in paper.init_arguments], standalone_mode=False)
-    home, sessions = paper.connect(), SESSIONS[:2]
-    set_policy(home, "simulation", commission_bps=0, slippage_bps=0)
+    home, sessions = connected_without_costs(paper), SESSIONS[:2]
     features = {"pullback": "close / highest(high, 20) - 1"}
     set_policy(home, "strategy", features=features, rank_by="mean(zscore(rsi_14), 5) + rank(-pullback)")
-    invent_bars(paper.providers)
-    for session in sessions:
-        trade(paper, session)
-    sync(home, paper.now(), lambda _: None)
-
-    replayed = Home.create(tmp_path / "replayed", "replay", home.policy())
-    copy_raw_tables(home, replayed)
-    assert replay(replayed, sessions[0], sessions[-1]) == []
+    replayed = trade_and_replay(paper, home, sessions, tmp_path)
 
     on_paper, in_replay = (
         one.lake.read(tables.SNAPSHOT, sessions).select(["ticker", "own_features", "rank_value"]).to_pylist()
